@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from causalfair.inputs.arrays import Floats, one_thread, spread_sample
+from causalfair.inputs.arrays import Floats, spread_sample
+from causalfair.inputs.cores import one_thread
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import group_codes, spoken
 from causalfair.inputs.schema import decode

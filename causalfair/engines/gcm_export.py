@@ -12,8 +12,9 @@ from dowhy.gcm.causal_mechanisms import InvertibleFunctionalCausalModel, Probabi
 from dowhy.gcm.causal_models import PARENTS_DURING_FIT
 from sklearn.base import clone
 
-from causalfair.inputs.arrays import Floats, one_thread
+from causalfair.inputs.arrays import Floats
 from causalfair.inputs.columns import Column
+from causalfair.inputs.cores import one_thread
 from causalfair.inputs.errors import GraphError, listing
 from causalfair.inputs.kinds import row_signature
 from causalfair.inputs.schema import Schema

@@ -7,7 +7,7 @@ from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.change import Change
 from causalfair.engines.hidden import Conditioning, conditioning
 from causalfair.engines.steps import MechanismStep, Step
-from causalfair.inputs.arrays import one_thread
+from causalfair.inputs.cores import one_thread
 from causalfair.mechanisms.base import Description, Mechanism, Sample
 from causalfair.report.progress import progress
 

@@ -10,8 +10,8 @@ from causalfair.engines.steps import MechanismStep, Step
 from causalfair.engines.transport.joint import JointStep
 from causalfair.engines.transport.solver import Solver
 from causalfair.graph import CausalGraph
-from causalfair.inputs.arrays import one_thread
 from causalfair.inputs.columns import Column, Kind
+from causalfair.inputs.cores import one_thread
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.settings import check_choice, check_count, check_number
 from causalfair.mechanisms.base import Description

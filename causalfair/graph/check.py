@@ -12,7 +12,8 @@ from causalfair.graph.check_result import GraphCheck
 from causalfair.graph.declared import Edge, project, reach
 from causalfair.graph.independence import Dependence, IndependenceTest
 from causalfair.graph.rows import MIN_ROWS, check_alpha, generator, read_rows
-from causalfair.inputs.arrays import Floats, one_thread
+from causalfair.inputs.arrays import Floats
+from causalfair.inputs.cores import one_thread
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.settings import check_count
 from causalfair.report.progress import progress

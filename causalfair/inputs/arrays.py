@@ -1,27 +1,21 @@
 """Array types, and the merging of equal rows that every layer relies on."""
 
 from collections.abc import Callable, Iterable
-from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
-from threadpoolctl import ThreadpoolController
 
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 
 
-def one_thread() -> Any:
-    """A context for many small matrix products, which NumPy's and SciPy's threads fight over."""
-    return _thread_pools().limit(limits=1, user_api="blas")
-
-
-@cache
-def _thread_pools() -> Any:
-    return ThreadpoolController()
+def slices(n_rows: int, width: int, cells: int = 2_000_000) -> list[slice]:
+    """Runs of rows, each small enough to copy."""
+    size = max(1, cells // max(width, 1))
+    return [slice(start, start + size) for start in range(0, n_rows, size)]
 
 
 def first_of_each(codes: Ints) -> Ints:

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from causalfair.inputs.arrays import Bools, Floats
+from causalfair.inputs.arrays import Bools, Floats, Ints
 from causalfair.inputs.errors import InputError, listing, suggestion
 from causalfair.inputs.labels import sorted_labels
 from causalfair.inputs.tables import (
@@ -57,18 +57,43 @@ class Encoding:
         return cls(tuple(features.columns), levels, frozenset(ranked), errors)
 
     @property
+    def hot(self) -> Bools:
+        """Which features are one-hot."""
+        return np.array([name in self.levels and name not in self.ranked for name in self.columns])
+
+    @property
+    def widths(self) -> list[int]:
+        """How many columns of the matrix each feature takes."""
+        return [
+            len(self.levels[n]) if h else 1 for n, h in zip(self.columns, self.hot, strict=True)
+        ]
+
+    @property
     def indicators(self) -> Bools:
         """Which columns of the matrix stand for one category."""
-        hot = [name in self.levels and name not in self.ranked for name in self.columns]
-        widths = [len(self.levels[n]) if h else 1 for n, h in zip(self.columns, hot, strict=True)]
-        return np.repeat(hot, widths)
+        return np.repeat(self.hot, self.widths)
 
     def matrix(self, features: pd.DataFrame, *, allow_unseen: bool = False) -> Floats:
         """An unseen category, if allowed, is none of the known ones."""
+        return self.expand(self.codes(features, allow_unseen=allow_unseen))
+
+    def codes(self, features: pd.DataFrame, *, allow_unseen: bool = False) -> Floats:
+        """A column per feature, in which a category is its position, or -1."""
         require_columns(features, self.columns, "The feature")
         check_complete((name, features[name]) for name in self.columns)
         parts = [self._part(name, features[name], allow_unseen) for name in self.columns]
-        return np.hstack([np.empty((len(features), 0)), *parts])
+        return np.column_stack([np.empty((len(features), 0)), *parts])
+
+    def entries(self, codes: Floats) -> tuple[Ints, Floats]:
+        """For each row and feature, the one column of the matrix that it fills, and with what."""
+        starts = np.cumsum([0, *self.widths])[:-1]
+        levels = np.where(self.hot, np.maximum(codes, 0), 0).astype(np.intp)
+        return starts + levels, np.where(self.hot, codes >= 0, codes)
+
+    def expand(self, codes: Floats) -> Floats:
+        matrix = np.zeros((len(codes), len(self.rounding)))
+        np.put_along_axis(matrix, *self.entries(codes), axis=1)
+        return matrix
 
     def _part(self, name: Hashable, values: pd.Series, allow_unseen: bool) -> Floats:
         if name not in self.levels:
@@ -77,7 +102,7 @@ class Encoding:
                     f"Column {name!r} held numbers in training, but now has dtype "
                     f"{values.dtype}. Convert it with `pd.to_numeric`."
                 )
-            return np.asarray(values.to_numpy(dtype=float)[:, None] + 0.0)
+            return np.asarray(values.to_numpy(dtype=float) + 0.0)
         known, (codes, seen) = self.levels[name], pd.factorize(values)
         position = {level: i for i, level in enumerate(known)}
         unknown = [label for label in seen if label not in position]
@@ -87,8 +112,7 @@ class Encoding:
                 f"categories are {listing(sorted_labels(known), 30)}."
                 f"{suggestion(unknown[0], known)}"
             )
-        places = np.array([position.get(label, -1) for label in seen])[codes, None]
-        return np.asarray(places if name in self.ranked else places == range(len(known)), float)
+        return np.asarray(np.array([position.get(label, -1) for label in seen], float)[codes])
 
 
 def _rounding(values: pd.Series) -> float:

@@ -6,14 +6,14 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from causalfair.inputs.arrays import Floats, Ints, distinct_rows
+from causalfair.inputs.arrays import Floats, Ints, distinct_rows, slices
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.features import is_quantity
 from causalfair.inputs.labels import flat_index
 from causalfair.inputs.sensitive import read_groups
 from causalfair.inputs.tables import align, check_unique_index, only_column
 from causalfair.metrics.blocks import MAX_POINTS
-from causalfair.metrics.distance import Distance
+from causalfair.metrics.distance import Distance, Sums
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,12 +23,18 @@ class Cloud:
     points: Floats
     point: Ints  # for each row, its position in `points`
     norm: Any
+    sums: Sums | None = None  # the points again, in a form that is quicker to compare
 
     @classmethod
     def of(cls, features: pd.DataFrame, distance: Distance) -> Self:
-        matrix = distance.encoding.matrix(features)
-        first, point = distinct_rows(matrix)
-        return cls(distance.place(matrix[first]), point, distance.norm)
+        encoding = distance.encoding
+        codes = encoding.codes(features)
+        first, point = distinct_rows(codes)
+        codes, width = codes[first], distance.place(encoding.expand(codes[:1])).shape[1]
+        points = np.empty((len(codes), width))
+        for part in slices(len(codes), len(encoding.rounding)):
+            points[part] = distance.place(encoding.expand(codes[part]))
+        return cls(points, point, distance.norm, distance.sums(codes))
 
     def at(self, rows: Ints) -> Floats:
         return self.points[self.point[rows]]
@@ -36,7 +42,8 @@ class Cloud:
     def among(self, rows: Ints) -> tuple[Floats, Ints]:
         """The points of some rows, and each point's position among those, or -1."""
         used = np.bincount(self.point[rows], minlength=len(self.points)) > 0
-        return self.points[used], np.where(used, used.cumsum() - 1, -1)
+        points = self.points if used.all() else self.points[used]
+        return points, np.where(used, used.cumsum() - 1, -1)
 
     def check_size(self, remedy: str) -> None:
         if len(self.points) > MAX_POINTS:

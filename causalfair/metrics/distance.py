@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from causalfair.inputs.arrays import Floats, Ints, on_distinct
+from causalfair.inputs.arrays import Bools, Floats, Ints, on_distinct
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.features import Encoding
 from causalfair.inputs.functions import Portable
@@ -19,6 +19,32 @@ Metric: TypeAlias = str | Callable[[Floats, Floats], float]
 
 METRICS = ("mahalanobis", "seuclidean", "gower", "blind", "euclidean", "cityblock", "chebyshev")
 _COVARIANCES = ("sample", "pooled", "shrunk")
+
+
+class Sums(NamedTuple):
+    """Up to a shift, point i is the sum over k of ``weight[i, k] * atoms[atom[i, k]]``.
+
+    With one term for each feature, an inner product costs no more for hundreds of categories.
+    """
+
+    atoms: Floats
+    atom: Ints
+    weight: Floats
+    hot: Bools  # the terms that pick an atom; the others scale one
+
+    def take(self, rows: Bools) -> "Sums":
+        return self._replace(atom=self.atom[rows], weight=self.weight[rows])
+
+    def centred(self, unit: float) -> tuple[Floats, Ints, Floats]:
+        """The same around the points' mean, with small terms so that little can cancel."""
+        atoms, weight = self.atoms / unit, self.weight.copy()
+        for picked in self.atom.T[self.hot]:
+            shares = np.bincount(picked, minlength=len(atoms)) / len(picked)
+            atoms[shares > 0] -= shares @ atoms
+        scaled, numbers = self.atom[0, ~self.hot], weight[:, ~self.hot]
+        axes, mixture = np.linalg.qr(atoms[scaled].T)
+        atoms[scaled], weight[:, ~self.hot] = axes.T, (numbers - numbers.mean(axis=0)) @ mixture.T
+        return atoms, self.atom, weight
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +73,17 @@ class Distance:
         if self.mapping is not None:
             points = points @ self.mapping
         return np.round(points / self.grid) * self.grid + 0.0 if self.grid else points
+
+    def sums(self, codes: Floats) -> Sums | None:
+        """Coded rows as sums, where those have fewer terms than the points have coordinates."""
+        encoding = self.encoding
+        width = len(encoding.rounding)
+        if codes.shape[1] >= (width if self.mapping is None else self.mapping.shape[1]):
+            return None
+        atoms = np.reshape(self.factor, (-1, 1)) * (
+            np.eye(width) if self.mapping is None else self.mapping
+        )
+        return Sums(atoms, *encoding.entries(codes), encoding.hot)
 
 
 def fit_distance(
@@ -106,10 +143,14 @@ def _estimated(
     varies = np.asarray(standard.factor) > 0
     if not varies.any():
         return standard
-    points, rounding = standard.place(matrix), standard.encoding.rounding * standard.factor
+    points, rounding = matrix, standard.encoding.rounding * standard.factor
+    points -= standard.centre  # in place, since one-hot columns can fill the memory
+    points *= standard.factor
     shrink = {"sample": False, "shrunk": True}.get(covariance or "")
     within = groups if covariance == "pooled" else None
-    part, shrinkage = whitener(points[:, varies], rounding[varies], shrink, within)
+    part, shrinkage = whitener(
+        points if varies.all() else points[:, varies], rounding[varies], shrink, within
+    )
     mapping, notes, grid = np.zeros((len(varies), part.shape[1])), [], 0.0
     mapping[varies] = part
     if within is not None:

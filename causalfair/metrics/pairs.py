@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 from sklearn.neighbors import NearestNeighbors
 
-from causalfair.inputs.arrays import Bools, Floats, Ints, distinct, first_of_each
+from causalfair.inputs.arrays import Bools, Floats, Ints, distinct, first_of_each, slices
 from causalfair.metrics.blocks import TOUCHING, paired_distances, squared_distances
 from causalfair.metrics.cloud import Cloud
 from causalfair.report.progress import progress
 
+COMPILED_FROM = 8000  # distinct rows; fewer are done before compiled code has loaded
 _ROUNDING = 1e-13  # scores this close, relative to their size, are equal
 
 
@@ -59,6 +60,8 @@ class _Targets:
         order = rows[np.argsort(scores[rows], kind="stable")]
         self.lowest, self.highest = (o[first_of_each(self.own[o])] for o in (order, order[::-1]))
         self.noise = _ROUNDING * np.maximum(np.abs(scores), np.median(np.abs(scores)))
+        self.unit = float(np.ptp(scores)) or 1.0
+        self.scaled = (scores - scores.min()) / self.unit  # keeps the squares in range
 
     def worst(self, rows: Ints) -> tuple[Pairs, Floats]:
         """The worst pair of each row, and the worst ratios between rows that are apart."""
@@ -91,34 +94,53 @@ class _Targets:
 
     def _pairs(self, rows: Ints, partner: Ints) -> Pairs:
         neighbor, gap = self._farthest_score(rows, partner)
-        distance = paired_distances(self.cloud.at(rows), self.points[partner], self.cloud.norm)
-        return Pairs(neighbor, distance, gap)
+        distances = [
+            paired_distances(self.cloud.at(rows[part]), self.points[partner[part]], self.cloud.norm)
+            for part in slices(len(rows), self.points.shape[1])
+        ]
+        return Pairs(neighbor, np.concatenate(distances), gap)
 
     def _steepest(self, rows: Ints, strict: bool) -> Ints:
         """The other point with the worst ratio. All the time is spent here."""
-        unit = float(np.ptp(self.scores)) or 1.0  # keeps the squares in range
-        scores = (self.scores - self.scores.min()) / unit
-        high, low, own = scores[self.highest], scores[self.lowest], self.own[rows]
-        middle, half, partner = (high + low) / 2, (high - low) / 2, np.empty_like(rows)
-        has_spread = half.any()
+        own, partner = self.own[rows], np.empty_like(rows)
+        every_pair = self.n_neighbors is None or self.n_neighbors >= len(self.points)
+        many = len(self.cloud.points) >= COMPILED_FROM
+        compiled = every_pair and many and self.cloud.norm == "euclidean"
         with progress(len(rows), "Comparing pairs", "row") as bar:
-            for part, others, squares in self._candidates(rows):
-                steepness = scores[rows[part], None] - middle[others]
-                if has_spread or strict:
-                    np.abs(steepness, out=steepness)
-                    steepness += half[others]
-                if strict:
-                    steepness[steepness <= self.noise[rows[part], None] / unit] = 0
-                steepness *= steepness
-                steepness /= squares
-                if strict:
-                    steepness[(squares <= TOUCHING) | np.isinf(squares)] = -1
-                best = steepness.argmax(axis=1)
-                everyone = isinstance(others, slice)
-                partner[part] = best if everyone else others[np.arange(len(best)), best]
-                bar.update(len(best))
+            for part, found in (self._by_tiles if compiled else self._by_blocks)(rows, strict):
+                partner[part] = found
+                bar.update(len(found))
         # Where every score is the same, any other point will do.
-        return np.where(partner == own, (own + 1) % len(middle), partner)
+        return np.where(partner == own, (own + 1) % len(self.points), partner)
+
+    def _by_tiles(self, rows: Ints, strict: bool) -> Iterator[tuple[Any, Ints]]:
+        from causalfair.metrics.steepest import Search
+
+        cloud, scores = self.cloud, self.scaled
+        used = np.bincount(cloud.point[self.rows], minlength=len(cloud.points)) > 0
+        sums = None if cloud.sums is None else cloud.sums.take(used)
+        span = float(np.ptp(cloud.points, axis=0).max())
+        search = Search(self.points, sums, scores[self.lowest], scores[self.highest], span)
+        noise = self.noise[rows] / self.unit if strict else None
+        return search.partners(cloud.points, cloud.point[rows], scores[rows], self.own[rows], noise)
+
+    def _by_blocks(self, rows: Ints, strict: bool) -> Iterator[tuple[Any, Ints]]:
+        high, low = self.scaled[self.highest], self.scaled[self.lowest]
+        middle, half = (high + low) / 2, (high - low) / 2
+        has_spread = half.any()
+        for part, others, squares in self._candidates(rows):
+            steepness = self.scaled[rows[part], None] - middle[others]
+            if has_spread or strict:
+                np.abs(steepness, out=steepness)
+                steepness += half[others]
+            if strict:
+                steepness[steepness <= self.noise[rows[part], None] / self.unit] = 0
+            steepness *= steepness
+            steepness /= squares
+            if strict:
+                steepness[(squares <= TOUCHING) | np.isinf(squares)] = -1
+            best = steepness.argmax(axis=1)
+            yield part, best if isinstance(others, slice) else others[np.arange(len(best)), best]
 
     def _candidates(self, rows: Ints) -> Iterator[tuple[slice, Any, Floats]]:
         """Some of the rows, the points to compare them with, and the squared distances."""

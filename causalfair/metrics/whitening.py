@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.covariance import ledoit_wolf_shrinkage
 
-from causalfair.inputs.arrays import Floats, Ints
+from causalfair.inputs.arrays import Floats, Ints, slices
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.features import Encoding
 
@@ -19,7 +19,8 @@ def standardise(matrix: Floats, rounding: Floats) -> tuple[Floats, Floats]:
     centre, spread = matrix.mean(axis=0), np.ptp(matrix, axis=0)
     varies = spread > 2 * rounding
     unit = np.where(varies, spread, 1.0)  # keeps the squares in range
-    deviation = ((matrix - centre) / unit).std(axis=0, ddof=1) * unit
+    squares = sum((((matrix[part] - centre) / unit) ** 2).sum(0) for part in slices(*matrix.shape))
+    deviation = np.sqrt(squares / (len(matrix) - 1)) * unit
     return centre, np.divide(1, deviation, out=np.zeros(len(centre)), where=varies)
 
 
@@ -29,9 +30,9 @@ def whitener(
     """The map for standardised columns, and the Ledoit–Wolf shrinkage that was applied.
 
     With `groups` the covariance is pooled within them. `shrink=None` shrinks only where all
-    pairs would otherwise be equally far apart.
+    pairs would otherwise be equally far apart. `standard` may be huge, so is centred in place.
     """
-    residuals, freedom = standard - standard.mean(axis=0), len(standard) - 1
+    residuals, freedom = np.subtract(standard, standard.mean(axis=0), standard), len(standard) - 1
     variances, axes = np.linalg.eigh(residuals.T @ residuals / freedom)
     # A shifted copy of a column differs from it by rounding, which must not be blown up.
     kept = variances > np.maximum(_FLAT * variances[-1], (rounding @ np.abs(axes)) ** 2)
@@ -54,8 +55,8 @@ def whitener(
     if groups is None and variances[kept].min(initial=1) > 1e-5:
         return mapping, 0.0
     # A second pass pools, and regains the digits that nearly collinear columns cost.
-    white = residuals @ mapping
-    variances, axes = np.linalg.eigh(white.T @ white / freedom)
+    whites = (residuals[part] @ mapping for part in slices(*residuals.shape))
+    variances, axes = np.linalg.eigh(sum(white.T @ white for white in whites) / freedom)
     if variances[0] < 1e-10:
         raise InputError(
             "A feature, or a combination of features, is constant within every group, so the "

@@ -16,10 +16,10 @@ from causalfair.inputs.arrays import (
     Ints,
     distinct_rows,
     first_of_each,
-    one_thread,
     sort_rows,
 )
 from causalfair.inputs.columns import Kind
+from causalfair.inputs.cores import one_thread
 from causalfair.inputs.errors import InputError, warn
 from causalfair.inputs.labels import group_label
 from causalfair.inputs.schema import Schema, coordinates

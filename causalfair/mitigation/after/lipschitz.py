@@ -6,7 +6,8 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from causalfair.inputs.arrays import Floats, Ints, distinct_rows, one_thread
+from causalfair.inputs.arrays import Floats, Ints, distinct_rows
+from causalfair.inputs.cores import one_thread
 from causalfair.inputs.errors import InputError, warn
 from causalfair.inputs.settings import check_choice, check_count, check_number
 from causalfair.inputs.tables import require_columns

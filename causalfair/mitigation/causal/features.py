@@ -9,8 +9,9 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from causalfair.graph import CausalGraph
-from causalfair.inputs.arrays import Floats, one_thread, sort_rows, spread_sample
+from causalfair.inputs.arrays import Floats, sort_rows, spread_sample
 from causalfair.inputs.columns import Column, Kind
+from causalfair.inputs.cores import one_thread
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.kinds import describe_column, row_signature
 from causalfair.inputs.schema import Schema

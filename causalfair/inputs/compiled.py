@@ -1,0 +1,21 @@
+"""Compiling inner loops. Importing numba is slow, so its users are imported only when needed."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numba
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+def compiled(function: Function) -> Function:
+    """Machine code that runs without the GIL, and may add numbers up in any order.
+
+    It cannot allocate arrays: counting their references would make the threads wait on each other.
+    """
+    options = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+    options["_nrt"] = False
+    try:
+        return cast(Function, numba.njit(function, cache=True, **options))
+    except RuntimeError:  # no folder can be written to, so each process compiles afresh
+        return cast(Function, numba.njit(function, **options))
