@@ -8,7 +8,7 @@ import pandas as pd
 
 from causalfair.analysis.bootstrap import bootstrap
 from causalfair.analysis.counterfactual_result import CounterfactualResult
-from causalfair.analysis.effects import effects_by_group
+from causalfair.analysis.effects import settle
 from causalfair.analysis.question import Question, pose
 from causalfair.analysis.verdicts import judge
 from causalfair.engines.support import outside_support
@@ -59,7 +59,8 @@ def counterfactual_fairness(
         Those whose dependence on the sensitive column is accepted: they pass on their factual
         values. The edge ``(x, outcome)`` means that the model sees the factual ``x``.
     n_draws : int
-        Draws per row, where discrete columns make a counterfactual a distribution.
+        The most draws per row, where discrete columns make a counterfactual a distribution. A row
+        whose verdict is clear after a quarter of them, and at least 64, gets no more.
     n_boot : int
         Refits of the engine, each on a random half of its training rows, for 95% intervals on
         the effects and the stability of the flags. Twenty are enough for the intervals.
@@ -87,7 +88,7 @@ def counterfactual_fairness(
 
 def answer(question: Question) -> CounterfactualResult:
     index, settings, notes = question.data.index, question.settings, list(question.notes)
-    effects = effects_by_group(question, range(len(question.labels)))
+    question, effects = settle(question, range(len(question.labels)))
     verdicts = judge(question, effects)
     labels, has_target = flat_index(question.labels), verdicts.target >= 0
     columns = {

@@ -40,7 +40,7 @@ def coupling_bounds(question: Question, rows: Ints, group: int, step: MechanismS
 
 
 def _bounds(question: Question, rows: Ints, group: int, step: MechanismStep) -> Floats:
-    law, name, n_draws = discrete_law(step), step.column.name, question.settings.n_draws
+    law, name, n_draws = discrete_law(step), step.column.name, int(question.draws_for(rows)[0])
     assert law is not None
     (probabilities, levels), threshold = law, question.settings.threshold
     simulation = question.simulation(rows, group)
@@ -77,7 +77,7 @@ def _bounds(question: Question, rows: Ints, group: int, step: MechanismStep) -> 
 
 
 def _scores_by_draw(question: Question, rows: Ints, group: int) -> Floats:
-    simulation, n_draws = question.simulation(rows, group), question.settings.n_draws
+    simulation, n_draws = question.simulation(rows, group), int(question.draws_for(rows)[0])
     table = np.tile(question.scores[rows], (n_draws, 1))
     for block in simulation.blocks(n_draws):
         scores = rescored(question, simulation, rows, *as_the_model_sees(simulation, block))

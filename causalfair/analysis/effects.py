@@ -1,11 +1,12 @@
 """What sending rows to a group does to their scores."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
+from causalfair.analysis.doubt import first_draws, in_doubt
 from causalfair.analysis.question import Question
 from causalfair.engines.change import Resolving
 from causalfair.engines.simulation import Block, Simulation
@@ -53,9 +54,19 @@ def effects_on(
     question: Question, rows: Ints, group: int, resolving: Resolving | None = None, bar: Any = None
 ) -> Floats:
     """For some rows: the mean and spread of the change in score, and the chance of a flip."""
+    table, draws = np.empty((3, len(rows))), question.draws_for(rows)
+    for count in np.unique(draws).tolist():
+        here = draws == count
+        table[:, here] = _drawn(question, rows[here], group, resolving, count, bar)
+    return table
+
+
+def _drawn(
+    question: Question, rows: Ints, group: int, resolving: Resolving | None, n_draws: int, bar: Any
+) -> Floats:
     simulation, threshold = question.simulation(rows, group, resolving), question.settings.threshold
     result = np.zeros((3, len(rows)))
-    for block in simulation.blocks(question.settings.n_draws):
+    for block in simulation.blocks(n_draws):
         own, values = as_the_model_sees(simulation, block)
         factual = question.scores[rows[own]]
         scores = rescored(question, simulation, rows, own, values)
@@ -76,10 +87,30 @@ def effects_on(
 def effects_by_group(
     question: Question, groups: Iterable[int], resolving: Resolving | None = None
 ) -> Effects:
-    groups, first = list(groups), question.first
-    table = np.full((3, len(first), len(question.labels)), np.nan)
-    total = sum(int((question.group[first] != group).sum()) for group in groups)
+    return Effects(*_table(question, question.first, list(groups), resolving)[:, question.twin])
+
+
+def settle(question: Question, groups: Iterable[int]) -> tuple[Question, Effects]:
+    """The effects, from few draws where the verdict is clear, and all where it is in doubt.
+
+    The question that comes back knows each row's draws, so that what is asked of it later agrees.
+    """
+    groups, first, few = list(groups), question.first, first_draws(question)
+    draws = np.full(len(first), few)
+    table = _table(replace(question, draws=draws[question.twin]), first, groups)
+    if few < question.settings.n_draws:
+        doubtful = in_doubt(question, table[:, :, question.candidates()], few)
+        table[:, doubtful] = _table(replace(question, draws=None), first[doubtful], groups)
+        draws[doubtful] = question.settings.n_draws
+    return replace(question, draws=draws[question.twin]), Effects(*table[:, question.twin])
+
+
+def _table(
+    question: Question, rows: Ints, groups: list[int], resolving: Resolving | None = None
+) -> Floats:
+    table = np.full((3, len(rows), len(question.labels)), np.nan)
+    total = sum(int((question.group[rows] != group).sum()) for group in groups)
     with progress(total, "Scoring counterfactuals", "row") as bar:
         for group in groups:
-            table[:, :, group] = effects_on(question, first, group, resolving, bar)
-    return Effects(*table[:, question.twin])
+            table[:, :, group] = effects_on(question, rows, group, resolving, bar)
+    return table

@@ -10,7 +10,7 @@ from causalfair.analysis.effects import as_the_model_sees, effects_on, rescored
 from causalfair.analysis.explanation import Explanation
 from causalfair.analysis.question import Question
 from causalfair.analysis.shapley import shapley
-from causalfair.inputs.arrays import Bools, Floats, Ints
+from causalfair.inputs.arrays import Bools, Floats, Ints, distinct
 from causalfair.inputs.errors import InputError, listing, plain
 from causalfair.inputs.labels import flat_index
 
@@ -30,9 +30,10 @@ def explain(
     for start in range(0, len(labels), _BATCH):
         some = labels[start : start + _BATCH]
         rows, groups = np.array([_locate(question, individuals, label, to) for label in some]).T
-        batches = {g: _Batch(question, rows[groups == g], g) for g in np.unique(groups)}
-        for label, row, group in zip(some, rows, groups, strict=True):
-            found = batches[group].explain(label, row)
+        first, kinds = distinct([groups, question.draws_for(rows)], len(rows))
+        batches = [_Batch(question, rows[kinds == k], g) for k, g in enumerate(groups[first])]
+        for label, row, group, kind in zip(some, rows, groups, kinds, strict=True):
+            found = batches[kind].explain(label, row)
             audited = scores.iloc[row, group]
             if not np.isclose(found.counterfactual_score, audited, rtol=1e-5, atol=1e-9):
                 raise InputError(
@@ -58,7 +59,7 @@ def _locate(
 
 
 class _Batch:
-    """Some people who are sent to the same group."""
+    """Some people who are sent to the same group, with the same number of draws."""
 
     def __init__(self, question: Question, rows: Ints, group: int) -> None:
         self.question, self.rows, self.group = question, rows, group
@@ -69,7 +70,7 @@ class _Batch:
         self.factual = simulation.data[simulation.nodes].astype(object)
         self.chances = np.zeros(simulation.factual.shape)
         self.states = [(values[None], np.ones(1)) for values in simulation.factual]
-        for block in simulation.blocks(question.settings.n_draws):
+        for block in simulation.blocks(int(question.draws_for(rows)[0])):
             (owner, seen), weights = as_the_model_sees(simulation, block), block.weights()
             for person in block.rows:
                 own = owner == person

@@ -63,6 +63,10 @@ class Question:
     rest: Ints  # codes the columns that the model is given and the engine does not read
     notes: tuple[str, ...]
     replaced: Mapping[Hashable, Step] = field(default_factory=dict)  # in place of the engine's own
+    draws: Ints | None = None  # by row, once it is known who needs fewer than `n_draws`
+
+    def draws_for(self, rows: Ints) -> Ints:
+        return np.full(len(rows), self.settings.n_draws) if self.draws is None else self.draws[rows]
 
     def simulation(self, rows: Ints, group: int, resolving: Resolving | None = None) -> Simulation:
         label: Any = self.labels[group]

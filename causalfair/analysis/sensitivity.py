@@ -1,6 +1,7 @@
 """How far the assumptions must fail before a verdict changes."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,7 +10,7 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from causalfair.analysis.couplings import BOUNDS, coupling_bounds
-from causalfair.analysis.effects import effects_by_group, effects_on
+from causalfair.analysis.effects import effects_on, settle
 from causalfair.analysis.overturning import tabulate
 from causalfair.analysis.question import Question, pose
 from causalfair.analysis.rivals import read_rivals, under_rival
@@ -96,7 +97,8 @@ def sensitivity(
     if not named:
         scenarios.skipped["rival"] = "No other graph was passed as `rivals`."
 
-    verdicts = judge(question, effects_by_group(question, question.candidates()))
+    question, effects = settle(question, question.candidates())
+    verdicts = judge(question, effects)
     found: dict[str, dict[Any, Floats]] = {kind: {} for kind, each in cases.items() if each}
     bounds, index = {}, question.data.index
     with progress(sum(map(len, cases.values())) + len(discrete), "Varying", "case") as bar:
@@ -106,7 +108,8 @@ def sensitivity(
                     continue
                 # A rival fitted on other rows may know other groups.
                 target = _targets_in(case, question, verdicts.target)
-                found[kind][setting] = _at(case, target, partial(effects_on, case), 3)[[0, 2]]
+                alike = replace(case, draws=question.draws)
+                found[kind][setting] = _at(alike, target, partial(effects_on, alike), 3)[[0, 2]]
                 bar.update()
         for step in discrete:
             table = _at(question, verdicts.target, partial(coupling_bounds, question, step=step), 4)
@@ -138,10 +141,14 @@ def _targets_in(case: Question, question: Question, target: Ints) -> Ints:
 
 
 def _at(question: Question, target: Ints, ask: Callable[[Ints, int], Floats], depth: int) -> Floats:
-    """An answer for each row in its own target group; NaN for a row without one."""
-    first, twin = distinct([question.twin, target], len(target))
+    """An answer for each row in its own target group; NaN for a row without one.
+
+    Rows that are asked about together have the same number of draws.
+    """
+    draws = question.draws_for(np.arange(len(target)))
+    first, twin = distinct([question.twin, target, draws], len(target))
     table = np.full((depth, len(first)), np.nan)
-    for group in np.unique(target[target >= 0]).tolist():
-        here = target[first] == group
+    for group, count in np.unique(np.c_[target, draws][target >= 0], axis=0).tolist():
+        here = (target[first] == group) & (draws[first] == count)
         table[:, here] = ask(first[here], group)
     return table[:, twin]

@@ -4,12 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from causalfair.analysis.doubt import BORDERLINE_ERRORS, could_go_either_way
 from causalfair.analysis.effects import Effects
 from causalfair.analysis.question import Question, Settings
 from causalfair.inputs.arrays import Bools, Floats, Ints
-
-# Standard errors of independent draws. Sobol draws err less, so this band is a generous one.
-_BORDERLINE_ERRORS = 2.0
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,6 @@ def judge(question: Question, effects: Effects) -> Verdicts:
     effect, spread, flip = (
         at_target(table, target) for table in (effects.mean, effects.spread, effects.flip)
     )
-    tolerance = np.inf if settings.tolerance is None else settings.tolerance
     flips, flagged = flip > 0.5, is_flagged(settings, effect, flip)
 
     # A flip says by itself who gains; the mean effect can point the other way.
@@ -36,13 +33,8 @@ def judge(question: Question, effects: Effects) -> Verdicts:
     rises = np.where(flips, question.scores <= threshold, effect > 0)
     harmed = flagged & (rises == (settings.favorable == "high"))
 
-    error = _BORDERLINE_ERRORS / np.sqrt(settings.n_draws)
-
-    def flagged_with(slack: float) -> Bools:
-        either: Bools = (flip + slack / 2 > 0.5) | (np.abs(effect) + slack * spread > tolerance)
-        return either
-
-    borderline = flagged_with(error) != flagged_with(-error)
+    slack = BORDERLINE_ERRORS / np.sqrt(question.draws_for(np.arange(len(target))))
+    borderline = could_go_either_way(settings, effect, spread, flip, slack)
     defined = (target >= 0) & settings.can_flag
     return Verdicts(target, effect, flip, flagged, harmed, borderline, defined)
 

@@ -204,6 +204,11 @@ class CounterfactualEngine(BaseEstimator, ABC):  # type: ignore[misc]
     @abstractmethod
     def _description(self, node: Hashable) -> Description: ...
 
+    @property
+    def _concurrent(self) -> bool:
+        """Whether its steps may be fitted and run in several threads at once."""
+        return False
+
     def _check_settings(self) -> None:
         """Refuse bad constructor arguments."""
 

@@ -7,9 +7,11 @@ from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.change import Change
 from causalfair.engines.hidden import Conditioning, conditioning
 from causalfair.engines.steps import MechanismStep, Step
-from causalfair.inputs.cores import one_thread
+from causalfair.inputs.cores import in_parallel, one_thread
 from causalfair.mechanisms.base import Description, Mechanism, Sample
 from causalfair.report.progress import progress
+
+_THREADED_FROM = 2000  # rows; in smaller fits, threads mostly wait for the interpreter
 
 
 class NodewiseEngine(CounterfactualEngine):
@@ -32,9 +34,9 @@ class NodewiseEngine(CounterfactualEngine):
         self._steps: dict[Hashable, MechanismStep] = {}
         # Most audits never move the outcome, so its mechanism waits until it is needed.
         features = [node for node in self._moving() if node != self.graph.outcome]
+        threads = None if self._concurrent and len(self.training_) >= _THREADED_FROM else 1
         with progress(len(features), "Fitting", "column") as bar:
-            for node in features:
-                self._step(node)
+            for _ in in_parallel(self._step, features, most_threads=threads, each=8):
                 bar.update()
 
     def _step(self, node: Hashable) -> MechanismStep:

@@ -24,5 +24,9 @@ class SequentialTransport(NodewiseEngine):
         self.graph = graph
         self.random_state = random_state
 
+    @property
+    def _concurrent(self) -> bool:
+        return True
+
     def _fit_mechanism(self, sample: Sample) -> Mechanism:
         return fit_nonparametric(sample)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,7 +11,17 @@ import pandas as pd
 from causalfair.engines.change import Change, Resolving
 from causalfair.engines.noise import uniforms
 from causalfair.engines.steps import PairedDraws, Step
-from causalfair.inputs.arrays import Bools, Floats, Ints, distinct, distinct_rows, first_of_each
+from causalfair.inputs.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    distinct,
+    distinct_rows,
+    first_of_each,
+    slices,
+)
+from causalfair.inputs.columns import Kind
+from causalfair.inputs.cores import in_parallel
 from causalfair.inputs.errors import InputError, listing
 from causalfair.mechanisms.base import Cases, Draws
 
@@ -18,8 +29,10 @@ if TYPE_CHECKING:
     from causalfair.engines.base import CounterfactualEngine
 
 MAX_DRAWS = 2**16
-_BLOCK_DRAWS = 2**19
-_CHEAP_LEVELS = 32  # a wider column takes a table per case, so blocks shrink in proportion
+_BLOCK_DRAWS = 2**18
+_BLOCK_CHANCES = 2**23  # a discrete column may take a chance for each level and case
+_TABLED = (Kind.UNORDERED, Kind.DISCRETE)
+_MOST_THREADS = 4  # more would add memory, and mostly wait for the interpreter
 
 
 @dataclass
@@ -82,8 +95,12 @@ class Simulation:
             steps = self.engine.steps(change, self.nodes)
             steps = [self.replaced.get(step.columns[0], step) for step in steps]
             rows, size = alike[pattern[alike] == i], self._block_rows(steps, n_draws or 1)
-            for start in range(0, len(rows), size):
-                yield self._run(rows[start : start + size], steps, n_draws)
+            yield from in_parallel(
+                partial(self._run, steps=steps, n_draws=n_draws),
+                [rows[part] for part in slices(len(rows), 1, size)],
+                most_threads=_MOST_THREADS if self.engine._concurrent else 1,
+                each=2,
+            )
 
     def typical(self) -> Floats:
         """One typical counterfactual per row, encoded."""
@@ -115,9 +132,9 @@ class Simulation:
 
     def _block_rows(self, steps: list[Step], n_draws: int) -> int:
         columns = [self.schema[name] for step in steps for name in step.columns]
-        widest = max((len(c.values) for c in columns if c.unordered), default=1)
+        widest = max((len(c.values) for c in columns if c.kind in _TABLED), default=1)
         per_row = n_draws if any(step.random for step in steps) else 1
-        return max(1, _BLOCK_DRAWS // (max(per_row, 256) * max(1, widest // _CHEAP_LEVELS)))
+        return max(1, min(_BLOCK_DRAWS // max(per_row, 16), _BLOCK_CHANCES // (widest * per_row)))
 
     def _run(self, rows: Ints, steps: list[Step], n_draws: int | None) -> Block:
         block = Block(rows, np.arange(len(rows)), self.factual[rows])

@@ -114,6 +114,11 @@ class StructuralModel(NodewiseEngine):
         check_is_fitted(self)
         return plot_fits(self, column, ax)
 
+    @property
+    def _concurrent(self) -> bool:
+        """A user's estimator or equation is never assumed to be safe in threads."""
+        return all(isinstance(choice, str | None) for choice in (self.mechanisms or {}).values())
+
     def _check_settings(self) -> None:
         if not isinstance(self.mechanisms, Mapping | None):
             raise InputTypeError(

@@ -3,18 +3,17 @@
 from collections.abc import Hashable, Sequence
 
 import numpy as np
-from sklearn.neighbors import NearestNeighbors
 
 from causalfair.engines.simulation import Simulation
-from causalfair.inputs.arrays import Bools, Floats, distinct_rows, spread_sample
+from causalfair.inputs.arrays import Bools, Floats, Ints, distinct_rows, slices, spread_sample
 from causalfair.inputs.columns import Column
-from causalfair.inputs.schema import coordinates
+from causalfair.inputs.cores import in_parallel
 
 _CALIBRATION_ROWS = 2000
 _MAX_REFERENCE_ROWS = 30_000
 _USUAL = 0.995  # the share of the target's own rows that sets what counts as near
 _MIN_REACH = 0.5  # standard deviations
-_QUERY_BLOCK = 10_000
+_QUERY_BLOCK = 1000
 
 
 def target_rows(simulation: Simulation) -> Floats:
@@ -62,17 +61,39 @@ def _unlike(columns: Sequence[Column], rows: Floats, reference: Floats) -> Bools
         return unlike[codes]
     reference = reference[spread_sample(len(reference), _MAX_REFERENCE_ROWS)]
     first, own = distinct_rows(reference)
-    points = coordinates(columns, reference[first])
-    search = NearestNeighbors(n_neighbors=1).fit(points)
-    probes = own[spread_sample(len(own), _CALIBRATION_ROWS)]
-    usual = search.kneighbors(points[probes], min(2, len(points)))[0][:, -1]
-    usual[np.bincount(own)[probes] > 1] = 0  # its nearest other row is its twin
+    # Shuffled, so that a row with many neighbours soon meets one.
+    order = np.random.default_rng(0).permutation(len(first))
+    others, probes = reference[first[order]], own[spread_sample(len(own), _CALIBRATION_ROWS)]
+    single = probes[np.bincount(own)[probes] == 1]  # the others are nearest to their twins
+    usual = _distances(columns, reference[first[single]], others, skip=np.argsort(order)[single])
+    usual = np.pad(usual, (0, len(probes) - len(single)))
     reach = max(1.1 * float(np.quantile(usual, _USUAL)), _MIN_REACH)
-    # Most rows are near one of a few target rows, and need no search through them all.
-    doubtful = np.flatnonzero(~unlike)
-    for index in (NearestNeighbors(n_neighbors=1).fit(points[probes]), search):
-        blocks = (doubtful[i : i + _QUERY_BLOCK] for i in range(0, len(doubtful), _QUERY_BLOCK))
-        nearest = [index.kneighbors(coordinates(columns, rows[b]))[0][:, 0] for b in blocks]
-        doubtful = doubtful[np.concatenate([np.empty(0), *nearest]) > reach]
-    unlike[doubtful] = True
+    unlike[~unlike] = _distances(columns, rows[~unlike], others, enough=reach) > reach
     return unlike[codes]
+
+
+def _distances(
+    columns: Sequence[Column],
+    rows: Floats,
+    others: Floats,
+    *,
+    skip: Ints | None = None,
+    enough: float = 0.0,
+) -> Floats:
+    """To the nearest of `others`, in standard deviations; the search stops within `enough`."""
+    from causalfair.engines.support_kernel import TILE, nearest
+
+    scale = np.array([1.0 if column.unordered else column.scale for column in columns])
+    apart = np.array([2 / column.scale**2 if column.unordered else 0.0 for column in columns])
+    left_out = np.full(len(rows), -1) if skip is None else skip
+    # The padding is never nearer than a real row: it is infinitely far, or differs in every label.
+    padded = np.pad(others / scale, ((0, -len(others) % TILE), (0, 0)), constant_values=np.inf)
+    tiles = np.ascontiguousarray(padded.reshape(-1, TILE, len(columns)).transpose(0, 2, 1))
+    rows, limit = np.ascontiguousarray(rows / scale), (enough * (1 - 1e-12)) ** 2
+
+    def search(part: slice) -> Floats:
+        squares = np.full(len(rows[part]), np.inf)
+        nearest(rows[part], tiles, apart, left_out[part], limit, np.empty(TILE), squares)
+        return np.sqrt(squares)
+
+    return np.concatenate([np.empty(0), *in_parallel(search, slices(len(rows), 1, _QUERY_BLOCK))])

@@ -11,6 +11,8 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 
+EVERY = slice(None)
+
 
 def slices(n_rows: int, width: int, cells: int = 2_000_000) -> list[slice]:
     """Runs of rows, each small enough to copy."""

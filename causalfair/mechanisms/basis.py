@@ -186,14 +186,23 @@ class Basis:
         return columns
 
     def design(self, terms: Sequence[Term], x: Floats) -> Design:
-        def dense(rows: Floats) -> Floats:
-            parts = (part.T for part in map(self.evaluator(rows), terms))
-            return np.vstack([np.empty((0, len(rows))), *parts]).T
-
-        if sum(map(self.width, terms)) < _SPARSE_FROM:
-            return dense(x)
-        blocks = np.array_split(x, len(x) // 10_000 + 1)
-        return sparse.vstack([sparse.csr_array(dense(rows)) for rows in blocks], format="csr")
+        widths, columns = list(map(self.width, terms)), self.evaluator(x)
+        if sum(widths) < _SPARSE_FROM:
+            return np.vstack([np.empty((0, len(x))), *(columns(term).T for term in terms)]).T
+        # A term fills at most one of its columns in each row.
+        places, values = np.zeros((len(terms), len(x)), np.intp), np.ones((len(terms), len(x)))
+        for term, place, value in zip(terms, places, values, strict=True):
+            for factor in term:
+                if factor.parent in self._shapes:
+                    value *= columns((factor,))[:, 0]
+                else:  # labels are coded 0, 1, ..., and the first has no column
+                    level = x[:, factor.parent].astype(np.intp) - 1
+                    place[:] = place * self.width((factor,)) + level
+                    value *= level >= 0
+        places += np.cumsum([0, *widths[:-1]])[:, None]
+        filled = values.T != 0
+        starts = np.r_[0, filled.sum(axis=1).cumsum()]
+        return sparse.csr_array((values.T[filled], places.T[filled], starts), (len(x), sum(widths)))
 
     def formula(self, terms: Iterable[Term]) -> str:
         def name(factor: Factor) -> str:

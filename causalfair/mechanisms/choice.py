@@ -64,7 +64,7 @@ def _automatic(sample: Sample) -> Mechanism:
     if np.ptp(sample.y) == 0:
         return Constant()
     if column.kind is Kind.UNORDERED:
-        return GumbelMax(*fit_multinomial(sample, len(column.values)))
+        return GumbelMax(*fit_multinomial(sample, len(column.values)), len(column.values))
     if column.kind is Kind.CONTINUOUS:
         law, description = fit_location_scale(sample)
         return ContinuousRank(law, column, description)

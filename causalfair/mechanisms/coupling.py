@@ -4,9 +4,13 @@ from typing import Protocol
 
 import numpy as np
 
-from causalfair.inputs.arrays import Floats, distinct_rows, on_distinct
+from causalfair.inputs.arrays import Floats, Ints, distinct_rows, on_distinct, slices
 from causalfair.inputs.columns import Column, nearest_position
 from causalfair.mechanisms.base import Cases, Description, Draws, Mechanism, Probabilities, look_up
+
+MANY_LEVELS = 50
+_LEAST_CHANCE = 1e-100
+_CACHED_CELLS = 500_000
 
 
 class ContinuousLaw(Protocol):
@@ -14,7 +18,8 @@ class ContinuousLaw(Protocol):
 
     def score(self, y: Floats, x: Floats) -> Floats: ...
 
-    def value(self, z: Floats, x: Floats) -> Floats: ...
+    def value(self, z: Floats, x: Floats, row: Ints | slice = ...) -> Floats:
+        """What each score gives under `x[row]`."""
 
 
 class ContinuousRank(Mechanism):
@@ -59,19 +64,53 @@ class DiscreteRank(Mechanism):
 class GumbelMax(Mechanism):
     """An unordered column keeps its Gumbel noise, conditioned on the observed level."""
 
-    def __init__(self, probabilities: Probabilities, description: Description) -> None:
+    many_levels = False  # for stored engines that lack it, so that they keep their draws
+
+    def __init__(
+        self, probabilities: Probabilities, description: Description, n_levels: int
+    ) -> None:
         self.probabilities, self.description = probabilities, description
+        self.many_levels = n_levels > MANY_LEVELS
 
     def move(self, cases: Cases, draws: Draws) -> Floats:
-        seen = on_distinct(self.probabilities, cases.seen)
-        changed = on_distinct(self.probabilities, cases.changed)
+        first, row = distinct_rows(cases.seen)
+        seen = np.maximum(self.probabilities(cases.seen[first]), _LEAST_CHANCE)
         level = nearest_position(np.arange(seen.shape[1], dtype=float), cases.values)
-        chances = gumbel_max_transitions(seen, changed, level.astype(float))
-        if draws.typical:
-            moved = chances.argmax(axis=1)[draws.case]
+        if self.many_levels and not draws.typical:
+            moved = self._drawn_among_many(seen, row, level, cases.changed, draws)
         else:
-            moved = look_up(chances.cumsum(axis=1), draws.case, draws.uniform)
+            changed = on_distinct(self.probabilities, cases.changed)
+            moved = _by_table(seen[row], changed, level, draws)
         return np.where(moved == level[draws.case], cases.values[draws.case], moved)
+
+    def _drawn_among_many(
+        self, seen: Floats, row: Ints, level: Ints, changed: Floats, draws: Draws
+    ) -> Ints:
+        """A few cases at a time, whose chances fit the processor's cache."""
+        from causalfair.mechanisms.gumbel_kernel import draw_levels
+
+        order = np.argsort(draws.case, kind="stable")
+        case, uniform, moved = draws.case[order], draws.uniform[order], np.empty_like(order)
+        seen, ratios = np.ascontiguousarray(seen), np.empty(seen.shape[1])
+        for part in slices(len(row), seen.shape[1], _CACHED_CELLS):
+            own = slice(*np.searchsorted(case, [part.start, part.stop]))
+            q = np.maximum(self.probabilities(changed[part]), _LEAST_CHANCE, order="C")
+            within = case[own] - part.start
+            draw_levels(seen, q, row[part], level[part], within, uniform[own], ratios, moved[own])
+        return moved[np.argsort(order)]
+
+
+def _by_table(p: Floats, q: Floats, level: Ints, draws: Draws) -> Ints:
+    if not draws.typical:
+        chances = gumbel_max_transitions(p, q, level.astype(float))
+        return look_up(chances.cumsum(axis=1), draws.case, draws.uniform)
+    # A level that is likelier kept than not needs no table.
+    rows, moved = np.arange(len(p)), level.copy()
+    ratio = p[rows, level] / np.maximum(q[rows, level], _LEAST_CHANCE)
+    unsure = np.maximum(p, q * ratio[:, None]).sum(axis=1) > 1.99
+    chances = gumbel_max_transitions(p[unsure], q[unsure], level[unsure].astype(float))
+    moved[unsure] = chances.argmax(axis=1)
+    return moved[draws.case]
 
 
 def gumbel_max_transitions(p: Floats, q: Floats, observed: Floats) -> Floats:
@@ -82,7 +121,7 @@ def gumbel_max_transitions(p: Floats, q: Floats, observed: Floats) -> Floats:
     successive ratios, so the integral is exact, and a draw needs one uniform number rather
     than one per level.
     """
-    p, q = np.maximum(p, 1e-100), np.maximum(q, 1e-100)
+    p, q = np.maximum(p, _LEAST_CHANCE), np.maximum(q, _LEAST_CHANCE)
     rows, level = np.arange(len(p)), observed.astype(np.intp)
     order = np.argsort(p / q, axis=1, kind="stable")
     p, q = np.take_along_axis(p, order, axis=1), np.take_along_axis(q, order, axis=1)

@@ -68,7 +68,7 @@ class FittedClassifier:
         chances = partial(self._chances, sample.parents, positions)
         description = Description(type(self.fitted).__name__, sample.formula())
         if column.unordered:
-            return GumbelMax(chances, description)
+            return GumbelMax(chances, description, len(seen))
         return DiscreteRank(chances, column.values, description)
 
     def _chances(self, parents: tuple[Column, ...], positions: Ints, x: Floats) -> Floats:

@@ -65,7 +65,7 @@ class Hurdle(Mechanism):
             z = special.ndtri(np.clip(within, 1e-15, 1 - 1e-15))
             low = np.minimum(self.low[s], moved[here])
             high = np.maximum(self.high[s], moved[here])
-            moved[here] = np.clip(law.value(z, cases.changed[case]), low, high)
+            moved[here] = np.clip(law.value(z, cases.changed, case), low, high)
         return moved
 
     def rank_interval(self, cases: Cases) -> tuple[Floats, Floats]:

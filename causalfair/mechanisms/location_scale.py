@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy import stats
 
-from causalfair.inputs.arrays import Floats, Ints, spread_sample
+from causalfair.inputs.arrays import EVERY, Floats, Ints, spread_sample
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.base import Description, Groups, Sample, explained_variance
 from causalfair.mechanisms.basis import Basis
@@ -53,8 +53,8 @@ class _Standard:
         residuals: Floats = (self.scale.forward(y) - self.line(x)[0]) / self.unit
         return residuals
 
-    def inverse(self, residuals: Floats, x: Floats) -> Floats:
-        return self.scale.inverse(self.line(x)[0] + self.unit * residuals)
+    def inverse(self, residuals: Floats, x: Floats, row: Ints | slice) -> Floats:
+        return self.scale.inverse(self.line(x)[0][row] + self.unit * residuals)
 
     def jacobian(self, y: Floats) -> float:
         """What turns the deviance of the residuals into that of the column itself."""
@@ -82,13 +82,13 @@ class LocationScaleLaw:
             z[group == index] = quantiles.forward(z[group == index])
         return z
 
-    def value(self, z: Floats, x: Floats) -> Floats:
-        z, group = z.copy(), self.groups.of(x)
+    def value(self, z: Floats, x: Floats, row: Ints | slice = EVERY) -> Floats:
+        z, group = z.copy(), self.groups.of(x)[row]
         for index, quantiles in self.quantiles.items():
             z[group == index] = quantiles.inverse(z[group == index])
         location, log_spread, skew, log_tail = self.equations(x)
-        r = np.sinh(np.clip((np.arcsinh(z) + skew) / np.exp(log_tail), -200, 200))
-        return self.standard.inverse(location + r * np.exp(log_spread + log_tail), x)
+        r = np.sinh(np.clip((np.arcsinh(z) + skew[row]) / np.exp(log_tail)[row], -200, 200))
+        return self.standard.inverse(location[row] + r * np.exp(log_spread + log_tail)[row], x, row)
 
 
 def fit_location_scale(sample: Sample) -> tuple[LocationScaleLaw, Description]:

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Self
 
 import numpy as np
-from scipy import linalg, optimize, sparse, special
+from scipy import linalg, optimize, sparse
 
 from causalfair.inputs.arrays import Floats, distinct_rows, spread_sample
 from causalfair.inputs.errors import ConvergenceError
@@ -30,9 +30,15 @@ class MultinomialLaw:
     coefficients: Floats
 
     def __call__(self, x: Floats) -> Floats:
-        logits = self.basis.design(self.terms, x) @ self.coefficients
-        probabilities: Floats = special.softmax(logits, axis=1)
-        return probabilities
+        return _softmax(self.basis.design(self.terms, x) @ self.coefficients)
+
+
+def _softmax(logits: Floats) -> Floats:
+    """In place, since the table can be wide."""
+    logits -= logits.max(axis=1, keepdims=True)
+    np.exp(logits, out=logits)
+    logits *= 1 / logits.sum(axis=1, keepdims=True)
+    return logits
 
 
 class _MultinomialFit:
@@ -55,7 +61,7 @@ class _MultinomialFit:
 
     def screen(self, predictor: str, offers: list[tuple[Term, ...]]) -> list[float]:
         """Score tests that take every row's covariance to be the average one."""
-        p = special.softmax(self.design @ self.coefficients, axis=1)
+        p = _softmax(self.design @ self.coefficients)
         residuals = self.counts.toarray() - p * self.weights[:, None]
         covariance = (np.diag(self.weights @ p) - cross_product(p, self.weights, p)) / self.n_rows
         across_levels = np.linalg.inv(covariance + np.eye(len(covariance)) / self.n_rows)

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 import numpy as np
 from scipy import special
 
-from causalfair.inputs.arrays import Bools, Floats, Ints, distinct_rows
+from causalfair.inputs.arrays import EVERY, Bools, Floats, Ints, distinct_rows
 from causalfair.inputs.columns import Kind
 from causalfair.mechanisms.base import (
     Constant,
@@ -44,7 +44,7 @@ def fit_nonparametric(sample: Sample) -> Mechanism:
     coded = replace(sample, y=column.nearest_position(sample.y).astype(float))
     probabilities, description = _fit_levels(coded, len(column.values))
     if column.unordered:
-        return GumbelMax(probabilities, description)
+        return GumbelMax(probabilities, description, len(column.values))
     return DiscreteRank(probabilities, column.values, description)
 
 
@@ -124,14 +124,15 @@ class _RankLaw:
         score: Floats = special.ndtri(np.clip(rank, 1e-300, 1 - 1e-16)) + z - inside
         return score
 
-    def value(self, z: Floats, x: Floats) -> Floats:
+    def value(self, z: Floats, x: Floats, at: Ints) -> Floats:
         inside = np.clip(z, -_MAX_SCORE, _MAX_SCORE)
         rank, (edges, row) = special.ndtr(inside), self._local_edges(x)
+        row = row[at]
         level = look_up(edges[:, 1:].copy(), row, rank)
         low, high = edges[row, level], edges[row, level + 1]
         pooled = _EDGES[level] + np.diff(_EDGES)[level] * (rank - low) / (high - low)
         score = special.ndtri(np.clip(pooled, 1e-300, 1 - 1e-16)) + z - inside
-        t = self._mean(x) + self.residuals.inverse(score)
+        t = self._mean(x)[at] + self.residuals.inverse(score)
         return t if self.scores is None else self.scores.inverse(t)
 
     def _mean(self, x: Floats) -> Floats:
@@ -157,8 +158,8 @@ class _Continuum(_ByGroup[_RankLaw]):
             z[rows] = law.score(y[rows], parents)
         return z
 
-    def value(self, z: Floats, x: Floats) -> Floats:
+    def value(self, z: Floats, x: Floats, row: Ints | slice = EVERY) -> Floats:
         y = np.empty(len(z))
         for law, rows, parents in self.split(x):
-            y[rows] = law.value(z[rows], parents)
+            y[rows[row]] = law.value(z[rows[row]], parents, (rows.cumsum() - 1)[row][rows[row]])
         return y

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special, stats
 
-from causalfair.inputs.arrays import Floats, Ints, distinct_rows
+from causalfair.inputs.arrays import EVERY, Floats, Ints, distinct_rows
 from causalfair.inputs.columns import nearest_position
 from causalfair.mechanisms.base import Cases, Draws, Mechanism, Probabilities, Sample, look_up
 from causalfair.mechanisms.censored import Censored
@@ -80,7 +80,7 @@ class _Continuous(Ranks):
         return low, self.law.score(y + self.half_width, x) if self.half_width else low
 
     def value(self, z: Floats, cases: Cases, case: Ints) -> Floats:
-        return self.law.value(z, cases.changed[case])
+        return self.law.value(z, cases.changed, case)
 
 
 class _Anchored:
@@ -96,7 +96,8 @@ class _Anchored:
     def score(self, y: Floats, x: Floats) -> Floats:
         return self.scores.forward(self._noise(y, x))
 
-    def value(self, z: Floats, x: Floats) -> Floats:
+    def value(self, z: Floats, x: Floats, row: Ints | slice = EVERY) -> Floats:
+        x = x[row]
         return self._moved(Cases(self.scores.inverse(z), np.tile(self.anchor, (len(x), 1)), x))
 
     def _noise(self, y: Floats, x: Floats) -> Floats:

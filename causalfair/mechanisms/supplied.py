@@ -175,5 +175,5 @@ def fit_estimator(estimator: Any, sample: Sample, seed: int) -> Mechanism:
     estimator.fit(fitted.features(sample.x), column.nearest_position(sample.y))
     description = Description(family, sample.formula())
     if column.unordered:
-        return GumbelMax(fitted.probabilities, description)
+        return GumbelMax(fitted.probabilities, description, len(column.values))
     return DiscreteRank(fitted.probabilities, column.values, description)
