@@ -9,11 +9,12 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.interpolate import CubicSpline
 
-from causalfair.inputs.arrays import Floats, Ints
+from causalfair.inputs.arrays import Floats, Ints, slices
 from causalfair.inputs.columns import Column
 
 _MAX_KNOTS = 14
 _SPARSE_FROM = 120  # columns
+_CACHED_CELLS = 60_000
 
 
 class Factor(NamedTuple):
@@ -185,8 +186,11 @@ class Basis:
 
         return columns
 
-    def design(self, terms: Sequence[Term], x: Floats) -> Design:
-        widths, columns = list(map(self.width, terms)), self.evaluator(x)
+    def design(
+        self, terms: Sequence[Term], x: Floats, columns: Callable[[Term], Floats] | None = None
+    ) -> Design:
+        """`columns` is an evaluator for `x`, where the caller keeps one."""
+        widths, columns = list(map(self.width, terms)), columns or self.evaluator(x)
         if sum(widths) < _SPARSE_FROM:
             return np.vstack([np.empty((0, len(x))), *(columns(term).T for term in terms)]).T
         # A term fills at most one of its columns in each row.
@@ -221,10 +225,21 @@ def _row_products(left: Floats, right: Floats) -> Floats:
     return (left.T[:, None, :] * right.T[None, :, :]).reshape(width, len(left)).T
 
 
+def scaled_rows(design: Design, weights: Floats) -> Design:
+    if not sparse.issparse(design):
+        return design * weights[:, None]
+    values = design.data * weights.repeat(np.diff(design.indptr))
+    return sparse.csr_array((values, design.indices, design.indptr), design.shape)
+
+
 def cross_product(left: Design, weights: Floats, right: Design) -> Floats:
-    """left' diag(weights) right."""
-    if left.shape[1] < right.shape[1]:
+    """left' diag(weights) right. A sparse design is in rows (CSR)."""
+    if sparse.issparse(left):
+        product = scaled_rows(left, weights).T @ right
+        return np.asarray(product.toarray() if sparse.issparse(product) else product)
+    if sparse.issparse(right) or left.shape[1] < right.shape[1]:
         return cross_product(right, weights, left).T
-    product = left.T @ (right * weights[:, None])
-    result: Floats = product.toarray() if sparse.issparse(product) else np.asarray(product)
-    return result
+    total = np.zeros((left.shape[1], right.shape[1]))
+    for part in slices(*right.shape, _CACHED_CELLS):
+        total += left[part].T @ (right[part] * weights[part, None])
+    return total

@@ -1,6 +1,7 @@
 """Point masses that come from a floor or a cap on a normal variable (the Tobit model)."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -72,8 +73,8 @@ class Censored(Mechanism):
 def fit_censored(sample: Sample, rival_aic: float) -> Mechanism:
     column = sample.column
 
-    def fit_to(rows: Sample, basis: Basis, terms: Terms) -> LikelihoodFit:
-        return LikelihoodFit(_CensoredNormal(rows), basis, rows.x, np.ones(len(rows)), terms)
+    def fit_to(rows: Sample, basis: Basis, terms: Terms, start: Any = None) -> LikelihoodFit:
+        return LikelihoodFit(_CensoredNormal(rows), basis, rows.x, np.ones(len(rows)), terms, start)
 
     fit = search_and_fit(sample, fit_to, rival_aic)
     equations = fit.equations()

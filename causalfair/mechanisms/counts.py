@@ -1,6 +1,7 @@
 """Counts: the negative binomial, which needs far fewer parameters than free cut points."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -63,10 +64,10 @@ def could_be_count(column: Column) -> bool:
 def fit_negative_binomial(sample: Sample, rival_aic: float) -> DiscreteRank:
     column = sample.column
 
-    def fit_to(rows: Sample, basis: Basis, terms: Terms) -> LikelihoodFit:
+    def fit_to(rows: Sample, basis: Basis, terms: Terms, start: Any = None) -> LikelihoodFit:
         merged, weights = merge_rows(np.column_stack([rows.x, rows.y]))
         count = np.round(merged[:, -1] / column.step)
-        return LikelihoodFit(_NegativeBinomial(count), basis, merged[:, :-1], weights, terms)
+        return LikelihoodFit(_NegativeBinomial(count), basis, merged[:, :-1], weights, terms, start)
 
     fit = search_and_fit(sample, fit_to, rival_aic)
     levels = column.on_grid(np.arange(np.round(column.values[-1] / column.step) + 1))

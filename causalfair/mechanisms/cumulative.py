@@ -2,10 +2,12 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from itertools import combinations_with_replacement
 from typing import cast
 
 import numpy as np
-from scipy import sparse, stats
+from scipy import sparse, special, stats
 
 from causalfair.inputs.arrays import Floats, Ints, merge_rows, spread_sample
 from causalfair.inputs.columns import nearest_position
@@ -28,6 +30,8 @@ from causalfair.mechanisms.selection import SEARCH_ROWS, Terms, select_terms
 _MIN_ROWS_FOR_CUTS = 200
 _OWN_CUTS_BELOW = 0.01  # p-value of a likelihood-ratio test
 _MAX_CUTS = 2000
+_DENSE_CUTS = 8
+_MATCHED_ROWS = 1000
 _LINK_MARGIN = 2.0  # deviance by which another link must beat the current one
 
 
@@ -45,40 +49,57 @@ class _CutPoints(Likelihood):
             upper[rows] = np.where(rank < len(present) - 1, offset + rank, -1)
             lower[rows] = np.where(rank > 0, offset + rank - 1, -1)
             shares.append(np.cumsum(np.bincount(rank, weights[rows]))[:-1] / weights[rows].sum())
+        self.shares, self.cut_set, self.weights = shares, cut_set, weights
         self.start = LINKS[link].ppf(np.concatenate(shares))
         self.finite = np.array([upper >= 0, lower >= 0])
-        self._designs = [
+        designs = [
             sparse.csr_array(
                 (np.ones(has.sum()), (np.flatnonzero(has), cut[has])), (len(cut), len(self.start))
             )
             for cut, has in zip((upper, lower), self.finite, strict=True)
         ]
+        few = len(self.start) <= _DENSE_CUTS
+        self._designs = [design.toarray(order="F") if few else design for design in designs]
+
+    def matching(self, location: Floats, log_spread: Floats) -> Floats:
+        """Cut points that give each level about its share, under these predictors."""
+        link, cuts = LINKS[self.link], []
+        for s, shares in enumerate(self.shares):
+            rows = np.flatnonzero(self.cut_set == s)
+            rows = rows[spread_sample(len(rows), _MATCHED_ROWS)]
+            centre, spread = location[rows], np.exp(log_spread[rows])
+            ends = centre + spread * link.ppf(np.array([[1e-7], [1 - 1e-7]]))
+            grid = np.linspace(ends.min(), ends.max(), 200)
+            below = link.cdf((grid[:, None] - centre) / spread)
+            reached = np.average(below, axis=1, weights=self.weights[rows])
+            odds = special.logit(np.clip(reached, 1e-12, 1 - 1e-12))
+            cuts.append(np.interp(special.logit(shares), odds, grid))
+        return np.concatenate(cuts)
 
     def fixed_designs(self) -> list[Design]:
         return self._designs
 
     def slopes(self, eta: Floats) -> tuple[Floats, Floats]:
-        _, mass, by_end, jacobian = self._parts(eta)
-        return np.log(mass), np.einsum("en,ekn->kn", by_end, jacobian)
-
-    def curvature(self, eta: Floats, slopes: Floats, active: list[int]) -> Floats:
-        """Gauss–Newton: differences would drown in the curvature of close cut points."""
-        ends, _, by_end, jacobian = self._parts(eta)
-        bend = np.where(by_end == 0, 0, by_end * LINKS[self.link].log_slope(ends))
-        result: Floats = slopes[:, None] * slopes[None, :]
-        for end in range(2):
-            result -= (bend[end] * jacobian[end])[:, None] * jacobian[end][None, :]
-        return result
-
-    def _parts(self, eta: Floats) -> tuple[Floats, Floats, Floats, Floats]:
-        link, shrink = LINKS[self.link], np.exp(-eta[3])
-        ends = (eta[:2] - eta[2]) * shrink * self.finite
+        link, (ends, shrink) = LINKS[self.link], self._ends(eta)
         high, low = np.where(self.finite, ends, [[np.inf], [-np.inf]])
         mass = link.mass(low, high)
         by_end = link.pdf(ends) * self.finite / mass * [[1], [-1]]
-        zero = np.zeros_like(shrink)
-        jacobian = np.array([[shrink, zero, -shrink, -ends[0]], [zero, shrink, -shrink, -ends[1]]])
-        return ends, mass, by_end, jacobian
+        by_cut = by_end * shrink
+        return np.log(mass), np.vstack([by_cut, -by_cut.sum(axis=0), -(by_end * ends).sum(axis=0)])
+
+    def curvature(self, eta: Floats, slopes: Floats, active: list[int]) -> Floats:
+        """Gauss–Newton: differences would drown in the curvature of close cut points."""
+        (ends, shrink), result = self._ends(eta), slopes[:, None] * slopes[None, :]
+        bend = np.where(slopes[:2] == 0, 0, slopes[:2] / shrink * LINKS[self.link].log_slope(ends))
+        for end in range(2):
+            by_predictor = {end: shrink, 2: -shrink, 3: -ends[end]}
+            for (k, left), (j, right) in combinations_with_replacement(by_predictor.items(), 2):
+                result[k, j] -= bend[end] * left * right
+        return result
+
+    def _ends(self, eta: Floats) -> tuple[Floats, Floats]:
+        shrink = np.exp(-eta[3])
+        return (eta[:2] - eta[2]) * shrink * self.finite, shrink
 
     def table(self, cuts: Floats, n_levels: int) -> Floats:
         """For each set, the edges of every level; a level it never showed has no width."""
@@ -129,11 +150,23 @@ class _Problem:
         self.sample, self.basis, self.groups = sample, basis, Groups(sample, _MIN_ROWS_FOR_CUTS)
         self.levels, self.counts = np.unique(sample.y, return_counts=True)
 
-    def fit(self, rows: Sample, link: str, terms: Terms, own_cuts: bool = False) -> LikelihoodFit:
+    def fit(
+        self,
+        rows: Sample,
+        link: str,
+        terms: Terms,
+        own_cuts: bool = False,
+        near: LikelihoodFit | None = None,
+    ) -> LikelihoodFit:
+        """`near` is a fit with the same link and terms, from which to start."""
         merged, weights = merge_rows(np.column_stack([rows.x, rows.y]))
         x, level = merged[:, :-1], np.searchsorted(self.levels, merged[:, -1])
         cuts = _CutPoints(link, level, np.maximum(self.groups.of(x), 0) * own_cuts, weights)
-        return LikelihoodFit(cuts, self.basis, x, weights, terms, cuts=cuts.start)
+        fit = partial(LikelihoodFit, cuts, self.basis, x, weights, terms)
+        if near is not None:
+            with suppress(ConvergenceError):
+                return fit(near.coefficients, cuts.matching(*near.equations()(x)))
+        return fit(cuts=cuts.start)
 
     def best_link(self, rows: Sample, fit: LikelihoodFit) -> LikelihoodFit:
         options = [(fit.bic - _LINK_MARGIN, fit)]
@@ -148,7 +181,7 @@ class _Problem:
         n_groups, n_levels = len(self.groups), len(self.levels)
         if n_groups > 1 and n_levels > 2 and n_groups * n_levels <= _MAX_CUTS:
             with suppress(ConvergenceError):
-                own = self.fit(self.sample, _cut_points(fit).link, fit.terms, own_cuts=True)
+                own = self.fit(self.sample, _cut_points(fit).link, fit.terms, True, near=fit)
                 gain = 2 * (own.log_likelihood - fit.log_likelihood)
                 if stats.chi2.sf(gain, (n_groups - 1) * (n_levels - 2)) < _OWN_CUTS_BELOW:
                     return own
@@ -181,7 +214,8 @@ def fit_cumulative(sample: Sample) -> CumulativeLink:
     fit = select_terms(fit, closed=() if len(problem.levels) > 2 else ("scale",))
     fit = problem.best_link(searched, fit)
     try:
-        fit = problem.fit(sample, _cut_points(fit).link, fit.terms)
+        if len(searched) < len(sample):
+            fit = problem.fit(sample, _cut_points(fit).link, fit.terms, near=fit)
     except ConvergenceError:  # rows outside the search can be impossible under a thin tail
         fit = problem.fit(sample, "logit", fit.terms)
     return problem.mechanism(problem.with_own_cuts(fit))

@@ -29,13 +29,22 @@ class _SinhArcsinh(Likelihood):
         location, log_spread, skew, log_tail = eta
         tail, inverse_width = np.exp(log_tail), np.exp(-log_spread - log_tail)
         r = (self.y - location) * inverse_width
-        arc, root = np.arcsinh(r), np.hypot(1, r)
-        z = np.sinh(tail * arc - skew)
-        cosh = np.hypot(1, z)
+        root = np.sqrt(1 + r * r)
+        arc = np.copysign(np.log(np.abs(r) + root), r)  # as arcsinh, but several times quicker
+        grown = np.exp(tail * arc - skew)
+        z, cosh = (grown - 1 / grown) / 2, (grown + 1 / grown) / 2
         by_angle = z / cosh - z * cosh
         by_r = by_angle * tail / root - r / root**2
         slopes = [-by_r * inverse_width, -by_r * r - 1, -by_angle, by_angle * tail * arc - by_r * r]
         return np.log(cosh / root) - z**2 / 2 - log_spread, np.array(slopes)
+
+    def curvature(self, eta: Floats, slopes: Floats, active: list[int]) -> Floats:
+        if max(active) > 1:
+            return super().curvature(eta, slopes, active)
+        result, shrink = np.zeros((len(eta), *eta.shape)), np.exp(-eta[1])  # the normal law's
+        result[0, 0], result[1, 1] = shrink**2, 2 * (slopes[1] + 1)
+        result[0, 1] = result[1, 0] = 2 * slopes[0]
+        return result
 
 
 @dataclass(frozen=True)

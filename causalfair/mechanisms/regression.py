@@ -7,12 +7,12 @@ from itertools import combinations_with_replacement
 from typing import Any, Self
 
 import numpy as np
-from scipy import linalg
+from scipy import linalg, sparse
 
 from causalfair.inputs.arrays import Floats, on_distinct, spread_sample
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.base import Sample
-from causalfair.mechanisms.basis import Basis, Design, Term, cross_product
+from causalfair.mechanisms.basis import Basis, Design, Term, cross_product, scaled_rows
 from causalfair.mechanisms.selection import (
     SEARCH_ROWS,
     Terms,
@@ -34,7 +34,7 @@ class Likelihood:
         raise NotImplementedError
 
     def curvature(self, eta: Floats, slopes: Floats, active: list[int]) -> Floats:
-        """Minus the second derivatives."""
+        """Minus the second derivatives. Only the upper triangle is read."""
         result = np.zeros((len(eta), *eta.shape))
         for k in active:
             nudged = eta.copy()
@@ -109,7 +109,7 @@ class LikelihoodFit:
     ) -> None:
         self.likelihood, self.basis, self.x, self.weights = likelihood, basis, x, weights
         self.n_rows = float(weights.sum())
-        self.terms = terms
+        self.terms, self._columns = terms, basis.evaluator(x)
         self.cuts = np.zeros(0) if cuts is None else cuts
         self.coefficients = coefficients or {
             name: np.zeros(sum(map(basis.width, each))) for name, each in terms.items()
@@ -137,24 +137,27 @@ class LikelihoodFit:
 
     def screen(self, predictor: str, offers: list[tuple[Term, ...]]) -> list[float]:
         """Score tests, with the information estimated from the outer product of the scores."""
-        columns, slopes = self.basis.evaluator(self.x), self._slopes
+        columns, slopes = self._columns, self._slopes
         slope = slopes[list(self.terms).index(predictor) - len(self.terms)]
-        root = linalg.cholesky(self._outer_information(), lower=True)
+        root = self._outer_root()
+        scores: dict[tuple[int, int], Design] = {}  # the cut points' two designs add up
+        for k, design, part in self._active():
+            own = scaled_rows(design, self.weights * slope * slopes[k])
+            key = part.start, part.stop
+            scores[key] = scores[key] + own if key in scores else own
 
         def overlap(new: Floats) -> Floats:
-            shared = np.zeros((len(root), new.shape[1]))
-            for k, design, part in self._active():
-                shared[part] += cross_product(design, self.weights * slope * slopes[k], new)
-            whitened: Floats = linalg.solve_triangular(root, shared, lower=True)
+            shared = np.vstack([each.T @ new for each in scores.values()])
+            whitened: Floats = linalg.solve_triangular(root, shared, lower=True, check_finite=False)
             return whitened
 
         overlaps, gains = for_each_term(self.basis, offers, columns, overlap), []
+        first, second = self.weights * slope, self.weights * slope**2
         for terms in offers:
-            new = np.hstack([columns(term) for term in terms])
+            new = np.vstack([columns(term).T for term in terms])
             explained = np.hstack([overlaps[term] for term in terms])
-            own = cross_product(new, self.weights * slope**2, new)
+            own, total = (new * second) @ new.T, new @ first
             rest = own - explained.T @ explained + np.diag(0.1 + 1e-6 * np.diag(own))
-            total = (self.weights * slope) @ new
             gains.append(float(total @ np.linalg.solve(rest, total)))
         return gains
 
@@ -174,6 +177,11 @@ class LikelihoodFit:
         parents = range(self.x.shape[1])
         return [self.basis.sharpest_step(i, self.x, residuals, self.weights) for i in parents]
 
+    def _outer_root(self) -> Floats:
+        if self._root is None:
+            self._root = linalg.cholesky(self._outer_information(), lower=True)
+        return self._root
+
     def _outer_information(self) -> Floats:
         information = self._information(self._slopes[:, None] * self._slopes[None, :])
         return information + 1e-9 * np.diag(np.diag(information))
@@ -182,11 +190,14 @@ class LikelihoodFit:
         return [(k, d, part) for k, (d, part) in enumerate(self._blocks) if d.shape[1]]
 
     def _solve(self) -> None:
-        end = len(self.cuts)
-        self._blocks = [(design, slice(0, end)) for design in self.likelihood.fixed_designs()]
+        end, fixed = len(self.cuts), self.likelihood.fixed_designs()
+        self._root: Floats | None = None
+        self._blocks = [(design, slice(0, end)) for design in fixed]
         ridges = [np.full(end, 1e-6)]
         for name, terms in self.terms.items():
-            design = self.basis.design(terms, self.x)
+            design = self.basis.design(terms, self.x, self._columns)
+            if any(map(sparse.issparse, fixed)) and not sparse.issparse(design):
+                design = np.ascontiguousarray(design)  # or each sparse product would copy it
             self._blocks.append((design, slice(end, end + design.shape[1])))
             end += design.shape[1]
             ridge = self.basis.ridge(terms)
@@ -244,7 +255,7 @@ class LikelihoodFit:
 
 
 def search_and_fit(
-    sample: Sample, fit_to: Callable[[Sample, Basis, Terms], LikelihoodFit], rival_aic: float
+    sample: Sample, fit_to: Callable[..., LikelihoodFit], rival_aic: float
 ) -> LikelihoodFit:
     """Choose the terms of a location and a scale on a subsample, then fit them to every row."""
     basis = Basis(sample.parents, sample.x)
@@ -252,7 +263,9 @@ def search_and_fit(
     fit = fit_to(searched, basis, {"location": ((), *basis.main_terms()), "scale": ((),)})
     if fit.aic / len(searched) < rival_aic / len(sample) + _HOPELESS:
         fit = select_terms(fit)
-    return fit if len(searched) == len(sample) else fit_to(sample, basis, fit.terms)
+    if len(searched) == len(sample):
+        return fit
+    return fit_to(sample, basis, fit.terms, fit.coefficients)
 
 
 def _ascent(information: Floats, gradient: Floats) -> Floats:
