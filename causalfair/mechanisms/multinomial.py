@@ -7,10 +7,12 @@ from typing import Self
 import numpy as np
 from scipy import linalg, optimize, sparse
 
-from causalfair.inputs.arrays import Floats, distinct_rows, spread_sample
+from causalfair.inputs.arrays import Floats, distinct_rows, slices, spread_sample
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.base import Description, Sample, explained_deviance
 from causalfair.mechanisms.basis import Basis, Term, cross_product
+from causalfair.mechanisms.coupling import MANY_LEVELS
+from causalfair.mechanisms.many_levels import descend
 from causalfair.mechanisms.selection import (
     SEARCH_ROWS,
     Terms,
@@ -19,7 +21,7 @@ from causalfair.mechanisms.selection import (
     select_terms,
 )
 
-_MAX_LEVELS_TO_SEARCH = 50
+_EXACT_CELLS = 2_000_000  # rows times levels
 _BLOCK_CELLS = 1_000_000
 
 
@@ -102,7 +104,7 @@ class _MultinomialFit:
     def _solve(self, start: Floats) -> None:
         observed = (self.counts.T @ self.design).T
         self._observed = observed.toarray() if sparse.issparse(observed) else observed
-        ridge = np.maximum(self.basis.ridge(self.terms["location"]), 0.01)[:, None]
+        ridge = _ridge(self.basis, self.terms["location"])
         spectrum, axes = linalg.eigh(self._moments, np.diag(ridge[:, 0]))
         shares = self.counts.sum(axis=0) / self.n_rows
         stretch = 1 / np.sqrt(np.maximum(spectrum, 0)[:, None] * shares + 1)
@@ -118,7 +120,7 @@ class _MultinomialFit:
             return value, (axes.T @ (gradient + ridge * current) * stretch).ravel()
 
         options = {"maxiter": 3000, "gtol": 2e-3, "ftol": 1e-9}
-        if start.shape[1] > _MAX_LEVELS_TO_SEARCH:
+        if start.shape[1] > MANY_LEVELS:
             # Sampling error costs half a unit of likelihood for each coefficient; with so many,
             # most of the time would go on a millionth of that.
             options["ftol"] = 2e-6 * start.size / max(self._deviance(start)[0], start.size)
@@ -142,32 +144,61 @@ def _fit_to(
     cells = (codes, sample.y.astype(np.intp))
     counts = sparse.csr_array((np.ones(len(sample)), cells), (len(first), n_levels))
     if start is None:
-        start = np.zeros((sum(map(basis.width, terms)), n_levels))
-        start[0] = np.log(counts.sum(axis=0) + 0.5)
-        start[0] -= start[0].mean()
+        start = _shares_alone(sample, basis, n_levels, terms)
     return _MultinomialFit(basis, sample.x[first], counts, {"location": terms}, start)
+
+
+def _shares_alone(sample: Sample, basis: Basis, n_levels: int, terms: tuple[Term, ...]) -> Floats:
+    start = np.zeros((sum(map(basis.width, terms)), n_levels))
+    start[0] = np.log(np.bincount(sample.y.astype(np.intp), minlength=n_levels) + 0.5)
+    start[0] -= start[0].mean()
+    return start
+
+
+def _ridge(basis: Basis, terms: tuple[Term, ...]) -> Floats:
+    return np.maximum(basis.ridge(terms), 0.01)[:, None]
+
+
+def _fitted(
+    sample: Sample,
+    basis: Basis,
+    n_levels: int,
+    terms: tuple[Term, ...],
+    start: Floats | None = None,
+) -> tuple[MultinomialLaw, float]:
+    """The law with these terms, and its log-likelihood."""
+    if n_levels <= MANY_LEVELS or len(sample) * n_levels <= _EXACT_CELLS:
+        fit = _fit_to(sample, basis, n_levels, terms, start)
+        return MultinomialLaw(basis, terms, fit.coefficients), fit.log_likelihood
+    level, start = sample.y.astype(np.intp), _shares_alone(sample, basis, n_levels, terms)
+    coefficients = descend(basis.design(terms, sample.x), level, _ridge(basis, terms), start)
+    law = MultinomialLaw(basis, terms, coefficients)
+    chances = [
+        np.take_along_axis(law(sample.x[part]), level[part, None], axis=1)
+        for part in slices(len(sample), n_levels, _BLOCK_CELLS)
+    ]
+    return law, float(np.log(np.maximum(np.vstack(chances), 1e-300)).sum())
 
 
 def fit_multinomial_terms(
     sample: Sample, basis: Basis, n_levels: int, terms: tuple[Term, ...]
 ) -> MultinomialLaw:
-    terms = ((), *terms)
-    return MultinomialLaw(basis, terms, _fit_to(sample, basis, n_levels, terms).coefficients)
+    return _fitted(sample, basis, n_levels, ((), *terms))[0]
 
 
 def fit_multinomial(sample: Sample, n_levels: int) -> tuple[MultinomialLaw, Description]:
     """Choose the terms on a subsample, then fit them to every row."""
     basis = Basis(sample.parents, sample.x)
     terms, start = ((), *basis.main_terms()), None
-    if 1 < n_levels <= _MAX_LEVELS_TO_SEARCH:
+    if 1 < n_levels <= MANY_LEVELS:
         searched = sample.take(spread_sample(len(sample), SEARCH_ROWS))
         fit = select_terms(_fit_to(searched, basis, n_levels, terms))
         terms, start = fit.terms["location"], fit.coefficients
-    fit = _fit_to(sample, basis, n_levels, terms, start)
-    return MultinomialLaw(basis, terms, fit.coefficients), Description(
+    law, log_likelihood = _fitted(sample, basis, n_levels, terms, start)
+    return law, Description(
         "multinomial logit",
         f"{sample.column.name} ~ {basis.formula(terms)}",
-        explained_deviance(fit.log_likelihood, np.unique(sample.y, return_counts=True)[1]),
+        explained_deviance(log_likelihood, np.unique(sample.y, return_counts=True)[1]),
         "McFadden R²",
-        2 * (fit.coefficients[:, 1:].size - fit.log_likelihood),
+        2 * (law.coefficients[:, 1:].size - log_likelihood),
     )

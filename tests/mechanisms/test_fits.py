@@ -7,10 +7,12 @@ import statsmodels.api as sm
 from scipy import special, stats
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
+import causalfair as cf
 from causalfair.inputs.kinds import describe_column
-from causalfair.mechanisms.base import Sample, look_up
+from causalfair.mechanisms import multinomial
+from causalfair.mechanisms.base import Cases, Draws, Sample, look_up
 from causalfair.mechanisms.counts import fit_negative_binomial
-from causalfair.mechanisms.coupling import gumbel_max_transitions
+from causalfair.mechanisms.coupling import GumbelMax, gumbel_max_transitions
 from causalfair.mechanisms.cumulative import fit_cumulative
 from causalfair.mechanisms.curves import plausible_scales
 from causalfair.mechanisms.forest import ConditionalForest
@@ -109,3 +111,60 @@ def test_look_up_is_a_search_in_each_row(rng, width):
     row, level = rng.integers(9, size=300), rng.random(300)
     expected = [np.searchsorted(table[r], u) for r, u in zip(row, level, strict=True)]
     assert look_up(table, row, level).tolist() == expected
+
+
+def many_jobs(n_rows, n_jobs=120, n_towns=130):
+    """A multinomial logit in a group, a number and a category."""
+    rng = np.random.default_rng(0)
+    s, age, town = (
+        rng.integers(2, size=n_rows),
+        rng.normal(size=n_rows),
+        rng.integers(n_towns, size=n_rows),
+    )
+    effects = rng.normal(size=(3 + n_towns, n_jobs))
+    logits = (
+        effects[0] + np.outer(s, effects[1]) + np.outer(age, effects[2]) / 2 + effects[3 + town] / 2
+    )
+    job = (logits + rng.gumbel(size=logits.shape)).argmax(axis=1)
+    return pd.DataFrame({"s": s, "age": age, "town": town.astype(str), "job": job.astype(str)})
+
+
+def test_minibatches_come_within_sampling_error_of_the_exact_fit(monkeypatch):
+    data, graph = many_jobs(8000), cf.CausalGraph("{s age town} -> job", sensitive="s")
+    laws = []
+    for cells in (10**12, 0):
+        monkeypatch.setattr(multinomial, "_EXACT_CELLS", cells)
+        engine = cf.StructuralModel(graph).fit(data)
+        sample = engine._sample("job", graph.parents("job"))
+        laws.append(engine._step("job").mechanism.probabilities(sample.x))
+    exact, quick = laws
+    # Sampling error alone puts a fit half a unit from the truth for each coefficient.
+    assert np.sum(exact * np.log(exact / quick)) < 0.05 * (132 * 119 / 2)
+    group = sample.x[:, graph.parents("job").index("s")] == 1
+    expected = exact[group].sum(axis=0)
+    assert np.abs((quick[group].sum(axis=0) - expected) / np.sqrt(expected + 1)).max() < 0.5
+
+
+@pytest.mark.parametrize("kind", ["spread", "peaked", "tied", "same"])
+def test_draws_among_many_levels_follow_the_exact_table(rng, kind):
+    n_levels, n_draws = 70, 2**16
+    chances = rng.dirichlet(np.full(n_levels, 0.05 if kind == "peaked" else 1.0), size=3)
+    if kind == "tied":
+        chances[1] = chances[0] * rng.choice([0.5, 2.0], n_levels)
+    if kind == "same":
+        chances[1] = chances[0]
+    chances /= chances.sum(axis=1, keepdims=True)
+    mechanism = GumbelMax(lambda x: chances[x[:, 0].astype(int)], None, n_levels)
+    own, changed = rng.integers(n_levels, size=8).astype(float), np.tile([1, 2], 4)
+    case, uniform = np.tile(np.arange(8), n_draws), (np.arange(n_draws).repeat(8) + 0.5) / n_draws
+    moved = mechanism.move(
+        Cases(own, np.zeros((8, 1)), changed[:, None] * 1.0), Draws(case, uniform)
+    )
+    shares = [
+        np.bincount(moved[case == c].astype(int), minlength=n_levels) / n_draws for c in range(8)
+    ]
+    exact = gumbel_max_transitions(chances[[0] * 8], chances[changed], own)
+    np.testing.assert_allclose(shares, exact, atol=3e-4)
+    typical = Draws(np.arange(8), np.full(8, 0.5), typical=True)
+    likeliest = mechanism.move(Cases(own, np.zeros((8, 1)), changed[:, None] * 1.0), typical)
+    np.testing.assert_array_equal(likeliest, exact.argmax(axis=1))
