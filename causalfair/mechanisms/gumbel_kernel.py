@@ -54,13 +54,13 @@ def _new_level(p: Floats, q: Floats, r: Floats, own: int, u: float) -> int:
         t, above, below = root, intercept, slope
     left, right = 0.0, r[own]
     for k in range(len(r)):
-        left = max(left, r[k] if r[k] < t else 0.0)
-        right = min(right, right if r[k] < t else r[k])
+        left = max(left, r[k] * (r[k] < t))
+        right = min(right, r[k] + 1e300 * (r[k] < t))
     high, low = 1 / (above + left * below), 1 / (above + right * below)
-    remaining, level = below * (u - low) / max(high - low, 1e-300), own
+    remaining, level = below * max(u - low, 0.0) / max(high - low, 1e-300), own
     for k in range(len(r)):
-        if r[k] < t:
-            remaining, level = remaining - q[k], k
-            if remaining <= 0:
-                break
+        remaining -= q[k] * (r[k] < t)  # no branch, which would be mispredicted half the time
+        if remaining < 0:
+            return k
+        level = k if r[k] < t else level
     return level

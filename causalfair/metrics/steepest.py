@@ -5,19 +5,22 @@ that query's best. The other pairs are screened in float32, with every rounding 
 the pair's favour. The few that pass are measured in float64, which alone decides.
 """
 
+from collections import deque
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.spatial import KDTree
 
 from causalfair.inputs.arrays import Floats, Ints, slices
-from causalfair.inputs.cores import in_parallel
+from causalfair.inputs.cores import in_parallel, n_threads
 from causalfair.metrics.distance import Sums
 from causalfair.metrics.pair_kernel import LANES, TILE, UNROLLED, search
+from causalfair.report.progress import progress
 
 _EPSILON = float(np.finfo(np.float32).eps)
 _FAINT = 1e-12  # covers the rounding of float64, where the farthest point is at 1
+_ZEROS = np.zeros(LANES)
 _BOXED_COLUMNS = 4  # in more, boxes around tiles all overlap
 
 
@@ -48,9 +51,12 @@ class Queries(NamedTuple):
     norm: Floats
     products: Floats  # with each atom, times -2
     score: Floats
+    half: Floats  # of the range of scores, where the query is a point
     score32: Floats
+    half32: Floats
     noise: Floats  # a gap up to this counts as none
     own: Ints  # the point to leave out, or -1
+    strict: bool  # whether to leave out points at no distance
 
 
 class Best(NamedTuple):
@@ -59,6 +65,11 @@ class Best(NamedTuple):
     point: Ints
     steepness: Floats  # the squared ratio; -1 before any pair
     to_beat: Floats  # slightly less, in float32
+
+    @classmethod
+    def blank(cls, size: int, steepness: float = -1.0) -> "Best":
+        to_beat = np.full(size, max(steepness, 0), np.float32)
+        return cls(np.zeros(size, np.intp), np.full(size, steepness), to_beat)
 
 
 class Search:
@@ -92,7 +103,7 @@ class Search:
             weight=np.ascontiguousarray(np.pad(weight[order], padding), np.float32),
             norm=(norm - self.error * (norm + size) - _FAINT)[order].astype(np.float32),
             middle32=middle[order].astype(np.float32),
-            reach32=(half[order] + 2 * _EPSILON).astype(np.float32),
+            reach32=(half[order] + 4 * _EPSILON).astype(np.float32),
             low=np.minimum.reduceat(place[order], starts) - _FAINT,
             high=np.maximum.reduceat(place[order], starts) + _FAINT,
             lowest=np.minimum.reduceat(low[order], starts),
@@ -106,34 +117,82 @@ class Search:
 
         With `noise`, smaller gaps count as none, and points at no distance are left out.
         """
-        strict, floor = noise is not None, np.zeros(len(at)) if noise is None else noise
+        remaining = np.arange(len(at))
+        plain = (own >= 0) & (self.tiles.half[own] == 0)
+        # In few columns, a query skips more tiles on its own than a mirror would save.
+        # With equal scores any pair is the steepest, and the threads' timing would pick it.
+        mutual = points.shape[1] > _BOXED_COLUMNS and np.ptp(self.tiles.middle) > 0
+        if noise is None and mutual and plain.sum() > len(self.tiles.point) / 2:
+            yield remaining[plain], self._among_themselves()[own[plain]]
+            remaining = remaining[~plain]
+        unbeatable = Best.blank(len(self.tiles.point), np.inf)
 
         def solve(rows: Ints) -> tuple[Ints, Ints]:
-            lanes = np.resize(rows, LANES)
-            given = np.ascontiguousarray(points[at[lanes]])
-            place, norm = self._summarised(given)
-            queries = Queries(
-                points=given,
-                place=place,
-                norm=(norm * (1 - 2 * self.error)).astype(np.float32),
-                products=self._products(given),
-                score=scores[lanes],
-                score32=scores[lanes].astype(np.float32),
-                noise=floor[lanes],
-                own=own[lanes],
+            lanes, best = np.resize(rows, LANES), Best.blank(LANES)
+            floor = None if noise is None else noise[lanes]
+            queries = self._queries(points[at[lanes]], scores[lanes], own[lanes], noise=floor)
+            search(
+                queries, self.tiles, self._promising(queries), best, unbeatable, _aligned(_ZEROS)
             )
-            best = Best(np.zeros(LANES, np.intp), np.full(LANES, -1.0), np.zeros(LANES, np.float32))
-            order = self._promising(place.mean(axis=0), queries.score.mean())
-            search(queries, self.tiles, order, strict, best, _aligned(np.zeros(LANES)))
             return rows, best.point[: len(rows)]
 
-        # Neighbouring queries can skip the same tiles.
-        order = KDTree((points @ self.axes)[at], LANES // 4).indices
-        return in_parallel(solve, np.split(order, range(LANES, len(order), LANES)), each=32)
+        if len(remaining):  # neighbouring queries can skip the same tiles
+            order = remaining[KDTree((points @ self.axes)[at[remaining]], LANES // 4).indices]
+            yield from in_parallel(solve, np.split(order, range(LANES, len(order), LANES)), each=32)
 
-    def _promising(self, place: Floats, score: float) -> Ints:
+    def _among_themselves(self) -> Ints:
+        """Each point's steepest other, from one look at each pair."""
+        tiles, size = self.tiles, len(self.tiles.point)
+        mirrors = [Best.blank(size) for _ in range(n_threads())]
+        idle = deque(mirrors)  # a thread borrows one, so that no two write to the same
+
+        def solve(start: int) -> None:
+            lanes, mirror = np.resize(np.arange(start, min(start + LANES, size)), LANES), idle.pop()
+            own, best = tiles.point[lanes], Best(*(each[lanes] for each in mirror))
+            queries = self._queries(tiles.points[own], tiles.middle[own], own, half=tiles.half[own])
+            order = self._promising(queries)
+            search(queries, tiles, order[order >= start // TILE], best, mirror, _aligned(_ZEROS))
+            for whole, part in zip(mirror, best, strict=True):
+                whole[lanes] = part
+            idle.append(mirror)
+
+        # In sorted order, a point's best pair would improve with nearly every block.
+        starts = np.random.default_rng(0).permutation(np.arange(0, size, LANES)).tolist()
+        with progress(len(starts), "Comparing pairs", "block") as bar:
+            for _ in in_parallel(solve, starts, most_threads=len(mirrors), each=32):
+                bar.update()
+        point, steepness, _ = map(np.array, zip(*mirrors, strict=True))
+        partner = np.where(steepness == steepness.max(axis=0), point, size).min(axis=0)
+        return np.asarray(partner[np.argsort(tiles.point)])
+
+    def _queries(
+        self,
+        points: Floats,
+        scores: Floats,
+        own: Ints,
+        *,
+        half: Floats = _ZEROS,
+        noise: Floats | None = None,
+    ) -> Queries:
+        place, norm = self._summarised(points)
+        centred = (points - self.centre).T / self.unit
+        return Queries(
+            points=np.ascontiguousarray(points),
+            place=place,
+            norm=_aligned(norm * (1 - 2 * self.error)),
+            products=_aligned(-2 * (centred if self.atoms is None else self.atoms @ centred)),
+            score=scores,
+            half=half,
+            score32=_aligned(scores),
+            half32=_aligned(half),
+            noise=_ZEROS if noise is None else noise,
+            own=own,
+            strict=noise is not None,
+        )
+
+    def _promising(self, queries: Queries) -> Ints:
         """The tiles, likeliest first: a steep pair lets more of the rest be skipped."""
-        tiles = self.tiles
+        tiles, place, score = self.tiles, queries.place.mean(axis=0), queries.score.mean()
         apart = np.linalg.norm(place - np.clip(place, tiles.low, tiles.high), axis=1)
         gap = np.maximum(score - tiles.lowest, tiles.highest - score)
         return np.argsort(-gap / (apart + _FAINT))
@@ -141,11 +200,6 @@ class Search:
     def _summarised(self, points: Floats) -> tuple[Floats, Floats]:
         centred = (points - self.centre) / self.unit
         return centred @ self.axes, np.einsum("ij,ij->i", centred, centred)
-
-    def _products(self, points: Floats) -> Any:
-        centred = (points - self.centre).T / self.unit
-        products = centred if self.atoms is None else self.atoms @ centred
-        return _aligned(-2 * products)
 
 
 def _aligned(values: Floats) -> Floats:
