@@ -34,7 +34,7 @@ def in_doubt(question: Question, table: Floats, n_draws: int) -> Bools:
     """`table` holds the effect, its spread and the chance of a flip, by row and candidate group."""
     (effect, spread, flip), settings = table, question.settings
     slack = _DOUBT_ERRORS / np.sqrt(n_draws)
-    doubt: Bools = could_go_either_way(settings, effect, spread, flip, slack).any(axis=1)
+    doubt = np.asarray(could_go_either_way(settings, effect, spread, flip, slack).any(axis=1))
     if settings.tolerance is not None and settings.threshold is not None:
         # A rare flip can change the target, and with it whether the effect is tolerated.
         beyond = np.abs(effect) > settings.tolerance

@@ -96,4 +96,5 @@ def _distances(
         nearest(rows[part], tiles, apart, left_out[part], limit, np.empty(TILE), squares)
         return np.sqrt(squares)
 
-    return np.concatenate([np.empty(0), *in_parallel(search, slices(len(rows), 1, _QUERY_BLOCK))])
+    found = in_parallel(search, slices(len(rows), 1, _QUERY_BLOCK))
+    return np.asarray(np.concatenate([np.empty(0), *found]))

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from contextvars import copy_context
+from contextvars import ContextVar, copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -15,7 +15,9 @@ Item = TypeVar("Item")
 Output = TypeVar("Output")
 
 _lock = threading.Lock()
-_limits: list[Any] = []
+_limits: list[tuple[Any, int]] = []  # with the threads allowed before; an entry per `one_thread`
+_in_worker = ContextVar("in_worker", default=False)
+_cores = cache(cpu_count)
 
 
 @cache
@@ -24,8 +26,13 @@ def _pools() -> Any:
 
 
 def n_threads() -> int:
-    """Follows `OMP_NUM_THREADS` and `threadpool_limits`, and so is 1 within `one_thread`."""
-    return int(min([cpu_count(), *(pool["num_threads"] for pool in _pools().info())]))
+    """The cores to use. Follows `OMP_NUM_THREADS` and `threadpool_limits`."""
+    with _lock:
+        return 1 if _in_worker.get() else _limits[0][1] if _limits else _allowed()
+
+
+def _allowed() -> int:
+    return int(min([_cores(), *(pool["num_threads"] for pool in _pools().info())]))
 
 
 @contextmanager
@@ -33,12 +40,16 @@ def one_thread() -> Iterator[None]:
     """A context for many small matrix products, which NumPy's and SciPy's threads fight over."""
     # The limit belongs to the process, so only the last thread to leave may lift it.
     with _lock:
-        _limits.append(_limits[0] if _limits else _pools().limit(limits=1, user_api="blas"))
+        if _limits:
+            _limits.append(_limits[0])
+        else:
+            allowed = _allowed()
+            _limits.append((_pools().limit(limits=1, user_api="blas"), allowed))
     try:
         yield
     finally:
         with _lock:
-            limit = _limits.pop()
+            limit, _ = _limits.pop()
             if not _limits:
                 limit.restore_original_limits()
 
@@ -67,10 +78,14 @@ def in_parallel(
 
 
 def _round(function: Callable[[Item], Output], items: Sequence[Item], threads: int) -> list[Output]:
+    def work(item: Item) -> Output:
+        _in_worker.set(True)
+        return function(item)
+
     pool = ThreadPoolExecutor(threads)
     try:
         # The context carries NumPy's error settings.
-        futures = [pool.submit(copy_context().run, function, item) for item in items]
+        futures = [pool.submit(copy_context().run, work, item) for item in items]
         return [future.result() for future in futures]
     finally:
         pool.shutdown(cancel_futures=True)

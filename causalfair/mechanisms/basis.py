@@ -240,6 +240,6 @@ def cross_product(left: Design, weights: Floats, right: Design) -> Floats:
     if sparse.issparse(right) or left.shape[1] < right.shape[1]:
         return cross_product(right, weights, left).T
     total = np.zeros((left.shape[1], right.shape[1]))
-    for part in slices(*right.shape, _CACHED_CELLS):
+    for part in slices(len(right), right.shape[1], _CACHED_CELLS):
         total += left[part].T @ (right[part] * weights[part, None])
     return total

@@ -96,6 +96,7 @@ class LikelihoodFit:
     """One fit by damped Newton steps."""
 
     per_column = 1
+    _root: Floats | None
 
     def __init__(
         self,
@@ -191,7 +192,7 @@ class LikelihoodFit:
 
     def _solve(self) -> None:
         end, fixed = len(self.cuts), self.likelihood.fixed_designs()
-        self._root: Floats | None = None
+        self._root = None
         self._blocks = [(design, slice(0, end)) for design in fixed]
         ridges = [np.full(end, 1e-6)]
         for name, terms in self.terms.items():

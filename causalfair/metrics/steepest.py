@@ -148,7 +148,7 @@ class Search:
 
         def solve(start: int) -> None:
             lanes, mirror = np.resize(np.arange(start, min(start + LANES, size)), LANES), idle.pop()
-            own, best = tiles.point[lanes], Best(*(each[lanes] for each in mirror))
+            own, best = tiles.point[lanes], Best._make(each[lanes] for each in mirror)
             queries = self._queries(tiles.points[own], tiles.middle[own], own, half=tiles.half[own])
             order = self._promising(queries)
             search(queries, tiles, order[order >= start // TILE], best, mirror, _aligned(_ZEROS))

@@ -1,6 +1,7 @@
 """Turning a plan between training rows into a map that any row can use."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,10 +14,12 @@ from causalfair.engines.transport.maps import GaussianMap, Options
 from causalfair.engines.transport.solver import Solver
 from causalfair.inputs.arrays import Bools, Floats, Ints, distinct_rows, sort_rows, steady
 from causalfair.inputs.columns import Column
+from causalfair.inputs.cores import in_parallel
 from causalfair.inputs.schema import coordinates
 
 _MAX_NEIGHBORS = 20
 _ROWS_PER_NEIGHBOR = 30
+_BATCHES_IN_LIMIT = 8  # small ones, since the time of a solve grows faster than its size
 _NEGLIGIBLE = 1e-5  # of a row's mass
 
 
@@ -134,15 +137,20 @@ def match(a: Cloud, b: Cloud, solver: Solver) -> tuple[Matching, Matching, int]:
     """The maps in both directions, and how many pairs there were if too many for one solve."""
     pairs, n_batches = len(a.values) * len(b.values), 1
     if pairs > solver.max_pairs and not solver.sorts(a.points.shape[1]):
-        # A quarter of the limit, since the time of a solve grows faster than its size.
-        n_batches = math.ceil(math.sqrt(4 * len(a.rows) * len(b.rows) / solver.max_pairs))
+        n_batches = math.ceil(
+            math.sqrt(_BATCHES_IN_LIMIT * len(a.rows) * len(b.rows) / solver.max_pairs)
+        )
         n_batches = min(n_batches, len(a.rows), len(b.rows))
-    forward, backward = [], []
-    for index in range(n_batches):
+
+    def solve(index: int) -> tuple[_Flows, _Flows]:
         (i, weights_a), (j, weights_b) = a.batch(index, n_batches), b.batch(index, n_batches)
         plan = solver.plan(a.points[i], weights_a, b.points[j], weights_b)
-        forward.append(_Flows.of(plan, i, b, j))
-        backward.append(_Flows.of(plan.T, j, a, i))
+        return _Flows.of(plan, i, b, j), _Flows.of(plan.T, j, a, i)
+
+    # POT warns where it should raise, and `plan` checks. The filter is one for all threads.
+    with warnings.catch_warnings(action="ignore"):
+        solved = in_parallel(solve, range(n_batches), most_threads=_BATCHES_IN_LIMIT)
+        forward, backward = zip(*solved, strict=True)
     return (
         Matching(a, b, _Flows.merged(forward)),
         Matching(b, a, _Flows.merged(backward)),

@@ -1,6 +1,5 @@
 """Solving one transport problem with POT, and refusing any plan that is not valid."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -32,8 +31,7 @@ class Solver:
         import ot
 
         a, b = a / a.sum(), b / b.sum()
-        with warnings.catch_warnings(), np.errstate(all="ignore"):
-            warnings.simplefilter("ignore")  # POT warns where it should raise; checked below
+        with np.errstate(all="ignore"):
             if self.sorts(source.shape[1]):
                 plan, optimal = (
                     ot.emd_1d(source[:, 0], target[:, 0], a, b, dense=False).tocsr(),
