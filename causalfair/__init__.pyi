@@ -8,6 +8,7 @@ from .analysis.counterfactual_result import CounterfactualResult
 from .analysis.decomposition import decompose
 from .analysis.decomposition_result import Decomposition
 from .analysis.explanation import Explanation
+from .analysis.lazy_result import LazyCounterfactualResult
 from .analysis.placebo import PlaceboResult, placebo
 from .analysis.sensitivity import sensitivity
 from .analysis.sensitivity_result import Sensitivity
@@ -56,6 +57,7 @@ __all__ = [
     "InputError",
     "InputTypeError",
     "KnownEquation",
+    "LazyCounterfactualResult",
     "LipschitzResult",
     "OptimalTransport",
     "PlaceboResult",

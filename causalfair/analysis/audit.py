@@ -9,19 +9,19 @@ from typing import Any
 import pandas as pd
 
 from causalfair.analysis import audit_page
-from causalfair.analysis.counterfactual import answer
+from causalfair.analysis.answer import answer
+from causalfair.analysis.audit_parts import group_part, lipschitz_part
 from causalfair.analysis.counterfactual_result import CounterfactualResult
 from causalfair.analysis.explanation import Explanation
-from causalfair.analysis.question import Question, pose
+from causalfair.analysis.lazy import answer_lazily, pose_on_sample
+from causalfair.analysis.lazy_result import LazyCounterfactualResult
+from causalfair.analysis.question import pose
 from causalfair.engines.base import CounterfactualEngine
-from causalfair.inputs.arrays import Bools
-from causalfair.inputs.decisions import read_outcome
 from causalfair.inputs.errors import InputError, InputTypeError
+from causalfair.inputs.partitions import in_memory, is_partitioned
 from causalfair.inputs.settings import Favorable, check_count, check_number
-from causalfair.inputs.tables import check_complete
-from causalfair.metrics.group import group_fairness
 from causalfair.metrics.group_result import GroupResult
-from causalfair.metrics.lipschitz import LipschitzResult, lipschitz_fairness
+from causalfair.metrics.lipschitz import LipschitzResult
 from causalfair.report.document import Document, Result, Section
 from causalfair.report.page import to_page
 from causalfair.report.serialize import to_csv, to_json
@@ -41,7 +41,7 @@ class AuditReport(Result):
 
     Attributes
     ----------
-    counterfactual : CounterfactualResult
+    counterfactual : CounterfactualResult, or LazyCounterfactualResult for a Dask frame
     lipschitz : LipschitzResult or None
     group : GroupResult or None
     skipped : dict
@@ -50,7 +50,7 @@ class AuditReport(Result):
         The cautions of all three parts.
     """
 
-    counterfactual: CounterfactualResult
+    counterfactual: CounterfactualResult | LazyCounterfactualResult
     lipschitz: LipschitzResult | None
     group: GroupResult | None
     skipped: dict[str, str]
@@ -110,6 +110,9 @@ class AuditReport(Result):
         """
         result, graph = self.counterfactual, self.engine.graph
         rows = ["individuals"] if individuals else []
+        tables = [getattr(result, name) for name in ("individuals", "scores") if individuals]
+        if tables and is_partitioned(tables[0]):
+            tables = in_memory(*tables)
         content = {
             "format": _JSON_FORMAT,
             "versions": audit_page.versions(),
@@ -124,7 +127,7 @@ class AuditReport(Result):
             },
             "counterfactual": {
                 "summary": result.summary(),
-                **_picked(result, [*rows, "scores"] if individuals else []),
+                **dict(zip(("individuals", "scores"), tables, strict=False)),
             },
             "lipschitz": self.lipschitz and _picked(self.lipschitz, [*_LIPSCHITZ_KEYS, *rows]),
             "group": self.group and _picked(self.group, _GROUP_KEYS),
@@ -182,6 +185,9 @@ def audit(
 ) -> AuditReport:
     """Check a model for counterfactual, individual and group fairness.
 
+    Of a large Dask frame, the fit and the Lipschitz check use a sample by group, and the notes
+    say so. The counterfactual and group parts use every row.
+
     Parameters
     ----------
     model, data, to, threshold, tolerance, pos_label, favorable, resolving, n_draws, n_boot
@@ -202,34 +208,33 @@ def audit(
         A part that cannot be computed is None and says why; the rest stands.
     """
     check_number("bound", bound, minimum=0)
-    question = pose(
-        model,
-        data,
-        graph_or_engine,
-        to=to,
-        threshold=threshold,
-        tolerance=tolerance,
-        pos_label=pos_label,
-        favorable=favorable,
-        resolving=resolving,
-        n_draws=n_draws,
-        n_boot=n_boot,
-        random_state=random_state,
-    )
+    options: dict[str, Any] = {
+        "to": to,
+        "threshold": threshold,
+        "tolerance": tolerance,
+        "pos_label": pos_label,
+        "favorable": favorable,
+        "resolving": resolving,
+        "n_draws": n_draws,
+        "n_boot": n_boot,
+        "random_state": random_state,
+    }
+    sample = None
+    if is_partitioned(data):
+        question, sample = pose_on_sample(model, data, graph_or_engine, **options)
+    else:
+        question = pose(model, data, graph_or_engine, **options)
     if reference is not None:
         reference = question.labels[question.group_named(reference)]
-    counterfactual = answer(question)
+    counterfactual = answer(question) if sample is None else answer_lazily(question, data)
     notes, skipped, group, lipschitz = list(counterfactual.notes), {}, None, None
     try:
-        group = _group_part(question, reference, notes)
+        group = group_part(question, None if sample is None else data, reference, notes)
         notes += group.notes
     except InputError as error:
         skipped["group"] = f"Not computed. {error}"
     try:
-        features = [n for n in question.features() if n not in question.engine.graph.sensitive]
-        if not features:
-            raise InputError("The model reads no column other than the sensitive ones.")
-        lipschitz = lipschitz_fairness(question.scores, question.data[features], bound=bound)
+        lipschitz = lipschitz_part(question, sample, bound)
         notes += lipschitz.notes
     except (InputError, InputTypeError) as error:
         skipped["lipschitz"] = f"Not computed. {error}"
@@ -244,37 +249,3 @@ def _written(text: str, path: str | PathLike[str] | None) -> str:
     if path is not None:
         write_whole({Path(path).expanduser(): text})
     return text
-
-
-def _group_part(question: Question, reference: Hashable | None, notes: list[str]) -> GroupResult:
-    try:
-        truth = _outcome(question)
-    except InputError as error:
-        truth = None
-        notes.append(f"The outcome is not used. {error}")
-    return group_fairness(
-        truth,
-        question.scores,
-        sensitive_features=question.data[list(question.sensitive)],
-        threshold=question.settings.threshold,
-        reference=reference,
-        favorable=question.settings.favorable,
-    )
-
-
-def _outcome(question: Question) -> Bools:
-    outcome = question.engine.graph.outcome
-    if outcome is None:
-        raise InputError("The graph declares none.")
-    if outcome not in question.data.columns:
-        raise InputError(f"The data has no column {outcome!r}.")
-    if outcome == question.scorer.recorded:
-        raise InputError(f"Column {outcome!r} is itself the score under audit.")
-    values = question.data[outcome]
-    check_complete([(outcome, values)])
-    if values.nunique() > 2:  # nothing says that the score is in its units
-        raise InputError(
-            f"Column {outcome!r} has more than two classes or is a quantity. To compare errors "
-            "in it, call `group_fairness`."
-        )
-    return read_outcome(values, question.settings.pos_label, f"column {outcome!r}")

@@ -8,9 +8,8 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from causalfair._version import __version__
-from causalfair.analysis.counterfactual_result import CounterfactualResult
-from causalfair.analysis.explaining import explain
 from causalfair.analysis.explanation import Explanation
+from causalfair.analysis.findings import Findings
 from causalfair.graph import drawing
 from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.labels import flat_index, spoken
@@ -60,8 +59,7 @@ def document(report: "AuditReport", individuals: bool, max_people: int) -> Docum
     return Document("Fairness audit", report.finding, sections)
 
 
-def _flagged(result: CounterfactualResult, max_people: int) -> list[Any]:
-    flagged = result._flagged_table(max_people)
+def _flagged(result: Findings, max_people: int) -> list[Any]:
     total = len(result.flagged)
     if not total:
         return ["Nobody is flagged." if result.settings.can_flag else "Flags need a threshold."]
@@ -70,8 +68,9 @@ def _flagged(result: CounterfactualResult, max_people: int) -> list[Any]:
         table = found._table().rename(columns={"change_probability": "chance of a change"})
         return [found.finding, table, list(found.notes)]
 
+    count, explanations = result._explained(max_people)
+    flagged = result._flagged_table(count)
     labels = flat_index(flagged.index.to_flat_index()).rename(flagged.index.name or "row")
-    explanations = explain(result._question, result.individuals, result.scores, list(labels))
     people = People.within_limit(flagged.set_axis(labels), map(parts, explanations))
     cut = f"The worst {len(people.rows):,} of {total:,} are listed; the JSON report has all."
     return [
@@ -84,20 +83,21 @@ def _flagged(result: CounterfactualResult, max_people: int) -> list[Any]:
     ]
 
 
-def _effects(result: CounterfactualResult, individuals: bool) -> list[Any]:
-    rows, summary = result.individuals, result.summary()
+def _effects(result: Findings, individuals: bool) -> list[Any]:
+    (rows, group), summary = result._plotted(), result.summary()
     parts: list[Any] = [summary.drop(columns="flag_rate").rename(columns=in_words)]
-    by_group = rows["effect"].groupby(result._question.group)
+    by_group = rows["effect"].groupby(group)
     largest = by_group.count().loc[lambda n: n > 0].nlargest(_PLOTTED_GROUPS).index
     effects = {spoken(result._question.labels[g]): by_group.get_group(g) for g in largest}
     if not effects:
         return parts
     which = "each group" if len(effects) == len(summary) else f"{len(effects)} of the groups"
-    caption = f"How scores would change for the members of {which}."
+    sampled = f" A sample of {len(rows):,} people is drawn." * (len(rows) < result.n_rows)
+    caption = f"How scores would change for the members of {which}.{sampled}"
     height = 1.2 + 0.4 * len(effects)
     parts.append(Picture.draw(lambda ax: plots.effect_boxes(effects, ax), caption, height))
     if individuals:
-        caption = "Each dot is a person. On the diagonal, the group makes no difference."
+        caption = f"Each dot is a person. On the diagonal, the group makes no difference.{sampled}"
         parts.append(Picture.draw(result.plot, caption))
     return parts
 
@@ -137,12 +137,12 @@ def _pairs(lipschitz: LipschitzResult, individuals: bool) -> list[Any]:
     ]
 
 
-def _graph(result: CounterfactualResult) -> list[Any]:
+def _graph(result: Findings) -> list[Any]:
     graph = result.engine.graph
     drawn = Drawing(graph.to_svg()) if drawing.fits(graph) else "The graph is too large to draw."
     parts = ["The analyst declared what causes what. The audit rests on it.", drawn]
     try:
-        check = graph.check(result._question.data)._document()
+        check = graph.check(result._in_memory())._document()
     except (InputError, InputTypeError) as error:
         return [*parts, f"The graph was not checked against the data. {error}"]
     return [*parts, check.finding, *(part for section in check.sections for part in section.parts)]

@@ -5,6 +5,7 @@ fit as far as that strays from the truth. Unlike a resample, a half repeats no r
 for structure where terms are chosen by BIC or a forest is tuned out of bag.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -37,17 +38,22 @@ def margin(error: Floats | float, freedom: float) -> Floats:
     return np.asarray(stats.t.ppf(0.975, freedom) * error)
 
 
+def refits(engine: CounterfactualEngine, count: int) -> Iterator[CounterfactualEngine]:
+    strata = training_groups(engine)
+    for i in range(count):
+        half = subsample(strata, 0.5, np.random.default_rng([engine.seed_, i]))
+        yield engine.refitted(np.flatnonzero(half))
+
+
 def bootstrap(question: Question, target: Ints, effect: Floats) -> tuple[Floats, Floats, Floats]:
     """A 95% interval for each effect, and the share of refits that flag the row.
 
     The model stays as it is.
     """
-    engine, n_boot = question.engine, question.settings.n_boot
-    strata, (squares, flagged) = training_groups(engine), np.zeros((2, len(target)))
+    n_boot, (squares, flagged) = question.settings.n_boot, np.zeros((2, len(target)))
     with progress(n_boot, "Refitting", "refit") as bar:
-        for i in range(n_boot):
-            half = subsample(strata, 0.5, np.random.default_rng([engine.seed_, i]))
-            again = replace(question, engine=engine.refitted(np.flatnonzero(half)))
+        for engine in question.refits or refits(question.engine, n_boot):
+            again = replace(question, engine=engine)
             table = effects_by_group(again, question.candidates())
             # Around the full fit, not the refits' own mean, so that their bias counts too.
             squares += (at_target(table.mean, target) - effect) ** 2

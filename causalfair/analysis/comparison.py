@@ -14,6 +14,7 @@ from causalfair.engines.base import CounterfactualEngine
 from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.settings import Favorable
+from causalfair.inputs.tables import check_frame
 from causalfair.report import plots
 from causalfair.report.document import Document, Result, Section, people
 
@@ -120,7 +121,7 @@ def compare(
     -------
     Comparison
     """
-    named = _named(engines)
+    named, data = _named(engines), check_frame(data)
     options: dict[str, Any] = {
         "to": to,
         "threshold": threshold,

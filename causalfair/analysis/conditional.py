@@ -11,6 +11,7 @@ from scipy import stats
 from causalfair.analysis.audit import AuditReport
 from causalfair.analysis.counterfactual_result import CounterfactualResult
 from causalfair.analysis.effects import effects_by_group
+from causalfair.analysis.lazy_result import LazyCounterfactualResult
 from causalfair.analysis.question import Question
 from causalfair.inputs.arrays import Floats, Ints
 from causalfair.inputs.errors import InputError, InputTypeError
@@ -98,8 +99,12 @@ def conditional_effect(
     -------
     ConditionalEffect
     """
-    result = result.counterfactual if isinstance(result, AuditReport) else result
-    if not isinstance(result, CounterfactualResult):
+    given = result.counterfactual if isinstance(result, AuditReport) else result
+    if isinstance(given, LazyCounterfactualResult):
+        raise InputTypeError(
+            "`result` is of a Dask frame. Pass its `.compute()`, or audit a sample."
+        )
+    if not isinstance(result := given, CounterfactualResult):
         raise InputTypeError(
             "`result` must come from `audit` or `counterfactual_fairness`; got "
             f"{type(result).__name__}."

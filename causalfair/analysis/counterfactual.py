@@ -3,19 +3,13 @@
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from causalfair.analysis.bootstrap import bootstrap
-from causalfair.analysis.counterfactual_result import CounterfactualResult
-from causalfair.analysis.effects import settle
-from causalfair.analysis.question import Question, pose
-from causalfair.analysis.verdicts import judge
-from causalfair.engines.support import outside_support
-from causalfair.inputs.arrays import Bools, Ints
-from causalfair.inputs.labels import flat_index, group_index
+from causalfair.analysis.answer import answer
+from causalfair.analysis.lazy import answer_lazily, pose_briefly
+from causalfair.analysis.question import pose
+from causalfair.inputs.partitions import is_partitioned
 from causalfair.inputs.settings import Favorable
-from causalfair.report.document import people
 
 
 def counterfactual_fairness(
@@ -31,7 +25,7 @@ def counterfactual_fairness(
     resolving: Iterable[Any] = (),
     n_draws: int = 256,
     n_boot: int = 0,
-) -> CounterfactualResult:
+) -> Any:
     """Score everyone as they would have been in each group, and flag those it matters to.
 
     Parameters
@@ -40,7 +34,7 @@ def counterfactual_fairness(
         A scikit-learn estimator or pipeline fitted on a DataFrame; a function from a frame to
         scores; or the name of a graph column that holds recorded scores or decisions.
     data : DataFrame
-        The people to audit. The index must not repeat.
+        The people to audit. The index must not repeat, except in a Dask frame.
     engine : engine or CausalGraph
         If it is not fitted, a copy is fitted on `data`. A graph gets a `StructuralModel`.
     to : group label, or ``{column: label}``, optional
@@ -68,78 +62,18 @@ def counterfactual_fairness(
     Returns
     -------
     CounterfactualResult
+        For a Dask frame, a `LazyCounterfactualResult`.
     """
-    return answer(
-        pose(
-            model,
-            data,
-            engine,
-            to=to,
-            threshold=threshold,
-            tolerance=tolerance,
-            pos_label=pos_label,
-            favorable=favorable,
-            resolving=resolving,
-            n_draws=n_draws,
-            n_boot=n_boot,
-        )
-    )
-
-
-def answer(question: Question) -> CounterfactualResult:
-    index, settings, notes = question.data.index, question.settings, list(question.notes)
-    question, effects = settle(question, range(len(question.labels)))
-    verdicts = judge(question, effects)
-    labels, has_target = flat_index(question.labels), verdicts.target >= 0
-    columns = {
-        "group": labels[question.group],
-        "score": question.scores,
-        "counterfactual_group": target_labels(question, verdicts.target),
-        "counterfactual_score": question.scores + verdicts.effect,
-        "effect": verdicts.effect,
-        "flip_probability": verdicts.flip,
-        "flagged": maybe_flags(verdicts.flagged, verdicts.defined),
-        "harmed": maybe_flags(verdicts.harmed, verdicts.defined),
-        "borderline": maybe_flags(verdicts.borderline, verdicts.defined),
-        "extrapolated": _extrapolated(question, verdicts.target),
+    options: dict[str, Any] = {
+        "to": to,
+        "threshold": threshold,
+        "tolerance": tolerance,
+        "pos_label": pos_label,
+        "favorable": favorable,
+        "resolving": resolving,
+        "n_draws": n_draws,
+        "n_boot": n_boot,
     }
-    if settings.n_boot:
-        low, high, share = bootstrap(question, verdicts.target, verdicts.effect)
-        columns["effect_low"], columns["effect_high"] = low, high
-        columns["flag_stability"] = np.where(verdicts.defined, share, np.nan)
-    if not has_target.all():
-        notes.append(
-            f"{(~has_target).sum():,} rows have no other group large enough to be a default "
-            "target, so their effects and flags are missing. Pass `to`."
-        )
-    if extrapolated := int(columns["extrapolated"].sum()):
-        notes.append(
-            f"For {people(extrapolated)}, the counterfactual resembles nobody in the other group "
-            "(`extrapolated`), so the verdict is less sure. Values never leave the training "
-            "range, which can hide an effect."
-        )
-    scores = pd.DataFrame(
-        question.scores[:, None] + effects.mean,
-        index=index,
-        columns=group_index(question.labels, question.sensitive),
-    )
-    return CounterfactualResult(pd.DataFrame(columns, index=index), scores, tuple(notes), question)
-
-
-def target_labels(question: Question, target: Ints) -> pd.Index:
-    if (target >= 0).all():
-        return flat_index(question.labels)[target]
-    return pd.Index([*question.labels, None], dtype=object, tupleize_cols=False)[target]
-
-
-def maybe_flags(values: Bools, defined: Bools) -> Any:
-    return values if defined.all() else pd.arrays.BooleanArray(values, ~defined)
-
-
-def _extrapolated(question: Question, target: Ints) -> Bools:
-    target = target[question.first]
-    outside = np.zeros(len(target), dtype=bool)
-    for group in np.unique(target[target >= 0]):
-        rows = target == group
-        outside[rows] = outside_support(question.simulation(question.first[rows], group))
-    return outside[question.twin]
+    if is_partitioned(data):
+        return answer_lazily(pose_briefly(model, data, engine, **options), data)
+    return answer(pose(model, data, engine, **options))

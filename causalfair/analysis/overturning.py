@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalfair.analysis.counterfactual import maybe_flags, target_labels
+from causalfair.analysis.answer import maybe_flags, target_labels
 from causalfair.analysis.question import Question
 from causalfair.analysis.sensitivity_result import Sensitivity
 from causalfair.analysis.verdicts import Verdicts, is_flagged

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from causalfair.analysis.counterfactual import answer
+from causalfair.analysis.answer import answer
 from causalfair.analysis.question import MIN_TARGET_ROWS, Question, Settings, pose
 from causalfair.engines.base import read_seed
 from causalfair.inputs.errors import InputError

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -64,6 +64,27 @@ class Question:
     notes: tuple[str, ...]
     replaced: Mapping[Hashable, Step] = field(default_factory=dict)  # in place of the engine's own
     draws: Ints | None = None  # by row, once it is known who needs fewer than `n_draws`
+    refits: tuple[CounterfactualEngine, ...] = ()  # for the intervals, where made in advance
+    threshold_from_labels: bool = False  # it is one half because every score seen was 0 or 1
+
+    def on(self, data: pd.DataFrame) -> "Question":
+        """The same question about other rows, whose groups are among `labels`."""
+        engine = self.engine
+        nodes = engine.nodes_in(data, self.inputs)
+        engine.schema_.encode(data, nodes)  # our messages before the model's own
+        rest, first, twin, scores = _scored(self.scorer, data, nodes)
+        codes, present = group_codes(data[list(self.sensitive)])
+        group = np.array([self.group_named(label) for label in present])[codes]
+        return replace(
+            self,
+            data=data,
+            scores=scores,
+            group=group,
+            first=first,
+            twin=twin,
+            rest=rest,
+            draws=None,
+        )
 
     def draws_for(self, rows: Ints) -> Ints:
         return np.full(len(rows), self.settings.n_draws) if self.draws is None else self.draws[rows]
@@ -101,17 +122,21 @@ class Question:
         return list(self.inputs if recorded is None else self.engine.graph.parents(recorded))
 
 
+def check_engine(engine: object) -> None:
+    if not isinstance(engine, CausalGraph | CounterfactualEngine):
+        raise InputTypeError(
+            "Expected a CausalGraph or an engine such as `StructuralModel(graph)`; got "
+            f"{type(engine).__name__}."
+        )
+
+
 def fitted_engine(
     engine: Any, data: pd.DataFrame, random_state: int | None = 0
 ) -> CounterfactualEngine:
     """The caller's engine is never changed, and refitting it later changes no result."""
     if isinstance(engine, CausalGraph):
         return StructuralModel(engine, random_state=random_state).fit(data)
-    if not isinstance(engine, CounterfactualEngine):
-        raise InputTypeError(
-            "Expected a CausalGraph or an engine such as `StructuralModel(graph)`; got "
-            f"{type(engine).__name__}."
-        )
+    check_engine(engine)
     fitted: CounterfactualEngine = (
         copy(engine) if engine.__sklearn_is_fitted__() else clone(engine).fit(data)
     )
@@ -150,10 +175,13 @@ def pose(
     scorer = make_scorer(model, data, probe, pos_label, threshold)
     inputs = scorer.inputs or ()
     notes = check_coverage(scorer, inputs, data, graph)
-    nodes = engine.nodes_in(data, inputs)
-    rest = _codes(data, [name for name in scorer.columns if name not in nodes])
-    first, twin = distinct([rest, _codes(data, nodes)], len(data))
-    scores = scorer(data.take(first))[twin]
+    rest, first, twin, scores = _scored(scorer, data, engine.nodes_in(data, inputs))
+    if engine.sampled_from_ is not None:
+        notes.append(
+            f"The engine was fitted on a sample by group: {len(engine.training_):,} of "
+            f"{engine.sampled_from_:,} rows."
+        )
+    unstated = threshold is None
     if threshold is None:
         threshold = default_threshold(scorer, scores, probe)
         notes += check_own_threshold(model, scorer, probe)
@@ -201,6 +229,7 @@ def pose(
         twin=twin,
         rest=rest,
         notes=tuple(notes),
+        threshold_from_labels=unstated and threshold is not None and not scorer.probabilities,
     )
 
 
@@ -215,6 +244,15 @@ def _probe_rows(engine: CounterfactualEngine, data: pd.DataFrame) -> pd.DataFram
         if column.name in rows.columns:
             rows[column.name] = column.overwrite(rows[column.name], values, ~np.isnan(values))
     return rows
+
+
+def _scored(
+    scorer: Scorer, data: pd.DataFrame, nodes: list[Hashable]
+) -> tuple[Ints, Ints, Ints, Floats]:
+    """A question's `rest`, `first`, `twin` and `scores`. Each distinct row is scored once."""
+    rest = _codes(data, [name for name in scorer.columns if name not in nodes])
+    first, twin = distinct([rest, _codes(data, nodes)], len(data))
+    return rest, first, twin, scorer(data.take(first))[twin]
 
 
 def _codes(data: pd.DataFrame, columns: list[Hashable]) -> Ints:

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from causalfair.engines.change import Change, Resolving, read_target
 from causalfair.engines.diagnosis import Diagnosis, diagnose
 from causalfair.engines.hidden import NotIdentifiedError
+from causalfair.engines.partitioned import lazy_counterfactual
 from causalfair.engines.simulation import MAX_DRAWS, Simulation
 from causalfair.engines.steps import Step
 from causalfair.graph import CausalGraph
@@ -20,6 +21,8 @@ from causalfair.inputs.arrays import Floats, Ints, sort_rows
 from causalfair.inputs.columns import Column
 from causalfair.inputs.errors import InputError, InputTypeError, nearest
 from causalfair.inputs.kinds import describe_column, row_signature
+from causalfair.inputs.partitions import is_partitioned
+from causalfair.inputs.sampling import sample_by_group
 from causalfair.inputs.schema import Schema
 from causalfair.inputs.settings import check_count
 from causalfair.inputs.settings import read_seed as read_seed
@@ -43,9 +46,13 @@ class CounterfactualEngine(BaseEstimator, ABC):  # type: ignore[misc]
     seed_: int
     schema_: Schema
     training_: Floats
+    sampled_from_: int | None = None  # the size of the table, where training is a sample of it
 
     def fit(self, data: pd.DataFrame) -> Self:
         """Learn from a table that holds every node of the graph; the outcome may be absent.
+
+        Of a Dask frame with over 200,000 rows, it takes a sample by group; `sampled_from_` then
+        holds the frame's size.
 
         Returns
         -------
@@ -57,12 +64,17 @@ class CounterfactualEngine(BaseEstimator, ABC):  # type: ignore[misc]
                 "Write `CausalGraph(edges, sensitive=...)`."
             )
         self._check_settings()
+        if is_partitioned(data):
+            sample = sample_by_group(data, self.graph.sensitive, self.graph.nodes)
+            self.fit(sample.rows).sampled_from_ = sample.drawn_from
+            return self
         data = check_frame(data)
         nodes = [node for node in self.graph.nodes if not self._may_lack(node, data)]
         require_columns(data, nodes, "The graph's node")
         check_complete((node, data[node]) for node in nodes)
         tie_break = row_signature(data[[node for node in nodes if node != self.graph.outcome]])
         fitted = copy(self)  # a fit that fails must not leave a half-fitted engine
+        fitted.sampled_from_ = None
         fitted.seed_ = read_seed(self.random_state)
         fitted.schema_ = Schema(self._describe(node, data[node], tie_break) for node in nodes)
         fitted.training_ = sort_rows(fitted.schema_.encode(data, nodes))
@@ -87,8 +99,11 @@ class CounterfactualEngine(BaseEstimator, ABC):  # type: ignore[misc]
 
         Returns
         -------
-        DataFrame with the index, columns and dtypes of `data`.
+        DataFrame with the index, columns and dtypes of `data`; a lazy one for a Dask frame.
         """
+        if is_partitioned(data):
+            check_is_fitted(self)
+            return lazy_counterfactual(self, data, to, resolving)
         data = check_frame(data)
         simulation = self._simulation(data, to, resolving)
         return simulation.frame(np.arange(len(data)), simulation.typical(), data.columns)

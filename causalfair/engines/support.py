@@ -94,7 +94,7 @@ def _distances(
     def search(part: slice) -> Floats:
         squares = np.full(len(rows[part]), np.inf)
         nearest(rows[part], tiles, apart, left_out[part], limit, np.empty(TILE), squares)
-        return np.sqrt(squares)
+        return np.asarray(np.sqrt(squares))
 
     found = in_parallel(search, slices(len(rows), 1, _QUERY_BLOCK))
     return np.asarray(np.concatenate([np.empty(0), *found]))

@@ -152,7 +152,13 @@ def _widened(original: pd.Series, new: pd.Series) -> pd.Series:
     dtype = original.dtype
     if isinstance(dtype, pd.CategoricalDtype):
         absent = [plain(label) for label in new if label not in dtype.categories]
-        return original.cat.add_categories(absent) if absent else original
+        if not absent:
+            return original
+        # Text keeps its kind of storage, or Dask could not join the partitions again.
+        text = isinstance(dtype.categories.dtype, pd.StringDtype)
+        kind = dtype.categories.dtype if text else None
+        levels = pd.Index([*dtype.categories, *absent], kind, tupleize_cols=False)
+        return original.cat.set_categories(levels)
     if dtype.kind not in "iub" or new.dtype.kind not in "iuf":
         return original
     if dtype.kind == "b":

@@ -25,6 +25,8 @@ from causalfair.inputs.labels import (
     positive_label,
     sorted_labels,
 )
+from causalfair.inputs.partitions import is_partitioned
+from causalfair.inputs.repeats import Repeats, reduce_rows
 from causalfair.inputs.settings import check_number
 from causalfair.inputs.tables import align, check_complete, holds_numbers, only_column
 
@@ -44,6 +46,8 @@ class Scored:
     truth: Bools | None  # a binary outcome
     quantity: Floats | None  # an outcome that is a number
     weights: Floats
+    squares: Floats  # of the weights
+    counts: Ints  # the people that each row stands for; its weights are sums over them
     codes: Ints
     labels: list[Hashable]
     index: pd.Index  # of the groups
@@ -64,19 +68,28 @@ def read_scored(
     pos_label: Hashable | None,
     sample_weight: Any,
     strata: Any,
+    repeats: Repeats | None = None,
 ) -> Scored:
+    """`repeats` comes with inputs that are already reduced."""
     if isinstance(threshold, pd.Series):
         threshold = threshold.to_dict()
     cuts = list(threshold.values()) if isinstance(threshold, Mapping) else [threshold]
     for cut in cuts:
         check_number("threshold", cut)
-    given = align(
-        {"scores": scores, "sensitive_features": sensitive_features},
-        optional={"y_true": y_true, "sample_weight": sample_weight, "strata": strata},
-    )
+    required = {"scores": scores, "sensitive_features": sensitive_features}
+    optional = {"y_true": y_true, "sample_weight": sample_weight, "strata": strata}
+    if any(map(is_partitioned, (required | optional).values())):
+        reduced, repeats = reduce_rows(required | optional)
+        required, optional = (
+            {name: reduced[name] for name in each} for each in (required, optional)
+        )
+    given = align(required, optional)
     groups, layers = given.pop("sensitive_features"), given.pop("strata", None)
-    check_complete((f"sensitive_features[{name}]", values) for name, values in groups.items())
-    vectors = {name: only_column(frame, name) for name, frame in given.items()}
+    counts = np.ones(len(groups), dtype=np.intp) if repeats is None else repeats.counts
+    for source, frame in (("sensitive_features", groups), ("strata", layers)):
+        if frame is not None:
+            check_complete(((f"{source}[{n}]", values) for n, values in frame.items()), counts)
+    vectors = {name: only_column(frame, name, counts) for name, frame in given.items()}
     outcome, predicted = vectors.get("y_true"), vectors["scores"]
     truth, quantity, values, several = _read(outcome, predicted, pos_label, cuts)
     if threshold is ONE_HALF and not _within_unit(values):
@@ -90,7 +103,8 @@ def read_scored(
         threshold = 0.5
     if threshold is None and layers is not None:
         raise InputError("`strata` compares decisions. Pass `threshold`.")
-    weights = read_weights(vectors.get("sample_weight", pd.Series(np.ones(len(values)))))
+    weights = read_weights(vectors.get("sample_weight", pd.Series(counts)))
+    squares = weights**2 * (1.0 if repeats is None else repeats.concentration)
     codes, labels = group_codes(groups)
     check_groups("`sensitive_features`", labels)
     sizes = np.bincount(codes, weights)
@@ -99,7 +113,20 @@ def read_scored(
     index = group_index(labels, list(groups) if groups.shape[1] > 1 else ["group"])
     threshold = _for_groups(threshold, labels)
     one = pos_label if several else None
-    return Scored(values, truth, quantity, weights, codes, labels, index, threshold, layers, one)
+    return Scored(
+        values,
+        truth,
+        quantity,
+        weights,
+        squares,
+        counts,
+        codes,
+        labels,
+        index,
+        threshold,
+        layers,
+        one,
+    )
 
 
 def _for_groups(threshold: Threshold, labels: list[Hashable]) -> Threshold:

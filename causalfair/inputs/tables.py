@@ -7,13 +7,21 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
+from causalfair.inputs.arrays import Ints
 from causalfair.inputs.errors import InputError, InputTypeError, listing, suggestion
+from causalfair.inputs.partitions import is_partitioned
 
 _TIMES = ("date", "datetime", "time", "timedelta")
 
 
 def as_pandas(value: Any) -> Any:
     """A Polars or Arrow table or column as pandas holds it; anything else as it is."""
+    if is_partitioned(value):
+        raise InputTypeError(
+            "Dask tables are taken only by an engine's `fit` and `counterfactual`, and by "
+            "`counterfactual_fairness`, `group_fairness` and `audit`. Here, pass a sample in "
+            "memory, such as `data.sample(frac=0.01).compute()`."
+        )
     return value.to_pandas() if hasattr(type(value), "to_pandas") else value
 
 
@@ -58,13 +66,23 @@ def holds_numbers(values: pd.Series) -> bool:
     return bool(types.is_any_real_numeric_dtype(values))
 
 
-def check_complete(columns: Iterable[tuple[Hashable, pd.Series]]) -> None:
+def check_complete(
+    columns: Iterable[tuple[Hashable, pd.Series]], repeats: Ints | None = None
+) -> None:
+    """`repeats` says how many rows each one stands for."""
+
+    def count(bad: pd.Series) -> int:
+        return int(bad.sum() if repeats is None else repeats[bad.to_numpy()].sum())
+
     faults = []
     for name, values in columns:
-        if missing := int(values.isna().sum()):
+        absent = values.isna()
+        if missing := count(absent):
             faults.append(f"{name!r} has {missing:,} missing")
-        if holds_numbers(values) and (infinite := np.isinf(values.dropna().astype(float)).sum()):
-            faults.append(f"{name!r} has {infinite:,} infinite")
+        if holds_numbers(values):
+            numbers = (values.mask(absent, 0) if missing else values).astype(float)
+            if infinite := count(np.isinf(numbers)):
+                faults.append(f"{name!r} has {infinite:,} infinite")
     if faults:
         raise InputError(
             f"Some values cannot be used: {'; '.join(faults)}. No row is dropped for you: "
@@ -118,13 +136,13 @@ def align(
     return {name: frame.set_axis(index) for name, frame in frames.items()}
 
 
-def only_column(frame: pd.DataFrame, name: str) -> pd.Series:
+def only_column(frame: pd.DataFrame, name: str, repeats: Ints | None = None) -> pd.Series:
     if frame.shape[1] != 1:
         raise InputError(
             f"`{name}` must hold one value per row, not {frame.shape[1]}. "
             "From `predict_proba`, pass the column of the positive class."
         )
-    check_complete([(name, frame.iloc[:, 0])])
+    check_complete([(name, frame.iloc[:, 0])], repeats)
     return frame.iloc[:, 0]
 
 

@@ -49,6 +49,8 @@ def group_fairness(
 ) -> GroupResult:
     """Compare scores, decisions and errors between groups.
 
+    The inputs may all be columns of one Dask frame; each partition is then reduced to counts.
+
     Parameters
     ----------
     y_true : array-like or None
@@ -142,7 +144,7 @@ def compare_groups(
         tolerance=tolerance,
         confidence=confidence,
         simultaneous=simultaneous,
-        n_rows=len(data.scores),
+        n_rows=int(data.counts.sum()),
         notes=(
             *undefined_notes(groups, contrasts, layers, labels, base),
             *input_notes(data),
@@ -176,7 +178,7 @@ def _measure(
     scale = Scale((float(values.min()), float(values.max())), labels=hard)
     groups, bins = [measure_group(table, scale, favorable) for table in tables], []
     if data.quantity is not None:
-        add_regression_errors(groups, members, data.quantity, data.scores, data.weights)
+        add_regression_errors(groups, members, data.quantity, data)
     if data.truth is not None and not hard:
         edges = bin_edges(Tally.pooled(table.everyone for table in tables))
         bins = [Bins.of(table.classes, edges) for table in tables if table.classes]
@@ -187,7 +189,7 @@ def _measure(
 
 def _table(data: Scored, rows: Ints, label: Hashable) -> GroupTable:
     def tally(among: Ints) -> Tally:
-        return Tally.of(data.scores[among], data.weights[among])
+        return Tally.of(data.scores[among], data.weights[among], data.squares[among])
 
     classes = None
     if data.truth is not None:
@@ -199,4 +201,4 @@ def _strata(data: Scored) -> Strata | None:
     if data.strata is None:
         return None
     thresholds = np.array([data.threshold_of(label) for label in data.labels])
-    return Strata(data.strata, data.codes, data.scores > thresholds[data.codes], data.weights)
+    return Strata(data.strata, data.scores > thresholds[data.codes], data)

@@ -18,7 +18,7 @@ _ENDS = ("", "_low", "_high")
 
 def by_group_table(groups: list[GroupRates], data: Scored, z: float) -> pd.DataFrame:
     rows = []
-    for group, n in zip(groups, np.bincount(data.codes), strict=True):
+    for group, n in zip(groups, np.bincount(data.codes, data.counts).astype(int), strict=True):
         row = {"n": n} | {name: figure.value for name, figure in group.figures.items()}
         for name, figure in group.figures.items():
             row[f"{name}_low"], row[f"{name}_high"] = figure.interval(z)

@@ -32,6 +32,8 @@ class LipschitzResult(Result):
         The largest ratio; infinite if equal features get different scores.
     finite_constant : float
         The largest ratio among pairs whose features differ.
+    sampled_from : int or None
+        In an audit of a Dask frame, its size, where the rows checked are a sample.
     """
 
     individuals: pd.DataFrame
@@ -45,6 +47,7 @@ class LipschitzResult(Result):
     pairs: str
     _rows: ScoredRows
     _sample: pd.DataFrame
+    sampled_from: int | None = None
 
     @property
     def flagged(self) -> pd.DataFrame:
@@ -72,9 +75,11 @@ class LipschitzResult(Result):
                 if self.n_neighbors is None
                 else "a lower bound, from near pairs only."
             )
-        if self.bound is None:
+        if self.bound is not None:
+            finding += f" The bound of {self.bound:g} is broken for {people(len(self.flagged))}."
+        if self.sampled_from is None:
             return finding
-        return f"{finding} The bound of {self.bound:g} is broken for {people(len(self.flagged))}."
+        return f"In a sample of {self.n_rows:,} from {self.sampled_from:,} rows: {finding}"
 
     def worst_pairs(self, n: int = 5) -> pd.DataFrame:
         """The `n` steepest of the rows' worst pairs, with both people's scores and features.

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from causalfair.inputs.arrays import Floats, Ints
+from causalfair.inputs.scored import Scored
 from causalfair.metrics import estimates
 from causalfair.metrics.intervals import Estimate, Figure, Interval, Proportion, difference_interval
 from causalfair.metrics.tally import GroupTable, Tally, proportion
@@ -87,10 +88,10 @@ def _add_error_balance(found: GroupRates, rates: dict[str, Proportion], one_clas
 
 
 def add_regression_errors(
-    groups: list[GroupRates], members: list[Ints], truth: Floats, scores: Floats, weights: Floats
+    groups: list[GroupRates], members: list[Ints], truth: Floats, data: Scored
 ) -> None:
     """For an outcome that is a quantity. `members` holds each group's row positions."""
-    errors = scores - truth
+    errors = data.scores - truth
     for name, values, signed in (
         ("mean_outcome", truth, True),
         ("mean_error", errors, True),
@@ -99,5 +100,6 @@ def add_regression_errors(
     ):
         span = float(values.min()), float(values.max())
         for found, rows in zip(groups, members, strict=True):
-            figure = estimates.mean(Tally.of(values[rows], weights[rows]), span)
+            tally = Tally.of(values[rows], data.weights[rows], data.squares[rows])
+            figure = estimates.mean(tally, span)
             found.add(name, figure if signed else estimates.not_negative(figure))

@@ -10,7 +10,7 @@ from causalfair.inputs.arrays import Bools, Floats, Ints
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.kinds import MAX_LEVELS
 from causalfair.inputs.labels import flat_index, group_codes
-from causalfair.inputs.tables import check_complete
+from causalfair.inputs.scored import Scored
 from causalfair.metrics.intervals import (
     NO_FIGURE,
     Figure,
@@ -27,22 +27,22 @@ from causalfair.metrics.tally import share
 class Strata:
     """Arrays hold a row per group and a column per stratum."""
 
-    def __init__(self, columns: pd.DataFrame, groups: Ints, selected: Bools, weights: Floats):
-        check_complete((f"strata[{name}]", values) for name, values in columns.items())
+    def __init__(self, columns: pd.DataFrame, selected: Bools, data: Scored) -> None:
         codes, self.labels = group_codes(columns)
         if len(self.labels) > MAX_LEVELS:
             raise InputError(
                 f"`strata` has {len(self.labels):,} distinct values; the limit is "
                 f"{MAX_LEVELS:,}. Bin it first, for example with `pd.qcut`."
             )
-        shape = (int(groups.max()) + 1, len(self.labels))
-        cells = groups * shape[1] + codes
+        shape = (len(data.labels), len(self.labels))
+        cells = data.codes * shape[1] + codes
 
-        def sums(values: Floats | None) -> Floats:
+        def sums(values: Floats | Ints) -> Floats:
             return np.bincount(cells, values, math.prod(shape)).reshape(shape).astype(float)
 
-        hit, miss = ([sums(weights**k * rows) for k in (1, 2)] for rows in (selected, ~selected))
-        self.n, self.weight = sums(None).astype(int), hit[0] + miss[0]
+        powers = data.weights, data.squares
+        hit, miss = ([sums(each * rows) for each in powers] for rows in (selected, ~selected))
+        self.n, self.weight = sums(data.counts).astype(int), hit[0] + miss[0]
         self.rate, self.size = share(hit, miss)
 
     def pooled(self, a: int, b: int) -> Figure:

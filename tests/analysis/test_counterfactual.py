@@ -246,7 +246,7 @@ def test_memory_does_not_grow_with_rows_times_draws(lending):
         tracemalloc.stop()
         return size
 
-    assert peak(4096) < 1.5 * peak(1024)
+    assert peak(8192) < 1.5 * peak(2048)
 
 
 def test_a_result_is_frozen_picklable_and_detached(table):

@@ -1,0 +1,106 @@
+"""An audit's group and Lipschitz parts, from the scores of its counterfactual question."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalfair.analysis.question import Question
+from causalfair.inputs.arrays import Bools, Floats, Ints
+from causalfair.inputs.decisions import read_outcome
+from causalfair.inputs.errors import InputError
+from causalfair.inputs.models import Scorer
+from causalfair.inputs.partitions import map_rows
+from causalfair.inputs.repeats import reduce_rows
+from causalfair.inputs.sampling import GroupSample
+from causalfair.inputs.scored import read_scored
+from causalfair.inputs.tables import check_complete
+from causalfair.metrics.group import compare_groups
+from causalfair.metrics.group_result import GroupResult
+from causalfair.metrics.lipschitz import LipschitzResult, lipschitz_fairness
+
+
+def group_part(
+    question: Question, table: Any, reference: Hashable | None, notes: list[str]
+) -> GroupResult:
+    """`table` is the Dask frame of which the question holds a sample, or None."""
+    data, outcome = question.data if table is None else table, question.engine.graph.outcome
+    values = data[outcome] if outcome in data.columns else None
+    scores, groups, repeats = question.scores, data[list(question.sensitive)], None
+    if table is not None:
+        meta = pd.Series(index=table._meta.index, dtype=float)
+        lazy = map_rows(_scores, question.scorer, table, meta)
+        reduced, repeats = reduce_rows({"scores": lazy, "groups": groups, "outcome": values})
+        scores, groups = reduced["scores"].iloc[:, 0].to_numpy(), reduced["groups"]
+        values = None if values is None else reduced["outcome"].iloc[:, 0]
+    try:
+        truth = _outcome(question, values, None if repeats is None else repeats.counts)
+    except InputError as error:
+        truth = None
+        notes.append(f"The outcome is not used. {error}")
+    scored = read_scored(
+        truth,
+        _tied(scores, question.settings.threshold),
+        groups,
+        threshold=question.settings.threshold,
+        pos_label=None,
+        sample_weight=None,
+        strata=None,
+        repeats=repeats,
+    )
+    return compare_groups(scored, reference, question.settings.favorable)
+
+
+def lipschitz_part(
+    question: Question, sample: GroupSample | None, bound: float | None
+) -> LipschitzResult:
+    features = [n for n in question.features() if n not in question.engine.graph.sensitive]
+    if not features:
+        raise InputError("The model reads no column other than the sensitive ones.")
+    result = lipschitz_fairness(question.scores, question.data[features], bound=bound)
+    if sample is None:
+        return result
+    notes = list(result.notes)
+    if sample.drawn_from is not None:
+        notes.append(
+            f"The Lipschitz check used a sample by group: {result.n_rows:,} of "
+            f"{sample.n_rows:,} rows. Other rows may make steeper pairs."
+        )
+    if not sample.rows.index.is_unique:
+        notes.append("The index repeats, so the Lipschitz check names rows by their position.")
+    return replace(result, notes=tuple(notes), sampled_from=sample.drawn_from)
+
+
+def _scores(scorer: Scorer, rows: pd.DataFrame) -> pd.Series:
+    return pd.Series(scorer(rows), rows.index)
+
+
+def _tied(scores: Floats, threshold: float | None) -> Floats:
+    """Equal rows can get scores that differ in the last bits, by their place in a batch.
+
+    Left apart, those would count as ranked in an AUC, and could fall in different bins.
+    """
+    values, codes = np.unique(scores, return_inverse=True)
+    starts = np.r_[True, np.diff(values) > 1e-13 * np.abs(values[1:])]
+    if threshold is not None:  # no decision may change
+        starts[1:] |= np.diff(values > threshold)
+    return np.asarray(values[starts][starts.cumsum() - 1][codes])
+
+
+def _outcome(question: Question, values: pd.Series | None, repeats: Ints | None) -> Bools:
+    outcome = question.engine.graph.outcome
+    if outcome is None:
+        raise InputError("The graph declares none.")
+    if values is None:
+        raise InputError(f"The data has no column {outcome!r}.")
+    if outcome == question.scorer.recorded:
+        raise InputError(f"Column {outcome!r} is itself the score under audit.")
+    check_complete([(outcome, values)], repeats)
+    if values.nunique() > 2:  # nothing says that the score is in its units
+        raise InputError(
+            f"Column {outcome!r} has more than two classes or is a quantity. To compare errors "
+            "in it, call `group_fairness`."
+        )
+    return read_outcome(values, question.settings.pos_label, f"column {outcome!r}")

@@ -1,0 +1,192 @@
+"""The result of a counterfactual audit of a Dask table."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from causalfair.analysis.answer import answer, cautions
+from causalfair.analysis.counterfactual_result import CounterfactualResult
+from causalfair.analysis.explaining import explain
+from causalfair.analysis.explanation import Explanation
+from causalfair.analysis.findings import Findings, marked, totals, worst_first
+from causalfair.analysis.question import Question
+from causalfair.inputs.arrays import Ints
+from causalfair.inputs.errors import InputError, plain
+from causalfair.inputs.partitions import gather, in_memory, partitions_kept, stack
+from causalfair.inputs.tables import check_unique_index
+from causalfair.report.document import Document
+
+_MOST_EXPLAINED = 1000
+_PLOTTED_PER_GROUP = 2000
+
+
+def as_one_table(result: CounterfactualResult) -> pd.DataFrame:
+    """Everything that a result holds by row, so that one pass over a partition gives it all."""
+    scores = {f"_score {i}": values for i, values in enumerate(result.scores.to_numpy().T)}
+    return result.individuals.assign(
+        _group=result._question.group, _draws=result._question.draws, **scores
+    )
+
+
+class _Digest(NamedTuple):
+    """What is brought into memory of some partitions."""
+
+    totals: pd.DataFrame
+    flagged: pd.DataFrame  # in the table's order
+    worst: pd.DataFrame  # the worst of those, and
+    worst_data: pd.DataFrame  # their rows of the data
+    plotted: pd.DataFrame
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class LazyCounterfactualResult(Findings):
+    """The result of `counterfactual_fairness` for a Dask frame.
+
+    `individuals` and `scores` are Dask frames. The rest is as in `CounterfactualResult`, and
+    comes from one pass over the table, made when it is first needed. `plot` draws a sample.
+    """
+
+    _data: Any
+    _answers: Any
+    _example: CounterfactualResult  # of a few rows
+    _sample: pd.DataFrame
+
+    @property
+    def individuals(self) -> Any:
+        """A Dask frame with the data's partitions; see `CounterfactualResult`."""
+        return self._answers[list(self._example.individuals.columns)]
+
+    @property
+    def scores(self) -> Any:
+        """A Dask frame with a column per group: the expected score had the row been in it."""
+        select = partial(_scores, self._example.scores.columns)
+        return self._answers.map_partitions(select, meta=select(self._answers._meta))
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows were audited."""
+        return int(self._totals["n"].sum())
+
+    @cached_property
+    def flagged(self) -> pd.DataFrame:
+        """The flagged rows, worst first, in memory."""
+        rows = self._digest.flagged
+        return rows.iloc[worst_first(rows)]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Cautions, and why any figure is missing."""
+        sums = self._totals[["n", "moved", "extrapolated"]].sum()
+        counts = int(sums["n"] - sums["moved"]), int(sums["extrapolated"])
+        return *self._question.notes, *cautions(*counts)
+
+    def explain(self, label: Hashable, *, to: Hashable | None = None) -> Explanation:
+        """What would differ for one person; see `CounterfactualResult.explain`."""
+        rows = stack(gather(partial(_labelled, label), self._data))
+        if len(rows) != 1:
+            raise InputError(
+                f"{len(rows):,} rows have the label {plain(label)!r}, and `explain` needs one. "
+                "Give the Dask frame an index that names people, with `set_index`."
+            )
+        return answer(self._question.on(rows)).explain(label, to=to)
+
+    def persist(self) -> "LazyCounterfactualResult":
+        """The same result with its rows kept by the workers, so that no use computes them anew."""
+        with partitions_kept():
+            return replace(self, _answers=self._answers.persist())
+
+    def compute(self) -> CounterfactualResult:
+        """The whole result in memory, with the data. The index must not repeat."""
+        data, answers = in_memory(self._data, self._answers)
+        _check_in_step(data, answers)
+        check_unique_index(data.index)
+        individuals = answers[self._example.individuals.columns]
+        scores, draws = individuals["score"].to_numpy(), answers["_draws"].to_numpy()
+        question = replace(self._question.on(data), scores=scores, draws=draws)
+        counts = individuals["effect"].isna().sum(), individuals["extrapolated"].sum()
+        notes = (*question.notes, *cautions(*map(int, counts)))
+        by_group = _scores(self._example.scores.columns, answers)
+        return CounterfactualResult(individuals, by_group, notes, question)
+
+    @property
+    def _question(self) -> Question:
+        return self._example._question
+
+    @property
+    def _totals(self) -> pd.DataFrame:
+        return self._digest.totals
+
+    @cached_property
+    def _digest(self) -> _Digest:
+        if not (parts := gather(_digested, self._data, self._answers)):
+            raise InputError("`data` has no rows.")
+        whole = _Digest._make(stack(list(each)) for each in zip(*parts, strict=True))
+        order = worst_first(whole.worst)[:_MOST_EXPLAINED]
+        return _Digest(
+            whole.totals.groupby(level=0).sum(min_count=1),
+            whole.flagged[self._example.individuals.columns],
+            whole.worst.iloc[order],
+            whole.worst_data.iloc[order],
+            _thinned(whole.plotted),
+        )
+
+    def _in_memory(self) -> pd.DataFrame:
+        return self._sample
+
+    def _plotted(self) -> tuple[pd.DataFrame, Ints]:
+        return self._digest.plotted, self._digest.plotted["_group"].to_numpy()
+
+    def _explained(self, count: int) -> tuple[int, Iterator[Explanation]]:
+        rows = self._digest.worst_data.head(count)
+        local = answer(self._question.on(rows.reset_index(drop=True)))  # labels may repeat
+        found = explain(local._question, local.individuals, local.scores, range(len(rows)))
+        return len(rows), (
+            replace(e, label=label) for e, label in zip(found, rows.index, strict=True)
+        )
+
+    def _document(self) -> Document:
+        if "_digest" in vars(self):
+            return super()._document()
+        finding = (
+            f"Not yet computed, on {self._data.npartitions:,} partitions. `individuals` and "
+            "`scores` are Dask frames; `summary()`, `flagged` or `finding` makes one pass."
+        )
+        return Document("Counterfactual fairness", finding, [self._assumptions()])
+
+
+def _scores(groups: pd.Index, answers: pd.DataFrame) -> pd.DataFrame:
+    return answers[[f"_score {i}" for i in range(len(groups))]].set_axis(groups, axis=1)
+
+
+def _labelled(label: Hashable, rows: pd.DataFrame) -> pd.DataFrame:
+    return rows[rows.index.isin([label])]
+
+
+def _check_in_step(rows: pd.DataFrame, answers: pd.DataFrame) -> None:
+    if not rows.index.equals(answers.index):
+        raise InputError(
+            "The Dask frame gave other rows when it was read again. Persist it, or write it to "
+            "Parquet, before the audit."
+        )
+
+
+def _digested(rows: pd.DataFrame, answers: pd.DataFrame) -> _Digest:
+    _check_in_step(rows, answers)
+    flagged = np.flatnonzero(marked(answers, "flagged"))
+    worst = np.sort(flagged[worst_first(answers.iloc[flagged])[:_MOST_EXPLAINED]])
+    lots = pd.util.hash_pandas_object(answers["score"], index=True).to_numpy()
+    return _Digest(
+        totals(answers, answers["_group"].to_numpy()),
+        answers.iloc[flagged],
+        answers.iloc[worst],
+        rows.iloc[worst],
+        _thinned(answers.assign(_lot=lots)),
+    )
+
+
+def _thinned(answers: pd.DataFrame) -> pd.DataFrame:
+    return answers.sort_values("_lot", kind="stable").groupby("_group").head(_PLOTTED_PER_GROUP)
