@@ -29,10 +29,14 @@ def first_of_each(codes: Ints) -> Ints:
 
 def distinct(columns: Iterable[Any], n_rows: int) -> tuple[Ints, Ints]:
     """The first row of each distinct combination of values, and each row's combination."""
-    codes = np.zeros(n_rows, dtype=np.intp)
+    codes, size = np.zeros(n_rows, dtype=np.int64), 1
     for column in columns:
         own, levels = pd.factorize(column, use_na_sentinel=False)
-        codes = pd.factorize(codes * len(levels) + own)[0]
+        if size * len(levels) >= 2**63:
+            codes, combinations = pd.factorize(codes)
+            size = len(combinations)
+        codes, size = codes * len(levels) + own, size * len(levels)
+    codes = pd.factorize(codes)[0]
     return first_of_each(codes), codes
 
 

@@ -104,10 +104,13 @@ def _by_table(p: Floats, q: Floats, level: Ints, draws: Draws) -> Ints:
     if not draws.typical:
         chances = gumbel_max_transitions(p, q, level.astype(float))
         return look_up(chances.cumsum(axis=1), draws.case, draws.uniform)
-    # A level that is likelier kept than not needs no table.
-    rows, moved = np.arange(len(p)), level.copy()
-    ratio = p[rows, level] / np.maximum(q[rows, level], _LEAST_CHANCE)
-    unsure = np.maximum(p, q * ratio[:, None]).sum(axis=1) > 1.99
+    # Most rows keep their level, and a bound shows it without a table: F(t) >= max(1, t).
+    rows, moved, q = np.arange(len(p)), level.copy(), np.maximum(q, _LEAST_CHANCE)
+    ratio = p / q
+    stay = 1 / np.maximum(p, q * ratio[rows, level, None]).sum(axis=1)
+    integral = np.minimum(ratio, 1) - 1 / np.maximum(ratio, 1)
+    rival = np.minimum((q * (integral[rows, level, None] - integral)).max(axis=1), 1 - stay)
+    unsure = rival > stay * (1 - 1e-6)
     chances = gumbel_max_transitions(p[unsure], q[unsure], level[unsure].astype(float))
     moved[unsure] = chances.argmax(axis=1)
     return moved[draws.case]

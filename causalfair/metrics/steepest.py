@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from scipy.spatial import KDTree
 
 from causalfair.inputs.arrays import Floats, Ints, slices
@@ -89,6 +90,9 @@ class Search:
             self.atoms, weight, size = None, (points - self.centre) / self.unit, norm
         else:
             self.atoms, atom, weight = sums.centred(self.unit)
+            starts = np.arange(0, atom.size + 1, atom.shape[1])
+            shape, self.gram = (len(atom), len(self.atoms)), self.atoms @ self.atoms.T
+            self.terms = sparse.csr_array((weight.ravel(), atom.ravel(), starts), shape)
             size = (np.abs(weight) * np.linalg.norm(self.atoms, axis=1)[atom]).sum(axis=1) ** 2
         self.error = (atom.shape[1] + 8) * _EPSILON
         order = KDTree(place, TILE // 4).indices
@@ -175,12 +179,15 @@ class Search:
         noise: Floats | None = None,
     ) -> Queries:
         place, norm = self._summarised(points)
-        centred = (points - self.centre).T / self.unit
+        products = (points - self.centre).T / self.unit
+        if self.atoms is not None:
+            known = (own >= 0).all()  # the queries are then sums of atoms themselves
+            products = (self.terms[own] @ self.gram).T if known else self.atoms @ products
         return Queries(
             points=np.ascontiguousarray(points),
             place=place,
             norm=_aligned(norm * (1 - 2 * self.error)),
-            products=_aligned(-2 * (centred if self.atoms is None else self.atoms @ centred)),
+            products=_aligned(-2 * products),
             score=scores,
             half=half,
             score32=_aligned(scores),

@@ -207,7 +207,7 @@ RACES = {
             f"`{statement}`",
             *(importing, statement, "`sklearn.linear_model`", "import sklearn.linear_model"),
             nothing_to_compare,
-        )
+        )._replace(has_peak=False)
         for name, statement in (
             ("import", "import causalfair"),
             ("first-use", "from causalfair import audit"),

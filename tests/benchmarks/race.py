@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 
 class Race(NamedTuple):
-    """A side returns its seconds and its answer; `check` says whether the answers agree, and how."""
+    """A side returns its seconds and its answer. `check` says whether answers agree, and how."""
 
     work: str
     ours: Callable
     check: Callable
     against: str = ""
     peer: Callable | None = None
+    has_peak: bool = True  # False where the work is done in yet another process
 
 
 def timed(work, inputs, warm_up):

@@ -33,11 +33,13 @@ def row(race):
         beside, (agree, check) = "| | |", race.check(ours)
     else:
         their_seconds, their_peak, theirs = run(race.peer)
-        beside = f"{race.against} | {their_seconds / seconds:.3g} | {peak / their_peak:.2f} |"
+        share = f"{peak / their_peak:.2f}" if race.has_peak else ""
+        beside = f"{race.against} | {their_seconds / seconds:.3g} | {share} |"
         agree, check = race.check(ours, theirs)
     verdict = check if agree else f"**Disagree:** {check}"
     time = f"{seconds:.0f}" if seconds >= 100 else f"{seconds:.3g}"
-    return agree, f"| {race.work} | {time} | {peak:,.0f} | {beside} {verdict} |"
+    memory = f"{peak:,.0f}" if race.has_peak else ""
+    return agree, f"| {race.work} | {time} | {memory} | {beside} {verdict} |"
 
 
 def main():
