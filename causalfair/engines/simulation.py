@@ -31,6 +31,7 @@ if TYPE_CHECKING:
 MAX_DRAWS = 2**16
 _BLOCK_DRAWS = 2**18
 _BLOCK_CHANCES = 2**23  # a discrete column may take a chance for each level and case
+_FEWEST_DRAWS = 16  # what a row counts as, for the arrays that it needs even without draws
 _TABLED = (Kind.UNORDERED, Kind.DISCRETE)
 _MOST_THREADS = 4  # more would add memory, and mostly wait for the interpreter
 
@@ -133,8 +134,8 @@ class Simulation:
     def _block_rows(self, steps: list[Step], n_draws: int) -> int:
         columns = [self.schema[name] for step in steps for name in step.columns]
         widest = max((len(c.values) for c in columns if c.kind in _TABLED), default=1)
-        per_row = n_draws if any(step.random for step in steps) else 1
-        return max(1, min(_BLOCK_DRAWS // max(per_row, 16), _BLOCK_CHANCES // (widest * per_row)))
+        per_row = max(n_draws if any(step.random for step in steps) else 1, _FEWEST_DRAWS)
+        return max(1, min(_BLOCK_DRAWS, _BLOCK_CHANCES // widest) // per_row)
 
     def _run(self, rows: Ints, steps: list[Step], n_draws: int | None) -> Block:
         block = Block(rows, np.arange(len(rows)), self.factual[rows])
