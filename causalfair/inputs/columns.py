@@ -109,7 +109,7 @@ class Column:
             return original.astype(float).mask(changed, encoded)
         if not changed.any():
             return original
-        first, codes = np.unique(encoded[changed], return_inverse=True)
+        codes, first = pd.factorize(encoded[changed], sort=True)
         new = self.decode(first)
         result = _widened(original, new).array.copy()
         if result.dtype.kind in "iu":

@@ -38,6 +38,11 @@ class MultinomialLaw:
 def _softmax(logits: Floats) -> Floats:
     """In place, since the table can be wide."""
     logits -= logits.max(axis=1, keepdims=True)
+    if logits.shape[1] > MANY_LEVELS:
+        from causalfair.mechanisms.softmax_kernel import softmax_in_place
+
+        softmax_in_place(logits := np.ascontiguousarray(logits))
+        return logits
     np.exp(logits, out=logits)
     logits *= 1 / logits.sum(axis=1, keepdims=True)
     return logits

@@ -78,7 +78,9 @@ def same_share(ours, theirs):
 
 def write_part(folder, index):
     data = cf.datasets.make_lending(FILE_ROWS, random_state=index).data
-    data.set_axis(data.index + index * FILE_ROWS).to_parquet(f"{folder}/part.{index:02}.parquet")
+    data.set_axis(data.index + index * FILE_ROWS).to_parquet(
+        f"{folder}/part.{index:02}.parquet", index=True
+    )
 
 
 def on_a_cluster(stop_after=None):

@@ -168,3 +168,9 @@ def test_draws_among_many_levels_follow_the_exact_table(rng, kind):
     typical = Draws(np.arange(8), np.full(8, 0.5), typical=True)
     likeliest = mechanism.move(Cases(own, np.zeros((8, 1)), changed[:, None] * 1.0), typical)
     np.testing.assert_array_equal(likeliest, exact.argmax(axis=1))
+
+
+def test_the_softmax_of_a_wide_table_equals_scipys(rng):
+    logits = rng.normal(size=(200, 300)) * np.logspace(-3, 3, 200)[:, None]
+    expected = special.softmax(logits, axis=1)
+    np.testing.assert_allclose(multinomial._softmax(logits), expected, rtol=1e-12, atol=1e-27)
