@@ -15,6 +15,7 @@ nav:
       - checking.md
       - explaining.md
       - uncertainty.md
+      - large-tables.md
   - Measuring:
       - group-fairness.md
       - individual-fairness.md

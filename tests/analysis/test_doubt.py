@@ -1,0 +1,51 @@
+"""Draws go to the rows whose verdict is in doubt."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import causalfair as cf
+from tests.support import usual_model
+
+
+@pytest.fixture(scope="module")
+def case(lending):
+    return usual_model(lending), lending.data, cf.StructuralModel(lending.graph).fit(lending.data)
+
+
+@pytest.mark.parametrize("tolerance", [None, 0.1])
+def test_verdicts_are_those_of_all_the_draws(case, tolerance):
+    model, data, engine = case
+    result = cf.counterfactual_fairness(model, data[data.group == "B"], engine, tolerance=tolerance)
+    people, draws = result.individuals, result._question.draws
+    moved = engine.sample(data.loc[people.index], "A", n_draws=256)
+    scores, own = model.predict_proba(moved)[:, 1].reshape(256, -1), people["score"].to_numpy()
+    effect, flip = (scores - own).mean(axis=0), ((scores > 0.5) != (own > 0.5)).mean(axis=0)
+
+    np.testing.assert_array_equal(
+        people["flagged"], (flip > 0.5) | (abs(effect) > (tolerance or 9))
+    )
+    assert set(draws) == {64, 256}
+    assert (draws == 64).mean() > 0.7
+    assert (draws[people["borderline"]] == 256).all()
+    np.testing.assert_allclose(people["effect"][draws == 256], effect[draws == 256], atol=1e-12)
+    assert np.sqrt(np.mean((people["effect"] - effect) ** 2) / np.mean(effect**2)) < 0.02
+
+
+def test_a_row_gets_the_same_draws_in_any_batch_and_in_its_explanation(case):
+    model, data, engine = case
+    result = cf.counterfactual_fairness(model, data.head(300), engine)
+    for count in (64, 256):
+        label = result.individuals.index[result._question.draws == count][0]
+        alone = cf.counterfactual_fairness(model, data.loc[[label]], engine).individuals
+        pd.testing.assert_frame_equal(alone, result.individuals.loc[[label]], rtol=1e-9)
+        assert result.explain(label).contributions.sum() == pytest.approx(alone["effect"].item())
+    assert "up to 256 draws per person (64 where the verdict was clear)" in " ".join(
+        repr(result).split()
+    )
+
+
+def test_without_a_verdict_everyone_gets_all_the_draws(case):
+    _, data, engine = case
+    result = cf.counterfactual_fairness(lambda rows: rows["savings"], data.head(50), engine)
+    assert set(result._question.draws) == {256}
