@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,8 @@ from causalfair.inputs.arrays import Bools, Floats, Ints
 from causalfair.inputs.decisions import read_outcome
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.models import Scorer
-from causalfair.inputs.partitions import map_rows
-from causalfair.inputs.repeats import reduce_rows
+from causalfair.inputs.partitions import gather
+from causalfair.inputs.repeats import Reduced, joined, reduce_part
 from causalfair.inputs.sampling import GroupSample
 from causalfair.inputs.scored import read_scored
 from causalfair.inputs.tables import check_complete
@@ -26,15 +27,16 @@ def group_part(
     question: Question, table: Any, reference: Hashable | None, notes: list[str]
 ) -> GroupResult:
     """`table` is the Dask frame of which the question holds a sample, or None."""
-    data, outcome = question.data if table is None else table, question.engine.graph.outcome
-    values = data[outcome] if outcome in data.columns else None
-    scores, groups, repeats = question.scores, data[list(question.sensitive)], None
+    data, outcome = question.data, question.engine.graph.outcome
+    sensitive, known = list(question.sensitive), outcome in data.columns
+    scores, groups, repeats = question.scores, data[sensitive], None
+    values = data[outcome] if known else None
     if table is not None:
-        meta = pd.Series(index=table._meta.index, dtype=float)
-        lazy = map_rows(_scores, question.scorer, table, meta)
-        reduced, repeats = reduce_rows({"scores": lazy, "groups": groups, "outcome": values})
-        scores, groups = reduced["scores"].iloc[:, 0].to_numpy(), reduced["groups"]
-        values = None if values is None else reduced["outcome"].iloc[:, 0]
+        names = [*sensitive, outcome] if known else sensitive
+        parts = gather(partial(_counted, question.scorer, names), table)
+        reduced, repeats = joined(parts)
+        scores, groups = reduced["scores"].iloc[:, 0].to_numpy(), reduced["given"][sensitive]
+        values = reduced["given"][outcome] if known else None
     try:
         truth = _outcome(question, values, None if repeats is None else repeats.counts)
     except InputError as error:
@@ -73,8 +75,8 @@ def lipschitz_part(
     return replace(result, notes=tuple(notes), sampled_from=sample.drawn_from)
 
 
-def _scores(scorer: Scorer, rows: pd.DataFrame) -> pd.Series:
-    return pd.Series(scorer(rows), rows.index)
+def _counted(scorer: Scorer, names: list[Hashable], rows: pd.DataFrame) -> Reduced:
+    return reduce_part(["scores", "given"], scorer(rows), rows[names])
 
 
 def _tied(scores: Floats, threshold: float | None) -> Floats:

@@ -12,14 +12,17 @@ import pandas as pd
 
 from causalfair.analysis.answer import answer
 from causalfair.analysis.bootstrap import refits
-from causalfair.analysis.lazy_result import LazyCounterfactualResult, as_one_table
+from causalfair.analysis.lazy_result import LazyCounterfactualResult, as_one_table, with_data
 from causalfair.analysis.question import Question, check_engine, fitted_engine, pose
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.partitioned import stand_ins
 from causalfair.graph import CausalGraph
+from causalfair.inputs.arrays import spread_sample
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.partitions import map_rows
 from causalfair.inputs.sampling import GroupSample, sample_by_group
+
+_EXAMPLES = 200
 
 
 def pose_briefly(model: Any, table: Any, engine: Any, **options: Any) -> Question:
@@ -53,9 +56,11 @@ def answer_lazily(question: Question, table: Any) -> LazyCounterfactualResult:
     question = replace(question, refits=tuple(refits(question.engine, question.settings.n_boot)))
     # A row of each group shows the result's dtypes, and fits what the engine left until needed.
     first = np.unique(question.group, return_index=True)[1]
-    example = answer(question.on(question.data.take(first)))
-    meta = as_one_table(example).iloc[:0].set_axis(table._meta.index)
-    answers = map_rows(_answers, (example._question, meta.dtypes), table, meta)
+    rows = np.union1d(first, spread_sample(len(question.data), _EXAMPLES))
+    example = answer(question.on(question.data.take(rows)))
+    dtypes = example.individuals.dtypes
+    meta = with_data(as_one_table(example).iloc[:0], table._meta)
+    answers = map_rows(_answers, (example._question, dtypes), table, meta)
     return LazyCounterfactualResult(table, answers, example, question.data)
 
 
@@ -66,7 +71,7 @@ def _answers(shared: tuple[Question, pd.Series], rows: pd.DataFrame) -> pd.DataF
             "The model's scores were all 0 or 1 on a sample, but are not on these rows. Pass "
             "`threshold`."
         )
-    return as_one_table(answer(question)).astype(shared[1])
+    return with_data(as_one_table(answer(question)).astype(shared[1].to_dict()), rows)
 
 
 def _is_fitted(engine: Any) -> bool:

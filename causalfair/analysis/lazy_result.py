@@ -16,7 +16,7 @@ from causalfair.analysis.findings import Findings, marked, totals, worst_first
 from causalfair.analysis.question import Question
 from causalfair.inputs.arrays import Ints
 from causalfair.inputs.errors import InputError, plain
-from causalfair.inputs.partitions import gather, in_memory, partitions_kept, stack
+from causalfair.inputs.partitions import gather, in_memory, stack
 from causalfair.inputs.tables import check_unique_index
 from causalfair.report.document import Document
 
@@ -25,11 +25,16 @@ _PLOTTED_PER_GROUP = 2000
 
 
 def as_one_table(result: CounterfactualResult) -> pd.DataFrame:
-    """Everything that a result holds by row, so that one pass over a partition gives it all."""
-    scores = {f"_score {i}": values for i, values in enumerate(result.scores.to_numpy().T)}
-    return result.individuals.assign(
-        _group=result._question.group, _draws=result._question.draws, **scores
-    )
+    """All that a result holds by row."""
+    question = result._question
+    scores = {f"_score {i}": each for i, each in enumerate(result.scores.to_numpy().T)}
+    return result.individuals.assign(_group=question.group, _draws=question.draws, **scores)
+
+
+def with_data(answers: pd.DataFrame, data: pd.DataFrame) -> pd.DataFrame:
+    """Dask may order a shuffled table anew at each pass, so the rows travel with their answers."""
+    given = data.set_axis([f"_data {i}" for i in range(data.shape[1])], axis=1)
+    return pd.concat([answers.set_axis(data.index), given], axis=1)
 
 
 class _Digest(NamedTuple):
@@ -37,8 +42,7 @@ class _Digest(NamedTuple):
 
     totals: pd.DataFrame
     flagged: pd.DataFrame  # in the table's order
-    worst: pd.DataFrame  # the worst of those, and
-    worst_data: pd.DataFrame  # their rows of the data
+    worst: pd.DataFrame  # of those, with their data
     plotted: pd.DataFrame
 
 
@@ -63,7 +67,7 @@ class LazyCounterfactualResult(Findings):
     @property
     def scores(self) -> Any:
         """A Dask frame with a column per group: the expected score had the row been in it."""
-        select = partial(_scores, self._example.scores.columns)
+        select = partial(_part, "_score", self._example.scores.columns)
         return self._answers.map_partitions(select, meta=select(self._answers._meta))
 
     @property
@@ -95,21 +99,20 @@ class LazyCounterfactualResult(Findings):
         return answer(self._question.on(rows)).explain(label, to=to)
 
     def persist(self) -> "LazyCounterfactualResult":
-        """The same result with its rows kept by the workers, so that no use computes them anew."""
-        with partitions_kept():
-            return replace(self, _answers=self._answers.persist())
+        """The same result, kept by the workers with its data, so that no use computes it anew."""
+        return replace(self, _answers=self._answers.persist())
 
     def compute(self) -> CounterfactualResult:
         """The whole result in memory, with the data. The index must not repeat."""
-        data, answers = in_memory(self._data, self._answers)
-        _check_in_step(data, answers)
+        (answers,) = in_memory(self._answers)
+        data = _part("_data", self._data.columns, answers)
         check_unique_index(data.index)
         individuals = answers[self._example.individuals.columns]
         scores, draws = individuals["score"].to_numpy(), answers["_draws"].to_numpy()
         question = replace(self._question.on(data), scores=scores, draws=draws)
         counts = individuals["effect"].isna().sum(), individuals["extrapolated"].sum()
         notes = (*question.notes, *cautions(*map(int, counts)))
-        by_group = _scores(self._example.scores.columns, answers)
+        by_group = _part("_score", self._example.scores.columns, answers)
         return CounterfactualResult(individuals, by_group, notes, question)
 
     @property
@@ -122,7 +125,7 @@ class LazyCounterfactualResult(Findings):
 
     @cached_property
     def _digest(self) -> _Digest:
-        if not (parts := gather(_digested, self._data, self._answers)):
+        if not (parts := gather(_digested, self._answers)):
             raise InputError("`data` has no rows.")
         whole = _Digest._make(stack(list(each)) for each in zip(*parts, strict=True))
         order = worst_first(whole.worst)[:_MOST_EXPLAINED]
@@ -130,7 +133,6 @@ class LazyCounterfactualResult(Findings):
             whole.totals.groupby(level=0).sum(min_count=1),
             whole.flagged[self._example.individuals.columns],
             whole.worst.iloc[order],
-            whole.worst_data.iloc[order],
             _thinned(whole.plotted),
         )
 
@@ -141,7 +143,7 @@ class LazyCounterfactualResult(Findings):
         return self._digest.plotted, self._digest.plotted["_group"].to_numpy()
 
     def _explained(self, count: int) -> tuple[int, Iterator[Explanation]]:
-        rows = self._digest.worst_data.head(count)
+        rows = _part("_data", self._data.columns, self._digest.worst.head(count))
         local = answer(self._question.on(rows.reset_index(drop=True)))  # labels may repeat
         found = explain(local._question, local.individuals, local.scores, range(len(rows)))
         return len(rows), (
@@ -158,33 +160,24 @@ class LazyCounterfactualResult(Findings):
         return Document("Counterfactual fairness", finding, [self._assumptions()])
 
 
-def _scores(groups: pd.Index, answers: pd.DataFrame) -> pd.DataFrame:
-    return answers[[f"_score {i}" for i in range(len(groups))]].set_axis(groups, axis=1)
+def _part(prefix: str, names: pd.Index, answers: pd.DataFrame) -> pd.DataFrame:
+    return answers[[f"{prefix} {i}" for i in range(len(names))]].set_axis(names, axis=1)
 
 
 def _labelled(label: Hashable, rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows.index.isin([label])]
 
 
-def _check_in_step(rows: pd.DataFrame, answers: pd.DataFrame) -> None:
-    if not rows.index.equals(answers.index):
-        raise InputError(
-            "The Dask frame gave other rows when it was read again. Persist it, or write it to "
-            "Parquet, before the audit."
-        )
-
-
-def _digested(rows: pd.DataFrame, answers: pd.DataFrame) -> _Digest:
-    _check_in_step(rows, answers)
+def _digested(answers: pd.DataFrame) -> _Digest:
     flagged = np.flatnonzero(marked(answers, "flagged"))
     worst = np.sort(flagged[worst_first(answers.iloc[flagged])[:_MOST_EXPLAINED]])
+    brief = answers.loc[:, :"_group"]
     lots = pd.util.hash_pandas_object(answers["score"], index=True).to_numpy()
     return _Digest(
-        totals(answers, answers["_group"].to_numpy()),
-        answers.iloc[flagged],
+        totals(brief, brief["_group"].to_numpy()),
+        brief.iloc[flagged],
         answers.iloc[worst],
-        rows.iloc[worst],
-        _thinned(answers.assign(_lot=lots)),
+        _thinned(brief.assign(_lot=lots)),
     )
 
 

@@ -17,7 +17,7 @@ from causalfair.engines.steps import Step
 from causalfair.engines.structural import StructuralModel
 from causalfair.graph import CausalGraph
 from causalfair.inputs.arrays import Floats, Ints, distinct, merge_rows, spread_sample
-from causalfair.inputs.errors import InputTypeError, listing, warn
+from causalfair.inputs.errors import InputError, InputTypeError, listing, warn
 from causalfair.inputs.labels import find_group, group_codes, group_label, sorted_labels
 from causalfair.inputs.models import Scorer, check_own_threshold, default_threshold, make_scorer
 from causalfair.inputs.settings import Favorable, check_count, check_favorable, check_number
@@ -69,7 +69,9 @@ class Question:
 
     def on(self, data: pd.DataFrame) -> "Question":
         """The same question about other rows, whose groups are among `labels`."""
-        engine = self.engine
+        engine, seen = self.engine, spread_sample(len(self.data), _PROBE_ROWS)
+        if not np.allclose(self.scorer(self.data.take(seen)), self.scores[seen], 1e-5, 1e-9):
+            raise InputError("The model has changed since this result was made. Audit it again.")
         nodes = engine.nodes_in(data, self.inputs)
         engine.schema_.encode(data, nodes)  # our messages before the model's own
         rest, first, twin, scores = _scored(self.scorer, data, nodes)

@@ -50,17 +50,11 @@ def gather(function: Callable[..., Any], *tables: Any) -> list[Any]:
     boxes = dataframe.map_partitions(
         partial(_boxed, function), *tables, meta=pd.Series(dtype=object), enforce_metadata=False
     )
-    with partitions_kept():
-        tasks = boxes.to_delayed()
+    # Dask's optimiser would give each table a shuffle or a reading of its own, and their rows
+    # would then be different people, under what may be the same index.
+    tasks = boxes.to_delayed(optimize_graph=len(tables) == 1)
     # Joined here and not on a worker, whose memory may be capped.
     return [found for box in dask.compute(*tasks) for found in box]
-
-
-def partitions_kept() -> Any:
-    """Dask merges the files of a table that is read in part, which puts its columns out of step."""
-    import dask
-
-    return dask.config.set({"optimization.tune.active": False})
 
 
 def _boxed(function: Callable[..., Any], *parts: Any) -> pd.Series:

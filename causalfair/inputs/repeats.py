@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from causalfair.inputs.partitions import gather, is_partitioned, stack
 from causalfair.inputs.tables import align, only_column
 
 _WEIGHT = "sample_weight"
+Reduced: TypeAlias = tuple[dict[str, pd.DataFrame], Ints, Floats]  # the inputs, and `Repeats`
 
 
 @dataclass(frozen=True)
@@ -38,18 +39,21 @@ def reduce_rows(inputs: Mapping[str, Any]) -> tuple[dict[str, Any], Repeats]:
             "The inputs are partitioned differently, so their rows may be different people. "
             "Take them all from one Dask frame."
         )
-    parts = gather(partial(_reduced, list(given)), *given.values())
+    merged, repeats = joined(gather(partial(reduce_part, list(given)), *given.values()))
+    return dict.fromkeys(inputs) | merged, repeats
+
+
+def joined(parts: list[Reduced]) -> tuple[dict[str, Any], Repeats]:
     if not parts:
         raise InputError("`scores` has no rows.")
     tables, counts, concentrations = zip(*parts, strict=True)
     merged = {
         name: stack([table[name] for table in tables]).reset_index(drop=True) for name in tables[0]
     }
-    repeats = Repeats(np.concatenate(counts), np.concatenate(concentrations))
-    return dict.fromkeys(inputs) | merged, repeats
+    return merged, Repeats(np.concatenate(counts), np.concatenate(concentrations))
 
 
-def _reduced(names: list[str], *parts: Any) -> tuple[dict[str, pd.DataFrame], Ints, Floats]:
+def reduce_part(names: list[str], *parts: Any) -> Reduced:
     frames = align(dict(zip(names, parts, strict=True)))
     weight, size = frames.pop(_WEIGHT, None), len(parts[0])
     first, same = distinct((values for f in frames.values() for _, values in f.items()), size)

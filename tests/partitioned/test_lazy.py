@@ -3,6 +3,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from dask import dataframe as dd
+from sklearn.linear_model import LinearRegression
 
 import causalfair as cf
 from causalfair.inputs import partitions
@@ -159,3 +160,12 @@ def test_a_persisted_result_of_some_parquet_columns(engine, table, tmp_path):
     expected = cf.counterfactual_fairness(linear_score, table, engine, threshold=1)
     same(found.flagged, expected.flagged)
     same(found.compute().individuals, expected.individuals)
+
+
+def test_a_model_that_is_refitted_before_the_pass_is_noticed(engine, table):
+    model = LinearRegression().fit(table[["a"]], table["b"])
+    result = cf.counterfactual_fairness(model, cut(table, [900]), engine)
+    model.fit(table[["a"]], -table["b"])
+    for use in (result.individuals.compute, result.summary, lambda: result.explain("p0")):
+        with pytest.raises(cf.InputError, match="model has changed"):
+            use()
