@@ -15,6 +15,7 @@ import causalfair as cf
 from tests.benchmarks.race import Race, timed
 
 FILE_ROWS, FILES = 250_000, 40
+PAY = "{group age} -> {education income}; education -> income; income -> repaid"
 
 
 def model_for(data, graph):
@@ -88,8 +89,8 @@ def on_a_cluster(stop_after=None):
     from dask import dataframe as dd
     from distributed import Client, LocalCluster
 
-    small = cf.datasets.make_lending(20_000)
-    model, settings = model_for(small.data, small.graph), {"host": "127.0.0.1"}
+    graph = cf.CausalGraph(PAY, sensitive="group", outcome="repaid")
+    model, settings = model_for(cf.datasets.make_lending(20_000).data, graph), {"host": "127.0.0.1"}
     settings |= {"threads_per_worker": 1, "memory_limit": "2GB", "dashboard_address": None}
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -101,7 +102,7 @@ def on_a_cluster(stop_after=None):
         if stop_after:
             threading.Timer(stop_after, os.kill, (min(before.values()), 9)).start()
         start = time.perf_counter()
-        report = cf.audit(model, dd.read_parquet(folder), small.graph, n_draws=16)
+        report = cf.audit(model, dd.read_parquet(folder), graph, n_draws=16)
         seconds, lost = time.perf_counter() - start, before.keys() - client.run(os.getpid).keys()
         assert len(lost) == bool(stop_after), "a worker ran out of memory, or none was stopped"
         first = pd.read_parquet(f"{folder}/part.00.parquet").head(20_000)
@@ -141,6 +142,6 @@ RACES = {
         on_a_cluster,
         identical,
         "a worker killed midway",
-        partial(on_a_cluster, stop_after=90),
+        partial(on_a_cluster, stop_after=60),
     ),
 }
