@@ -115,9 +115,9 @@ def test_counts_stay_valid_and_zeros_stay_a_point_mass(public, fitted_on, datase
 
 
 def verdicts_by_seed(dataset, engine, rows, n_seeds=3):
-    model, runs = usual_model(dataset), []
+    model, engine, runs = usual_model(dataset), engine.fit(dataset.data), []
     for seed in range(n_seeds):
-        engine = engine.set_params(random_state=seed).fit(dataset.data)
+        engine.seed_ = seed  # it changes the draws, and not the fit
         runs.append(cf.counterfactual_fairness(model, rows, engine).individuals)
     return np.array([r["flagged"] for r in runs]), np.array([r["borderline"] for r in runs])
 

@@ -26,7 +26,11 @@ def test_sequential_transport_on_populations_of_many_shapes():
 
 @pytest.mark.parametrize(
     ("engine", "seeds", "worst", "average"),
-    [("StructuralModel", 3, 0.10, 0.06), ("SequentialTransport", 1, 1, 0.20)],
+    [
+        ("StructuralModel", 1, 0.10, 0.06),
+        pytest.param("StructuralModel", 3, 0.10, 0.06, marks=pytest.mark.slow),
+        pytest.param("SequentialTransport", 1, 1, 0.20, marks=pytest.mark.slow),
+    ],
 )
 def test_reference_worlds(worlds, engine, seeds, worst, average):
     errors = [

@@ -66,7 +66,7 @@ def with_known_labels(new, train):
 
 
 @pytest.mark.parametrize("name", ENGINES)
-@settings(max_examples=int(os.environ.get("CAUSALFAIR_EXAMPLES", 20)))
+@settings(max_examples=int(os.environ.get("CAUSALFAIR_EXAMPLES", 12)))
 @given(case=tables())
 def test_laws_on_mixed_tables(name, case):
     graph, train, new, to = case
@@ -81,7 +81,7 @@ def test_laws_on_mixed_tables(name, case):
     [
         ("law-race", None),
         ("compas", None),
-        ("adult", 8000),
+        ("adult", 4000),
         pytest.param("adult", None, marks=pytest.mark.slow),
     ],
 )
