@@ -27,6 +27,10 @@ def run(side):
         return pool.submit(with_peak, side).result()
 
 
+def short(number):
+    return f"{float(f'{number:.3g}'):,.10g}"
+
+
 def row(race):
     seconds, peak, ours = run(race.ours)
     if race.peer is None:
@@ -34,12 +38,11 @@ def row(race):
     else:
         their_seconds, their_peak, theirs = run(race.peer)
         share = f"{peak / their_peak:.2f}" if race.has_peak else ""
-        beside = f"{race.against} | {their_seconds / seconds:.3g} | {share} |"
+        beside = f"{race.against} | {short(their_seconds / seconds)} | {share} |"
         agree, check = race.check(ours, theirs)
     verdict = check if agree else f"**Disagree:** {check}"
-    time = f"{seconds:.0f}" if seconds >= 100 else f"{seconds:.3g}"
     memory = f"{peak:,.0f}" if race.has_peak else ""
-    return agree, f"| {race.work} | {time} | {memory} | {beside} {verdict} |"
+    return agree, f"| {race.work} | {short(seconds)} | {memory} | {beside} {verdict} |"
 
 
 def main():
