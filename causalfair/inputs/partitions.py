@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from causalfair.inputs.arrays import slices
 from causalfair.inputs.errors import InputError
 
 ROWS_AT_ONCE = 100_000  # bounds a worker's memory, whatever the size of a partition
@@ -37,8 +38,7 @@ def map_rows(function: Callable[..., Any], shared: Any, table: Any, meta: Any) -
 
 def _in_runs(function: Callable[..., Any], meta: Any, rows: pd.DataFrame, shared: Any) -> Any:
     with within_partition():
-        starts = range(0, len(rows), ROWS_AT_ONCE)
-        found = [function(shared, rows.iloc[start : start + ROWS_AT_ONCE]) for start in starts]
+        found = [function(shared, rows.iloc[run]) for run in slices(len(rows), 1, ROWS_AT_ONCE)]
     return stack(found) if found else meta
 
 

@@ -95,9 +95,8 @@ class _MultinomialFit:
     def _deviance(self, coefficients: Floats) -> tuple[float, Floats]:
         """Half the deviance and its gradient, in blocks of rows."""
         total, gradient = 0.0, np.zeros_like(coefficients)
-        size = max(1, _BLOCK_CELLS // coefficients.shape[1])
-        for first in range(0, len(self.x), size):
-            design, weights = self.design[first : first + size], self.weights[first : first + size]
+        for part in slices(len(self.x), coefficients.shape[1], _BLOCK_CELLS):
+            design, weights = self.design[part], self.weights[part]
             logits = design @ coefficients
             top = logits.max(axis=1)
             np.exp(logits - top[:, None], out=logits)
