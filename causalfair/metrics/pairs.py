@@ -54,8 +54,9 @@ class _Targets:
     """The distinct points of some rows, each with its lowest and highest score."""
 
     def __init__(self, cloud: Cloud, scores: Floats, rows: Ints, n_neighbors: int | None) -> None:
-        self.cloud, self.scores, self.rows, self.n_neighbors = cloud, scores, rows, n_neighbors
+        self.cloud, self.scores, self.n_neighbors = cloud, scores, n_neighbors
         self.points, place = cloud.among(rows)
+        self.used = place >= 0  # of the cloud's points
         self.own = place[cloud.point]  # for every row, its point among these, or -1
         order = rows[np.argsort(scores[rows], kind="stable")]
         self.lowest, self.highest = (o[first_of_each(self.own[o])] for o in (order, order[::-1]))
@@ -117,8 +118,7 @@ class _Targets:
         from causalfair.metrics.steepest import Search
 
         cloud, scores = self.cloud, self.scaled
-        used = np.bincount(cloud.point[self.rows], minlength=len(cloud.points)) > 0
-        sums = None if cloud.sums is None else cloud.sums.take(used)
+        sums = None if cloud.sums is None else cloud.sums.take(self.used)
         span = float(np.ptp(cloud.points, axis=0).max())
         search = Search(self.points, sums, scores[self.lowest], scores[self.highest], span)
         noise = self.noise[rows] / self.unit if strict else None
