@@ -1,23 +1,23 @@
 from . import datasets, metrics, mitigation
 from ._version import __version__
-from .analysis.audit import AuditReport, audit
-from .analysis.comparison import Comparison, compare
-from .analysis.conditional import ConditionalEffect, conditional_effect
-from .analysis.counterfactual import counterfactual_fairness
-from .analysis.counterfactual_result import CounterfactualResult
-from .analysis.decomposition import decompose
-from .analysis.decomposition_result import Decomposition
-from .analysis.explanation import Explanation
-from .analysis.lazy_result import LazyCounterfactualResult
-from .analysis.placebo import PlaceboResult, placebo
-from .analysis.sensitivity import sensitivity
-from .analysis.sensitivity_result import Sensitivity
-from .analysis.situation import situation_test
-from .analysis.situation_result import SituationResult
-from .analysis.tradeoff import tradeoff
-from .analysis.tradeoff_result import Tradeoff
+from .analysis.audit.api import AuditReport, audit
+from .analysis.checks.compare import Comparison, compare
+from .analysis.checks.conditional_effect import ConditionalEffect, conditional_effect
+from .analysis.checks.placebo import PlaceboResult, placebo
+from .analysis.counterfactual.api import counterfactual_fairness
+from .analysis.counterfactual.dask_result import LazyCounterfactualResult
+from .analysis.counterfactual.explanation import Explanation
+from .analysis.counterfactual.result import CounterfactualResult
+from .analysis.decomposition.api import decompose
+from .analysis.decomposition.result import Decomposition
+from .analysis.sensitivity.api import sensitivity
+from .analysis.sensitivity.result import Sensitivity
+from .analysis.situation.api import situation_test
+from .analysis.situation.result import SituationResult
+from .analysis.tradeoff.api import tradeoff
+from .analysis.tradeoff.result import Tradeoff
 from .engines.base import CounterfactualEngine
-from .engines.diagnosis import Diagnosis
+from .engines.diagnostics.diagnosis import Diagnosis
 from .engines.optimal import OptimalTransport
 from .engines.sequential import SequentialTransport
 from .engines.structural import StructuralModel
@@ -30,12 +30,12 @@ from .inputs.errors import (
     InputTypeError,
 )
 from .mechanisms.supplied import KnownEquation
-from .metrics.group import group_fairness
-from .metrics.group_result import GroupResult
-from .metrics.lipschitz import LipschitzResult, lipschitz_fairness
-from .metrics.proxy import ProxyResult, proxies
-from .metrics.scorers import fairness_scorer
-from .metrics.unawareness import UnawarenessResult, unawareness
+from .metrics.group.api import group_fairness
+from .metrics.group.result import GroupResult
+from .metrics.group.scorers import fairness_scorer
+from .metrics.individual.lipschitz import LipschitzResult, lipschitz_fairness
+from .metrics.individual.unawareness import UnawarenessResult, unawareness
+from .metrics.proxy.api import ProxyResult, proxies
 
 __all__ = [
     "AuditReport",

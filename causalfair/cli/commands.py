@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from causalfair.analysis.audit import AuditReport, audit
+from causalfair.analysis.audit.api import AuditReport, audit
 from causalfair.cli.graphs import graph_file, read_graph
 from causalfair.cli.models import check_labels, load_model
 from causalfair.cli.tables import read_table
@@ -20,8 +20,8 @@ from causalfair.engines.structural import StructuralModel
 from causalfair.graph import CausalGraph
 from causalfair.inputs.errors import GraphError, InputError, listing, plain
 from causalfair.inputs.labels import group_label
+from causalfair.report.atomic_write import check_writable, write_whole
 from causalfair.report.document import Document, Section
-from causalfair.report.writing import check_writable, write_whole
 
 _SHOWN_PATHS = 20
 

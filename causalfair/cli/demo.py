@@ -8,9 +8,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
-from causalfair.analysis.audit import audit
+from causalfair.analysis.audit.api import audit
 from causalfair.datasets import make_lending
-from causalfair.report.writing import check_writable
+from causalfair.report.atomic_write import check_writable
 
 
 def run_demo(options: Namespace) -> int:

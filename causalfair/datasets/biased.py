@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from causalfair._utils.arrays import Bools, Floats
 from causalfair.datasets.dataset import Dataset
 from causalfair.engines.base import read_seed
 from causalfair.graph import CausalGraph
-from causalfair.inputs.arrays import Bools, Floats
 from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.settings import check_count, check_number
 from causalfair.report.document import Document, Section

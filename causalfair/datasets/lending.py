@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
+from causalfair._utils.arrays import Bools, Floats
 from causalfair.datasets.dataset import Dataset
 from causalfair.engines.base import read_seed
 from causalfair.graph import CausalGraph
-from causalfair.inputs.arrays import Bools, Floats
 from causalfair.inputs.settings import check_count
 
 _EDUCATION = ["basic", "secondary", "college", "graduate"]

@@ -10,24 +10,24 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from causalfair.engines.change import Change, Resolving, read_target
-from causalfair.engines.diagnosis import Diagnosis, diagnose
-from causalfair.engines.hidden import NotIdentifiedError
-from causalfair.engines.partitioned import lazy_counterfactual
-from causalfair.engines.simulation import MAX_DRAWS, Simulation
-from causalfair.engines.steps import Step
+from causalfair._utils.arrays import Floats, Ints, sort_rows
+from causalfair.engines.dask_run import lazy_counterfactual
+from causalfair.engines.diagnostics.diagnosis import Diagnosis, diagnose
+from causalfair.engines.simulation.intervention import Change, Resolving, read_target
+from causalfair.engines.simulation.latent_confounders import NotIdentifiedError
+from causalfair.engines.simulation.run import MAX_DRAWS, Simulation
+from causalfair.engines.simulation.steps import Step
 from causalfair.graph import CausalGraph
-from causalfair.inputs.arrays import Floats, Ints, sort_rows
-from causalfair.inputs.columns import Column
+from causalfair.inputs.dask.partitions import is_partitioned
+from causalfair.inputs.dask.sampling import sample_by_group
+from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.encoding.infer_kinds import describe_column, row_signature
+from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import InputError, InputTypeError, nearest
-from causalfair.inputs.kinds import describe_column, row_signature
-from causalfair.inputs.partitions import is_partitioned
-from causalfair.inputs.sampling import sample_by_group
-from causalfair.inputs.schema import Schema
 from causalfair.inputs.settings import check_count
 from causalfair.inputs.settings import read_seed as read_seed
 from causalfair.inputs.tables import check_complete, check_frame, require_columns
-from causalfair.mechanisms.base import Description, Sample
+from causalfair.mechanisms.core.base import Description, Sample
 
 _MAX_SAMPLE_CELLS = 500_000_000
 

@@ -12,15 +12,15 @@ from dowhy.gcm.causal_mechanisms import InvertibleFunctionalCausalModel, Probabi
 from dowhy.gcm.causal_models import PARENTS_DURING_FIT
 from sklearn.base import clone
 
-from causalfair.inputs.arrays import Floats
-from causalfair.inputs.columns import Column
-from causalfair.inputs.cores import one_thread
+from causalfair._utils.arrays import Floats
+from causalfair._utils.threads import one_thread
+from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.encoding.infer_kinds import row_signature
+from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import GraphError, listing
-from causalfair.inputs.kinds import row_signature
-from causalfair.inputs.schema import Schema
-from causalfair.mechanisms.base import Mechanism, Sample
-from causalfair.mechanisms.choice import fit_mechanism
-from causalfair.mechanisms.generative import generative
+from causalfair.mechanisms.core.abduction import generative
+from causalfair.mechanisms.core.base import Mechanism, Sample
+from causalfair.mechanisms.dispatch import fit_mechanism
 
 if TYPE_CHECKING:
     from causalfair.engines.structural import StructuralModel

@@ -3,13 +3,13 @@
 from abc import abstractmethod
 from collections.abc import Hashable
 
+from causalfair._utils.progress import progress
+from causalfair._utils.threads import in_parallel, one_thread
 from causalfair.engines.base import CounterfactualEngine
-from causalfair.engines.change import Change
-from causalfair.engines.hidden import Conditioning, conditioning
-from causalfair.engines.steps import MechanismStep, Step
-from causalfair.inputs.cores import in_parallel, one_thread
-from causalfair.mechanisms.base import Description, Mechanism, Sample
-from causalfair.report.progress import progress
+from causalfair.engines.simulation.intervention import Change
+from causalfair.engines.simulation.latent_confounders import Conditioning, conditioning
+from causalfair.engines.simulation.steps import MechanismStep, Step
+from causalfair.mechanisms.core.base import Description, Mechanism, Sample
 
 _THREADED_FROM = 2000  # rows; in smaller fits, threads mostly wait for the interpreter
 

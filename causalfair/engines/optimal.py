@@ -3,19 +3,19 @@
 from collections.abc import Hashable
 from typing import Literal
 
+from causalfair._utils.threads import one_thread
 from causalfair.engines.base import CounterfactualEngine
-from causalfair.engines.change import Change
-from causalfair.engines.hidden import Conditioning, check_joint, conditioning
-from causalfair.engines.steps import MechanismStep, Step
+from causalfair.engines.simulation.intervention import Change
+from causalfair.engines.simulation.latent_confounders import Conditioning, check_joint, conditioning
+from causalfair.engines.simulation.steps import MechanismStep, Step
 from causalfair.engines.transport.joint import JointStep
 from causalfair.engines.transport.solver import Solver
 from causalfair.graph import CausalGraph
-from causalfair.inputs.columns import Column, Kind
-from causalfair.inputs.cores import one_thread
+from causalfair.inputs.encoding.columns import Column, Kind
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.settings import check_choice, check_count, check_number
-from causalfair.mechanisms.base import Description
-from causalfair.mechanisms.nonparametric import fit_nonparametric
+from causalfair.mechanisms.core.base import Description
+from causalfair.mechanisms.nonparametric.fit import fit_nonparametric
 
 Names = tuple[Hashable, ...]
 

@@ -2,8 +2,8 @@
 
 from causalfair.engines.nodewise import NodewiseEngine
 from causalfair.graph import CausalGraph
-from causalfair.mechanisms.base import Mechanism, Sample
-from causalfair.mechanisms.nonparametric import fit_nonparametric
+from causalfair.mechanisms.core.base import Mechanism, Sample
+from causalfair.mechanisms.nonparametric.fit import fit_nonparametric
 
 
 class SequentialTransport(NodewiseEngine):

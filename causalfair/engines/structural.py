@@ -7,16 +7,16 @@ import networkx as nx
 import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
-from causalfair.engines.fit_check import plot_fits
-from causalfair.engines.hidden import Conditioning
+from causalfair._utils.arrays import Floats
+from causalfair.engines.diagnostics.fit_plots import plot_fits
 from causalfair.engines.nodewise import NodewiseEngine
+from causalfair.engines.simulation.latent_confounders import Conditioning
 from causalfair.graph import CausalGraph
-from causalfair.inputs.arrays import Floats
-from causalfair.inputs.columns import Column
+from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.encoding.infer_kinds import describe_column
 from causalfair.inputs.errors import InputError, InputTypeError, suggestion
-from causalfair.inputs.kinds import describe_column
-from causalfair.mechanisms.base import Mechanism, Sample
-from causalfair.mechanisms.choice import fit_mechanism, read_choice
+from causalfair.mechanisms.core.base import Mechanism, Sample
+from causalfair.mechanisms.dispatch import fit_mechanism, read_choice
 from causalfair.mechanisms.gcm import as_fitted
 from causalfair.mechanisms.supplied import KnownEquation
 

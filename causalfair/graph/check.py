@@ -8,15 +8,15 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
+from causalfair._utils.arrays import Floats
+from causalfair._utils.progress import progress
+from causalfair._utils.threads import one_thread
 from causalfair.graph.check_result import GraphCheck
 from causalfair.graph.declared import Edge, project, reach
 from causalfair.graph.independence import Dependence, IndependenceTest
 from causalfair.graph.rows import MIN_ROWS, check_alpha, generator, read_rows
-from causalfair.inputs.arrays import Floats
-from causalfair.inputs.cores import one_thread
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.settings import check_count
-from causalfair.report.progress import progress
 
 if TYPE_CHECKING:
     from causalfair.graph.causal_graph import CausalGraph

@@ -8,9 +8,9 @@ import networkx as nx
 import numpy as np
 import pandas as pd
 
+from causalfair._utils.global_rng import borrowed_random_state
 from causalfair.graph.rows import MIN_ROWS, check_alpha, generator, read_rows
 from causalfair.inputs.errors import GraphError, InputError, listing
-from causalfair.inputs.global_state import borrowed_random_state
 from causalfair.inputs.settings import check_count
 from causalfair.report.document import Document, Result, Section, cell
 

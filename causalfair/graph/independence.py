@@ -12,10 +12,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
+from causalfair._utils.arrays import Floats, Ints, steady
 from causalfair.graph.residuals import Residuals, Smoother, cells, ranks, standardised
-from causalfair.inputs.arrays import Floats, Ints, steady
-from causalfair.inputs.columns import Column
-from causalfair.inputs.schema import Schema
+from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.encoding.schema import Schema
 
 # No regression is exact, so without a margin enough rows would reject any graph.
 NEGLIGIBLE = 0.02

@@ -8,8 +8,8 @@ from scipy import special, stats
 from scipy.spatial.distance import cdist
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from causalfair.inputs.arrays import Floats, Ints, distinct_rows, steady
-from causalfair.inputs.columns import Column, Kind
+from causalfair._utils.arrays import Floats, Ints, distinct_rows, steady
+from causalfair.inputs.encoding.columns import Column, Kind
 
 _MAX_KNOTS = 32
 _MAX_CENTRES = 160

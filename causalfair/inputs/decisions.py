@@ -6,7 +6,7 @@ from numbers import Real
 import numpy as np
 import pandas as pd
 
-from causalfair.inputs.arrays import Bools, Floats
+from causalfair._utils.arrays import Bools, Floats
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import indicator, positive_label, sorted_labels
 from causalfair.inputs.tables import holds_numbers

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalfair.inputs.arrays import Floats, Ints, distinct
+from causalfair._utils.arrays import Floats, Ints, distinct
 from causalfair.inputs.errors import InputError, listing, plain, suggestion
 
 

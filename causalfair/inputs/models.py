@@ -13,10 +13,10 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from causalfair.inputs.arrays import Floats, Ints
+from causalfair._utils.arrays import Floats, Ints
+from causalfair._utils.pickling import Portable
 from causalfair.inputs.decisions import check_threshold_on_labels, holds_whole_numbers
 from causalfair.inputs.errors import InputError, InputTypeError, warn
-from causalfair.inputs.functions import Portable
 from causalfair.inputs.labels import indicator, positive_label
 from causalfair.inputs.tables import check_complete, holds_numbers, require_columns
 

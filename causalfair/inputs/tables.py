@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from causalfair.inputs.arrays import Ints
+from causalfair._utils.arrays import Ints
+from causalfair.inputs.dask.partitions import is_partitioned
 from causalfair.inputs.errors import InputError, InputTypeError, listing, suggestion
-from causalfair.inputs.partitions import is_partitioned
 
 _TIMES = ("date", "datetime", "time", "timedelta")
 

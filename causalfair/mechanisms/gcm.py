@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from causalfair.inputs.arrays import Floats, Ints
-from causalfair.inputs.columns import Column
+from causalfair._utils.arrays import Floats, Ints
+from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.encoding.schema import decode
 from causalfair.inputs.errors import InputError, listing
-from causalfair.inputs.schema import decode
-from causalfair.mechanisms.base import Description, Mechanism, Sample
-from causalfair.mechanisms.coupling import DiscreteRank, GumbelMax
+from causalfair.mechanisms.core.base import Description, Mechanism, Sample
+from causalfair.mechanisms.core.coupling import DiscreteRank, GumbelMax
 from causalfair.mechanisms.supplied import KnownEquation, fit_known
 
 

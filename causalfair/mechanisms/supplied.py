@@ -9,12 +9,12 @@ import pandas as pd
 from sklearn.base import clone, is_classifier
 from sklearn.compose import ColumnTransformer
 
-from causalfair.inputs.arrays import Floats, on_distinct
-from causalfair.inputs.columns import Column
+from causalfair._utils.arrays import Floats, on_distinct
+from causalfair._utils.pickling import Portable
+from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.encoding.schema import decode
 from causalfair.inputs.errors import InputError, InputTypeError
-from causalfair.inputs.functions import Portable
-from causalfair.inputs.schema import decode
-from causalfair.mechanisms.base import (
+from causalfair.mechanisms.core.base import (
     Cases,
     Description,
     Draws,
@@ -22,9 +22,9 @@ from causalfair.mechanisms.base import (
     Sample,
     explained_variance,
 )
-from causalfair.mechanisms.basis import Basis
-from causalfair.mechanisms.coupling import DiscreteRank, GumbelMax
-from causalfair.mechanisms.regression import least_squares
+from causalfair.mechanisms.core.coupling import DiscreteRank, GumbelMax
+from causalfair.mechanisms.regression.basis import Basis
+from causalfair.mechanisms.regression.likelihood import least_squares
 
 
 class KnownEquation:

@@ -1,9 +1,9 @@
 """Group and Lipschitz measures on plain scores."""
 
-from causalfair.metrics.consistency import ConsistencyResult, consistency
-from causalfair.metrics.dependence import dependence
-from causalfair.metrics.dependence_result import DependenceResult
-from causalfair.metrics.reconstruction import ReconstructionResult, non_reconstruction
+from causalfair.metrics.association.api import dependence
+from causalfair.metrics.association.result import DependenceResult
+from causalfair.metrics.individual.consistency import ConsistencyResult, consistency
+from causalfair.metrics.proxy.reconstruction import ReconstructionResult, non_reconstruction
 
 __all__ = [
     "ConsistencyResult",

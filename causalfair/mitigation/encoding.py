@@ -8,9 +8,9 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 
-from causalfair.inputs.arrays import Floats
+from causalfair._utils.arrays import Floats
+from causalfair.inputs.encoding.infer_kinds import MAX_LEVELS
 from causalfair.inputs.errors import InputError
-from causalfair.inputs.kinds import MAX_LEVELS
 from causalfair.inputs.labels import flat_index, sorted_labels
 from causalfair.inputs.tables import (
     check_complete,

@@ -12,7 +12,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
-from causalfair.inputs.arrays import Floats
+from causalfair._utils.arrays import Floats
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.mitigation.encoding import FeatureEncoder, is_numeric
 

@@ -13,7 +13,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from causalfair.inputs.arrays import Ints
+from causalfair._utils.arrays import Ints
 from causalfair.inputs.errors import ConvergenceError, InputError
 from causalfair.inputs.settings import check_count, check_number
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from causalfair.inputs.arrays import Bools, Floats, Ints
+from causalfair._utils.arrays import Bools, Floats, Ints
 
 
 class GroupQuantiles:

@@ -5,8 +5,8 @@ from numbers import Number
 import numpy as np
 import pandas as pd
 
-from causalfair.engines.noise import uniforms
-from causalfair.inputs.arrays import Floats, Ints, distinct
+from causalfair._utils.arrays import Floats, Ints, distinct
+from causalfair.engines.simulation.noise import uniforms
 from causalfair.inputs.errors import warn
 
 _NOTABLE_ERROR = 0.02

@@ -12,6 +12,7 @@ from typing import Any, Self
 
 import pandas as pd
 
+from causalfair._utils.progress import progress
 from causalfair.report.document import (
     Document,
     cells,
@@ -20,7 +21,6 @@ from causalfair.report.document import (
     shortened,
     template,
 )
-from causalfair.report.progress import progress
 
 _PEOPLE_BYTES = 2_500_000
 _TABLE_ROWS = 100

@@ -12,8 +12,13 @@ import pandas as pd
 
 import causalfair as cf
 from tests.engines.test_accuracy import mean_errors
-from tests.engines.test_optimal import METHODS, gaussian_errors
-from tests.mitigation.test_causal import CONTINUOUS_WORLDS, brier_scores, effect_left, kusner_errors
+from tests.engines.transport.test_optimal import METHODS, gaussian_errors
+from tests.mitigation.causal.test_causal import (
+    CONTINUOUS_WORLDS,
+    brier_scores,
+    effect_left,
+    kusner_errors,
+)
 from tests.support import ENGINES
 from tests.test_published import adult_share_gaps, law_school_effects, verdicts_by_seed
 

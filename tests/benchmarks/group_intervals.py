@@ -3,7 +3,7 @@
 python -m tests.benchmarks.group_intervals
 """
 
-from tests.metrics.coverage import coverage, power
+from tests.metrics.group.coverage import coverage, power
 
 RUNS = 1000
 CASES = [

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import causalfair as cf
-from causalfair.report import progress
+from causalfair._utils import progress
 from causalfair.report.document import cell
 from tests.support import linear_table
 

@@ -3,7 +3,7 @@
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from causalfair.inputs.arrays import Bools, Floats, Ints, steady
+from causalfair._utils.arrays import Bools, Floats, Ints, steady
 
 _LEAST_WEIGHT = 0.01  # so that a row without counterparts still has a place in the plan
 

@@ -7,9 +7,9 @@ from itertools import combinations
 import numpy as np
 from scipy import special, stats
 
-from causalfair.inputs.arrays import Bools, Floats, Ints, steady
-from causalfair.inputs.columns import Column
-from causalfair.mechanisms.trend import Index
+from causalfair._utils.arrays import Bools, Floats, Ints, steady
+from causalfair.inputs.encoding.columns import Column
+from causalfair.mechanisms.regression.additive import Index
 
 _MIN_ROWS = 25  # of each group in a cell
 _SPLIT_BELOW = 0.01  # p-value, corrected for the number of splits tried

@@ -5,27 +5,27 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from causalfair.engines.steps import Step
-from causalfair.engines.transport.balance import overlap_weights
-from causalfair.engines.transport.cells import Cells, traits
-from causalfair.engines.transport.maps import GaussianMap, Map, Options, onto_levels
-from causalfair.engines.transport.matching import Cloud, match
-from causalfair.engines.transport.solver import BYTES_PER_PAIR, Solver
-from causalfair.inputs.arrays import (
+from causalfair._utils.arrays import (
     Floats,
     Ints,
     distinct_rows,
     first_of_each,
     sort_rows,
 )
-from causalfair.inputs.columns import Kind
-from causalfair.inputs.cores import one_thread
+from causalfair._utils.progress import progress
+from causalfair._utils.threads import one_thread
+from causalfair.engines.simulation.steps import Step
+from causalfair.engines.transport.balance import overlap_weights
+from causalfair.engines.transport.cells import Cells, traits
+from causalfair.engines.transport.maps import GaussianMap, Map, Options, onto_levels
+from causalfair.engines.transport.matching import Cloud, match
+from causalfair.engines.transport.solver import BYTES_PER_PAIR, Solver
+from causalfair.inputs.encoding.columns import Kind
+from causalfair.inputs.encoding.schema import Schema, coordinates
 from causalfair.inputs.errors import InputError, warn
 from causalfair.inputs.labels import group_label
-from causalfair.inputs.schema import Schema, coordinates
-from causalfair.mechanisms.base import Cases, Draws, look_up
-from causalfair.mechanisms.trend import Trend
-from causalfair.report.progress import progress
+from causalfair.mechanisms.core.base import Cases, Draws, look_up
+from causalfair.mechanisms.regression.additive import Trend
 
 Key = tuple[float, ...]  # a group, as encoded sensitive values
 

@@ -6,8 +6,8 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from causalfair.inputs.arrays import Floats, Ints
-from causalfair.inputs.columns import Column
+from causalfair._utils.arrays import Floats, Ints
+from causalfair.inputs.encoding.columns import Column
 
 
 @dataclass(frozen=True)

@@ -10,12 +10,12 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
+from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows, sort_rows, steady
+from causalfair._utils.threads import in_parallel
 from causalfair.engines.transport.maps import GaussianMap, Options
 from causalfair.engines.transport.solver import Solver
-from causalfair.inputs.arrays import Bools, Floats, Ints, distinct_rows, sort_rows, steady
-from causalfair.inputs.columns import Column
-from causalfair.inputs.cores import in_parallel
-from causalfair.inputs.schema import coordinates
+from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.encoding.schema import coordinates
 
 _MAX_NEIGHBORS = 20
 _ROWS_PER_NEIGHBOR = 30

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from causalfair.inputs.arrays import Floats, steady
+from causalfair._utils.arrays import Floats, steady
 from causalfair.inputs.errors import ConvergenceError
 
 BYTES_PER_PAIR = 50  # the costs, the plan and the network simplex's arcs

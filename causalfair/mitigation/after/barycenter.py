@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from causalfair.inputs.arrays import Floats
+from causalfair._utils.arrays import Floats
 from causalfair.inputs.shares import check_share
 from causalfair.mitigation.after.rescorer import Rescorer
 from causalfair.mitigation.after.scores import settled

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalfair.inputs.arrays import Bools, Floats, Ints
+from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.inputs.errors import InputError, warn
 from causalfair.inputs.labels import flat_index, group_index
 from causalfair.mitigation.after.scores import (

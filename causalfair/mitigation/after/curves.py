@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from sklearn.isotonic import isotonic_regression
 
-from causalfair.inputs.arrays import Bools, Floats, Ints
+from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.mitigation.after.base import Steps
 
 

@@ -10,7 +10,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
-from causalfair.inputs.arrays import Bools, Floats, Ints
+from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.inputs.errors import InputError, warn
 from causalfair.inputs.labels import find_group, group_index
 from causalfair.inputs.settings import Favorable, check_favorable

@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from causalfair.inputs.arrays import Bools, Floats, Ints
+from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.labels import group_index
 from causalfair.inputs.settings import check_choice, check_number

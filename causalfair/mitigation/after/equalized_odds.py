@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import sparse
 from scipy.optimize import linprog
 
-from causalfair.inputs.arrays import Floats
+from causalfair._utils.arrays import Floats
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.inputs.settings import check_choice
 from causalfair.inputs.shares import check_share

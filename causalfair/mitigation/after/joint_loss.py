@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from causalfair.inputs.arrays import Floats, Ints
+from causalfair._utils.arrays import Floats, Ints
 
 _MAX_ENUMERATED = 3
 

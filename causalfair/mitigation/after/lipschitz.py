@@ -6,12 +6,12 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from causalfair.inputs.arrays import Floats, Ints, distinct_rows
-from causalfair.inputs.cores import one_thread
+from causalfair._utils.arrays import Floats, Ints, distinct_rows
+from causalfair._utils.threads import one_thread
 from causalfair.inputs.errors import InputError, warn
 from causalfair.inputs.settings import check_choice, check_count, check_number
 from causalfair.inputs.tables import require_columns
-from causalfair.metrics.distance import Metric, fit_distance
+from causalfair.metrics.geometry.distance import Metric, fit_distance
 from causalfair.mitigation.after.projection import Anchors, project
 from causalfair.mitigation.after.rescorer import Rescorer
 from causalfair.mitigation.after.scores import (

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import fisher_exact
 
-from causalfair.inputs.arrays import Bools, Floats, Ints
+from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.inputs.decisions import read_predictions
 from causalfair.inputs.errors import InputError, listing, warn
 from causalfair.inputs.labels import find_group, group_codes

@@ -8,7 +8,7 @@ from scipy import optimize
 from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import euclidean_distances
 
-from causalfair.inputs.arrays import Floats, Ints, on_distinct
+from causalfair._utils.arrays import Floats, Ints, on_distinct
 
 _BLOCK_PAIRS = 500_000
 _MAX_ROUNDS = 40

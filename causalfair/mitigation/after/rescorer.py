@@ -11,7 +11,7 @@ from sklearn.metrics import r2_score
 from sklearn.utils import RegressorTags
 from sklearn.utils.metaestimators import available_if
 
-from causalfair.inputs.arrays import Bools, Floats
+from causalfair._utils.arrays import Bools, Floats
 from causalfair.inputs.errors import InputError
 from causalfair.mitigation.after.base import PostProcessor
 from causalfair.mitigation.after.scores import is_function

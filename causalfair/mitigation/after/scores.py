@@ -13,7 +13,7 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.model_selection import check_cv
 from sklearn.utils.validation import check_is_fitted
 
-from causalfair.inputs.arrays import Floats, Ints, spread_sample
+from causalfair._utils.arrays import Floats, Ints, spread_sample
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.models import make_scorer
 from causalfair.inputs.settings import check_choice, check_count

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 
-from causalfair.inputs.arrays import Floats
+from causalfair._utils.arrays import Floats
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.settings import check_choice
 from causalfair.inputs.shares import check_share

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 from scipy.optimize import linprog
 
-from causalfair.inputs.arrays import Floats, Ints
+from causalfair._utils.arrays import Floats, Ints
 from causalfair.inputs.errors import ConvergenceError, InputError
 
 _TIE_BREAK = 1e-3

@@ -5,9 +5,9 @@ from collections.abc import Hashable
 import numpy as np
 import pandas as pd
 
-from causalfair.inputs.arrays import Floats, Ints, distinct_rows
-from causalfair.inputs.columns import Column
-from causalfair.inputs.kinds import describe_column
+from causalfair._utils.arrays import Floats, Ints, distinct_rows
+from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.encoding.infer_kinds import describe_column
 from causalfair.inputs.labels import flat_index
 from causalfair.inputs.tables import check_complete, holds_numbers
 from causalfair.mitigation.encoding import as_numbers

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from causalfair.inputs.arrays import Floats
+from causalfair._utils.arrays import Floats
 from causalfair.inputs.tables import check_complete
 from causalfair.mitigation.encoding import FeatureEncoder, as_numbers, is_numeric
 from causalfair.mitigation.limits import check_width

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from causalfair.inputs.arrays import Bools, Ints, first_of_each
+from causalfair._utils.arrays import Bools, Ints, first_of_each
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.settings import check_count
 from causalfair.mitigation import neural

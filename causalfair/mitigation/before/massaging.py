@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalfair.inputs.arrays import Bools, Ints
+from causalfair._utils.arrays import Bools, Ints
 from causalfair.mitigation.base import Sampler, Sensitive
 from causalfair.mitigation.before.reweighing import independent_counts
 from causalfair.mitigation.learners import fit_learner, positive_score

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.spatial.distance import pdist
 from sklearn.base import TransformerMixin
 
-from causalfair.inputs.arrays import Floats
+from causalfair._utils.arrays import Floats
 from causalfair.inputs.settings import check_count
 from causalfair.mitigation import neural
 from causalfair.mitigation.base import Classifier, Constraint, Mitigator, Sensitive, parity_rows

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from causalfair.inputs.arrays import Bools, Ints
+from causalfair._utils.arrays import Bools, Ints
 from causalfair.inputs.settings import check_choice
 from causalfair.mitigation.base import Sampler, Sensitive
 from causalfair.mitigation.before.massaging import borderline_first

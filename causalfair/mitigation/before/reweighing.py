@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from causalfair.inputs.arrays import Floats, Ints
+from causalfair._utils.arrays import Floats, Ints
 from causalfair.inputs.labels import group_index
 from causalfair.mitigation.base import Retrained, Sensitive
 from causalfair.mitigation.learners import fit_learner

@@ -13,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import StratifiedKFold, cross_val_predict
 from sklearn.utils.validation import check_is_fitted
 
-from causalfair.inputs.arrays import Floats, Ints, distinct
+from causalfair._utils.arrays import Floats, Ints, distinct
 from causalfair.inputs.errors import InputError, warn
 from causalfair.inputs.labels import flat_index
 from causalfair.inputs.shares import check_share

@@ -8,13 +8,13 @@ import pandas as pd
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
-from causalfair.analysis.effects import as_the_model_sees
+from causalfair._utils.arrays import Ints
+from causalfair.analysis.core.effects import as_the_model_sees
 from causalfair.engines.base import CounterfactualEngine
-from causalfair.engines.change import Resolving, read_target
-from causalfair.engines.simulation import Simulation
+from causalfair.engines.simulation.intervention import Resolving, read_target
+from causalfair.engines.simulation.run import Simulation
 from causalfair.engines.structural import StructuralModel
 from causalfair.graph import CausalGraph
-from causalfair.inputs.arrays import Ints
 from causalfair.inputs.errors import InputTypeError
 from causalfair.inputs.tables import check_frame
 from causalfair.mitigation.randomness import row_uniforms

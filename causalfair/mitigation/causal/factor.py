@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import linalg, optimize, special
 
-from causalfair.inputs.arrays import Floats
+from causalfair._utils.arrays import Floats
 from causalfair.inputs.errors import ConvergenceError
-from causalfair.mechanisms.basis import Design, cross_product
+from causalfair.mechanisms.regression.basis import Design, cross_product
 from causalfair.mitigation.causal.families import Family
 
 _NODES, _WEIGHTS = special.roots_hermitenorm(9)

@@ -12,12 +12,12 @@ from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
-from causalfair.analysis.coverage import proxies_outside
-from causalfair.analysis.effects import as_the_model_sees
-from causalfair.analysis.question import MIN_TARGET_ROWS
-from causalfair.engines.change import Resolving
-from causalfair.engines.simulation import MAX_DRAWS, Simulation
-from causalfair.inputs.arrays import Floats, Ints
+from causalfair._utils.arrays import Floats, Ints
+from causalfair.analysis.core.effects import as_the_model_sees
+from causalfair.analysis.core.graph_coverage import proxies_outside
+from causalfair.analysis.core.question import MIN_TARGET_ROWS
+from causalfair.engines.simulation.intervention import Resolving
+from causalfair.engines.simulation.run import MAX_DRAWS, Simulation
 from causalfair.inputs.decisions import read_weights
 from causalfair.inputs.errors import listing, warn
 from causalfair.inputs.labels import group_codes

@@ -5,11 +5,11 @@ from typing import Protocol
 import numpy as np
 from scipy import special
 
-from causalfair.inputs.arrays import Floats
-from causalfair.inputs.columns import Column, Kind
+from causalfair._utils.arrays import Floats
+from causalfair.inputs.encoding.columns import Column, Kind
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.settings import check_choice
-from causalfair.mechanisms.counts import could_be_count
+from causalfair.mechanisms.families.negative_binomial import could_be_count
 
 
 class Family(Protocol):

@@ -8,13 +8,13 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
+from causalfair._utils.arrays import Floats, sort_rows, spread_sample
+from causalfair._utils.threads import one_thread
 from causalfair.graph import CausalGraph
-from causalfair.inputs.arrays import Floats, sort_rows, spread_sample
-from causalfair.inputs.columns import Column, Kind
-from causalfair.inputs.cores import one_thread
+from causalfair.inputs.encoding.columns import Column, Kind
+from causalfair.inputs.encoding.infer_kinds import describe_column, row_signature
+from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import InputError, InputTypeError, listing
-from causalfair.inputs.kinds import describe_column, row_signature
-from causalfair.inputs.schema import Schema
 from causalfair.inputs.settings import check_count
 from causalfair.inputs.tables import (
     align,
@@ -23,8 +23,8 @@ from causalfair.inputs.tables import (
     only_column,
     require_columns,
 )
-from causalfair.mechanisms.basis import Basis
-from causalfair.mechanisms.regression import least_squares
+from causalfair.mechanisms.regression.basis import Basis
+from causalfair.mechanisms.regression.likelihood import least_squares
 from causalfair.mitigation.causal.factor import Evidence, fit_factor, trait_means
 from causalfair.mitigation.causal.families import choose_family
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from causalfair.inputs.arrays import Floats
+from causalfair._utils.arrays import Floats
 from causalfair.inputs.settings import check_choice, check_count
 from causalfair.mitigation import neural
 from causalfair.mitigation.base import Constraint, Sensitive, parity_rows

@@ -3,7 +3,7 @@
 import pandas as pd
 from scipy.special import expit
 
-from causalfair.inputs.arrays import Floats
+from causalfair._utils.arrays import Floats
 from causalfair.mitigation.base import Classifier
 from causalfair.mitigation.during.logistic import Logistic
 from causalfair.mitigation.encoding import FeatureEncoder

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from causalfair.inputs.arrays import Bools, Floats
+from causalfair._utils.arrays import Bools, Floats
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.settings import check_choice, check_number
 from causalfair.mitigation.base import Constraint, Sensitive, parity_rows

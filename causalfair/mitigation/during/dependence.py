@@ -4,7 +4,7 @@ import numpy as np
 from numpy.polynomial import legendre
 from scipy import special
 
-from causalfair.inputs.arrays import Floats, Ints
+from causalfair._utils.arrays import Floats, Ints
 
 _RIDGE = 1e-6
 _GRID = np.linspace(0, 1, 21)

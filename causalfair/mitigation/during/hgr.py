@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 import pandas as pd
 
-from causalfair.inputs.arrays import Bools, Floats
+from causalfair._utils.arrays import Bools, Floats
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.settings import check_choice, check_count
 from causalfair.inputs.tables import holds_numbers

@@ -6,8 +6,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import optimize, special
 
-from causalfair.inputs.arrays import Floats, Ints
-from causalfair.inputs.cores import one_thread
+from causalfair._utils.arrays import Floats, Ints
+from causalfair._utils.threads import one_thread
 from causalfair.inputs.errors import ConvergenceError
 
 Loss: TypeAlias = Callable[[Floats], tuple[float, Floats]]  # logits to a value and its gradient

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from causalfair.inputs.arrays import Floats
+from causalfair._utils.arrays import Floats
 from causalfair.mitigation.base import Sensitive
 from causalfair.mitigation.during.base import EncodedClassifier
 from causalfair.mitigation.during.dependence import prejudice

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from causalfair.inputs.arrays import Bools, Floats, Ints
+from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.labels import group_index
 from causalfair.inputs.settings import check_choice, check_number

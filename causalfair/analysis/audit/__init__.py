@@ -1,0 +1,1 @@
+"""The whole audit and its report."""

@@ -1,0 +1,108 @@
+"""An audit's group and Lipschitz parts, from the scores of its counterfactual question."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalfair._utils.arrays import Bools, Floats, Ints
+from causalfair.analysis.core.question import Question
+from causalfair.inputs.dask.distinct_counts import Reduced, joined, reduce_part
+from causalfair.inputs.dask.partitions import gather
+from causalfair.inputs.dask.sampling import GroupSample
+from causalfair.inputs.decisions import read_outcome
+from causalfair.inputs.errors import InputError
+from causalfair.inputs.models import Scorer
+from causalfair.inputs.tables import check_complete
+from causalfair.metrics.group.api import compare_groups
+from causalfair.metrics.group.inputs import read_scored
+from causalfair.metrics.group.result import GroupResult
+from causalfair.metrics.individual.lipschitz import LipschitzResult, lipschitz_fairness
+
+
+def group_part(
+    question: Question, table: Any, reference: Hashable | None, notes: list[str]
+) -> GroupResult:
+    """`table` is the Dask frame of which the question holds a sample, or None."""
+    data, outcome = question.data, question.engine.graph.outcome
+    sensitive, known = list(question.sensitive), outcome in data.columns
+    scores, groups, repeats = question.scores, data[sensitive], None
+    values = data[outcome] if known else None
+    if table is not None:
+        names = [*sensitive, outcome] if known else sensitive
+        parts = gather(partial(_counted, question.scorer, names), table)
+        reduced, repeats = joined(parts)
+        scores, groups = reduced["scores"].iloc[:, 0].to_numpy(), reduced["given"][sensitive]
+        values = reduced["given"][outcome] if known else None
+    try:
+        truth = _outcome(question, values, None if repeats is None else repeats.counts)
+    except InputError as error:
+        truth = None
+        notes.append(f"The outcome is not used. {error}")
+    scored = read_scored(
+        truth,
+        _tied(scores, question.settings.threshold),
+        groups,
+        threshold=question.settings.threshold,
+        pos_label=None,
+        sample_weight=None,
+        strata=None,
+        repeats=repeats,
+    )
+    return compare_groups(scored, reference, question.settings.favorable)
+
+
+def lipschitz_part(
+    question: Question, sample: GroupSample | None, bound: float | None
+) -> LipschitzResult:
+    features = [n for n in question.features() if n not in question.engine.graph.sensitive]
+    if not features:
+        raise InputError("The model reads no column other than the sensitive ones.")
+    result = lipschitz_fairness(question.scores, question.data[features], bound=bound)
+    if sample is None:
+        return result
+    notes = list(result.notes)
+    if sample.drawn_from is not None:
+        notes.append(
+            f"The Lipschitz check used a sample by group: {result.n_rows:,} of "
+            f"{sample.n_rows:,} rows. Other rows may make steeper pairs."
+        )
+    if not sample.rows.index.is_unique:
+        notes.append("The index repeats, so the Lipschitz check names rows by their position.")
+    return replace(result, notes=tuple(notes), sampled_from=sample.drawn_from)
+
+
+def _counted(scorer: Scorer, names: list[Hashable], rows: pd.DataFrame) -> Reduced:
+    return reduce_part(["scores", "given"], scorer(rows), rows[names])
+
+
+def _tied(scores: Floats, threshold: float | None) -> Floats:
+    """Equal rows can get scores that differ in the last bits, by their place in a batch.
+
+    Left apart, those would count as ranked in an AUC, and could fall in different bins.
+    """
+    values, codes = np.unique(scores, return_inverse=True)
+    starts = np.r_[True, np.diff(values) > 1e-13 * np.abs(values[1:])]
+    if threshold is not None:  # no decision may change
+        starts[1:] |= np.diff(values > threshold)
+    return np.asarray(values[starts][starts.cumsum() - 1][codes])
+
+
+def _outcome(question: Question, values: pd.Series | None, repeats: Ints | None) -> Bools:
+    outcome = question.engine.graph.outcome
+    if outcome is None:
+        raise InputError("The graph declares none.")
+    if values is None:
+        raise InputError(f"The data has no column {outcome!r}.")
+    if outcome == question.scorer.recorded:
+        raise InputError(f"Column {outcome!r} is itself the score under audit.")
+    check_complete([(outcome, values)], repeats)
+    if values.nunique() > 2:  # nothing says that the score is in its units
+        raise InputError(
+            f"Column {outcome!r} has more than two classes or is a quantity. To compare errors "
+            "in it, call `group_fairness`."
+        )
+    return read_outcome(values, question.settings.pos_label, f"column {outcome!r}")

@@ -1,0 +1,1 @@
+"""Checks on an audit: other engines, a placebo, and effects over one feature."""

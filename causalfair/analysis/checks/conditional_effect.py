@@ -1,0 +1,171 @@
+"""The effect as a curve over one feature."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from causalfair._utils.arrays import Floats, Ints
+from causalfair.analysis.audit.api import AuditReport
+from causalfair.analysis.core.effects import effects_by_group
+from causalfair.analysis.core.question import Question
+from causalfair.analysis.counterfactual.dask_result import LazyCounterfactualResult
+from causalfair.analysis.counterfactual.result import CounterfactualResult
+from causalfair.inputs.errors import InputError, InputTypeError
+from causalfair.inputs.labels import spoken
+from causalfair.inputs.settings import Favorable, check_count
+from causalfair.inputs.tables import check_complete, holds_numbers, require_columns
+from causalfair.report import plots
+from causalfair.report.document import Document, Result, Section, cell
+
+_MAX_LEVELS = 100
+_PLOTTED_GROUPS = 4
+_CURVES = ("ceteris_paribus", "mutatis_mutandis")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ConditionalEffect(Result):
+    """The result of `conditional_effect`.
+
+    Attributes
+    ----------
+    curves : DataFrame
+        A row per ``group``, ``counterfactual_group`` and ``value`` of the feature (for a bin,
+        its mean), with ``n`` and the mean effects ``ceteris_paribus`` and ``mutatis_mutandis``.
+        Each has a 95% interval in ``_low`` and ``_high``, which covers the spread between
+        people and not the error of the engine.
+    """
+
+    curves: pd.DataFrame
+    by: Hashable
+    favorable: Favorable
+    n_rows: int
+    notes: tuple[str, ...]
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw both curves for the largest groups, and return the Axes."""
+        pairs = list(self._pairs().items())[:_PLOTTED_GROUPS]
+        return plots.effect_curves({p: rows.set_index("value") for p, rows in pairs}, self.by, ax)
+
+    def _pairs(self) -> dict[str, pd.DataFrame]:
+        ends = zip(self.curves["group"], self.curves["counterfactual_group"], strict=True)
+        names = np.array([f"{spoken(source)} to {spoken(target)}" for source, target in ends])
+        return dict(sorted(self.curves.groupby(names), key=lambda pair: -pair[1]["n"].sum()))
+
+    def _document(self) -> Document:
+        pair, rows = next(iter(self._pairs().items()))
+        held, moved = (f"{cell(rows[name].min())} to {cell(rows[name].max())}" for name in _CURVES)
+        finding = (
+            f"From group {pair}, the mean effect runs from {moved} over {self.by} when the other "
+            f"features move, and from {held} when they are held. A {self.favorable} score is "
+            "favourable."
+        )
+        sections = [
+            Section(
+                name, [rows.set_index("value").rename(cell).rename_axis(self.by)[["n", *_CURVES]]]
+            )
+            for name, rows in self._pairs().items()
+        ]
+        notes = Section("Notes", [list(self.notes)])
+        return Document("Conditional effect", finding, [*sections, notes])
+
+
+def conditional_effect(
+    result: CounterfactualResult | AuditReport,
+    by: Hashable,
+    *,
+    to: Hashable | None = None,
+    bins: int = 10,
+) -> ConditionalEffect:
+    """The mean effect over the factual values of a feature, for each group.
+
+    *Ceteris paribus* changes the sensitive column alone. *Mutatis mutandis* also moves its
+    descendants, as the audit does.
+
+    Parameters
+    ----------
+    result : CounterfactualResult or AuditReport
+    by : column name
+        Any column of the audited data.
+    to : a column of the result's ``scores``, optional
+        By default the audit's own `to`; else the other group if there are two, or the largest.
+    bins : int
+        A numeric feature with more values is cut into so many equal shares of each group.
+
+    Returns
+    -------
+    ConditionalEffect
+    """
+    given = result.counterfactual if isinstance(result, AuditReport) else result
+    if isinstance(given, LazyCounterfactualResult):
+        raise InputTypeError(
+            "`result` is of a Dask frame. Pass its `.compute()`, or audit a sample."
+        )
+    if not isinstance(result := given, CounterfactualResult):
+        raise InputTypeError(
+            "`result` must come from `audit` or `counterfactual_fairness`; got "
+            f"{type(result).__name__}."
+        )
+    check_count("bins", bins, 1)
+    question = result._question
+    require_columns(question.data, [by], "The feature")
+    feature = question.data[by]
+    check_complete([(by, feature)])
+    if not holds_numbers(feature) and feature.nunique() > _MAX_LEVELS:
+        raise InputError(
+            f"{by!r} has {feature.nunique():,} categories; the limit is {_MAX_LEVELS}. Merge some."
+        )
+    pairs = _pairs(question, to)
+    graph = question.engine.graph
+    others = set(graph.nodes) - {*question.sensitive, question.scorer.recorded}
+    held = effects_by_group(question, set(pairs.values()), question.resolving.plus(others)).mean
+    moved = result.scores.to_numpy() - question.scores[:, None]
+
+    rows = []
+    for source, target in pairs.items():
+        members = np.flatnonzero(question.group == source)
+        for value, inside in _bins(feature.iloc[members], bins):
+            row = {
+                "group": question.labels[source],
+                "counterfactual_group": question.labels[target],
+            }
+            row |= {"value": value, "n": len(inside)}
+            for name, effects in zip(_CURVES, (held, moved), strict=True):
+                row |= _mean_with_interval(name, effects[members[inside], target])
+            rows.append(row)
+    curves = pd.DataFrame(rows)
+    notes = ("A point with one row has no interval.",) if (curves["n"] == 1).any() else ()
+    return ConditionalEffect(curves, by, result.favorable, int(curves["n"].sum()), notes)
+
+
+def _pairs(question: Question, to: Hashable | None) -> dict[int, int]:
+    """One target for each group: a target chosen row by row would mix different questions."""
+    to = question.settings.to if to is None else to
+    sources = np.unique(question.group).tolist()
+    if to is None and len(question.labels) == 2:
+        return {source: 1 - source for source in sources}
+    largest = int(question.training_sizes.argmax())
+    target = largest if to is None else question.group_named(to)
+    if sources == [target]:
+        raise InputError(f"Every row is in group {question.labels[target]!r}. Pass another `to`.")
+    return {source: target for source in sources if source != target}
+
+
+def _bins(feature: pd.Series, bins: int) -> list[tuple[Any, Ints]]:
+    if holds_numbers(feature) and feature.nunique() > bins:
+        numbers = feature.to_numpy(dtype=float)
+        codes = np.floor((stats.rankdata(numbers) - 0.5) * bins / len(numbers))
+        members = [np.flatnonzero(codes == code) for code in np.unique(codes)]
+        return [(float(numbers[inside].mean()), inside) for inside in members]
+    codes, levels = pd.factorize(feature, sort=True)
+    return [(level, np.flatnonzero(codes == code)) for code, level in enumerate(levels)]
+
+
+def _mean_with_interval(name: str, values: Floats) -> dict[str, Any]:
+    mean, half = float(values.mean()), np.nan
+    if len(values) > 1:
+        half = stats.t.ppf(0.975, len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values))
+    return {name: mean, f"{name}_low": mean - half, f"{name}_high": mean + half}

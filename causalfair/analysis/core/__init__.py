@@ -1,0 +1,1 @@
+"""What every causal question shares: its checked inputs, its effects and its flags."""

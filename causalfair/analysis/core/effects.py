@@ -1,0 +1,116 @@
+"""What sending rows to a group does to their scores."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from causalfair._utils.arrays import Floats, Ints, distinct
+from causalfair._utils.progress import progress
+from causalfair.analysis.core.adaptive_draws import first_draws, in_doubt
+from causalfair.analysis.core.question import Question
+from causalfair.engines.simulation.intervention import Resolving
+from causalfair.engines.simulation.run import Block, Simulation
+from causalfair.inputs.models import score_changes
+
+
+@dataclass(frozen=True)
+class Effects:
+    """By row and group; NaN for a group that was not asked about."""
+
+    mean: Floats
+    spread: Floats  # the standard deviation over draws
+    flip: Floats
+
+
+def as_the_model_sees(simulation: Simulation, block: Block) -> tuple[Ints, Floats]:
+    """Each state's row, and its values with resolved edges into the model set back."""
+    rows, values = block.rows[block.owner], block.values.copy()
+    held = simulation.resolving.into(simulation.engine.graph.outcome)
+    at = simulation.schema.positions(held.intersection(simulation.nodes))
+    values[:, at] = simulation.factual[:, at][rows]
+    return rows, values
+
+
+def rescored(
+    question: Question, simulation: Simulation, people: Ints, rows: Ints, values: Floats
+) -> Floats:
+    """The scores of encoded counterfactuals, exactly the factual ones where nothing changed.
+
+    `people` are the simulation's rows in the data, and `rows` each state's place among them.
+    """
+    factual, rest = question.scores[people[rows]], question.rest[people[rows]]
+    columns = question.scorer.columns
+    at = simulation.schema.positions(name for name in simulation.nodes if name in columns)
+    differs = np.flatnonzero((values[:, at] != simulation.factual[:, at][rows]).any(axis=1))
+    first, same = distinct([rest[differs], *values[:, at][differs].T], len(differs))
+    scored, scores = differs[first], factual.copy()
+    scores[differs] = question.scorer(simulation.frame(rows[scored], values[scored], columns))[same]
+    return np.where(score_changes(scores, factual) == 0, factual, scores)
+
+
+def effects_on(
+    question: Question, rows: Ints, group: int, resolving: Resolving | None = None, bar: Any = None
+) -> Floats:
+    """For some rows: the mean and spread of the change in score, and the chance of a flip."""
+    table, draws = np.empty((3, len(rows))), question.draws_for(rows)
+    for count in np.unique(draws).tolist():
+        here = draws == count
+        table[:, here] = _drawn(question, rows[here], group, resolving, count, bar)
+    return table
+
+
+def _drawn(
+    question: Question, rows: Ints, group: int, resolving: Resolving | None, n_draws: int, bar: Any
+) -> Floats:
+    simulation, threshold = question.simulation(rows, group, resolving), question.settings.threshold
+    result = np.zeros((3, len(rows)))
+    for block in simulation.blocks(n_draws):
+        own, values = as_the_model_sees(simulation, block)
+        factual = question.scores[rows[own]]
+        scores = rescored(question, simulation, rows, own, values)
+        change, weights = scores - factual, block.weights()
+        mean = np.bincount(block.owner, weights * change)
+        variance = np.bincount(block.owner, weights * (change - mean[block.owner]) ** 2)
+        result[:2, block.rows] = mean, np.sqrt(variance)
+        if threshold is not None:
+            flips = (scores > threshold) != (factual > threshold)
+            result[2, block.rows] = np.bincount(block.owner, weights * flips).round(12)
+        if bar is not None:
+            bar.update(len(block.rows))
+    if threshold is None:
+        result[2] = np.nan
+    return result
+
+
+def effects_by_group(
+    question: Question, groups: Iterable[int], resolving: Resolving | None = None
+) -> Effects:
+    return Effects(*_table(question, question.first, list(groups), resolving)[:, question.twin])
+
+
+def settle(question: Question, groups: Iterable[int]) -> tuple[Question, Effects]:
+    """The effects, from few draws where the verdict is clear, and all where it is in doubt.
+
+    The question that comes back knows each row's draws, so that what is asked of it later agrees.
+    """
+    groups, first, few = list(groups), question.first, first_draws(question)
+    draws = np.full(len(first), few)
+    table = _table(replace(question, draws=draws[question.twin]), first, groups)
+    if few < question.settings.n_draws:
+        doubtful = in_doubt(question, table[:, :, question.candidates()], few)
+        table[:, doubtful] = _table(replace(question, draws=None), first[doubtful], groups)
+        draws[doubtful] = question.settings.n_draws
+    return replace(question, draws=draws[question.twin]), Effects(*table[:, question.twin])
+
+
+def _table(
+    question: Question, rows: Ints, groups: list[int], resolving: Resolving | None = None
+) -> Floats:
+    table = np.full((3, len(rows), len(question.labels)), np.nan)
+    total = sum(int((question.group[rows] != group).sum()) for group in groups)
+    with progress(total, "Scoring counterfactuals", "row") as bar:
+        for group in groups:
+            table[:, :, group] = effects_on(question, rows, group, resolving, bar)
+    return table

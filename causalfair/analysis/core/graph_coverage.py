@@ -1,0 +1,82 @@
+"""Does the graph cover what the model reads?"""
+
+from collections.abc import Hashable, Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from causalfair._utils.arrays import Ints
+from causalfair.graph import CausalGraph
+from causalfair.inputs.errors import InputError, listing, warn
+from causalfair.inputs.labels import group_codes
+from causalfair.inputs.models import Scorer
+from causalfair.inputs.tables import holds_numbers
+
+_ASSOCIATED_BELOW = 0.005  # p-value
+_MAX_LEVELS = 50
+
+
+def check_coverage(
+    scorer: Scorer, inputs: Sequence[Hashable], data: pd.DataFrame, graph: CausalGraph
+) -> list[str]:
+    """Raise where every effect would be a false zero, and warn where it may be understated."""
+    reached = {*graph.sensitive, *graph.descendants(*graph.sensitive)}
+    outside = [name for name in inputs if name not in graph.nodes]
+    if scorer.recorded is not None and scorer.recorded not in reached:
+        raise InputError(
+            f"The recorded column {scorer.recorded!r} does not descend from "
+            f"{listing(graph.sensitive)} in the graph, so every effect would be a false zero. "
+            "Add it to the graph, with an edge from each column that may have influenced it."
+        )
+    if not outside:
+        return []
+    if not reached.intersection(inputs):
+        raise InputError(
+            f"The model reads {listing(outside)}, which the graph lacks, and reads neither "
+            f"{listing(graph.sensitive)} nor any descendant, so every effect would be a false "
+            "zero. Add those columns to the graph or, if they encode others (as `get_dummies` "
+            "does), put the encoder in a Pipeline."
+        )
+    notes = [f"Model inputs outside the graph are held fixed: {listing(outside, 30)}."]
+    if any(data[name].nunique() == 1 for name in graph.sensitive):
+        notes.append(
+            f"The audit may understate unfairness: the model reads {listing(outside, 30)}, outside "
+            "the graph, and a batch of one group cannot show whether that is a proxy."
+        )
+        warn(notes[-1])
+    elif proxies := proxies_outside(inputs, data, graph):
+        notes.append(
+            f"The audit may understate unfairness: the model reads {listing(proxies, 30)}, "
+            f"associated with {listing(graph.sensitive)} but outside the graph, and so held "
+            "fixed. Add each to the graph."
+        )
+        warn(notes[-1])
+    return notes
+
+
+def proxies_outside(
+    inputs: Iterable[Hashable], data: pd.DataFrame, graph: CausalGraph
+) -> list[Hashable]:
+    """Those of `inputs` that the graph lacks and that are associated with a sensitive column."""
+    groups = [group_codes(data[[name]])[0] for name in graph.sensitive]
+    outside = (name for name in inputs if name not in graph.nodes)
+    return [name for name in outside if any(_associated(data[name], g) for g in groups)]
+
+
+def _associated(values: pd.Series, group: Ints) -> bool:
+    if values.nunique(dropna=False) < 2:
+        return False
+    if holds_numbers(values) and values.nunique() > 5:
+        # Missing values rank lowest: who lacks a value may itself reveal the group.
+        ranks = values.astype(float).rank(na_option="top").to_numpy()
+        shift = stats.kruskal(*(ranks[group == g] for g in range(group.max() + 1))).pvalue
+        if shift < _ASSOCIATED_BELOW:
+            return True
+        level = np.floor(5 * ranks / (len(ranks) + 1))
+    else:
+        codes = pd.factorize(values, use_na_sentinel=False)[0]
+        common = np.argsort(-np.bincount(codes), kind="stable")[:_MAX_LEVELS]
+        level = np.where(np.isin(codes, common), codes, -1)
+    table = stats.contingency.crosstab(group, level).count
+    return bool(stats.chi2_contingency(table).pvalue < _ASSOCIATED_BELOW)

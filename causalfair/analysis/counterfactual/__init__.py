@@ -1,0 +1,1 @@
+"""Counterfactual fairness: effects, flags and explanations for each person."""

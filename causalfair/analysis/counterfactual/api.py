@@ -1,0 +1,79 @@
+"""Counterfactual fairness: would this person have been scored otherwise in another group?"""
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+import pandas as pd
+
+from causalfair.analysis.core.question import pose
+from causalfair.analysis.counterfactual.dask_run import answer_lazily, pose_briefly
+from causalfair.analysis.counterfactual.evaluate import answer
+from causalfair.inputs.dask.partitions import is_partitioned
+from causalfair.inputs.settings import Favorable
+
+
+def counterfactual_fairness(
+    model: Any,
+    data: pd.DataFrame,
+    engine: Any,
+    *,
+    to: Any = None,
+    threshold: float | None = None,
+    tolerance: float | None = None,
+    pos_label: Hashable | None = None,
+    favorable: Favorable = "high",
+    resolving: Iterable[Any] = (),
+    n_draws: int = 256,
+    n_boot: int = 0,
+) -> Any:
+    """Score everyone as they would have been in each group, and flag those it matters to.
+
+    Parameters
+    ----------
+    model : fitted estimator, callable or str
+        A scikit-learn estimator or pipeline fitted on a DataFrame; a function from a frame to
+        scores; or the name of a graph column that holds recorded scores or decisions.
+    data : DataFrame
+        The people to audit. The index must not repeat, except in a Dask frame.
+    engine : engine or CausalGraph
+        If it is not fitted, a copy is fitted on `data`. A graph gets a `StructuralModel`.
+    to : group label, or ``{column: label}``, optional
+        Where to send everyone. By default each row goes to the other group in which its
+        decision is likeliest to flip, among groups with at least 50 training rows.
+    threshold : float, optional
+        A decision is ``score > threshold``. By default 0.5 for ``predict_proba`` and for
+        scores that are all 0 or 1; otherwise there is none.
+    tolerance : float, optional
+        Also flag rows whose absolute effect exceeds this.
+    pos_label : label, optional
+        The class that the score speaks for; needed unless the labels are 0/1, -1/1 or boolean.
+    favorable : {"high", "low"}
+        Which score is good for the person.
+    resolving : list of columns or of ``(cause, effect)`` edges
+        Those whose dependence on the sensitive column is accepted: they pass on their factual
+        values. The edge ``(x, outcome)`` means that the model sees the factual ``x``.
+    n_draws : int
+        The most draws per row, where discrete columns make a counterfactual a distribution. A row
+        whose verdict is clear after a quarter of them, and at least 64, gets no more.
+    n_boot : int
+        Refits of the engine, each on a random half of its training rows, for 95% intervals on
+        the effects and the stability of the flags. Twenty are enough for the intervals.
+
+    Returns
+    -------
+    CounterfactualResult
+        For a Dask frame, a `LazyCounterfactualResult`.
+    """
+    options: dict[str, Any] = {
+        "to": to,
+        "threshold": threshold,
+        "tolerance": tolerance,
+        "pos_label": pos_label,
+        "favorable": favorable,
+        "resolving": resolving,
+        "n_draws": n_draws,
+        "n_boot": n_boot,
+    }
+    if is_partitioned(data):
+        return answer_lazily(pose_briefly(model, data, engine, **options), data)
+    return answer(pose(model, data, engine, **options))

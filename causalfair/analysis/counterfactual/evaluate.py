@@ -1,0 +1,81 @@
+"""Answering a question for every row of its table."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalfair._utils.arrays import Bools, Ints
+from causalfair.analysis.core.effects import settle
+from causalfair.analysis.core.flags import judge
+from causalfair.analysis.core.half_sampling import bootstrap
+from causalfair.analysis.core.question import Question
+from causalfair.analysis.counterfactual.result import CounterfactualResult
+from causalfair.engines.diagnostics.overlap import outside_support
+from causalfair.inputs.labels import flat_index, group_index
+from causalfair.report.document import people
+
+
+def answer(question: Question) -> CounterfactualResult:
+    index, settings = question.data.index, question.settings
+    question, effects = settle(question, range(len(question.labels)))
+    verdicts = judge(question, effects)
+    labels, extrapolated = flat_index(question.labels), _extrapolated(question, verdicts.target)
+    columns = {
+        "group": labels[question.group],
+        "score": question.scores,
+        "counterfactual_group": target_labels(question, verdicts.target),
+        "counterfactual_score": question.scores + verdicts.effect,
+        "effect": verdicts.effect,
+        "flip_probability": verdicts.flip,
+        "flagged": maybe_flags(verdicts.flagged, verdicts.defined),
+        "harmed": maybe_flags(verdicts.harmed, verdicts.defined),
+        "borderline": maybe_flags(verdicts.borderline, verdicts.defined),
+        "extrapolated": extrapolated,
+    }
+    if settings.n_boot:
+        low, high, share = bootstrap(question, verdicts.target, verdicts.effect)
+        columns["effect_low"], columns["effect_high"] = low, high
+        columns["flag_stability"] = np.where(verdicts.defined, share, np.nan)
+    notes = (*question.notes, *cautions(int((verdicts.target < 0).sum()), int(extrapolated.sum())))
+    scores = pd.DataFrame(
+        question.scores[:, None] + effects.mean,
+        index=index,
+        columns=group_index(question.labels, question.sensitive),
+    )
+    return CounterfactualResult(pd.DataFrame(columns, index=index), scores, notes, question)
+
+
+def cautions(without_target: int, extrapolated: int) -> list[str]:
+    notes = []
+    if without_target:
+        notes.append(
+            f"{without_target:,} rows have no other group large enough to be a default "
+            "target, so their effects and flags are missing. Pass `to`."
+        )
+    if extrapolated:
+        notes.append(
+            f"For {people(extrapolated)}, the counterfactual resembles nobody in the other group "
+            "(`extrapolated`), so the verdict is less sure. Values never leave the training "
+            "range, which can hide an effect."
+        )
+    return notes
+
+
+def target_labels(question: Question, target: Ints) -> pd.Index:
+    if (target >= 0).all():
+        return flat_index(question.labels)[target]
+    return pd.Index([*question.labels, None], dtype=object, tupleize_cols=False)[target]
+
+
+def maybe_flags(values: Bools, defined: Bools) -> Any:
+    return values if defined.all() else pd.arrays.BooleanArray(values, ~defined)
+
+
+def _extrapolated(question: Question, target: Ints) -> Bools:
+    target = target[question.first]
+    outside = np.zeros(len(target), dtype=bool)
+    for group in np.unique(target[target >= 0]):
+        rows = target == group
+        outside[rows] = outside_support(question.simulation(question.first[rows], group))
+    return outside[question.twin]

@@ -1,0 +1,103 @@
+"""The result of a counterfactual audit of a table in memory."""
+
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalfair._utils.arrays import Ints
+from causalfair.analysis.core.question import Question
+from causalfair.analysis.counterfactual.attribution import explain
+from causalfair.analysis.counterfactual.explanation import Explanation
+from causalfair.analysis.counterfactual.result_base import Findings, marked, totals, worst_first
+from causalfair.inputs.errors import InputError
+from causalfair.inputs.labels import spoken
+from causalfair.inputs.settings import check_count
+from causalfair.inputs.tables import require_columns
+from causalfair.report import plots
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CounterfactualResult(Findings):
+    """The result of `counterfactual_fairness`.
+
+    Attributes
+    ----------
+    individuals : DataFrame
+        On the data's index: ``group``, ``score``, ``counterfactual_group``,
+        ``counterfactual_score``, ``effect`` (counterfactual minus factual),
+        ``flip_probability``, ``flagged``, ``harmed`` (flagged, and better off there),
+        ``borderline`` (other draws could reverse the verdict) and ``extrapolated`` (the
+        counterfactual is unlike anyone in that group). With ``n_boot``, also ``effect_low``,
+        ``effect_high`` and ``flag_stability``.
+    scores : DataFrame
+        A column per group: the expected score had the row been in it.
+    notes : tuple of str
+        Cautions, and why any figure is missing.
+    """
+
+    individuals: pd.DataFrame
+    scores: pd.DataFrame
+    notes: tuple[str, ...]
+    _question: Question
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows were audited."""
+        return len(self.individuals)
+
+    @property
+    def flagged(self) -> pd.DataFrame:
+        """The flagged rows, worst first: harmed, then by flip probability and size of effect."""
+        rows = self.individuals[marked(self.individuals, "flagged")]
+        return rows.iloc[worst_first(rows)]
+
+    def explain(self, label: Hashable, *, to: Hashable | None = None) -> Explanation:
+        """What would differ for one person, and what each difference does to their score.
+
+        Parameters
+        ----------
+        label : a label of the data's index
+        to : a column of `scores`, optional
+            By default, the person's ``counterfactual_group``.
+        """
+        return next(explain(self._question, self.individuals, self.scores, [label], to))
+
+    def plot_arrows(self, x: Hashable, y: Hashable, *, n_people: int = 60, ax: Any = None) -> Any:
+        """Draw arrows from a sample of people to their typical counterfactuals, in two columns."""
+        question, rows = self._question, self.individuals
+        require_columns(question.data, [x, y], "The axis")
+        check_count("n_people", n_people, 1)
+        target = np.array([_position(question.labels, g) for g in rows["counterfactual_group"]])
+        moving = np.flatnonzero((target >= 0) & (target != question.group))
+        if x == y or not len(moving):
+            raise InputError("Arrows need two different columns, and someone who changes group.")
+        # Each group gets its turn, or a small one would not be seen.
+        moving = np.random.default_rng(0).permutation(moving)
+        turn = pd.Series(moving).groupby(question.group[moving]).cumcount()
+        chosen = moving[np.argsort(turn.to_numpy(), kind="stable")[:n_people]]
+        ends = []
+        for group in np.unique(target[chosen]):
+            simulation = question.simulation(chosen[target[chosen] == group], group)
+            own = np.arange(len(simulation.data))
+            ends.append(simulation.frame(own, simulation.typical(), [x, y]))
+        end = pd.concat(ends)
+        kinds = pd.Series([f"from {spoken(group)}" for group in rows.loc[end.index, "group"]])
+        return plots.arrows(question.data.loc[end.index, [x, y]], end, kinds, ax)
+
+    @property
+    def _totals(self) -> pd.DataFrame:
+        return totals(self.individuals, self._question.group)
+
+    def _plotted(self) -> tuple[pd.DataFrame, Ints]:
+        return self.individuals, self._question.group
+
+    def _explained(self, count: int) -> tuple[int, Iterator[Explanation]]:
+        labels = list(self.flagged.index[:count].to_flat_index())
+        return len(labels), explain(self._question, self.individuals, self.scores, labels)
+
+
+def _position(labels: list[Hashable], label: Hashable | None) -> int:
+    return -1 if label is None else labels.index(label)

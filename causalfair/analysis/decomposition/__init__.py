@@ -1,0 +1,1 @@
+"""The direct, indirect and spurious parts of a gap between two groups."""

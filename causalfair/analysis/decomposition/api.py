@@ -1,0 +1,234 @@
+"""Why two groups' scores differ: directly, through mediators, or by common causes."""
+
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalfair._utils.arrays import Floats, spread_sample
+from causalfair.analysis.core.half_sampling import margin
+from causalfair.analysis.core.question import MIN_TARGET_ROWS, Question, fitted_engine, pose
+from causalfair.analysis.decomposition.estimator import PARTS, Gap, refit_share, replicates
+from causalfair.analysis.decomposition.outcome_regression import RecordedOutcome, chosen_mechanism
+from causalfair.analysis.decomposition.result import Decomposition
+from causalfair.engines.diagnostics.overlap import outside_support
+from causalfair.inputs.errors import InputError, listing, warn
+from causalfair.inputs.labels import spoken
+from causalfair.inputs.settings import Favorable, check_count, check_favorable, check_number
+from causalfair.inputs.tables import check_frame
+from causalfair.mechanisms.supplied import KnownEquation
+
+_SUPPORT_ROWS = 1000
+_OFTEN = 0.02
+
+
+def decompose(
+    model: Any,
+    data: pd.DataFrame,
+    engine: Any,
+    *,
+    reference: Any,
+    group: Any,
+    baseline: Any = None,
+    threshold: float | None = None,
+    pos_label: Hashable | None = None,
+    favorable: Favorable = "high",
+    n_boot: int = 20,
+) -> Decomposition:
+    """Split the gap between two groups' mean scores into direct, indirect and spurious parts.
+
+    People of the `reference` group are given the label of `group` (the direct part), and then
+    the mediators that they would have had in it (the indirect part). What is left of the gap
+    comes from the groups' differing in columns that the sensitive one does not cause.
+
+    Parameters
+    ----------
+    model, data, engine, pos_label, favorable
+        As in `counterfactual_fairness`. Name the outcome as `model` to split the gap in the data.
+    reference, group : group label, or ``{column: label}``
+        The gap is the mean in `group` less the mean in `reference`.
+    baseline : recorded column or model, optional
+        Split its gap too, and compare. Name the outcome to see whether the model amplifies the
+        disparity in its data.
+    threshold : float, optional
+        Split the gap in the decisions ``score > threshold``. By default, that in the scores.
+    n_boot : int
+        Refits of the engine on subsamples, for the 95% intervals. With 0, only the parts that
+        need no fit have one.
+
+    Returns
+    -------
+    Decomposition
+    """
+    check_favorable(favorable)
+    check_number("threshold", threshold)
+    check_count("n_boot", n_boot, 0)
+    if n_boot == 1:
+        raise InputError("One refit shows no spread. Pass `n_boot=0`, or 2 or more.")
+    if reference is None or group is None:
+        raise InputError("`reference` and `group` must each name a group; one of them is None.")
+    data = check_frame(data)
+    engine = fitted_engine(engine, data)
+    # Scores need no threshold; any one keeps `pose` from looking for the model's own.
+    cut = 0.5 if threshold is None else threshold
+    gaps = [
+        _gap(
+            pose(
+                each,
+                data,
+                engine,
+                to=group,
+                threshold=cut,
+                pos_label=pos_label,
+                favorable=favorable,
+            ),
+            reference,
+            threshold,
+        )
+        for each in ([model] if baseline is None else [model, baseline])
+    ]
+    refits = replicates(gaps, n_boot)
+    result, *others = (_result(gap, r, n_boot) for gap, r in zip(gaps, refits, strict=True))
+    return _against(result, others[0], gaps, refits) if others else result
+
+
+def _gap(question: Question, reference: Any, threshold: float | None) -> Gap:
+    gap = Gap(question, question.group_named(reference), question.candidates()[0], threshold)
+    if gap.reference == gap.group:
+        raise InputError(
+            f"`reference` and `group` are both {question.labels[gap.group]!r}. Name two groups."
+        )
+    for each in (gap.reference, gap.group):
+        audited, trained = int((question.group == each).sum()), question.training_sizes[each]
+        if min(audited, trained) < 2:
+            raise InputError(
+                f"Group {question.labels[each]!r} has {audited} rows in the data and {trained} in "
+                "the engine's training. A gap needs at least two of each group in both."
+            )
+    return gap
+
+
+def _result(gap: Gap, refits: Floats, n_boot: int) -> Decomposition:
+    question = gap.question
+    estimates, changes = gap.split(np.arange(len(question.data)))
+    reach = _refit_margin(refits)
+    reach[0] = _gap_margin(gap, gap.scores)
+    if question.scorer.recorded is None:  # a model's direct part is a plain mean
+        reach[1] = margin(changes.std(ddof=1) / np.sqrt(len(changes)), len(changes) - 1)
+    names = [*PARTS, *(f"through {spoken(name)}" for name in gap.mediators)]
+    table = _intervals(estimates, reach, names).iloc[[0, 1, 2, *range(4, len(names)), 3]]
+    mediators = pd.Index(gap.mediators, name="mediator", tupleize_cols=False)
+    labels = [question.labels[each] for each in (gap.reference, gap.group)]
+    return Decomposition(
+        total=float(estimates[0]),
+        direct=float(estimates[1]),
+        indirect=float(estimates[2]),
+        spurious=float(estimates[3]),
+        by_mediator=pd.Series(estimates[4:], mediators, name="indirect"),
+        reference=labels[0],
+        group=labels[1],
+        n_reference=len(changes),
+        n_group=int((question.group == gap.group).sum()),
+        source=question.scorer.name,
+        threshold=gap.threshold,
+        pos_label=question.settings.pos_label,
+        favorable=question.settings.favorable,
+        n_boot=n_boot,
+        engine=question.engine,
+        baseline=None,
+        amplification=None,
+        notes=(_coverage(gap, len(refits), n_boot), *_cautions(gap)),
+        _table=table,
+    )
+
+
+def _against(
+    result: Decomposition, baseline: Decomposition, gaps: list[Gap], refits: list[Floats]
+) -> Decomposition:
+    """Both were measured on the same rows and refits, so their errors largely cancel."""
+    own, other = (each.summary()["estimate"][list(PARTS)] for each in (result, baseline))
+    reach = _refit_margin(refits[0][:, :4] - refits[1][:, :4])
+    reach[0] = _gap_margin(gaps[0], gaps[0].scores - gaps[1].scores)
+    table = _intervals((own - other).to_numpy(), reach, list(PARTS))
+    table = table.rename(columns={"estimate": "difference"})
+    table.insert(0, "baseline", other)
+    table.insert(0, "model", own)
+    notes = list(dict.fromkeys([*result.notes, *baseline.notes[1:]]))
+    shares = [bool(((gap.scores >= 0) & (gap.scores <= 1)).all()) for gap in gaps]
+    if shares[0] != shares[1]:
+        notes.append(
+            "Only one of the model and the baseline lies between 0 and 1, so their gaps may be "
+            "in different units. Compare probabilities or decisions with a binary outcome."
+        )
+        warn(notes[-1])
+    return replace(result, baseline=baseline, amplification=table, notes=tuple(notes))
+
+
+def _intervals(estimates: Floats, reach: Floats, names: list[str]) -> pd.DataFrame:
+    columns = {"estimate": estimates, "low": estimates - reach, "high": estimates + reach}
+    return pd.DataFrame(columns, pd.Index(names, name="part"))
+
+
+def _refit_margin(refits: Floats) -> Floats:
+    if len(refits) < 2:
+        return np.full(refits.shape[1], np.nan)
+    return margin(refits.std(axis=0, ddof=1), len(refits) - 1)
+
+
+def _gap_margin(gap: Gap, scores: Floats) -> Floats:
+    """Welch's interval."""
+    samples = [scores[gap.question.group == each] for each in (gap.reference, gap.group)]
+    sizes = np.array(list(map(len, samples)))
+    variances = np.array([sample.var(ddof=1) for sample in samples]) / sizes
+    if not variances.any():
+        return np.zeros(())
+    freedom = 1 / np.sum((variances / variances.sum()) ** 2 / (sizes - 1))
+    return margin(np.sqrt(variances.sum()), freedom)
+
+
+def _coverage(gap: Gap, n_refits: int, n_boot: int) -> str:
+    if n_refits < 2:
+        why = f"only {n_refits} of {n_boot} refits converged" if n_boot else "`n_boot` is 0"
+        return f"Parts that rest on a fit have no interval, since {why}."
+    lost = f" Another {n_boot - n_refits} did not converge." if n_refits < n_boot else ""
+    return (
+        "The 95% intervals cover the sampling of these rows and of the engine's training rows, "
+        f"by {n_refits} refits on {refit_share(gap):.0%} of them.{lost} They take the model, the "
+        "graph and the form of each equation as given."
+    )
+
+
+def _cautions(gap: Gap) -> list[str]:
+    question, group = gap.question, spoken(gap.question.labels[gap.group])
+    # The note on small groups names every one of them; two matter here.
+    notes = [note for note in question.notes if not note.startswith("Groups with under")]
+    pair = (gap.reference, gap.group)
+    if small := [question.labels[g] for g in pair if question.training_sizes[g] < MIN_TARGET_ROWS]:
+        notes.append(f"Groups with under {MIN_TARGET_ROWS} training rows: {listing(small)}.")
+    rows, recorded = np.flatnonzero(question.group == gap.reference), question.scorer.recorded
+    held = question.resolving.plus(columns=[] if recorded is None else [recorded])
+    simulation = question.simulation(rows[spread_sample(len(rows), _SUPPORT_ROWS)], gap.group, held)
+    if (share := outside_support(simulation).mean()) > _OFTEN:
+        notes.append(
+            f"About {share:.0%} of the reference group would resemble nobody in group {group}, "
+            "so the indirect and spurious parts rest on extrapolation."
+        )
+    choice = chosen_mechanism(question)
+    if recorded is None or isinstance(choice, KnownEquation):
+        return notes
+    outcome = RecordedOutcome(question, gap.threshold)
+    if not isinstance(choice, str | None):
+        notes.append(f"The mean of {recorded!r} was fitted afresh, not by its `mechanisms` entry.")
+    if not outcome.groups:
+        notes.append(
+            f"The direct part is zero by assumption: the graph has no edge from "
+            f"{listing(question.sensitive)} to {recorded!r}. Add it to measure that part."
+        )
+    elif (share := outcome.unmatched(simulation.factual, simulation.target).mean()) > _OFTEN:
+        notes.append(
+            f"About {share:.0%} of the reference group have a category that nobody in group "
+            f"{group} has, so the direct part rests on extrapolation."
+        )
+    return notes

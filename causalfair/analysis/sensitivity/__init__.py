@@ -1,0 +1,1 @@
+"""How far the causal assumptions must fail before a verdict changes."""

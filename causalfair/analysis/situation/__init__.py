@@ -1,0 +1,1 @@
+"""Situation testing: decisions for similar people in two groups."""

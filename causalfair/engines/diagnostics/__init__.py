@@ -1,0 +1,1 @@
+"""Whether an engine's counterfactuals resemble real people."""

@@ -1,0 +1,1 @@
+"""Carrying an intervention through steps, with each row's own noise."""

@@ -1,0 +1,125 @@
+"""How engines allow for hidden common causes, and when they must refuse."""
+
+from collections.abc import Collection, Hashable
+from dataclasses import dataclass
+
+from causalfair._utils.arrays import Floats
+from causalfair.engines.simulation.intervention import Resolving
+from causalfair.engines.simulation.steps import MechanismStep
+from causalfair.graph import CausalGraph
+from causalfair.graph.hidden import entanglement
+from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.encoding.schema import Schema
+from causalfair.inputs.errors import GraphError, listing
+from causalfair.mechanisms.core.base import Cases, Draws, Mechanism
+
+_COARSE_FROM = 0.2  # the share of rows at one value
+
+
+class NotIdentifiedError(GraphError):
+    """A hidden cause keeps an engine from telling how a column would move."""
+
+
+def _is_coarse(column: Column) -> bool:
+    """Whether a value leaves much of its row's noise unknown."""
+    return column.unordered or bool(column.counts.max() >= _COARSE_FROM * column.counts.sum())
+
+
+@dataclass(frozen=True)
+class Conditioning:
+    """What a column keeps its rank given, where it is moved on its own."""
+
+    given: tuple[Hashable, ...]
+    held: tuple[Hashable, ...] = ()  # read at their factual values, as they only tell of the noise
+    moving: tuple[Hashable, ...] = ()  # partners, which must keep their own noise
+
+    def step(self, column: Column, mechanism: Mechanism) -> MechanismStep:
+        if self.held:
+            mechanism = _Holding(mechanism, [self.given.index(name) for name in self.held])
+        return MechanismStep(column, self.given, mechanism)
+
+    def check_resolving(self, node: Hashable, resolving: Resolving) -> None:
+        """A partner that is held while its causes change no longer stands for its noise."""
+        cut = any(map(resolving.into, (node, *self.moving)))
+        if self.moving and (cut or resolving.columns.intersection(self.moving)):
+            raise NotIdentifiedError(
+                f"The path-specific counterfactual of {node!r} is not identified: it shares a "
+                f"hidden cause with {listing(self.moving)}, so the paths through them cannot be "
+                "told from the others. Only the total effect is: ask without `resolving`."
+            )
+
+
+def conditioning(graph: CausalGraph, schema: Schema, node: Hashable) -> Conditioning:
+    if not graph.confounded:
+        return Conditioning(graph.parents(node))
+    found = entanglement(graph, node)
+    reached = {*graph.sensitive, *graph.descendants(*graph.sensitive)}
+    sensitive = tuple(name for name in found.partners if name in graph.sensitive)
+    moving = tuple(name for name in found.partners if name in reached and name not in sensitive)
+    if sensitive:
+        causes = set().union(*map(graph.parents, (node, *found.partners)))
+        if causes.intersection(sensitive):
+            raise _refusal(
+                graph,
+                node,
+                f"is not identified: hidden causes link it to {listing(sensitive)}, so the data "
+                "cannot tell their effect from that of the group",
+            )
+        # This is the front door. It takes parents that move while what they rest on does not.
+        if moving or not reached.isdisjoint(set().union(*map(graph.parents, found.partners))):
+            raise _refusal(
+                graph,
+                node,
+                f"is not identified by its rank: hidden causes link it both to "
+                f"{listing(sensitive)} and to columns that move",
+            )
+    if coarse := [name for name in moving if _is_coarse(schema[name])]:
+        raise _refusal(
+            graph,
+            node,
+            f"is not identified: it shares a hidden cause with {listing(coarse)}, which also "
+            "affects it, and whose few values do not reveal a person's noise",
+        )
+    return Conditioning(found.given, sensitive, moving)
+
+
+def check_joint(
+    graph: CausalGraph, together: Collection[Hashable], given: Collection[Hashable]
+) -> None:
+    """For columns that move as one, given others. Hidden causes among themselves do no harm."""
+    if not graph.confounded:
+        return
+    tied = {*graph.sensitive, *graph.descendants(*graph.sensitive)}.intersection(given)
+    for node in together:
+        partners = entanglement(graph, node, [*together, *given]).partners
+        if linked := [partner for partner in partners if partner in tied]:
+            raise _refusal(
+                graph,
+                node,
+                f"is not identified by joint transport: hidden causes link it to "
+                f"{listing(linked)}, on which the map is conditional. `StructuralModel` allows "
+                "for more such graphs",
+            )
+
+
+def _refusal(graph: CausalGraph, node: Hashable, reason: str) -> NotIdentifiedError:
+    remedy = "Measure the hidden cause and add it as a column, or state that it is absent."
+    if node == graph.outcome and not graph.children(node):
+        remedy = "The features can still move: drop the outcome column, or audit a model."
+    return NotIdentifiedError(f"The counterfactual of {node!r} {reason}. {remedy}")
+
+
+class _Holding(Mechanism):
+    """A mechanism that reads some of its columns as they were seen."""
+
+    def __init__(self, mechanism: Mechanism, positions: list[int]) -> None:
+        self.mechanism, self.positions = mechanism, positions
+        self.description, self.random = mechanism.description, mechanism.random
+
+    def move(self, cases: Cases, draws: Draws) -> Floats:
+        changed = cases.changed.copy()
+        changed[:, self.positions] = cases.seen[:, self.positions]
+        moved = self.mechanism.move(Cases(cases.values, cases.seen, changed), draws)
+        stays = (changed == cases.seen).all(axis=1)[draws.case]
+        moved[stays] = cases.values[draws.case][stays]
+        return moved

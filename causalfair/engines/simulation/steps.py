@@ -1,0 +1,50 @@
+"""What an engine hands to the simulation: the steps by which columns move."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+
+import pandas as pd
+
+from causalfair._utils.arrays import Floats, Ints
+from causalfair.inputs.encoding.columns import Column
+from causalfair.mechanisms.core.base import Cases, Draws, Mechanism
+
+
+@dataclass(frozen=True)
+class PairedDraws(Draws):
+    """Draws with a second uniform number each, independent of the first."""
+
+    spare: Floats = field(kw_only=True)
+
+
+class Step(ABC):
+    """Moves some columns together, given others as seen and as changed."""
+
+    columns: tuple[Hashable, ...]
+    parents: tuple[Hashable, ...]
+    random: bool
+    paired = False  # whether its random draws are `PairedDraws`
+
+    @abstractmethod
+    def move(self, cases: Cases, draws: Draws) -> tuple[Floats, Ints]:
+        """Rows of new values, and the row that each draw takes."""
+
+
+@dataclass
+class MechanismStep(Step):
+    """Moves one column by its mechanism."""
+
+    column: Column
+    parents: tuple[Hashable, ...]
+    mechanism: Mechanism
+    paired: bool = False
+
+    def __post_init__(self) -> None:
+        self.columns, self.random = (self.column.name,), self.mechanism.random
+
+    def move(self, cases: Cases, draws: Draws) -> tuple[Floats, Ints]:
+        values = cases.values[:, 0]
+        moved = self.mechanism.move(Cases(values, cases.seen, cases.changed), draws)
+        choice, options = pd.factorize(self.column.make_valid(moved, values[draws.case]))
+        return options[:, None], choice

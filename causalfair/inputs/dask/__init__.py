@@ -1,0 +1,1 @@
+"""Reading Dask tables one partition at a time."""

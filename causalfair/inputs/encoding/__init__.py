@@ -1,0 +1,1 @@
+"""Tables as numeric matrices, and back."""

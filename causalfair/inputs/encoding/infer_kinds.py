@@ -1,0 +1,170 @@
+"""Deciding what kind of column a training table holds."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from causalfair._utils.arrays import Floats, Ints
+from causalfair.inputs.encoding.columns import Column, Kind
+from causalfair.inputs.errors import InputError, listing, plain, warn
+from causalfair.inputs.labels import spelled_alike
+from causalfair.inputs.tables import check_plain_values, holds_numbers
+
+MAX_LEVELS = 1000
+MAX_GROUPS = 100
+_MAX_DISCRETE_VALUES = 150
+_MAX_MASSES = 3
+_FEW_LABELS = 30
+
+KIND_NAMES = {kind.value: kind for kind in Kind} | {
+    "count": Kind.DISCRETE,
+    "ordinal": Kind.DISCRETE,
+    "ordered": Kind.DISCRETE,
+    "categorical": Kind.UNORDERED,
+    "zero-inflated": Kind.POINT_MASS,
+    "hurdle": Kind.POINT_MASS,
+}
+
+
+def describe_column(
+    name: Hashable,
+    values: pd.Series,
+    tie_break: Floats,
+    *,
+    kind: Kind | None = None,
+    sensitive: bool = False,
+    unbounded: bool = False,
+) -> Column:
+    """Describe a complete column; `tie_break` orders labels that are equally common."""
+    check_plain_values(name, values)
+    n_distinct = values.nunique()
+    numeric = holds_numbers(values)
+    if sensitive:
+        check_groups(f"The sensitive column {name!r}", list(values.unique()))
+    elif unbounded or kind in (Kind.CONTINUOUS, Kind.POINT_MASS):
+        if not (numeric or pd.api.types.is_bool_dtype(values)):
+            raise InputError(
+                f"Column {name!r} holds labels ({listing(values.unique(), 4)}), so its mechanism "
+                "cannot be a numeric equation. Leave it automatic, or pass a classifier."
+            )
+        return _numbers(name, values, kind or Kind.CONTINUOUS, unbounded)
+    if kind is Kind.BINARY and n_distinct > 2:
+        raise InputError(f"Column {name!r} has {n_distinct} distinct values, so is not binary.")
+    if sensitive or n_distinct == 2 or kind is Kind.UNORDERED:
+        return _labels(name, values, tie_break, sensitive)
+    if numeric:
+        return _numbers(name, values, kind, unbounded=False)
+    if isinstance(values.dtype, pd.CategoricalDtype) and values.dtype.ordered:
+        codes, counts = np.unique(values.cat.codes, return_counts=True)
+        levels = tuple(map(plain, values.cat.categories))
+        return Column(name, Kind.DISCRETE, codes.astype(float), counts.astype(float), levels)
+    if kind is Kind.DISCRETE:
+        raise InputError(
+            f"Column {name!r} holds labels without an order. Give it one with "
+            "`pd.Categorical(values, categories=[...], ordered=True)`."
+        )
+    return _labels(name, values, tie_break, sensitive)
+
+
+def row_signature(data: pd.DataFrame) -> Floats:
+    """A whole number per row that depends neither on row order, nor on units or label names."""
+    total = np.zeros(len(data))
+    for _, values in data.items():
+        codes, levels = pd.factorize(values)
+        if holds_numbers(values) and len(levels) > 2:
+            total += values.astype(float).rank(method="min").to_numpy()
+        else:
+            total += np.bincount(codes)[codes]
+    return total
+
+
+def check_groups(source: str, labels: Sequence[Hashable]) -> None:
+    if len(labels) < 2:
+        raise InputError(
+            f"{source} holds one group only ({plain(labels[0])!r}). Use data with at least two."
+        )
+    if len(labels) > MAX_GROUPS:
+        raise InputError(
+            f"{source} has {len(labels):,} distinct values; the limit is {MAX_GROUPS} groups. "
+            "Bin it first, for example with `pd.cut`."
+        )
+    if alike := spelled_alike(labels):
+        warn(
+            f"{source} holds {listing(alike[0])}, which are spelled nearly alike. They count "
+            "as different groups; merge them if they are one."
+        )
+
+
+def _check_levels(name: Hashable, n_levels: int) -> None:
+    if n_levels > MAX_LEVELS:
+        raise InputError(
+            f"Column {name!r} has {n_levels:,} distinct values; the limit for a discrete column "
+            f"is {MAX_LEVELS:,}. Merge rare categories, convert numbers stored as text with "
+            "`pd.to_numeric`, or leave an identifier out of the graph."
+        )
+
+
+def _labels(name: Hashable, values: pd.Series, tie_break: Floats, sensitive: bool) -> Column:
+    codes, seen = pd.factorize(values)
+    if len(seen) > max(_FEW_LABELS, 0.9 * len(values)):
+        raise InputError(
+            f"Column {name!r} has {len(seen):,} different labels in {len(values):,} rows, so looks "
+            "like an identifier. Leave it out of the graph, or use `pd.to_numeric` if it holds "
+            "numbers."
+        )
+    _check_levels(name, len(seen))
+    counts, signatures = np.bincount(codes), np.bincount(codes, tie_break)
+    order = sorted(range(len(seen)), key=lambda i: (-counts[i], signatures[i], str(seen[i])))
+    return Column(
+        name,
+        Kind.BINARY if len(seen) == 2 else Kind.UNORDERED,
+        np.arange(len(seen), dtype=float),
+        counts[order].astype(float),
+        tuple(plain(seen[i]) for i in order),
+        sensitive=sensitive,
+    )
+
+
+def _numbers(name: Hashable, series: pd.Series, kind: Kind | None, unbounded: bool) -> Column:
+    values, counts = np.unique(series.to_numpy(dtype=float) + 0.0, return_counts=True)
+    masses = _point_masses(values, counts)
+    if kind is None or kind is Kind.BINARY:
+        if len(values) <= max(1, min(_MAX_DISCRETE_VALUES, len(series) / 5)):
+            kind = Kind.DISCRETE
+        else:
+            kind = Kind.POINT_MASS if masses else Kind.CONTINUOUS
+    if kind is Kind.DISCRETE:
+        _check_levels(name, len(values))
+    if kind is Kind.POINT_MASS and not masses:
+        masses = (float(values[counts.argmax()]),)
+    return Column(
+        name,
+        kind,
+        values,
+        counts.astype(float),
+        masses=() if kind is Kind.CONTINUOUS else masses,
+        step=_grid_step(values),
+        unbounded=unbounded,
+    )
+
+
+def _point_masses(values: Floats, counts: Ints) -> tuple[float, ...]:
+    """Values that hold a fifth of the rows, or a fiftieth and far more than their neighbours."""
+    padded = np.pad(counts, 1)
+    spike = counts >= 10 * np.maximum(padded[:-2], padded[2:])
+    shares = counts / counts.sum()
+    heavy = np.flatnonzero(((shares >= 0.2) & (counts > 1)) | ((shares >= 0.02) & spike))
+    heaviest = heavy[np.argsort(-counts[heavy], kind="stable")][:_MAX_MASSES]
+    return tuple(values[np.sort(heaviest)].tolist())
+
+
+def _grid_step(values: Floats) -> float:
+    """The largest step, of up to six decimals, of which every value is a multiple."""
+    for decimals in range(7):
+        scaled = values * 10**decimals
+        if np.abs(scaled).max() > (1e10 if decimals else 2**62):
+            break
+        if np.allclose(scaled, scaled.round(), rtol=1e-14, atol=0):
+            return float(np.gcd.reduce(scaled.round().astype(np.int64)) / 10**decimals)
+    return 0.0

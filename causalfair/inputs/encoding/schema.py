@@ -1,0 +1,58 @@
+"""Turning a table into one numeric matrix, and back."""
+
+from collections.abc import Hashable, Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from causalfair._utils.arrays import Floats
+from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.tables import check_complete, require_columns
+
+
+class Schema:
+    """The columns of a training table, in the order that the matrix holds them."""
+
+    def __init__(self, columns: Iterable[Column]) -> None:
+        self.columns = tuple(columns)
+        self.names = tuple(column.name for column in self.columns)
+
+    def __getitem__(self, name: Hashable) -> Column:
+        return self.columns[self.names.index(name)]
+
+    def positions(self, names: Iterable[Hashable]) -> list[int]:
+        return [self.names.index(name) for name in names]
+
+    def select(self, names: Iterable[Hashable]) -> tuple[Column, ...]:
+        return tuple(self[name] for name in names)
+
+    def encode(self, data: pd.DataFrame, names: Sequence[Hashable]) -> Floats:
+        """Check and encode the named columns; the matrix holds 0 for the others."""
+        require_columns(data, names, "The graph's node")
+        check_complete((name, data[name]) for name in names)
+        matrix = np.zeros((len(data), len(self.columns)))
+        for position in self.positions(names):
+            column = self.columns[position]
+            matrix[:, position] = column.encode(data[column.name])
+        return matrix
+
+    def overwrite(
+        self, data: pd.DataFrame, factual: Floats, moved: Floats, names: Iterable[Hashable]
+    ) -> pd.DataFrame:
+        """A copy of `data` in which the cells that moved are replaced, and no others."""
+        result = data.copy()
+        for position in self.positions(names):
+            column, values = self.columns[position], moved[:, position]
+            changed = values != factual[:, position]
+            result[column.name] = column.overwrite(data[column.name], values, changed)
+        return result
+
+
+def decode(columns: Sequence[Column], matrix: Floats) -> pd.DataFrame:
+    return pd.DataFrame({c.name: c.decode(x) for c, x in zip(columns, matrix.T, strict=True)})
+
+
+def coordinates(columns: Sequence[Column], matrix: Floats) -> Floats:
+    """Rows as points in a space without units, where each column has variance 1."""
+    parts = [column.coordinates(x) for column, x in zip(columns, matrix.T, strict=True)]
+    return np.hstack([np.empty((len(matrix), 0)), *parts])

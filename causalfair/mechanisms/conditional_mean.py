@@ -1,0 +1,47 @@
+"""The mean of a column given its parents, for questions that need no individual noise."""
+
+from contextlib import suppress
+
+import numpy as np
+
+from causalfair._utils.arrays import Floats
+from causalfair.inputs.errors import ConvergenceError
+from causalfair.mechanisms.core.base import Probabilities, Sample
+from causalfair.mechanisms.families.cumulative_link import fit_cumulative
+from causalfair.mechanisms.regression.additive import Trend
+from causalfair.mechanisms.regression.basis import Basis, cross_product
+
+
+class ConditionalMean:
+    """A smooth fit, then least squares on what it leaves.
+
+    Smoothing shrinks each parent's effect, and where groups differ in that parent the loss
+    passes for an effect of the group. The second step gives it back.
+    """
+
+    def __init__(self, sample: Sample, *, linear: bool = False) -> None:
+        self.chances: Probabilities | None = None
+        self.trend: Trend | None = None
+        if sample.parents and not linear:
+            if set(np.unique(sample.y)) == {0, 1}:
+                with suppress(ConvergenceError):
+                    self.chances = fit_cumulative(sample).probabilities
+            if self.chances is None:
+                self.trend = Trend(sample.parents, sample.x, sample.y[:, None])
+        self.basis = Basis(sample.parents, sample.x)
+        self.terms = ((), *self.basis.main_terms())
+        design, left = self.basis.design(self.terms, sample.x), sample.y - self._smooth(sample.x)
+        # The faint ridge leaves a level that these rows lack to the smooth fit.
+        centre = np.asarray(design.mean(axis=0)).ravel()
+        moments = cross_product(design, np.ones(len(left)), design)
+        moments += 1e-6 * np.eye(len(centre)) - len(left) * np.outer(centre, centre)
+        self.coefficients = np.linalg.solve(moments, design.T @ (left - left.mean()))
+        self.coefficients[0] += left.mean() - centre @ self.coefficients
+
+    def __call__(self, x: Floats) -> Floats:
+        return np.asarray(self._smooth(x) + self.basis.design(self.terms, x) @ self.coefficients)
+
+    def _smooth(self, x: Floats) -> Floats:
+        if self.chances is not None:
+            return self.chances(x)[:, 1]
+        return np.zeros(len(x)) if self.trend is None else self.trend(x)[:, 0]

@@ -1,0 +1,1 @@
+"""The mechanism interface, and the couplings that carry a person's noise over."""

@@ -1,0 +1,173 @@
+"""An ordered column's noise as a standard normal score, so that it can be varied."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special, stats
+
+from causalfair._utils.arrays import EVERY, Floats, Ints, distinct_rows
+from causalfair.inputs.encoding.columns import nearest_position
+from causalfair.mechanisms.core.base import Cases, Draws, Mechanism, Probabilities, Sample, look_up
+from causalfair.mechanisms.core.coupling import ContinuousLaw, ContinuousRank, DiscreteRank
+from causalfair.mechanisms.core.transforms import NormalScores
+from causalfair.mechanisms.families.cumulative_link import CumulativeLink
+from causalfair.mechanisms.families.hurdle import Hurdle
+from causalfair.mechanisms.families.tobit import Censored
+
+_MAX_SCORE = 7.0  # beyond it, floating point cannot tell one rank from another
+_TINY = float(special.ndtr(-_MAX_SCORE))
+
+
+def normal_score(rank: Floats) -> Floats:
+    return np.asarray(special.ndtri(np.clip(rank, _TINY, 1 - _TINY)))
+
+
+class Ranks(ABC):
+    """The two halves of a move: from a value to its score, and from a score to a value."""
+
+    @abstractmethod
+    def interval(self, y: Floats, x: Floats) -> tuple[Floats, Floats]:
+        """The lowest and highest score that give each value under its parents."""
+
+    @abstractmethod
+    def value(self, z: Floats, cases: Cases, case: Ints) -> Floats:
+        """What each score gives under the changed parents of its case."""
+
+    def at(self, z: Floats, x: Floats, seen: Floats) -> Floats:
+        """What each score gives under its parents, for a new person; `seen` is any value."""
+        return self.value(z, Cases(seen, x, x), np.arange(len(z)))
+
+    def draw(self, cases: Cases, draws: Draws) -> Floats:
+        low, high = self.interval(cases.values, cases.seen)
+        z = normal_score(draws.between(special.ndtr(low), special.ndtr(high)))
+        return np.clip(z, low[draws.case], high[draws.case])
+
+    def mean(self, y: Floats, x: Floats) -> Floats:
+        """The expected score, given the value."""
+        low, high = np.clip(self.interval(y, x), -_MAX_SCORE, _MAX_SCORE)
+        mass = special.ndtr(high) - special.ndtr(low)
+        mean = (stats.norm.pdf(low) - stats.norm.pdf(high)) / np.maximum(mass, 1e-300)
+        return np.asarray(np.clip(mean, low, high))
+
+
+def ranks_of(mechanism: Mechanism, sample: Sample, *, additive: bool = False) -> Ranks | None:
+    """None where the noise has no order.
+
+    With `additive`, the score of an equation's noise is that noise over its standard deviation.
+    """
+    if isinstance(mechanism, ContinuousRank):
+        return _Continuous(mechanism.law, mechanism.half_width)
+    if isinstance(mechanism, DiscreteRank | CumulativeLink):
+        return _Levels(mechanism.probabilities, mechanism.levels)
+    if isinstance(mechanism, Hurdle):
+        return _Segments(mechanism)
+    if isinstance(mechanism, Censored):
+        return _Bounded(mechanism)
+    if mechanism.random or sample.column.unordered:
+        return None
+    law = _Anchored(mechanism, sample, additive)
+    return _Continuous(law, 0.0) if law.spread > 1e-9 * sample.column.scale else None
+
+
+@dataclass(frozen=True)
+class _Continuous(Ranks):
+    law: ContinuousLaw
+    half_width: float
+
+    def interval(self, y: Floats, x: Floats) -> tuple[Floats, Floats]:
+        low = self.law.score(y - self.half_width, x)
+        return low, self.law.score(y + self.half_width, x) if self.half_width else low
+
+    def value(self, z: Floats, cases: Cases, case: Ints) -> Floats:
+        return self.law.value(z, cases.changed, case)
+
+
+class _Anchored:
+    """For an equation of any form, the value under one fixed set of parents stands for noise."""
+
+    def __init__(self, mechanism: Mechanism, sample: Sample, additive: bool) -> None:
+        self.mechanism, self.anchor = mechanism, sample.x[len(sample) // 2]
+        noise, ends = self._noise(sample.y, sample.x), np.array([-1.0, 1.0])
+        self.spread = float(noise.std())
+        line = NormalScores(noise.mean() + self.spread * ends, ends)
+        self.scores = line if additive else NormalScores.of(noise)
+
+    def score(self, y: Floats, x: Floats) -> Floats:
+        return self.scores.forward(self._noise(y, x))
+
+    def value(self, z: Floats, x: Floats, row: Ints | slice = EVERY) -> Floats:
+        x = x[row]
+        return self._moved(Cases(self.scores.inverse(z), np.tile(self.anchor, (len(x), 1)), x))
+
+    def _noise(self, y: Floats, x: Floats) -> Floats:
+        return self._moved(Cases(y, x, np.tile(self.anchor, (len(x), 1))))
+
+    def _moved(self, cases: Cases) -> Floats:
+        size = len(cases.values)
+        return self.mechanism.move(cases, Draws(np.arange(size), np.full(size, 0.5), typical=True))
+
+
+@dataclass(frozen=True)
+class _Levels(Ranks):
+    probabilities: Probabilities
+    levels: Floats
+
+    def interval(self, y: Floats, x: Floats) -> tuple[Floats, Floats]:
+        level, (first, row) = nearest_position(self.levels, y), distinct_rows(x)
+        chances = self.probabilities(x[first])
+        high = chances.cumsum(axis=1)[row, level]
+        return normal_score(high - chances[row, level]), normal_score(high)
+
+    def at(self, z: Floats, x: Floats, seen: Floats) -> Floats:
+        return self.levels[self._level(z, x, np.arange(len(z)))]
+
+    def _level(self, z: Floats, x: Floats, case: Ints) -> Ints:
+        first, row = distinct_rows(x)
+        return look_up(self.probabilities(x[first]).cumsum(axis=1), row[case], special.ndtr(z))
+
+    def value(self, z: Floats, cases: Cases, case: Ints) -> Floats:
+        moved = self._level(z, cases.changed, case)
+        low, high = self.interval(cases.values, cases.seen)
+        # A value beyond all that its group showed has no rank to carry over.
+        lost = (low >= normal_score(np.ones(1))) | (high <= normal_score(np.zeros(1)))
+        stays = (moved == nearest_position(self.levels, cases.values)[case]) | lost[case]
+        return np.where(stays, cases.values[case], self.levels[moved])
+
+
+@dataclass(frozen=True)
+class _Segments(Ranks):
+    hurdle: Hurdle
+
+    def interval(self, y: Floats, x: Floats) -> tuple[Floats, Floats]:
+        low, high = self.hurdle.rank_interval(Cases(y, x, x))
+        return normal_score(low), normal_score(high)
+
+    def value(self, z: Floats, cases: Cases, case: Ints) -> Floats:
+        return self.hurdle.at_rank(cases, case, special.ndtr(z))
+
+
+@dataclass(frozen=True)
+class _Bounded(Ranks):
+    censored: Censored
+
+    def interval(self, y: Floats, x: Floats) -> tuple[Floats, Floats]:
+        column, (location, log_spread) = self.censored.column, self.censored.equations(x)
+        low, high = (
+            (column.coordinates(y + side * column.tie_width / 2)[:, 0] - location)
+            / np.exp(log_spread)
+            for side in (-1, 1)
+        )
+        at_mass, at_floor = np.isin(y, column.masses), y == column.values[0]
+        return np.where(at_mass & at_floor, -np.inf, low), np.where(
+            at_mass & ~at_floor, np.inf, high
+        )
+
+    def value(self, z: Floats, cases: Cases, case: Ints) -> Floats:
+        column, (location, log_spread) = (
+            self.censored.column,
+            self.censored.equations(cases.changed),
+        )
+        return np.asarray(
+            column.mean + column.scale * (location[case] + np.exp(log_spread)[case] * z)
+        )

@@ -1,0 +1,93 @@
+"""Choosing a column's parametric mechanism, or honouring the user's choice."""
+
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+
+import numpy as np
+from sklearn.base import is_classifier
+
+from causalfair.inputs.encoding.columns import Kind
+from causalfair.inputs.encoding.infer_kinds import KIND_NAMES
+from causalfair.inputs.errors import ConvergenceError, InputTypeError
+from causalfair.inputs.settings import check_choice
+from causalfair.mechanisms import gcm, supplied
+from causalfair.mechanisms.core.base import Constant, Description, Mechanism, Probabilities, Sample
+from causalfair.mechanisms.core.coupling import ContinuousRank, GumbelMax
+from causalfair.mechanisms.families.cumulative_link import fit_cumulative
+from causalfair.mechanisms.families.hurdle import Hurdle
+from causalfair.mechanisms.families.location_scale import fit_location_scale
+from causalfair.mechanisms.families.multinomial import fit_multinomial
+from causalfair.mechanisms.families.negative_binomial import could_be_count, fit_negative_binomial
+from causalfair.mechanisms.families.tobit import could_be_censored, fit_censored
+
+
+def read_choice(name: Hashable, choice: object) -> tuple[Kind | None, bool]:
+    """The kind that a choice forces on its column, and whether it makes the column a float."""
+    if choice is None or isinstance(choice, gcm.FittedClassifier):
+        return None, False
+    if isinstance(choice, str):
+        check_choice(f"mechanisms[{name!r}]", choice, ["linear", *KIND_NAMES])
+        return KIND_NAMES.get(choice), choice == "linear"
+    if not isinstance(choice, type):
+        if isinstance(choice, supplied.KnownEquation) or gcm.is_invertible(choice):
+            return None, True
+        if hasattr(choice, "get_params") and hasattr(choice, "predict"):
+            return None, not is_classifier(choice)
+    raise InputTypeError(
+        f"The mechanism for {name!r} must be 'linear', a column kind, a scikit-learn estimator "
+        f"or a `KnownEquation`; got {choice!r}."
+    )
+
+
+def fit_mechanism(sample: Sample, choice: object, seed: int) -> Mechanism:
+    if isinstance(choice, supplied.KnownEquation):
+        return supplied.fit_known(choice, sample)
+    if isinstance(choice, gcm.FittedClassifier):
+        return choice.mechanism(sample)
+    if gcm.is_invertible(choice):
+        return gcm.fit_invertible(choice, sample)
+    if choice is not None and not isinstance(choice, str):
+        return supplied.fit_estimator(choice, sample, seed)
+    if choice == "linear":
+        return supplied.fit_linear(sample)
+    try:
+        return _automatic(sample)
+    except ConvergenceError as error:
+        raise ConvergenceError(
+            f"No mechanism could be fitted for {sample.column.name!r}. {error} Look for extreme "
+            f"values, or choose one, as in `mechanisms={{{sample.column.name!r}: 'linear'}}`."
+        ) from error
+
+
+def _automatic(sample: Sample) -> Mechanism:
+    column = sample.column
+    if np.ptp(sample.y) == 0:
+        return Constant()
+    if column.kind is Kind.UNORDERED:
+        return GumbelMax(*fit_multinomial(sample, len(column.values)), len(column.values))
+    if column.kind is Kind.CONTINUOUS:
+        law, description = fit_location_scale(sample)
+        return ContinuousRank(law, column, description)
+    if column.kind is Kind.POINT_MASS:
+        flexible: Mechanism = Hurdle(sample, _fit_segments, fit_location_scale)
+        return _better(flexible, fit_censored, sample) if could_be_censored(column) else flexible
+    flexible = fit_cumulative(sample)
+    return _better(flexible, fit_negative_binomial, sample) if could_be_count(column) else flexible
+
+
+def _better(
+    flexible: Mechanism, fit: Callable[[Sample, float], Mechanism], sample: Sample
+) -> Mechanism:
+    """By AIC: BIC's price on the flexible family would let a rigid one win that misfits."""
+    with suppress(ConvergenceError):
+        rigid = fit(sample, flexible.description.aic)
+        if rigid.description.aic < flexible.description.aic:
+            return rigid
+    return flexible
+
+
+def _fit_segments(sample: Sample, n_segments: int) -> tuple[Probabilities, Description]:
+    if n_segments != 2:
+        return fit_multinomial(sample, n_segments)
+    fit = fit_cumulative(sample)
+    return fit.probabilities, fit.description

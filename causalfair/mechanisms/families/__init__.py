@@ -1,0 +1,1 @@
+"""Parametric laws of a column given its parents."""

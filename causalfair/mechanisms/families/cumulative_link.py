@@ -1,0 +1,226 @@
+"""Binary, ordinal and count columns: a latent variable cut at free points."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from itertools import combinations_with_replacement
+from typing import cast
+
+import numpy as np
+from scipy import sparse, special, stats
+
+from causalfair._utils.arrays import Floats, Ints, merge_rows, spread_sample
+from causalfair.inputs.encoding.columns import nearest_position
+from causalfair.inputs.errors import ConvergenceError
+from causalfair.mechanisms.core.base import (
+    Cases,
+    Description,
+    Draws,
+    Groups,
+    Mechanism,
+    Sample,
+    explained_deviance,
+    look_up,
+)
+from causalfair.mechanisms.families.links import LINKS
+from causalfair.mechanisms.regression.basis import Basis, Design, Term
+from causalfair.mechanisms.regression.likelihood import Equations, Likelihood, LikelihoodFit
+from causalfair.mechanisms.regression.term_selection import SEARCH_ROWS, Terms, select_terms
+
+_MIN_ROWS_FOR_CUTS = 200
+_OWN_CUTS_BELOW = 0.01  # p-value of a likelihood-ratio test
+_MAX_CUTS = 2000
+_DENSE_CUTS = 8
+_MATCHED_ROWS = 1000
+_LINK_MARGIN = 2.0  # deviance by which another link must beat the current one
+
+
+class _CutPoints(Likelihood):
+    """Predictors: upper cut, lower cut, location, log spread. Each set of rows has its cuts."""
+
+    def __init__(self, link: str, level: Ints, cut_set: Ints, weights: Floats) -> None:
+        self.link = link
+        self.present = [np.unique(level[cut_set == s]) for s in range(cut_set.max() + 1)]
+        upper, lower = np.full((2, len(level)), -1)
+        shares: list[Floats] = []
+        for s, present in enumerate(self.present):
+            rows, offset = cut_set == s, sum(map(len, shares))
+            rank = np.searchsorted(present, level[rows])
+            upper[rows] = np.where(rank < len(present) - 1, offset + rank, -1)
+            lower[rows] = np.where(rank > 0, offset + rank - 1, -1)
+            shares.append(np.cumsum(np.bincount(rank, weights[rows]))[:-1] / weights[rows].sum())
+        self.shares, self.cut_set, self.weights = shares, cut_set, weights
+        self.start = LINKS[link].ppf(np.concatenate(shares))
+        self.finite = np.array([upper >= 0, lower >= 0])
+        designs = [
+            sparse.csr_array(
+                (np.ones(has.sum()), (np.flatnonzero(has), cut[has])), (len(cut), len(self.start))
+            )
+            for cut, has in zip((upper, lower), self.finite, strict=True)
+        ]
+        few = len(self.start) <= _DENSE_CUTS
+        self._designs = [design.toarray(order="F") if few else design for design in designs]
+
+    def matching(self, location: Floats, log_spread: Floats) -> Floats:
+        """Cut points that give each level about its share, under these predictors."""
+        link, cuts = LINKS[self.link], []
+        for s, shares in enumerate(self.shares):
+            rows = np.flatnonzero(self.cut_set == s)
+            rows = rows[spread_sample(len(rows), _MATCHED_ROWS)]
+            centre, spread = location[rows], np.exp(log_spread[rows])
+            ends = centre + spread * link.ppf(np.array([[1e-7], [1 - 1e-7]]))
+            grid = np.linspace(ends.min(), ends.max(), 200)
+            below = link.cdf((grid[:, None] - centre) / spread)
+            reached = np.average(below, axis=1, weights=self.weights[rows])
+            odds = special.logit(np.clip(reached, 1e-12, 1 - 1e-12))
+            cuts.append(np.interp(special.logit(shares), odds, grid))
+        return np.concatenate(cuts)
+
+    def fixed_designs(self) -> list[Design]:
+        return self._designs
+
+    def slopes(self, eta: Floats) -> tuple[Floats, Floats]:
+        link, (ends, shrink) = LINKS[self.link], self._ends(eta)
+        high, low = np.where(self.finite, ends, [[np.inf], [-np.inf]])
+        mass = link.mass(low, high)
+        by_end = link.pdf(ends) * self.finite / mass * [[1], [-1]]
+        by_cut = by_end * shrink
+        return np.log(mass), np.vstack([by_cut, -by_cut.sum(axis=0), -(by_end * ends).sum(axis=0)])
+
+    def curvature(self, eta: Floats, slopes: Floats, active: list[int]) -> Floats:
+        """Gauss–Newton: differences would drown in the curvature of close cut points."""
+        (ends, shrink), result = self._ends(eta), slopes[:, None] * slopes[None, :]
+        bend = np.where(slopes[:2] == 0, 0, slopes[:2] / shrink * LINKS[self.link].log_slope(ends))
+        for end in range(2):
+            by_predictor = {end: shrink, 2: -shrink, 3: -ends[end]}
+            for (k, left), (j, right) in combinations_with_replacement(by_predictor.items(), 2):
+                result[k, j] -= bend[end] * left * right
+        return result
+
+    def _ends(self, eta: Floats) -> tuple[Floats, Floats]:
+        shrink = np.exp(-eta[3])
+        return (eta[:2] - eta[2]) * shrink * self.finite, shrink
+
+    def table(self, cuts: Floats, n_levels: int) -> Floats:
+        """For each set, the edges of every level; a level it never showed has no width."""
+        own = np.split(cuts, np.cumsum([len(present) - 1 for present in self.present]))
+        return np.array(
+            [
+                np.r_[-np.inf, each, np.inf][np.searchsorted(present, np.arange(n_levels + 1))]
+                for present, each in zip(self.present, own, strict=False)
+            ]
+        )
+
+
+@dataclass(frozen=True)
+class CumulativeLink(Mechanism):
+    levels: Floats
+    link: str
+    equations: Equations
+    edges: Floats
+    groups: Groups
+    description: Description
+
+    def probabilities(self, x: Floats) -> Floats:
+        location, log_spread = self.equations(x)
+        edges = (self.edges[self._cut_set(x)] - location[:, None]) / np.exp(log_spread)[:, None]
+        return LINKS[self.link].mass(edges[:, :-1], edges[:, 1:])
+
+    def move(self, cases: Cases, draws: Draws) -> Floats:
+        link, level = LINKS[self.link], nearest_position(self.levels, cases.values)
+        location, log_spread = self.equations(cases.seen)
+        edges = self.edges[self._cut_set(cases.seen), [level, level + 1]]
+        low, high = (edges - location) / np.exp(log_spread)
+        rank = np.clip(draws.between(link.cdf(low), link.cdf(high)), 1e-300, 1 - 1e-16)
+        # Clipping keeps an outlier's noise right where its rank has rounded to 0 or 1.
+        noise = np.clip(link.ppf(rank), (low + 1e-9)[draws.case], high[draws.case])
+        location, log_spread = self.equations(cases.changed)
+        latent = location[draws.case] + np.exp(log_spread)[draws.case] * noise
+        moved = look_up(self.edges[:, 1:].copy(), self._cut_set(cases.changed)[draws.case], latent)
+        # A value beyond all that its group showed has no rank to carry over.
+        stays = (moved == level[draws.case]) | ~np.isfinite(latent)
+        return np.where(stays, cases.values[draws.case], self.levels[moved])
+
+    def _cut_set(self, x: Floats) -> Ints:
+        return np.maximum(self.groups.of(x), 0) if len(self.edges) > 1 else np.zeros(len(x), int)
+
+
+class _Problem:
+    def __init__(self, sample: Sample, basis: Basis) -> None:
+        self.sample, self.basis, self.groups = sample, basis, Groups(sample, _MIN_ROWS_FOR_CUTS)
+        self.levels, self.counts = np.unique(sample.y, return_counts=True)
+
+    def fit(
+        self,
+        rows: Sample,
+        link: str,
+        terms: Terms,
+        own_cuts: bool = False,
+        near: LikelihoodFit | None = None,
+    ) -> LikelihoodFit:
+        """`near` is a fit with the same link and terms, from which to start."""
+        merged, weights = merge_rows(np.column_stack([rows.x, rows.y]))
+        x, level = merged[:, :-1], np.searchsorted(self.levels, merged[:, -1])
+        cuts = _CutPoints(link, level, np.maximum(self.groups.of(x), 0) * own_cuts, weights)
+        fit = partial(LikelihoodFit, cuts, self.basis, x, weights, terms)
+        if near is not None:
+            with suppress(ConvergenceError):
+                return fit(near.coefficients, cuts.matching(*near.equations()(x)))
+        return fit(cuts=cuts.start)
+
+    def best_link(self, rows: Sample, fit: LikelihoodFit) -> LikelihoodFit:
+        options = [(fit.bic - _LINK_MARGIN, fit)]
+        for other in (name for name in LINKS if name != _cut_points(fit).link):
+            with suppress(ConvergenceError):
+                rival = self.fit(rows, other, fit.terms)
+                options.append((rival.bic, rival))
+        return min(options, key=lambda option: option[0])[1]
+
+    def with_own_cuts(self, fit: LikelihoodFit) -> LikelihoodFit:
+        """Large groups get their own cut points if a likelihood-ratio test asks for them."""
+        n_groups, n_levels = len(self.groups), len(self.levels)
+        if n_groups > 1 and n_levels > 2 and n_groups * n_levels <= _MAX_CUTS:
+            with suppress(ConvergenceError):
+                own = self.fit(self.sample, _cut_points(fit).link, fit.terms, True, near=fit)
+                gain = 2 * (own.log_likelihood - fit.log_likelihood)
+                if stats.chi2.sf(gain, (n_groups - 1) * (n_levels - 2)) < _OWN_CUTS_BELOW:
+                    return own
+        return fit
+
+    def mechanism(self, fit: LikelihoodFit) -> CumulativeLink:
+        cuts, equations = _cut_points(fit), fit.equations()
+        edges = cuts.table(fit.cuts, len(self.levels))
+        family = f"cumulative {cuts.link}" if len(self.levels) > 2 else cuts.link
+        description = Description(
+            family + (", own cut points by group" if len(edges) > 1 else ""),
+            equations.formula(self.sample.column.name),
+            explained_deviance(fit.log_likelihood, self.counts),
+            "McFadden R²",
+            fit.aic,
+        )
+        return CumulativeLink(self.levels, cuts.link, equations, edges, self.groups, description)
+
+
+def _cut_points(fit: LikelihoodFit) -> _CutPoints:
+    return cast(_CutPoints, fit.likelihood)
+
+
+def fit_cumulative(sample: Sample) -> CumulativeLink:
+    """Choose the link and the terms on a subsample, then fit them to every row."""
+    problem = _Problem(sample, Basis(sample.parents, sample.x))
+    searched = sample.take(spread_sample(len(sample), SEARCH_ROWS))
+    terms: Terms = {"location": tuple(problem.basis.main_terms()), "scale": ()}
+    fit = problem.best_link(searched, problem.fit(searched, "logit", terms))
+    fit = select_terms(fit, closed=() if len(problem.levels) > 2 else ("scale",))
+    fit = problem.best_link(searched, fit)
+    try:
+        if len(searched) < len(sample):
+            fit = problem.fit(sample, _cut_points(fit).link, fit.terms, near=fit)
+    except ConvergenceError:  # rows outside the search can be impossible under a thin tail
+        fit = problem.fit(sample, "logit", fit.terms)
+    return problem.mechanism(problem.with_own_cuts(fit))
+
+
+def fit_cumulative_logit(sample: Sample, basis: Basis, terms: tuple[Term, ...]) -> CumulativeLink:
+    problem = _Problem(sample, basis)
+    return problem.mechanism(problem.fit(sample, "logit", {"location": terms, "scale": ()}))

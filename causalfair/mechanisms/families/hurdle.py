@@ -1,0 +1,88 @@
+"""Columns with point masses and a continuum: first the segment, then the value in it."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+from scipy import special
+
+from causalfair._utils.arrays import Floats, Ints, on_distinct
+from causalfair.inputs.encoding.columns import nearest_position
+from causalfair.mechanisms.core.base import (
+    Cases,
+    Description,
+    Draws,
+    Mechanism,
+    Probabilities,
+    Sample,
+    look_up,
+)
+from causalfair.mechanisms.core.coupling import ContinuousLaw
+
+FitSegments = Callable[[Sample, int], tuple[Probabilities, Description]]
+FitContinuum = Callable[[Sample], tuple[ContinuousLaw, Description]]
+
+
+class Hurdle(Mechanism):
+    """Keeps the rank in the whole law. Segments are the masses and the stretches between."""
+
+    def __init__(
+        self, sample: Sample, fit_segments: FitSegments, fit_continuum: FitContinuum
+    ) -> None:
+        self.masses, self.half_width = np.array(sample.column.masses), sample.column.tie_width / 2
+        self.slots, segment = np.unique(self._slot(sample.y), return_inverse=True)
+        parts = [sample.take(segment == s) for s in range(len(self.slots))]
+        self.low, self.high = np.array([(part.y.min(), part.y.max()) for part in parts]).T
+        self.probabilities, which = fit_segments(
+            replace(sample, y=segment.astype(float)), len(parts)
+        )
+        fits = {s: fit_continuum(part) for s, part in enumerate(parts) if np.ptp(part.y) > 0}
+        self.laws = {s: law for s, (law, _) in fits.items()}
+        within = [description for _, description in fits.values()]
+        masses = ", ".join(f"{mass:g}" for mass in self.masses)
+        self.description = Description(
+            f"hurdle at {masses}: " + "; ".join(dict.fromkeys(d.family for d in [which, *within])),
+            "; else ".join([f"mass: {which.equation}", *(d.equation for d in within)]),
+            which.fit,
+            which.fit_measure,
+            which.aic + sum(description.aic for description in within),
+        )
+
+    def move(self, cases: Cases, draws: Draws) -> Floats:
+        return self.at_rank(cases, draws.case, draws.between(*self.rank_interval(cases)))
+
+    def at_rank(self, cases: Cases, case_of: Ints, rank: Floats) -> Floats:
+        own = self._segment(cases.values)
+        chances = on_distinct(self.probabilities, cases.changed)
+        cumulative = chances.cumsum(axis=1)
+        segment = look_up(cumulative, case_of, rank)
+        value, stays = cases.values[case_of], segment == own[case_of]
+        moved = np.where(stays, value, self.low[segment])
+        for s, law in self.laws.items():
+            here = np.flatnonzero(segment == s)
+            case = case_of[here]
+            within = 1 - (cumulative[case, s] - rank[here]) / np.maximum(chances[case, s], 1e-300)
+            z = special.ndtri(np.clip(within, 1e-15, 1 - 1e-15))
+            low = np.minimum(self.low[s], moved[here])
+            high = np.maximum(self.high[s], moved[here])
+            moved[here] = np.clip(law.value(z, cases.changed, case), low, high)
+        return moved
+
+    def rank_interval(self, cases: Cases) -> tuple[Floats, Floats]:
+        own = self._segment(cases.values)
+        within = np.array([np.zeros(len(own)), np.ones(len(own))])
+        for s, law in self.laws.items():
+            here = own == s
+            for end, offset in enumerate((-self.half_width, self.half_width)):
+                z = law.score(cases.values[here] + offset, cases.seen[here])
+                within[end, here] = special.ndtr(np.clip(z, -7.5, 7.5))
+        chances, rows = on_distinct(self.probabilities, cases.seen), np.arange(len(own))
+        low, high = chances.cumsum(axis=1)[rows, own] - (1 - within) * chances[rows, own]
+        return low, high
+
+    def _slot(self, y: Floats) -> Ints:
+        """Odd at a mass, even between masses."""
+        return np.searchsorted(self.masses, y, "left") + np.searchsorted(self.masses, y, "right")
+
+    def _segment(self, y: Floats) -> Ints:
+        return nearest_position(self.slots.astype(float), self._slot(y).astype(float))

@@ -1,0 +1,171 @@
+"""Continuous columns: location, spread, skewness and tail weight, each given the parents."""
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy import stats
+
+from causalfair._utils.arrays import EVERY, Floats, Ints, spread_sample
+from causalfair.inputs.errors import ConvergenceError
+from causalfair.mechanisms.core.base import Description, Groups, Sample, explained_variance
+from causalfair.mechanisms.core.transforms import NormalScores, Scale, plausible_scales
+from causalfair.mechanisms.regression.basis import Basis
+from causalfair.mechanisms.regression.likelihood import (
+    Equations,
+    Likelihood,
+    LikelihoodFit,
+    least_squares,
+)
+from causalfair.mechanisms.regression.term_selection import SEARCH_ROWS, Terms, select_terms
+
+_MIN_ROWS_TO_SEARCH = 30
+_MIN_ROWS_FOR_QUANTILES = 100
+_OWN_QUANTILES_BELOW = 0.01  # p-value of a Kolmogorov–Smirnov test
+
+
+class _SinhArcsinh(Likelihood):
+    """Jones and Pewsey's family, which is normal where skew and tail are zero."""
+
+    def __init__(self, y: Floats) -> None:
+        self.y = y
+
+    def slopes(self, eta: Floats) -> tuple[Floats, Floats]:
+        location, log_spread, skew, log_tail = eta
+        tail, inverse_width = np.exp(log_tail), np.exp(-log_spread - log_tail)
+        r = (self.y - location) * inverse_width
+        root = np.sqrt(1 + r * r)
+        arc = np.copysign(np.log(np.abs(r) + root), r)  # as arcsinh, but several times quicker
+        grown = np.exp(tail * arc - skew)
+        z, cosh = (grown - 1 / grown) / 2, (grown + 1 / grown) / 2
+        by_angle = z / cosh - z * cosh
+        by_r = by_angle * tail / root - r / root**2
+        slopes = [-by_r * inverse_width, -by_r * r - 1, -by_angle, by_angle * tail * arc - by_r * r]
+        return np.log(cosh / root) - z**2 / 2 - log_spread, np.array(slopes)
+
+    def curvature(self, eta: Floats, slopes: Floats, active: list[int]) -> Floats:
+        if max(active) > 1:
+            return super().curvature(eta, slopes, active)
+        result, shrink = np.zeros((len(eta), *eta.shape)), np.exp(-eta[1])  # the normal law's
+        result[0, 0], result[1, 1] = shrink**2, 2 * (slopes[1] + 1)
+        result[0, 1] = result[1, 0] = 2 * slopes[0]
+        return result
+
+
+@dataclass(frozen=True)
+class _Standard:
+    """Residuals from least squares on some scale, in units of their spread.
+
+    The likelihood is fitted to these, so its weak priors never shrink the linear part.
+    """
+
+    scale: Scale
+    line: Equations
+    unit: float
+
+    def forward(self, y: Floats, x: Floats) -> Floats:
+        residuals: Floats = (self.scale.forward(y) - self.line(x)[0]) / self.unit
+        return residuals
+
+    def inverse(self, residuals: Floats, x: Floats, row: Ints | slice) -> Floats:
+        return self.scale.inverse(self.line(x)[0][row] + self.unit * residuals)
+
+    def jacobian(self, y: Floats) -> float:
+        """What turns the deviance of the residuals into that of the column itself."""
+        return float(np.sum(np.log(2 * np.pi) - 2 * np.log(self.scale.slope(y) / self.unit)))
+
+    def likelihood(self, sample: Sample) -> _SinhArcsinh:
+        """The faint ripple bounds the likelihood of a column that its parents fix exactly."""
+        ripple = (np.arange(len(sample)) * 0.6180339887 % 1 - 0.5) * 1e-3
+        return _SinhArcsinh(self.forward(sample.y, sample.x) + ripple)
+
+
+@dataclass(frozen=True)
+class LocationScaleLaw:
+    standard: _Standard
+    equations: Equations
+    groups: Groups
+    quantiles: dict[int, NormalScores] = field(default_factory=dict)
+
+    def score(self, y: Floats, x: Floats) -> Floats:
+        location, log_spread, skew, log_tail = self.equations(x)
+        r = (self.standard.forward(y, x) - location) / np.exp(log_spread + log_tail)
+        z: Floats = np.sinh(np.clip(np.exp(log_tail) * np.arcsinh(r) - skew, -200, 200))
+        group = self.groups.of(x)
+        for index, quantiles in self.quantiles.items():
+            z[group == index] = quantiles.forward(z[group == index])
+        return z
+
+    def value(self, z: Floats, x: Floats, row: Ints | slice = EVERY) -> Floats:
+        z, group = z.copy(), self.groups.of(x)[row]
+        for index, quantiles in self.quantiles.items():
+            z[group == index] = quantiles.inverse(z[group == index])
+        location, log_spread, skew, log_tail = self.equations(x)
+        r = np.sinh(np.clip((np.arcsinh(z) + skew[row]) / np.exp(log_tail)[row], -200, 200))
+        return self.standard.inverse(location[row] + r * np.exp(log_spread + log_tail)[row], x, row)
+
+
+def fit_location_scale(sample: Sample) -> tuple[LocationScaleLaw, Description]:
+    basis = Basis(sample.parents, sample.x)
+    searched = sample.take(spread_sample(len(sample), SEARCH_ROWS))
+    standard, fit = _best_scale(sample, searched, basis)
+    if len(searched) < len(sample):
+        likelihood, weights = standard.likelihood(sample), np.ones(len(sample))
+        fit = LikelihoodFit(likelihood, basis, sample.x, weights, fit.terms, fit.coefficients)
+    groups = Groups(sample, _MIN_ROWS_FOR_QUANTILES)
+    law = LocationScaleLaw(standard, fit.equations(), groups)
+    quantiles, by_group = _residual_quantiles(law.score(sample.y, sample.x), groups.of(sample.x))
+    law = replace(law, quantiles=quantiles)
+
+    name, scale = sample.column.name, standard.scale
+    family = "location-scale" if any(fit.terms["scale"]) else "additive noise"
+    family += ", sinh-arcsinh" if fit.terms["skew"] or fit.terms["tail"] else ""
+    family += ", own residual quantiles by group" if by_group else ""
+    medians = scale.forward(law.value(np.zeros(len(sample)), sample.x))
+    return law, Description(
+        family,
+        law.equations.formula(name if scale.name == "raw" else f"{scale.name}({name})"),
+        explained_variance(scale.forward(sample.y), medians),
+        "R²",
+        fit.aic + standard.jacobian(sample.y),
+    )
+
+
+def _best_scale(sample: Sample, searched: Sample, basis: Basis) -> tuple[_Standard, LikelihoodFit]:
+    terms: Terms = {"location": ((), *basis.main_terms()), "scale": ((),), "skew": (), "tail": ()}
+    weights, fits = np.ones(len(searched)), []
+    for scale in plausible_scales(sample.y):
+        t = scale.forward(sample.y)
+        line = least_squares(basis, sample.x, t)
+        spread = float(np.std(t - line(sample.x)[0]))
+        finest = 1e-6 * (float(t.std()) or sample.column.scale)
+        standard = _Standard(scale, line, max(spread, finest))
+        with suppress(ConvergenceError):
+            fit = LikelihoodFit(standard.likelihood(searched), basis, searched.x, weights, terms)
+            if spread <= finest or len(sample) < _MIN_ROWS_TO_SEARCH:
+                return standard, fit
+            fit = select_terms(fit)
+            price = (scale.name != "raw") * np.log(len(searched))  # raw wins a near tie
+            fits.append((fit.bic + standard.jacobian(searched.y) + price, standard, fit))
+    if not fits:
+        raise ConvergenceError("The maximum-likelihood fit did not converge.")
+    return min(fits, key=lambda entry: entry[0])[1:]
+
+
+def _residual_quantiles(z: Floats, group: Ints) -> tuple[dict[int, NormalScores], bool]:
+    """Empirical quantiles where the family misses: by group if groups differ, else shared."""
+    labels = np.unique(group).tolist()
+    differ = len(labels) > 1 and any(
+        stats.ks_2samp(z[group == g], z[group != g], method="asymp").pvalue < _OWN_QUANTILES_BELOW
+        for g in labels
+        if g >= 0
+    )
+    misfit = len(z) >= _MIN_ROWS_FOR_QUANTILES and (
+        stats.kstest(z, "norm", method="asymp").pvalue < _OWN_QUANTILES_BELOW
+    )
+    if not (differ or misfit) or z.std() < 0.1:
+        return {}, False
+    pooled = NormalScores.of(z)
+    own = {g: NormalScores.of(z[group == g]) for g in labels if differ and g >= 0}
+    own = {g: scores for g, scores in own.items() if len(scores.values) > 1}
+    return dict.fromkeys([-1, *labels], pooled) | own, differ

@@ -1,0 +1,208 @@
+"""Unordered columns: the multinomial logit."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Self
+
+import numpy as np
+from scipy import linalg, optimize, sparse
+
+from causalfair._utils.arrays import Floats, distinct_rows, slices, spread_sample
+from causalfair.inputs.errors import ConvergenceError
+from causalfair.mechanisms.core.base import Description, Sample, explained_deviance
+from causalfair.mechanisms.core.coupling import MANY_LEVELS
+from causalfair.mechanisms.families.multinomial_adam import descend
+from causalfair.mechanisms.regression.basis import Basis, Term, cross_product
+from causalfair.mechanisms.regression.term_selection import (
+    SEARCH_ROWS,
+    Terms,
+    carry_over,
+    for_each_term,
+    select_terms,
+)
+
+_EXACT_CELLS = 2_000_000  # rows times levels
+_BLOCK_CELLS = 1_000_000
+
+
+@dataclass(frozen=True)
+class MultinomialLaw:
+    basis: Basis
+    terms: tuple[Term, ...]
+    coefficients: Floats
+
+    def __call__(self, x: Floats) -> Floats:
+        return _softmax(self.basis.design(self.terms, x) @ self.coefficients)
+
+
+def _softmax(logits: Floats) -> Floats:
+    """In place, since the table can be wide."""
+    logits -= logits.max(axis=1, keepdims=True)
+    if logits.shape[1] > MANY_LEVELS:
+        from causalfair.mechanisms.families.softmax_kernel import softmax_in_place
+
+        softmax_in_place(logits := np.ascontiguousarray(logits))
+        return logits
+    np.exp(logits, out=logits)
+    logits *= 1 / logits.sum(axis=1, keepdims=True)
+    return logits
+
+
+class _MultinomialFit:
+    """One fit by L-BFGS, in coordinates where the information is nearly the identity."""
+
+    def __init__(
+        self, basis: Basis, x: Floats, counts: sparse.csr_array, terms: Terms, start: Floats
+    ) -> None:
+        self.basis, self.x, self.counts, self.terms = basis, x, counts, terms
+        self.weights = counts.sum(axis=1)
+        self.n_rows, self.per_column = float(self.weights.sum()), counts.shape[1] - 1
+        self.design = basis.design(terms["location"], x)
+        self._moments = cross_product(self.design, self.weights, self.design)
+        self._solve(start)
+        self.bic = -2 * self.log_likelihood + len(start) * self.per_column * np.log(self.n_rows)
+
+    def refit(self, terms: Terms) -> Self:
+        start = carry_over(self.basis, self.terms["location"], terms["location"], self.coefficients)
+        return type(self)(self.basis, self.x, self.counts, terms, start)
+
+    def screen(self, predictor: str, offers: list[tuple[Term, ...]]) -> list[float]:
+        """Score tests that take every row's covariance to be the average one."""
+        p = _softmax(self.design @ self.coefficients)
+        residuals = self.counts.toarray() - p * self.weights[:, None]
+        covariance = (np.diag(self.weights @ p) - cross_product(p, self.weights, p)) / self.n_rows
+        across_levels = np.linalg.inv(covariance + np.eye(len(covariance)) / self.n_rows)
+        inverse = np.linalg.pinv(self._moments, rcond=1e-10, hermitian=True)
+        columns = self.basis.evaluator(self.x)
+        overlap = partial(cross_product, self.design, self.weights)
+
+        overlaps, gains = for_each_term(self.basis, offers, columns, overlap), []
+        for terms in offers:
+            new = np.hstack([columns(term) for term in terms])
+            shared = np.hstack([overlaps[term] for term in terms])
+            rest = cross_product(new, self.weights, new) - shared.T @ inverse @ shared
+            scores = new.T @ residuals
+            solved = np.linalg.solve(rest + np.eye(len(rest)), scores)
+            gains.append(float(np.sum(solved @ across_levels * scores)))
+        return gains
+
+    def wald_statistics(self) -> dict[tuple[str, Term], float]:
+        return {}  # the information matrix is too large to be worth forming
+
+    def steps(self) -> list[list[Term]]:
+        return []  # residuals have no one direction in which to jump
+
+    def _deviance(self, coefficients: Floats) -> tuple[float, Floats]:
+        """Half the deviance and its gradient, in blocks of rows."""
+        total, gradient = 0.0, np.zeros_like(coefficients)
+        for part in slices(len(self.x), coefficients.shape[1], _BLOCK_CELLS):
+            design, weights = self.design[part], self.weights[part]
+            logits = design @ coefficients
+            top = logits.max(axis=1)
+            np.exp(logits - top[:, None], out=logits)
+            sums = logits.sum(axis=1)
+            total += weights @ (top + np.log(sums))
+            gradient += design.T @ (logits * (weights / sums)[:, None])
+        return total - np.sum(self._observed * coefficients), gradient - self._observed
+
+    def _solve(self, start: Floats) -> None:
+        observed = (self.counts.T @ self.design).T
+        self._observed = observed.toarray() if sparse.issparse(observed) else observed
+        ridge = _ridge(self.basis, self.terms["location"])
+        spectrum, axes = linalg.eigh(self._moments, np.diag(ridge[:, 0]))
+        shares = self.counts.sum(axis=0) / self.n_rows
+        stretch = 1 / np.sqrt(np.maximum(spectrum, 0)[:, None] * shares + 1)
+
+        def coefficients(free: Floats) -> Floats:
+            result: Floats = start + axes @ (free.reshape(start.shape) * stretch)
+            return result
+
+        def objective(free: Floats) -> tuple[float, Floats]:
+            current = coefficients(free)
+            value, gradient = self._deviance(current)
+            value += float(np.sum(ridge * current**2)) / 2
+            return value, (axes.T @ (gradient + ridge * current) * stretch).ravel()
+
+        options = {"maxiter": 3000, "gtol": 2e-3, "ftol": 1e-9}
+        if start.shape[1] > MANY_LEVELS:
+            # Sampling error costs half a unit of likelihood for each coefficient; with so many,
+            # most of the time would go on a millionth of that.
+            options["ftol"] = 2e-6 * start.size / max(self._deviance(start)[0], start.size)
+        result = optimize.minimize(
+            objective, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options
+        )
+        if not result.success and np.abs(result.jac).max() > 0.05:
+            raise ConvergenceError("The multinomial fit did not converge.")
+        self.coefficients = coefficients(result.x)
+        self.log_likelihood = -self._deviance(self.coefficients)[0]
+
+
+def _fit_to(
+    sample: Sample,
+    basis: Basis,
+    n_levels: int,
+    terms: tuple[Term, ...],
+    start: Floats | None = None,
+) -> _MultinomialFit:
+    first, codes = distinct_rows(sample.x)
+    cells = (codes, sample.y.astype(np.intp))
+    counts = sparse.csr_array((np.ones(len(sample)), cells), (len(first), n_levels))
+    if start is None:
+        start = _shares_alone(sample, basis, n_levels, terms)
+    return _MultinomialFit(basis, sample.x[first], counts, {"location": terms}, start)
+
+
+def _shares_alone(sample: Sample, basis: Basis, n_levels: int, terms: tuple[Term, ...]) -> Floats:
+    start = np.zeros((sum(map(basis.width, terms)), n_levels))
+    start[0] = np.log(np.bincount(sample.y.astype(np.intp), minlength=n_levels) + 0.5)
+    start[0] -= start[0].mean()
+    return start
+
+
+def _ridge(basis: Basis, terms: tuple[Term, ...]) -> Floats:
+    return np.maximum(basis.ridge(terms), 0.01)[:, None]
+
+
+def _fitted(
+    sample: Sample,
+    basis: Basis,
+    n_levels: int,
+    terms: tuple[Term, ...],
+    start: Floats | None = None,
+) -> tuple[MultinomialLaw, float]:
+    """The law with these terms, and its log-likelihood."""
+    if n_levels <= MANY_LEVELS or len(sample) * n_levels <= _EXACT_CELLS:
+        fit = _fit_to(sample, basis, n_levels, terms, start)
+        return MultinomialLaw(basis, terms, fit.coefficients), fit.log_likelihood
+    level, start = sample.y.astype(np.intp), _shares_alone(sample, basis, n_levels, terms)
+    coefficients = descend(basis.design(terms, sample.x), level, _ridge(basis, terms), start)
+    law = MultinomialLaw(basis, terms, coefficients)
+    chances = [
+        np.take_along_axis(law(sample.x[part]), level[part, None], axis=1)
+        for part in slices(len(sample), n_levels, _BLOCK_CELLS)
+    ]
+    return law, float(np.log(np.maximum(np.vstack(chances), 1e-300)).sum())
+
+
+def fit_multinomial_terms(
+    sample: Sample, basis: Basis, n_levels: int, terms: tuple[Term, ...]
+) -> MultinomialLaw:
+    return _fitted(sample, basis, n_levels, ((), *terms))[0]
+
+
+def fit_multinomial(sample: Sample, n_levels: int) -> tuple[MultinomialLaw, Description]:
+    """Choose the terms on a subsample, then fit them to every row."""
+    basis = Basis(sample.parents, sample.x)
+    terms, start = ((), *basis.main_terms()), None
+    if 1 < n_levels <= MANY_LEVELS:
+        searched = sample.take(spread_sample(len(sample), SEARCH_ROWS))
+        fit = select_terms(_fit_to(searched, basis, n_levels, terms))
+        terms, start = fit.terms["location"], fit.coefficients
+    law, log_likelihood = _fitted(sample, basis, n_levels, terms, start)
+    return law, Description(
+        "multinomial logit",
+        f"{sample.column.name} ~ {basis.formula(terms)}",
+        explained_deviance(log_likelihood, np.unique(sample.y, return_counts=True)[1]),
+        "McFadden R²",
+        2 * (law.coefficients[:, 1:].size - log_likelihood),
+    )

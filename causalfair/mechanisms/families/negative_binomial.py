@@ -1,0 +1,87 @@
+"""Counts: the negative binomial, which needs far fewer parameters than free cut points."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from causalfair._utils.arrays import Floats, merge_rows
+from causalfair.inputs.encoding.columns import Column
+from causalfair.mechanisms.core.base import Description, Sample, explained_deviance
+from causalfair.mechanisms.core.coupling import DiscreteRank
+from causalfair.mechanisms.regression.basis import Basis
+from causalfair.mechanisms.regression.likelihood import (
+    Equations,
+    Likelihood,
+    LikelihoodFit,
+    search_and_fit,
+)
+from causalfair.mechanisms.regression.term_selection import Terms
+
+_MAX_COUNT = 500
+
+
+def _log_mass(count: Floats, log_mean: Floats, log_dispersion: Floats) -> Floats:
+    size = np.exp(-log_dispersion)
+    odds = log_mean + log_dispersion
+    mass: Floats = (
+        special.gammaln(count + size)
+        - special.gammaln(size)
+        - special.gammaln(count + 1)
+        + count * odds
+        - (count + size) * np.logaddexp(0, odds)
+    )
+    return mass
+
+
+class _NegativeBinomial(Likelihood):
+    def __init__(self, count: Floats) -> None:
+        self.count = count
+
+    def slopes(self, eta: Floats) -> tuple[Floats, Floats]:
+        size, odds = np.exp(-eta[1]), eta[0] + eta[1]
+        by_mean = self.count - (self.count + size) * special.expit(odds)
+        gamma = special.digamma(self.count + size) - special.digamma(size)
+        by_dispersion = by_mean - size * (gamma - np.logaddexp(0, odds))
+        return _log_mass(self.count, eta[0], eta[1]), np.array([by_mean, by_dispersion])
+
+
+@dataclass(frozen=True)
+class _CountLaw:
+    equations: Equations
+    n_levels: int
+
+    def __call__(self, x: Floats) -> Floats:
+        """The largest count stands for all that lie above it."""
+        log_mean, log_dispersion = self.equations(x)[:, :, None]
+        mass = np.exp(_log_mass(np.arange(float(self.n_levels)), log_mean, log_dispersion))
+        mass[:, -1] = np.maximum(1 - mass[:, :-1].sum(axis=1), 0)
+        return mass
+
+
+def could_be_count(column: Column) -> bool:
+    if column.levels or column.values[0] < 0 or not column.step or len(column.values) < 4:
+        return False
+    return bool(column.values[-1] / column.step <= _MAX_COUNT)
+
+
+def fit_negative_binomial(sample: Sample, rival_aic: float) -> DiscreteRank:
+    column = sample.column
+
+    def fit_to(rows: Sample, basis: Basis, terms: Terms, start: Any = None) -> LikelihoodFit:
+        merged, weights = merge_rows(np.column_stack([rows.x, rows.y]))
+        count = np.round(merged[:, -1] / column.step)
+        return LikelihoodFit(_NegativeBinomial(count), basis, merged[:, :-1], weights, terms, start)
+
+    fit = search_and_fit(sample, fit_to, rival_aic)
+    levels = column.on_grid(np.arange(np.round(column.values[-1] / column.step) + 1))
+    equations = fit.equations()
+    description = Description(
+        "negative binomial",
+        equations.formula(column.name),
+        explained_deviance(fit.log_likelihood, np.unique(sample.y, return_counts=True)[1]),
+        "McFadden R²",
+        fit.aic,
+    )
+    return DiscreteRank(_CountLaw(equations, len(levels)), levels, description)

@@ -1,0 +1,1 @@
+"""Conditional laws that assume no family."""

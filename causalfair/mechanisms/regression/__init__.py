@@ -1,0 +1,1 @@
+"""The terms of an equation, their selection and their fit."""

@@ -1,0 +1,245 @@
+"""The terms from which equations are built, and their design matrices."""
+
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache, reduce
+from math import prod
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.interpolate import CubicSpline
+
+from causalfair._utils.arrays import Floats, Ints, slices
+from causalfair.inputs.encoding.columns import Column
+
+_MAX_KNOTS = 14
+_SPARSE_FROM = 120  # columns
+_CACHED_CELLS = 60_000
+
+
+class Factor(NamedTuple):
+    """A function of one parent: "main", "log", "square", "mass", a "curve" or a "step"."""
+
+    parent: int
+    shape: str = "main"
+    at: float = 0  # which curve, or where the step is
+
+
+Term: TypeAlias = tuple[Factor, ...]  # a product; the empty one is the intercept
+Design: TypeAlias = Any  # a dense or a sparse matrix
+
+
+class _NumericShapes:
+    """Functions of a numeric parent, each of about unit variance."""
+
+    def __init__(self, column: Column, x: Floats) -> None:
+        self.mean, self.scale = x.mean(), x.std() or 1.0
+        self.masses = np.array(column.masses)
+        values, counts = np.unique(x, return_counts=True)
+        skewness = np.mean(self.main(x) ** 3)
+        self.n_values = len(values)
+        self.has_log = bool(len(values) > 3 and values[0] >= 0 and skewness > 0.5)
+        self.curves_on_log = self.has_log and skewness > 1
+        if self.has_log:
+            positive = values[values > 0]
+            self.offset = 0.0 if values[0] > 0 else max(positive[0], np.median(x[x > 0]) / 20)
+            self.lowest = values[0] / 2
+            logs = np.log(x + self.offset)
+            self.log_mean, self.log_scale = logs.mean(), logs.std()
+        self.n_curves = 0
+        if len(values) > 2:
+            self._fit_curves(self._curve_axis(values), counts)
+
+    def main(self, x: Floats) -> Floats:
+        result: Floats = (x - self.mean) / self.scale
+        return result
+
+    def log(self, x: Floats) -> Floats:
+        logs = np.log(np.maximum(x, self.lowest) + self.offset)
+        result: Floats = (logs - self.log_mean) / self.log_scale
+        return result
+
+    def square(self, x: Floats) -> Floats:
+        return self.main(x) ** 2 - 1
+
+    def mass(self, x: Floats) -> Floats:
+        return np.isin(x, self.masses).astype(float)
+
+    def curves(self, x: Floats) -> Floats:
+        """Natural cubic splines, orthonormal over the training rows, smoothest first."""
+        return _natural(self.spline, self._curve_axis(x))
+
+    def _curve_axis(self, x: Floats) -> Floats:
+        return self.log(x) if self.curves_on_log else self.main(x)
+
+    def _fit_curves(self, values: Floats, counts: Ints) -> None:
+        knots = values
+        if len(values) > _MAX_KNOTS:
+            # The root keeps one heavy value from attracting every knot.
+            shares = np.linspace(0.005, 0.995, _MAX_KNOTS)
+            knots = np.quantile(values, shares, weights=np.sqrt(counts), method="inverted_cdf")
+        knots = knots[np.diff(knots, prepend=-np.inf) > 1e-3 * np.ptp(knots)]
+        if len(knots) < 3:
+            return
+        cardinal = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
+        basis = _natural(cardinal, values)
+        grid = np.linspace(knots[0], knots[-1], 2000)
+        bend = cardinal(grid, 2)
+        moments = basis.T @ (basis * (counts / counts.sum())[:, None])
+        _, vectors = linalg.eigh(bend.T @ bend, moments + 1e-12 * np.eye(len(knots)))
+        self.spline = CubicSpline(knots, vectors[:, 2:], bc_type="natural")
+        self.n_curves = len(knots) - 2
+
+
+def _natural(spline: CubicSpline, x: Floats) -> Floats:
+    low, high = spline.x[0], spline.x[-1]
+    values: Floats = spline(np.clip(x, low, high))
+    for edge, outside in ((low, x < low), (high, x > high)):
+        values[outside] += (x[outside, None] - edge) * spline(edge, 1)
+    return values
+
+
+class Basis:
+    """Every term that the parents of one column offer."""
+
+    def __init__(self, parents: Sequence[Column], x: Floats) -> None:
+        self.parents = tuple(parents)
+        self._shapes = {
+            i: _NumericShapes(parent, x[:, i])
+            for i, parent in enumerate(parents)
+            if not parent.unordered
+        }
+
+    def main_terms(self) -> list[Term]:
+        return [(Factor(i),) for i in range(len(self.parents)) if self.width((Factor(i),))]
+
+    def simple_bends(self, parent: int) -> list[Term]:
+        """One-column departures from a straight line."""
+        shapes = self._shapes.get(parent)
+        if shapes is None or shapes.n_values < 3:
+            return []
+        offered = {"square": True, "log": shapes.has_log, "mass": len(shapes.masses) > 0}
+        return [(Factor(parent, shape),) for shape, useful in offered.items() if useful]
+
+    def spline(self, parent: int, flexibility: int) -> list[Term]:
+        shapes = self._shapes.get(parent)
+        if shapes is None or not shapes.n_curves:
+            return []
+        axis = Factor(parent, "log" if shapes.curves_on_log else "main")
+        orders = range(min(flexibility, shapes.n_curves))
+        return [(axis,), *((Factor(parent, "curve", order),) for order in orders)]
+
+    def sharpest_step(
+        self, parent: int, x: Floats, residuals: Floats, weights: Floats
+    ) -> list[Term]:
+        """A step where the residuals jump most between neighbouring rows: no spline fits one."""
+        if parent not in self._shapes or self._shapes[parent].n_values <= _MAX_KNOTS:
+            return []
+        values, codes = np.unique(x[:, parent], return_inverse=True)
+        if len(values) < 2:
+            return []
+        rows, total = (
+            np.r_[0, np.bincount(codes, w).cumsum()] for w in (weights, weights * residuals)
+        )
+        before, window = rows[1:-1], rows[-1] / 40
+        left, right = (np.interp(before + side, rows, total) for side in (-window, window))
+        best = np.abs(left + right - 2 * total[1:-1]).round(6).argmax()
+        # Slightly off centre, so that no value on the column's grid lies on the step.
+        return [(Factor(parent, "step", values[best] + 0.499 * np.diff(values)[best]),)]
+
+    def price(self, term: Term) -> int:
+        """The parameters that a term costs. The search for a step's place counts as one more."""
+        return self.width(term) + (len(term) == 1 and term[0].shape == "step")
+
+    def width(self, term: Term) -> int:
+        return prod(
+            1 if factor.parent in self._shapes else len(self.parents[factor.parent].values) - 1
+            for factor in term
+        )
+
+    def ridge(self, terms: Iterable[Term]) -> Floats:
+        """Weak prior precisions, which keep rare levels and separated classes finite."""
+        labelled = [any(f.parent not in self._shapes for f in term) for term in terms]
+        return np.repeat(np.where(labelled, 0.1, 0.002), [self.width(term) for term in terms])
+
+    def evaluator(self, x: Floats) -> Callable[[Term], Floats]:
+        """A function from a term to its columns, which computes each factor once."""
+
+        @cache
+        def curves(parent: int) -> Floats:
+            return self._shapes[parent].curves(x[:, parent])
+
+        @cache
+        def evaluate(factor: Factor) -> Floats:
+            values = x[:, factor.parent]
+            if factor.parent not in self._shapes:
+                return np.equal.outer(self.parents[factor.parent].values[1:], values).T * 1.0
+            if factor.shape == "curve":
+                return curves(factor.parent)[:, [int(factor.at)]]
+            if factor.shape == "step":
+                return (values[:, None] > factor.at) * 1.0
+            shaped: Floats = getattr(self._shapes[factor.parent], factor.shape)(values)
+            return shaped[:, None]
+
+        def columns(term: Term) -> Floats:
+            return reduce(_row_products, map(evaluate, term)) if term else np.ones((len(x), 1))
+
+        return columns
+
+    def design(
+        self, terms: Sequence[Term], x: Floats, columns: Callable[[Term], Floats] | None = None
+    ) -> Design:
+        """`columns` is an evaluator for `x`, where the caller keeps one."""
+        widths, columns = list(map(self.width, terms)), columns or self.evaluator(x)
+        if sum(widths) < _SPARSE_FROM:
+            return np.vstack([np.empty((0, len(x))), *(columns(term).T for term in terms)]).T
+        # A term fills at most one of its columns in each row.
+        places, values = np.zeros((len(terms), len(x)), np.intp), np.ones((len(terms), len(x)))
+        for term, place, value in zip(terms, places, values, strict=True):
+            for factor in term:
+                if factor.parent in self._shapes:
+                    value *= columns((factor,))[:, 0]
+                else:  # labels are coded 0, 1, ..., and the first has no column
+                    level = x[:, factor.parent].astype(np.intp) - 1
+                    place[:] = place * self.width((factor,)) + level
+                    value *= level >= 0
+        places += np.cumsum([0, *widths[:-1]])[:, None]
+        filled = values.T != 0
+        starts = np.r_[0, filled.sum(axis=1).cumsum()]
+        return sparse.csr_array((values.T[filled], places.T[filled], starts), (len(x), sum(widths)))
+
+    def formula(self, terms: Iterable[Term]) -> str:
+        def name(factor: Factor) -> str:
+            shape = {"curve": "spline", "mass": "at_mass"}.get(factor.shape, factor.shape)
+            parent = str(self.parents[factor.parent].name)
+            if shape == "step":
+                return f"({parent} > {factor.at:.4g})"
+            return parent if shape == "main" else f"{shape}({parent})"
+
+        names = dict.fromkeys(":".join(map(name, term)) for term in sorted(terms, key=len) if term)
+        return " + ".join(names) or "1"
+
+
+def _row_products(left: Floats, right: Floats) -> Floats:
+    width = left.shape[1] * right.shape[1]
+    return (left.T[:, None, :] * right.T[None, :, :]).reshape(width, len(left)).T
+
+
+def scaled_rows(design: Design, weights: Floats) -> Design:
+    if not sparse.issparse(design):
+        return design * weights[:, None]
+    values = design.data * weights.repeat(np.diff(design.indptr))
+    return sparse.csr_array((values, design.indices, design.indptr), design.shape)
+
+
+def cross_product(left: Design, weights: Floats, right: Design) -> Floats:
+    """left' diag(weights) right. A sparse design is in rows (CSR)."""
+    if sparse.issparse(left):
+        product = scaled_rows(left, weights).T @ right
+        return np.asarray(product.toarray() if sparse.issparse(product) else product)
+    if sparse.issparse(right) or left.shape[1] < right.shape[1]:
+        return cross_product(right, weights, left).T
+    total = np.zeros((left.shape[1], right.shape[1]))
+    for part in slices(len(right), right.shape[1], _CACHED_CELLS):
+        total += left[part].T @ (right[part] * weights[part, None])
+    return total

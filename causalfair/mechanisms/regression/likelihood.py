@@ -1,0 +1,284 @@
+"""Penalised maximum likelihood for laws whose parameters are linear in a design."""
+
+from collections.abc import Callable
+from copy import copy
+from dataclasses import dataclass
+from itertools import combinations_with_replacement
+from typing import Any, Self
+
+import numpy as np
+from scipy import linalg, sparse
+
+from causalfair._utils.arrays import Floats, on_distinct, spread_sample
+from causalfair.inputs.errors import ConvergenceError
+from causalfair.mechanisms.core.base import Sample
+from causalfair.mechanisms.regression.basis import Basis, Design, Term, cross_product, scaled_rows
+from causalfair.mechanisms.regression.term_selection import (
+    SEARCH_ROWS,
+    Terms,
+    carry_over,
+    for_each_term,
+    select_terms,
+)
+
+_MAX_ITERATIONS = 200
+_HOPELESS = 0.5  # deviance per row behind a rival family, from which no search is made
+_SHAPE_PRECISION = 1.0  # keeps the spread and shape of a rare level near everyone else's
+
+
+class Likelihood:
+    """The log-likelihood of each row as a function of its predictors, one row of `eta` each."""
+
+    def slopes(self, eta: Floats) -> tuple[Floats, Floats]:
+        """The log-likelihood, and its derivative in each predictor."""
+        raise NotImplementedError
+
+    def curvature(self, eta: Floats, slopes: Floats, active: list[int]) -> Floats:
+        """Minus the second derivatives. Only the upper triangle is read."""
+        result = np.zeros((len(eta), *eta.shape))
+        for k in active:
+            nudged = eta.copy()
+            nudged[k] += 1e-6
+            result[k] = (slopes - self.slopes(nudged)[1]) / 1e-6
+        return result
+
+    def fixed_designs(self) -> list[Design]:
+        """Designs of leading predictors that share one vector of parameters, the cut points."""
+        return []
+
+
+@dataclass(frozen=True)
+class Equations:
+    """Fitted predictors, detached from the training rows."""
+
+    basis: Basis
+    terms: Terms
+    coefficients: dict[str, Floats]
+    ranges: dict[str, tuple[float, float]]
+
+    def __call__(self, x: Floats) -> Floats:
+        """One row for each predictor."""
+        return on_distinct(self._evaluate, x).T
+
+    def _evaluate(self, x: Floats) -> Floats:
+        # Only the location may extrapolate: an exponential spread soon becomes absurd.
+        return np.column_stack(
+            [
+                np.clip(
+                    self.basis.design(terms, x) @ self.coefficients[name],
+                    *((-np.inf, np.inf) if name == "location" else self.ranges[name]),
+                )
+                for name, terms in self.terms.items()
+            ]
+        )
+
+    def formula(self, name: object) -> str:
+        parts = [f"{name} ~ {self.basis.formula(self.terms['location'])}"]
+        for predictor, terms in self.terms.items():
+            if predictor != "location" and any(terms):
+                parts.append(f"{predictor} ~ {self.basis.formula(terms)}")
+        return "; ".join(parts)
+
+
+def least_squares(basis: Basis, x: Floats, y: Floats) -> Equations:
+    """Ordinary least squares on the parents' main effects."""
+    terms = ((), *basis.main_terms())
+    design = basis.design(terms, x)
+    moments = cross_product(design, np.ones(len(x)), design)
+    coefficients = np.linalg.pinv(moments, rcond=1e-12, hermitian=True) @ (
+        design.T @ (y - y.mean())
+    )
+    coefficients[0] += y.mean()
+    return Equations(basis, {"location": terms}, {"location": coefficients}, {})
+
+
+class LikelihoodFit:
+    """One fit by damped Newton steps."""
+
+    per_column = 1
+    _root: Floats | None
+
+    def __init__(
+        self,
+        likelihood: Likelihood,
+        basis: Basis,
+        x: Floats,
+        weights: Floats,
+        terms: Terms,
+        coefficients: dict[str, Floats] | None = None,
+        cuts: Floats | None = None,
+    ) -> None:
+        self.likelihood, self.basis, self.x, self.weights = likelihood, basis, x, weights
+        self.n_rows = float(weights.sum())
+        self.terms, self._columns = terms, basis.evaluator(x)
+        self.cuts = np.zeros(0) if cuts is None else cuts
+        self.coefficients = coefficients or {
+            name: np.zeros(sum(map(basis.width, each))) for name, each in terms.items()
+        }
+        self._solve()
+
+    @property
+    def aic(self) -> float:
+        return 2 * (self.n_parameters - self.log_likelihood)
+
+    def refit(self, terms: Terms) -> Self:
+        other = copy(self)
+        other.terms = terms
+        other.coefficients = {
+            name: carry_over(self.basis, self.terms[name], each, self.coefficients[name])
+            for name, each in terms.items()
+        }
+        other._solve()
+        return other
+
+    def equations(self) -> Equations:
+        eta = self.eta[-len(self.terms) :]
+        ranges = {n: (e.min() - 0.2, e.max() + 0.2) for n, e in zip(self.terms, eta, strict=True)}
+        return Equations(self.basis, self.terms, self.coefficients, ranges)
+
+    def screen(self, predictor: str, offers: list[tuple[Term, ...]]) -> list[float]:
+        """Score tests, with the information estimated from the outer product of the scores."""
+        columns, slopes = self._columns, self._slopes
+        slope = slopes[list(self.terms).index(predictor) - len(self.terms)]
+        root = self._outer_root()
+        scores: dict[tuple[int, int], Design] = {}  # the cut points' two designs add up
+        for k, design, part in self._active():
+            own = scaled_rows(design, self.weights * slope * slopes[k])
+            key = part.start, part.stop
+            scores[key] = scores[key] + own if key in scores else own
+
+        def overlap(new: Floats) -> Floats:
+            shared = np.vstack([each.T @ new for each in scores.values()])
+            whitened: Floats = linalg.solve_triangular(root, shared, lower=True, check_finite=False)
+            return whitened
+
+        overlaps, gains = for_each_term(self.basis, offers, columns, overlap), []
+        first, second = self.weights * slope, self.weights * slope**2
+        for terms in offers:
+            new = np.vstack([columns(term).T for term in terms])
+            explained = np.hstack([overlaps[term] for term in terms])
+            own, total = (new * second) @ new.T, new @ first
+            rest = own - explained.T @ explained + np.diag(0.1 + 1e-6 * np.diag(own))
+            gains.append(float(total @ np.linalg.solve(rest, total)))
+        return gains
+
+    def wald_statistics(self) -> dict[tuple[str, Term], float]:
+        covariance = np.linalg.inv(self._outer_information())
+        statistics, end = {}, len(self.cuts)
+        theta = np.concatenate([self.cuts, *self.coefficients.values()])
+        for predictor, terms in self.terms.items():
+            for term in terms:
+                part = slice(end, end := end + self.basis.width(term))
+                solved = np.linalg.solve(covariance[part, part], theta[part])
+                statistics[predictor, term] = float(theta[part] @ solved)
+        return statistics
+
+    def steps(self) -> list[list[Term]]:
+        residuals = self._slopes[-len(self.terms)]
+        parents = range(self.x.shape[1])
+        return [self.basis.sharpest_step(i, self.x, residuals, self.weights) for i in parents]
+
+    def _outer_root(self) -> Floats:
+        if self._root is None:
+            self._root = linalg.cholesky(self._outer_information(), lower=True)
+        return self._root
+
+    def _outer_information(self) -> Floats:
+        information = self._information(self._slopes[:, None] * self._slopes[None, :])
+        return information + 1e-9 * np.diag(np.diag(information))
+
+    def _active(self) -> list[tuple[int, Design, slice]]:
+        return [(k, d, part) for k, (d, part) in enumerate(self._blocks) if d.shape[1]]
+
+    def _solve(self) -> None:
+        end, fixed = len(self.cuts), self.likelihood.fixed_designs()
+        self._root = None
+        self._blocks = [(design, slice(0, end)) for design in fixed]
+        ridges = [np.full(end, 1e-6)]
+        for name, terms in self.terms.items():
+            design = self.basis.design(terms, self.x, self._columns)
+            if any(map(sparse.issparse, fixed)) and not sparse.issparse(design):
+                design = np.ascontiguousarray(design)  # or each sparse product would copy it
+            self._blocks.append((design, slice(end, end + design.shape[1])))
+            end += design.shape[1]
+            ridge = self.basis.ridge(terms)
+            ridges.append(ridge if name == "location" else np.maximum(ridge, _SHAPE_PRECISION))
+        self._ridge = np.concatenate(ridges)
+        with np.errstate(all="ignore"):  # a trial step may overflow; it is then rejected
+            theta = self._climb(np.concatenate([self.cuts, *self.coefficients.values()]))
+        self.cuts = theta[: len(self.cuts)]
+        parts = [part for _, part in self._blocks[-len(self.terms) :]]
+        self.coefficients = {n: theta[part] for n, part in zip(self.terms, parts, strict=True)}
+        prices = (self.basis.price(term) for terms in self.terms.values() for term in terms)
+        self.n_parameters = len(self.cuts) + sum(prices)
+        self.bic = -2 * self.log_likelihood + self.n_parameters * float(np.log(self.n_rows))
+
+    def _evaluate(self, theta: Floats) -> tuple[float, Floats, Floats, float]:
+        eta = np.array([design @ theta[part] for design, part in self._blocks])
+        each, slopes = self.likelihood.slopes(eta)
+        total = float(self.weights @ each) if np.isfinite(slopes).all() else -np.inf
+        return total - float(self._ridge @ theta**2) / 2, eta, slopes, total
+
+    def _information(self, curvature: Floats) -> Floats:
+        information = np.diag(self._ridge)
+        for (k, left, rows), (j, right, columns) in combinations_with_replacement(
+            self._active(), 2
+        ):
+            block = cross_product(left, self.weights * curvature[k, j], right)
+            information[rows, columns] += block
+            if k != j:
+                information[columns, rows] += block.T
+        return information
+
+    def _climb(self, theta: Floats) -> Floats:
+        objective, self.eta, self._slopes, self.log_likelihood = self._evaluate(theta)
+        active = self._active()
+        for _ in range(_MAX_ITERATIONS if np.isfinite(objective) else 0):
+            gradient = -self._ridge * theta
+            for k, design, part in active:
+                gradient[part] += design.T @ (self.weights * self._slopes[k])
+            curvature = self.likelihood.curvature(self.eta, self._slopes, [k for k, *_ in active])
+            step = _ascent(self._information(curvature), gradient)
+            promised = float(gradient @ step)
+            if promised < 1e-6:
+                return theta
+            for shrink in 0.5 ** np.arange(30):
+                trial = self._evaluate(theta + shrink * step)
+                if trial[0] > objective:
+                    theta += shrink * step
+                    objective, self.eta, self._slopes, self.log_likelihood = trial
+                    break
+            else:
+                break
+            if promised < 1e-3:
+                return theta
+        raise ConvergenceError("The maximum-likelihood fit did not converge.")
+
+
+def search_and_fit(
+    sample: Sample, fit_to: Callable[..., LikelihoodFit], rival_aic: float
+) -> LikelihoodFit:
+    """Choose the terms of a location and a scale on a subsample, then fit them to every row."""
+    basis = Basis(sample.parents, sample.x)
+    searched = sample.take(spread_sample(len(sample), SEARCH_ROWS))
+    fit = fit_to(searched, basis, {"location": ((), *basis.main_terms()), "scale": ((),)})
+    if fit.aic / len(searched) < rival_aic / len(sample) + _HOPELESS:
+        fit = select_terms(fit)
+    if len(searched) == len(sample):
+        return fit
+    return fit_to(sample, basis, fit.terms, fit.coefficients)
+
+
+def _ascent(information: Floats, gradient: Floats) -> Floats:
+    """The Newton step, damped until it points uphill."""
+    if not np.isfinite(information).all():
+        return np.full_like(gradient, np.nan)
+    diagonal = np.diag(np.abs(np.diag(information)))
+    for damping in (1e-12, *10.0 ** np.arange(-5, 7)):
+        try:
+            factor: Any = linalg.cho_factor(information + damping * diagonal, check_finite=False)
+        except linalg.LinAlgError:
+            continue
+        step: Floats = linalg.cho_solve(factor, gradient, check_finite=False)
+        return step
+    return np.full_like(gradient, np.nan)

@@ -1,0 +1,225 @@
+"""How much a score depends on the sensitive column, which may be continuous."""
+
+from collections.abc import Callable, Hashable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalfair._utils.arrays import Floats, Ints
+from causalfair.inputs.decisions import read_weights
+from causalfair.inputs.encoding.infer_kinds import MAX_GROUPS
+from causalfair.inputs.encoding.one_hot import is_ordered, is_quantity
+from causalfair.inputs.errors import InputError, listing
+from causalfair.inputs.groups import read_groups
+from causalfair.inputs.labels import flat_index, group_codes
+from causalfair.inputs.settings import check_confidence, check_count, read_seed
+from causalfair.inputs.tables import align, check_complete, check_plain_values, only_column
+from causalfair.metrics.association.correlation import correlation
+from causalfair.metrics.association.mutual_information import (
+    Statistic,
+    Variable,
+    maximal_correlation,
+    mutual_information,
+    residual_axes,
+)
+from causalfair.metrics.association.result import DependenceResult
+
+_MAX_STRATA = 100
+_SMALL_STRATUM = 100
+_FIGURES = ["value", "low", "high", "noise", "p_value"]
+
+
+def dependence(
+    scores: Any,
+    *,
+    sensitive_features: Any,
+    given: Any = None,
+    sample_weight: Any = None,
+    n_bins: int = 12,
+    n_permutations: int = 199,
+    confidence: float = 0.95,
+    random_state: int | None = 0,
+) -> DependenceResult:
+    """Mutual information, correlation and maximal (HGR) correlation with the sensitive column.
+
+    Parameters
+    ----------
+    scores : array-like
+        Scores, decisions, the outcome or a feature: numbers or labels.
+    sensitive_features : array-like or DataFrame
+        Groups, or a continuous column. Several columns intersect, as groups.
+    given : array-like or DataFrame, optional
+        Columns to condition on, such as the outcome. The correlation is then partial.
+    sample_weight : array-like, optional
+    n_bins : int
+        A numeric column with more distinct values is continuous. It gets so many quantile bins
+        for the mutual information, and broken lines of half as many pieces for HGR.
+    n_permutations : int
+        Redraws for the p-values and the noise levels; 0 skips them.
+    confidence : float
+    random_state : int or None
+
+    Returns
+    -------
+    DependenceResult
+
+    Examples
+    --------
+    >>> round(dependence([1, 0, 1] * 9, sensitive_features=[-1, 0, 1] * 9).hgr, 6)
+    1.0
+    """
+    check_count("n_bins", n_bins, 2, MAX_GROUPS)
+    check_count("n_permutations", n_permutations, 0, 1_000_000)
+    check_confidence(confidence)
+    rng = np.random.default_rng(read_seed(random_state))
+    sides, conditions, shares, notes = _read(scores, sensitive_features, given, sample_weight)
+    a, s = (_variable(frame, name, n_bins) for name, frame in sides.items())
+    for name, variable in zip(sides, (a, s), strict=True):
+        if variable.continuous:
+            notes.append(
+                f"`{name}` is taken as continuous: {n_bins} quantile bins for the mutual "
+                f"information, and {n_bins // 2} linear pieces for HGR."
+            )
+    linear, linear_notes = correlation(sides, conditions, shares, confidence)
+    figures, notes = {"correlation": linear}, notes + linear_notes
+
+    smooth = [name for name, values in conditions.items() if _continuous(values, n_bins)]
+    stratum, labels = _strata(conditions.drop(columns=smooth))
+    by_stratum = pd.DataFrame({"n": np.bincount(stratum)}, flat_index(labels).rename("stratum"))
+    measures: dict[str, list[Statistic]] = {}
+    if len(smooth) > 1 or len(labels) > _MAX_STRATA:
+        notes.append(
+            f"Mutual information and HGR are undefined: they allow {_MAX_STRATA} strata and one "
+            f"continuous column in `given`, which has {len(labels):,} and {len(smooth)}. Use fewer."
+        )
+    else:
+        z = _variable(conditions[smooth], "given", n_bins) if smooth else None
+        measures = _by_stratum(a, s, z, stratum, shares, n_bins)
+        notes += _conditioning_notes(smooth, by_stratum["n"])
+    mass, sizes = np.bincount(stratum, shares), by_stratum["n"].tolist()
+    combine: dict[str, Callable[[Floats], Floats]] = {
+        "mutual_information": lambda values: values @ mass,
+        "hgr": lambda values: values.max(axis=-1),
+    }
+    # Shuffling is exact for equal weights within exact strata. Otherwise rows differ in
+    # variance, which only flipped signs respect; those in turn fail where a level is rare.
+    flip = bool(smooth) or bool(np.ptp(shares))
+    for name, statistics in measures.items():
+        observed = np.array(
+            [each.shuffled(np.arange(n)) for each, n in zip(statistics, sizes, strict=True)]
+        )
+        draws = combine[name](_redraws(statistics, sizes, n_permutations, flip, rng))
+        figures[name] = _against_chance(float(combine[name](observed)), draws, confidence)
+        by_stratum[name] = observed
+    order = pd.Index(["correlation", *combine], name="measure")
+    return DependenceResult(
+        measures=pd.DataFrame([figures.get(name, {}) for name in order], order, _FIGURES, float),
+        by_stratum=by_stratum,
+        given=tuple(conditions.columns),
+        n_bins=int(n_bins),
+        n_permutations=int(n_permutations),
+        confidence=confidence,
+        n_rows=len(shares),
+        notes=tuple(notes),
+    )
+
+
+def _read(
+    scores: Any, sensitive_features: Any, given: Any, sample_weight: Any
+) -> tuple[dict[str, pd.DataFrame], pd.DataFrame, Floats, list[str]]:
+    """The two sides, the conditions, and weights that sum to 1, for rows that have weight."""
+    sides = {"scores": scores, "sensitive_features": sensitive_features}
+    frames = align(sides, {"given": given, "sample_weight": sample_weight})
+    weights: Floats = np.ones(len(only_column(frames["scores"], "scores")))
+    notes = []
+    for name, frame in frames.items():
+        columns = [(name if frame.shape[1] == 1 else key, values) for key, values in frame.items()]
+        check_complete(columns)
+        for column in columns:
+            check_plain_values(*column)
+    if sample_weight is not None:
+        weights = read_weights(only_column(frames["sample_weight"], "sample_weight"))
+    if not (used := weights > 0).any():
+        raise InputError("`sample_weight` is zero for every row.")
+    if not used.all():
+        notes.append(f"{(~used).sum():,} rows have a weight of zero, and do not count.")
+    conditions = frames.get("given", frames["scores"].iloc[:, :0])[used]
+    return {n: frames[n][used] for n in sides}, conditions, weights[used] / weights.sum(), notes
+
+
+def _continuous(values: pd.Series, n_bins: int) -> bool:
+    return (is_quantity(values) or is_ordered(values)) and values.nunique() > n_bins
+
+
+def _variable(frame: pd.DataFrame, name: str, n_bins: int) -> Variable:
+    first = frame.iloc[:, 0]
+    if frame.shape[1] == 1 and _continuous(first, n_bins):
+        return Variable(pd.factorize(first, sort=True)[0], continuous=True)
+    if name == "scores" and first.nunique() == 1:
+        return Variable(np.zeros(len(first), dtype=np.intp), continuous=False)
+    return Variable(read_groups(frame, f"`{name}`")[0], continuous=False)
+
+
+def _strata(columns: pd.DataFrame) -> tuple[Ints, list[Hashable]]:
+    if columns.shape[1]:
+        return group_codes(columns)
+    return np.zeros(len(columns), dtype=np.intp), ["all"]
+
+
+def _by_stratum(
+    a: Variable, s: Variable, z: Variable | None, stratum: Ints, shares: Floats, n_bins: int
+) -> dict[str, list[Statistic]]:
+    information, hgr, comparable = [], [], False
+    for rows in (np.flatnonzero(stratum == each) for each in range(stratum.max() + 1)):
+        pair, own = (a.take(rows), s.take(rows)), shares[rows] / shares[rows].sum()
+        known = np.ones((len(rows), 1)) if z is None else z.take(rows).functions(own, n_bins)
+        left, right = (each.functions(own, n_bins // 2) for each in pair)
+        hgr.append(maximal_correlation(left, right, known, own))
+        information.append(
+            mutual_information(pair[0].cells(own, n_bins), pair[1].cells(own, n_bins), own)
+        )
+        comparable |= bool(residual_axes(right, known).size)
+    if not comparable:
+        raise InputError(
+            "`given` determines `sensitive_features`, so nobody can be compared. Drop the "
+            "columns that restate the group."
+        )
+    return {"mutual_information": information, "hgr": hgr} if z is None else {"hgr": hgr}
+
+
+def _conditioning_notes(smooth: list[Hashable], sizes: pd.Series) -> list[str]:
+    notes = []
+    if smooth:
+        notes.append(
+            f"HGR is partial: smooth functions of {listing(smooth)} are taken out of both sides. "
+            "The mutual information is undefined given a continuous column; bin it with `pd.qcut`."
+        )
+    if len(sizes) > 1:
+        notes.append("HGR is the largest over the strata of `given`; see `.by_stratum`.")
+        if sizes.min() < _SMALL_STRATUM:
+            notes.append(f"A stratum of size {sizes.min()} may decide it by chance. Merge strata.")
+    return notes
+
+
+def _redraws(
+    statistics: list[Statistic], sizes: list[int], count: int, flip: bool, rng: np.random.Generator
+) -> Floats:
+    """By method, draw and stratum."""
+    draws = np.empty((1 + flip, count, len(sizes)))
+    for i, (each, n) in enumerate(zip(statistics, sizes, strict=True)):
+        draws[0, :, i] = [each.shuffled(rng.permutation(n)) for _ in range(count)]
+        if flip:
+            draws[1, :, i] = [each.flipped(rng.choice([-1.0, 1.0], n)) for _ in range(count)]
+    return draws
+
+
+def _against_chance(value: float, draws: Floats, confidence: float) -> dict[str, float]:
+    if not draws.size:
+        return {"value": value}
+    beaten = (draws >= value * (1 - 1e-9) - 1e-14).sum(axis=1).max()
+    return {
+        "value": value,
+        "noise": float(np.quantile(draws, confidence, axis=1, method="higher").max()),
+        "p_value": (1 + int(beaten)) / (1 + draws.shape[1]),
+    }

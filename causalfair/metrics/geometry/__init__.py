@@ -1,0 +1,1 @@
+"""Distances between people, and their nearest neighbours."""

@@ -1,0 +1,1 @@
+"""Group fairness: rates, criteria and curves."""

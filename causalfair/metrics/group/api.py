@@ -1,0 +1,204 @@
+"""Group fairness: rates and scores by group, and how they differ."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import numpy as np
+
+from causalfair._utils.arrays import Ints
+from causalfair.inputs.errors import InputError, InputTypeError
+from causalfair.inputs.labels import find_group
+from causalfair.inputs.settings import Favorable, check_favorable, check_number
+from causalfair.metrics.group.calibration import Bins, bin_edges, calibration_error
+from causalfair.metrics.group.criteria import Tolerance, all_gaps, judge, read_tolerance
+from causalfair.metrics.group.curves import Curves
+from causalfair.metrics.group.distribution_distances import Contrasts, contrast_groups
+from causalfair.metrics.group.impossibility import base_rates_differ, conflicts
+from causalfair.metrics.group.inputs import ONE_HALF, Scored, Threshold, read_scored
+from causalfair.metrics.group.notes import (
+    conflict_notes,
+    decision_notes,
+    input_notes,
+    tolerance_notes,
+    undefined_notes,
+)
+from causalfair.metrics.group.rates import GroupRates, Scale, add_regression_errors, measure_group
+from causalfair.metrics.group.result import GroupResult
+from causalfair.metrics.group.score_counts import GroupTable, Tally
+from causalfair.metrics.group.strata import Strata
+from causalfair.metrics.group.tables import by_group_table, disparity_table, distance_table
+from causalfair.metrics.intervals import (
+    critical_value,
+)
+
+
+def group_fairness(
+    y_true: Any,
+    scores: Any,
+    *,
+    sensitive_features: Any,
+    threshold: Threshold = ONE_HALF,
+    reference: Hashable | None = None,
+    pos_label: Hashable | None = None,
+    favorable: Favorable = "high",
+    tolerance: Tolerance = None,
+    sample_weight: Any = None,
+    confidence: float = 0.95,
+    strata: Any = None,
+    simultaneous: bool = True,
+) -> GroupResult:
+    """Compare scores, decisions and errors between groups.
+
+    The inputs may all be columns of one Dask frame; each partition is then reduced to counts.
+
+    Parameters
+    ----------
+    y_true : array-like or None
+        The outcome: two classes, several with `pos_label`, or the quantity that a regression
+        predicts. Without it, only scores and selection rates are compared.
+    scores : array-like
+        Scores for the positive class, hard labels, or a regression's predictions.
+    sensitive_features : array-like or DataFrame
+        Several columns give their intersections, labelled by tuples.
+    threshold : float, dict or None
+        A row is selected if ``score > threshold``. Scores outside [0, 1] need it given. A dict
+        gives each group its own. With None, scores other than hard labels make no decision.
+    reference : group label, optional
+        What `disparities` and `distances` compare with. By default, the largest group.
+    pos_label : label, optional
+        The positive class; needed unless the labels are 0/1, -1/1 or boolean. Of several
+        classes, it is set against the rest.
+    favorable : {"high", "low"}
+        Which score is good for the person.
+    tolerance : float or dict, optional
+        The largest gap that passes, for all criteria or by name. Without it, only the
+        four-fifths rule has a verdict. Where scores leave [0, 1], a criterion in their units
+        must be named.
+    sample_weight : array-like, optional
+        Sampling weights. Their unit does not matter: intervals use the effective sample size.
+    confidence : float
+    strata : array-like or DataFrame, optional
+        Columns whose effect on the decision you accept, for conditional demographic parity.
+    simultaneous : bool
+        Whether a metric's intervals against the reference hold for all groups together, or
+        each alone. Those of `criteria` always hold together.
+
+    Returns
+    -------
+    GroupResult
+
+    Examples
+    --------
+    >>> result = group_fairness(None, [1, 0, 1, 1, 1], sensitive_features=list("aabbb"))
+    >>> float(result.disparities.loc[("selection_rate", "a"), "ratio"])
+    0.5
+    """
+    tolerance = read_tolerance(tolerance)
+    _check_settings(favorable, confidence, simultaneous)
+    data = read_scored(
+        y_true,
+        scores,
+        sensitive_features,
+        threshold=threshold,
+        pos_label=pos_label,
+        sample_weight=sample_weight,
+        strata=strata,
+    )
+    return compare_groups(data, reference, favorable, tolerance, confidence, simultaneous)
+
+
+def compare_groups(
+    data: Scored,
+    reference: Hashable | None = None,
+    favorable: Favorable = "high",
+    tolerance: Tolerance = None,
+    confidence: float = 0.95,
+    simultaneous: bool = True,
+) -> GroupResult:
+    """`group_fairness`, for inputs that have been read and checked."""
+    labels, largest = data.labels, int(np.bincount(data.codes, data.weights).argmax())
+    base = largest if reference is None else find_group(reference, labels, "the data")
+    tables, scale, groups, contrasts = _measure(data, favorable)
+    layers = _strata(data)
+
+    gaps = all_gaps(groups, contrasts, layers, confidence, with_scores=not scale.labels)
+    unit = scale.unit and data.quantity is None
+    criteria = judge(groups, gaps, tolerance, confidence, unit)
+    unequal = base_rates_differ(groups, confidence)
+    pairs = conflicts(groups, confidence) if unequal else []
+    pairs = [pair for pair in pairs if set(pair) <= set(criteria.index)]
+    criteria["conflicts_with"] = [
+        ", ".join(b if a == name else a for a, b in pairs if name in (a, b))
+        for name in criteria.index
+    ]
+    z = critical_value(confidence, len(labels) - 1 if simultaneous else 1)
+    return GroupResult(
+        by_group=by_group_table(groups, data, critical_value(confidence)),
+        disparities=disparity_table(groups, layers, labels, base, z),
+        distances=distance_table(contrasts, labels, base, z),
+        criteria=criteria,
+        by_stratum=None if layers is None else layers.table(labels, base, confidence, simultaneous),
+        reference=labels[base],
+        threshold=data.threshold,
+        favorable=favorable,
+        tolerance=tolerance,
+        confidence=confidence,
+        simultaneous=simultaneous,
+        n_rows=int(data.counts.sum()),
+        notes=(
+            *undefined_notes(groups, contrasts, layers, labels, base),
+            *input_notes(data),
+            *decision_notes(groups),
+            *conflict_notes(unequal, pairs),
+            *tolerance_notes(tolerance, criteria),
+        ),
+        _curves=Curves(dict(zip(labels, tables, strict=True)), scale, favorable, confidence),
+    )
+
+
+def _check_settings(favorable: object, confidence: float, simultaneous: object) -> None:
+    check_favorable(favorable)
+    check_number("confidence", confidence)
+    if confidence is None or not 0 < confidence < 1:
+        raise InputError(f"`confidence` must lie between 0 and 1, as 0.95 does; got {confidence}.")
+    if not isinstance(simultaneous, bool | np.bool_):
+        raise InputTypeError(f"`simultaneous` must be True or False; got {simultaneous!r}.")
+
+
+def _measure(
+    data: Scored, favorable: str
+) -> tuple[list[GroupTable], Scale, list[GroupRates], Contrasts]:
+    counted = data.weights > 0
+    members: list[Ints] = [
+        np.flatnonzero(counted & (data.codes == i)) for i in range(len(data.labels))
+    ]
+    tables = [_table(data, *each) for each in zip(members, data.labels, strict=True)]
+    values = data.scores[counted]
+    hard = data.threshold is not None and bool(((values == 0) | (values == 1)).all())
+    scale = Scale((float(values.min()), float(values.max())), labels=hard)
+    groups, bins = [measure_group(table, scale, favorable) for table in tables], []
+    if data.quantity is not None:
+        add_regression_errors(groups, members, data.quantity, data)
+    if data.truth is not None and not hard:
+        edges = bin_edges(Tally.pooled(table.everyone for table in tables))
+        bins = [Bins.of(table.classes, edges) for table in tables if table.classes]
+        for group, own in zip(groups, bins, strict=True) if scale.unit else ():
+            group.add("calibration_error", calibration_error(own))
+    return tables, scale, groups, contrast_groups(tables, bins, scale)
+
+
+def _table(data: Scored, rows: Ints, label: Hashable) -> GroupTable:
+    def tally(among: Ints) -> Tally:
+        return Tally.of(data.scores[among], data.weights[among], data.squares[among])
+
+    classes = None
+    if data.truth is not None:
+        classes = tally(rows[data.truth[rows]]), tally(rows[~data.truth[rows]])
+    return GroupTable(tally(rows), classes, data.threshold_of(label))
+
+
+def _strata(data: Scored) -> Strata | None:
+    if data.strata is None:
+        return None
+    thresholds = np.array([data.threshold_of(label) for label in data.labels])
+    return Strata(data.strata, data.scores > thresholds[data.codes], data)

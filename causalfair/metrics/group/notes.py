@@ -1,0 +1,123 @@
+"""Why a group figure is undefined, and other cautions."""
+
+import math
+from collections.abc import Hashable, Mapping, Sequence
+
+import pandas as pd
+
+from causalfair.inputs.labels import spoken
+from causalfair.metrics.group.criteria import Tolerance
+from causalfair.metrics.group.distribution_distances import Contrasts
+from causalfair.metrics.group.impossibility import Conflict
+from causalfair.metrics.group.inputs import Scored
+from causalfair.metrics.group.rates import GroupRates
+from causalfair.metrics.group.strata import Strata
+
+_NAMED_GROUPS = 5
+_ONE_CLASS = "lacks positive or negative outcomes"
+_DISTANCE_REASONS = {
+    "normalized_spd": "everyone in them gets the same decision",
+    "ks_positives": f"one of them {_ONE_CLASS}",
+    "ks_negatives": f"one of them {_ONE_CLASS}",
+    "roc_gap": f"one of them {_ONE_CLASS}",
+    "roc_area": f"one of them {_ONE_CLASS}",
+    "calibration_gap": "their scores share no bin",
+}
+
+
+def undefined_notes(
+    groups: Sequence[GroupRates],
+    contrasts: Contrasts,
+    strata: Strata | None,
+    labels: Sequence[Hashable],
+    base: int,
+) -> list[str]:
+    affected: dict[tuple[str, str], list[str]] = {}
+    for label, group in zip(labels, groups, strict=True):
+        for reason, names in _by_reason(group.reasons).items():
+            affected.setdefault((reason, names), []).append(spoken(label))
+    notes = [
+        f"Undefined for {_each_of(who)}, as {reason}: {names}."
+        for (reason, names), who in affected.items()
+    ]
+    reasons = {
+        name: reason
+        for name, reason in _DISTANCE_REASONS.items()
+        if any(name in pair and math.isnan(pair[name].value) for pair in contrasts.values())
+    }
+    notes += [
+        f"Undefined between two groups where {reason}: {names}."
+        for reason, names in _by_reason(reasons).items()
+    ]
+    figures = groups[base].figures
+    if zero := [n for n, each in figures.items() if each.value <= 0 and n != "calibration_error"]:
+        notes.append(
+            f"Ratios are undefined where the reference's figure is 0 or less: {', '.join(zero)}."
+        )
+    if strata is not None and (unmatched := strata.unmatched()):
+        notes.append(
+            f"Rows whose stratum lacks some group: {unmatched:,} of {strata.n.sum():,}. Two groups "
+            "are compared in the strata that hold both, and not at all if there is none."
+        )
+    return notes
+
+
+def _by_reason(reasons: Mapping[str, str]) -> dict[str, str]:
+    return {
+        reason: ", ".join(name for name, why in reasons.items() if why == reason)
+        for reason in reasons.values()
+    }
+
+
+def _each_of(labels: list[str]) -> str:
+    if len(labels) == 1:
+        return f"group {labels[0]}"
+    rest = f" and {len(labels) - _NAMED_GROUPS} more" if len(labels) > _NAMED_GROUPS else ""
+    return f"each of the groups {'; '.join(labels[:_NAMED_GROUPS])}{rest}"
+
+
+def input_notes(data: Scored) -> list[str]:
+    notes = []
+    if data.singled_out is not None:
+        notes.append(f"Class {data.singled_out} is set against all the others.")
+    if data.threshold is None:
+        notes.append("Group rates count decisions. Pass `threshold` to compare those too.")
+    if data.quantity is not None:
+        notes.append(
+            "The outcome is read as a quantity; an error is the score less the outcome. If it "
+            "holds classes, pass `pos_label`."
+        )
+    elif data.truth is None:
+        notes.append("Without an outcome, error rates cannot be computed.")
+    return notes
+
+
+def decision_notes(groups: Sequence[GroupRates]) -> list[str]:
+    rates = {g.figures["selection_rate"].value for g in groups if "selection_rate" in g.figures}
+    if rates not in ({0}, {1}):
+        return []
+    who = "Nobody" if rates == {0} else "Everybody"
+    return [f"{who} is selected, so no decision can differ. Selected means score > `threshold`."]
+
+
+def conflict_notes(base_rates_differ: bool, pairs: Sequence[Conflict]) -> list[str]:
+    if not base_rates_differ:
+        return []
+    note = (
+        "Base rates differ between groups, so an informative but imperfect classifier "
+        "cannot meet both equalized odds and predictive parity."
+    )
+    return [f"{note} `criteria` lists the conflicts in `conflicts_with`." if pairs else note]
+
+
+def tolerance_notes(tolerance: Tolerance, criteria: pd.DataFrame) -> list[str]:
+    if tolerance is None:
+        others = " other than the four-fifths rule" if "four_fifths" in criteria.index else ""
+        return [f"For a verdict on group criteria{others}, give `group_fairness` a tolerance."]
+    unjudged = criteria.index[criteria["verdict"].isna()]
+    if isinstance(tolerance, Mapping) or unjudged.empty:
+        return []
+    return [
+        f"These gaps are in the score's units, so need a tolerance by name for a verdict: "
+        f"{', '.join(unjudged)}."
+    ]

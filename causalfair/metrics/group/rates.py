@@ -1,0 +1,105 @@
+"""The quantities that are measured within one group."""
+
+import math
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from causalfair._utils.arrays import Floats, Ints
+from causalfair.metrics.group import estimates
+from causalfair.metrics.group.inputs import Scored
+from causalfair.metrics.group.score_counts import GroupTable, Tally, proportion
+from causalfair.metrics.intervals import Estimate, Figure, Interval, Proportion, difference_interval
+
+_NO_POSITIVES, _NO_NEGATIVES = "it has no positive outcomes", "it has no negative outcomes"
+_NO_MISSES, _NO_ERRORS = "it has no false negatives", "it has no errors"
+_RATE_REASONS = {
+    "tpr": _NO_POSITIVES,
+    "fnr": _NO_POSITIVES,
+    "fpr": _NO_NEGATIVES,
+    "tnr": _NO_NEGATIVES,
+    "ppv": "nobody in it is selected",
+    "npv": "everybody in it is selected",
+    "fp_share": _NO_ERRORS,
+}
+
+
+@dataclass(frozen=True)
+class Scale:
+    """What the scores of all groups together look like."""
+
+    span: Interval
+    labels: bool  # only 0 and 1
+
+    @property
+    def unit(self) -> bool:
+        return self.span[0] >= 0 and self.span[1] <= 1
+
+    def mean(self, tally: Tally) -> Estimate:
+        if self.labels:
+            return proportion(*tally.split(0.5))
+        return estimates.mean(tally, self.span, bounded=self.unit)
+
+
+@dataclass
+class GroupRates:
+    figures: dict[str, Estimate] = field(default_factory=dict)
+    reasons: dict[str, str] = field(default_factory=dict)  # for each figure that is undefined
+
+    def add(self, name: str, figure: Estimate, reason: str = "") -> None:
+        self.figures[name] = figure
+        if math.isnan(figure.value):
+            self.reasons[name] = reason
+
+
+def measure_group(table: GroupTable, scale: Scale, favorable: str) -> GroupRates:
+    found = GroupRates()
+    shares = {} if table.threshold is None else table.shares(table.threshold, favorable)
+    rates = {name: Proportion(float(rate), float(n)) for name, (rate, n) in shares.items()}
+    for name, rate in rates.items():
+        found.add(name, rate, _RATE_REASONS.get(name, ""))
+    found.add("mean_score", scale.mean(table.everyone))
+    if table.classes is None:
+        return found
+
+    positives, negatives = table.classes
+    one_class = "" if positives and negatives else _NO_NEGATIVES if positives else _NO_POSITIVES
+    found.add("base_rate", proportion(positives.count, negatives.count))
+    if rates:
+        (tp, fn), (fp, tn) = positives.split(table.threshold), negatives.split(table.threshold)
+        _add_error_balance(found, rates, one_class)
+        mcc = estimates.matthews(np.array([tp, fp, fn, tn]))
+        found.add("mcc", mcc, one_class or "its decisions are alike")
+    found.add("auc", estimates.auc(positives, negatives), one_class)
+    found.add("mean_score_positives", scale.mean(positives), _NO_POSITIVES)
+    found.add("mean_score_negatives", scale.mean(negatives), _NO_NEGATIVES)
+    return found
+
+
+def _add_error_balance(found: GroupRates, rates: dict[str, Proportion], one_class: str) -> None:
+    tpr, fpr = rates["tpr"], rates["fpr"]
+    fpr_share = estimates.part_of_sum(fpr, rates["fnr"])
+    found.add("fpr_share", fpr_share, one_class or _NO_ERRORS)
+    found.add("fp_fn_ratio", estimates.odds(rates["fp_share"]), _NO_MISSES)
+    found.add("fpr_fnr_ratio", estimates.odds(fpr_share), one_class or _NO_MISSES)
+    incentive = Figure(tpr.rate - fpr.rate, partial(difference_interval, tpr, fpr))
+    found.add("tpr_minus_fpr", incentive, one_class)
+
+
+def add_regression_errors(
+    groups: list[GroupRates], members: list[Ints], truth: Floats, data: Scored
+) -> None:
+    """For an outcome that is a quantity. `members` holds each group's row positions."""
+    errors = data.scores - truth
+    for name, values, signed in (
+        ("mean_outcome", truth, True),
+        ("mean_error", errors, True),
+        ("mean_absolute_error", np.abs(errors), False),
+        ("mean_squared_error", errors**2, False),
+    ):
+        span = float(values.min()), float(values.max())
+        for found, rows in zip(groups, members, strict=True):
+            tally = Tally.of(values[rows], data.weights[rows], data.squares[rows])
+            figure = estimates.mean(tally, span)
+            found.add(name, figure if signed else estimates.not_negative(figure))

@@ -1,0 +1,249 @@
+"""The result of `group_fairness`: its tables, curves and figures."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from causalfair.inputs.errors import InputError, suggestion
+from causalfair.inputs.labels import find_group, spoken
+from causalfair.inputs.settings import Favorable
+from causalfair.metrics.group.calibration import N_BINS
+from causalfair.metrics.group.criteria import FOUR_FIFTHS, Tolerance
+from causalfair.metrics.group.curves import Curves, stacked
+from causalfair.metrics.group.inputs import Threshold
+from causalfair.report import group_plots, plots
+from causalfair.report.document import Document, Result, Section, cell
+
+_RATES = ["selection_rate", "base_rate", "tpr", "fpr", "ppv", "npv", "accuracy"]
+_SCORES = ["mean_score", "base_rate", "auc", "mean_outcome", "mean_error", "mean_absolute_error"]
+_MAIN_CRITERIA = [
+    *("four_fifths", "demographic_parity", "conditional_demographic_parity", "equal_opportunity"),
+    *("predictive_equality", "equalized_odds", "predictive_parity", "sufficiency"),
+    *("accuracy_equality", "mean_error_parity", "absolute_error_parity"),
+]
+_VERDICTS = {"passes": "is met", "fails": "is not met", "inconclusive": "is inconclusive"}
+Groups = Sequence[Hashable] | None
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GroupResult(Result):
+    """The result of `group_fairness`.
+
+    Attributes
+    ----------
+    by_group : DataFrame
+        A row per group. Each figure has an interval in ``<name>_low`` and ``<name>_high``.
+    disparities : DataFrame
+        By (``metric``, ``group``): each figure less, and over, that of `reference`.
+    distances : DataFrame
+        By (``metric``, ``group``): how far its scores and curves lie from those of `reference`.
+    criteria : DataFrame
+        The worst ``gap`` between any two groups, its simultaneous interval, a ``verdict``, and
+        the criteria that it ``conflicts_with`` on this data. For ``four_fifths`` the gap is the
+        lowest ratio of favourable rates.
+    by_stratum : DataFrame or None
+        With `strata`, by (``stratum``, ``group``): the selection rate, and that less the
+        reference's.
+    notes : tuple of str
+        Why a figure is undefined, and other cautions.
+
+    Notes
+    -----
+    Each ``plot`` method returns its Axes. `groups` lists those to draw; by default, the largest.
+    """
+
+    by_group: pd.DataFrame
+    disparities: pd.DataFrame
+    distances: pd.DataFrame
+    criteria: pd.DataFrame
+    by_stratum: pd.DataFrame | None
+    reference: Hashable
+    threshold: Threshold
+    favorable: Favorable
+    tolerance: Tolerance
+    confidence: float
+    simultaneous: bool
+    n_rows: int
+    notes: tuple[str, ...]
+    _curves: Curves
+
+    def roc_curve(self) -> pd.DataFrame:
+        """By (``group``, ``threshold``): ``fpr``, ``tpr``, and whether it is ``on_hull``.
+
+        A group without both outcomes has no curve.
+        """
+        return stacked(self._curves.roc())
+
+    def threshold_curve(
+        self, metric: str = "selection_rate", *, thresholds: Any = None, common: bool = True
+    ) -> pd.DataFrame:
+        """By (``group``, ``threshold``): a rate, with an interval at each point.
+
+        Parameters
+        ----------
+        metric : str
+            A rate of `by_group`, or ``"disparate_impact"``: the favourable rate over that of
+            `reference`. It is NaN at a threshold that leaves nobody to divide by.
+        thresholds : array-like, optional
+            By default, about 200 across the scores.
+        common : bool
+            For disparate impact: whether the reference's threshold moves too, or stays its own.
+        """
+        return stacked(self._curves.by_threshold(metric, thresholds, self.reference, common))
+
+    def calibration_curve(self, n_bins: int = N_BINS) -> pd.DataFrame:
+        """By ``group`` and bin: its ``share`` of the group, ``mean_score`` and ``outcome_rate``.
+
+        The bins hold equal shares of all groups together, and are named by their ``upper_edge``.
+        """
+        return stacked(self._curves.calibration(n_bins))
+
+    def plot(self, ax: Any = None, *, metric: str | None = None) -> Any:
+        """Draw one figure by group, with its interval; by default, the selection rate."""
+        names = [name for name in self.by_group if f"{name}_low" in self.by_group]
+        metric = names[0] if metric is None else metric
+        if metric not in names:
+            raise InputError(f"`metric` must be one of {names}.{suggestion(metric, names)}")
+        frame = self.by_group[[metric, f"{metric}_low", f"{metric}_high"]]
+        return plots.intervals(frame, self._axis(metric), ax)
+
+    def plot_roc(
+        self,
+        ax: Any = None,
+        *,
+        groups: Groups = None,
+        hull: bool = True,
+        iso_accuracy: bool = False,
+    ) -> Any:
+        """Draw each group's ROC curve and its decision.
+
+        `hull` adds what mixing two thresholds can reach. `iso_accuracy` adds the line of equal
+        accuracy through the group's most accurate point; its slope is negatives over positives.
+        """
+        curves, title = self._chosen(self._curves.roc(), groups)
+        rows = self.by_group.set_axis(self.by_group.index.to_flat_index()).to_dict("index")
+        lines = {}
+        for label, curve in curves.items() if iso_accuracy else ():
+            slope = 1 / rows[label]["base_rate"] - 1
+            lines[label] = (float((curve["tpr"] - slope * curve["fpr"]).max()), slope)
+        points = {g: (rows[g]["fpr"], rows[g]["tpr"]) for g in curves if "tpr" in rows[g]}
+        return group_plots.roc(curves, self._styles(groups), points, lines, hull, title, ax)
+
+    def plot_thresholds(
+        self,
+        ax: Any = None,
+        *,
+        metric: str = "selection_rate",
+        groups: Groups = None,
+        common: bool = True,
+    ) -> Any:
+        """Draw `threshold_curve`, with a mark at the threshold in use."""
+        found = self._curves.by_threshold(metric, None, self.reference, common)
+        curves, title = self._chosen(found, groups)
+        used = {label: self._curves.tables[label].threshold for label in curves}
+        x, y, rule = "threshold", self._axis(metric), None
+        if metric == "disparate_impact":
+            y = f"favourable rate over that of {spoken(self.reference)}\n({self._level} interval)"
+            x, rule = "common threshold" if common else "the group's own threshold", FOUR_FIFTHS
+        return group_plots.by_threshold(curves, self._styles(groups), used, rule, (x, y, title), ax)
+
+    def plot_calibration(
+        self, ax: Any = None, *, groups: Groups = None, n_bins: int = N_BINS
+    ) -> Any:
+        """Draw `calibration_curve`, with the diagonal where the scores lie in [0, 1]."""
+        curves, title = self._chosen(self._curves.calibration(n_bins), groups)
+        labels = (
+            "mean score in the bin",
+            f"share with a positive outcome ({self._level} interval)",
+        )
+        diagonal = self._curves.scale.unit
+        return group_plots.calibration(curves, self._styles(groups), diagonal, (*labels, title), ax)
+
+    def plot_scores(self, ax: Any = None, *, groups: Groups = None) -> Any:
+        """Draw the density of the score in each group, for each outcome."""
+        densities, title = self._chosen(self._curves.densities(), groups)
+        used = {label: self._curves.tables[label].threshold for label in densities}
+        return group_plots.densities(densities, used, title, ax)
+
+    def _styles(self, groups: Groups) -> list[Hashable]:
+        """The order of the colours. The largest groups keep theirs in every figure."""
+        largest, drawn = self._drawn(None), self._drawn(groups)
+        return largest if set(drawn) <= set(largest) else drawn
+
+    def _drawn(self, groups: Groups) -> list[Hashable]:
+        labels = list(self._curves.tables)
+        if groups is None:
+            sizes = dict(zip(labels, self.by_group["n"], strict=True))
+            return sorted(labels, key=lambda label: -sizes[label])[: group_plots.MAX_GROUPS]
+        named = groups if isinstance(groups, list | pd.Index) else [groups]
+        if isinstance(groups, tuple) and groups not in labels:
+            named = list(groups)
+        return [labels[find_group(label, labels, "the data")] for label in named]
+
+    def _chosen(
+        self, frames: Mapping[Hashable, pd.DataFrame], groups: Groups
+    ) -> tuple[dict[Hashable, pd.DataFrame], str]:
+        chosen = {label: frames[label] for label in self._drawn(groups) if label in frames}
+        if not chosen:
+            raise InputError("None of `groups` has this curve. Name others.")
+        cut = groups is None and len(chosen) < len(frames)
+        return chosen, f"The largest groups, of {len(self.by_group)}" if cut else ""
+
+    def _axis(self, metric: str) -> str:
+        return f"{group_plots.in_words(metric)} ({self._level} interval)"
+
+    @property
+    def _level(self) -> str:
+        return f"{100 * self.confidence:g}%"
+
+    @property
+    def finding(self) -> str:
+        """The result in plain words."""
+        if self.threshold is None:
+            means, gap = self.by_group["mean_score"], self.criteria.loc["weak_demographic_parity"]
+            return (
+                f"The mean score is {cell(means.min())} in group {spoken(means.idxmin())} and "
+                f"{cell(means.max())} in group {spoken(means.idxmax())}; a {self.favorable} score "
+                f"is favourable. The largest gap lies between {cell(gap['gap_low'])} and "
+                f"{cell(gap['gap_high'])} ({self._level} interval)."
+            )
+        rates = self.by_group["favorable_rate"].sort_values()
+        return (
+            f"The favourable decision (a {self.favorable} score) goes to {rates.iloc[0]:.1%} of "
+            f"group {spoken(rates.index[0])} and {rates.iloc[-1]:.1%} of group "
+            f"{spoken(rates.index[-1])}. The four-fifths rule "
+            f"{_VERDICTS[self.criteria.loc['four_fifths', 'verdict']]}."
+        )
+
+    def _tables(self, *, every_criterion: bool = False) -> list[Any]:
+        decided = self.threshold is not None
+        shown = _RATES if decided and "mean_error" not in self.by_group else _RATES[:1] + _SCORES
+        criteria = self.criteria[["gap", "gap_low", "gap_high", "verdict"]]
+        if decided and not every_criterion:
+            criteria = criteria[criteria.index.isin(_MAIN_CRITERIA)]
+        if criteria["verdict"].isna().all():
+            criteria = criteria.drop(columns="verdict")
+        return [
+            self.by_group[["n", *(name for name in shown if name in self.by_group)]],
+            f"Worst gap between any two groups, with {self._level} simultaneous intervals"
+            + (" (for four_fifths, the lowest ratio):" if decided else ":"),
+            criteria,
+        ]
+
+    def _document(self) -> Document:
+        settings = f"{self.n_rows:,} rows."
+        if isinstance(self.threshold, Mapping):
+            each = ", ".join(f"{cut:g} in {spoken(g)}" for g, cut in self.threshold.items())
+            settings += f" Selected means score > {each}."
+        elif self.threshold is not None:
+            settings += f" Selected means score > {self.threshold:g}."
+        if isinstance(self.tolerance, Mapping):
+            each = ", ".join(f"{name} {value}" for name, value in self.tolerance.items())
+            settings += f" Tolerances: {each}."
+        elif self.tolerance is not None:
+            settings += f" The tolerance is {self.tolerance:g}."
+        tables = self._tables(every_criterion=True)
+        sections = [Section("Groups", tables), Section("Notes", [[settings, *self.notes]])]
+        return Document("Group fairness", self.finding, sections)

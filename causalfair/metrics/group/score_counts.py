@@ -1,0 +1,136 @@
+"""The per-group table from which every group measure and curve is derived."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from causalfair._utils.arrays import Floats
+from causalfair.metrics.intervals import Proportion
+
+
+def share(hit: Any, miss: Any, heaviest: float = math.nan) -> tuple[Any, Any]:
+    """A rate and its effective sample size, from two counts; NaN where nobody is counted.
+
+    A count is a sum of weights and a sum of their squares. The size is Kish's, so the unit of
+    the weights does not matter, or less where the heavy rows are the rare kind. A kind that
+    was never seen may weigh as much as the `heaviest` row.
+    """
+    total = hit[0] + miss[0]
+    with np.errstate(invalid="ignore", divide="ignore"):
+        rate, kish = hit[0] / total, total**2 / (hit[1] + miss[1])
+        linearised = hit[0] * miss[0] / (hit[1] * (1 - rate) ** 2 + miss[1] * rate**2)
+        unseen = np.where((hit[0] == 0) != (miss[0] == 0), np.maximum(total / heaviest, 1), kish)
+    return rate, np.fmin(np.fmin(kish, unseen), linearised)
+
+
+def proportion(hit: Floats, miss: Floats) -> Proportion:
+    rate, n = share(hit, miss)
+    return Proportion(float(rate), float(n))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Tally:
+    """The distinct values of a weighted sample, ascending, and a count of each."""
+
+    values: Floats
+    counts: Floats  # two rows: the sums of weights, and of their squares
+
+    @classmethod
+    def of(cls, values: Floats, weights: Floats, squares: Floats | None = None) -> Self:
+        distinct, codes = np.unique(values, return_inverse=True)
+        sums = (weights, weights**2 if squares is None else squares)
+        return cls(distinct, np.array([np.bincount(codes, each) for each in sums], dtype=float))
+
+    @classmethod
+    def pooled(cls, tallies: Iterable["Tally"]) -> Self:
+        parts = list(tallies)
+        values = np.concatenate([part.values for part in parts])
+        return cls.of(values, *np.hstack([part.counts for part in parts]))
+
+    def __bool__(self) -> bool:
+        return len(self.values) > 0
+
+    @cached_property
+    def _running(self) -> Floats:
+        return np.hstack([np.zeros((2, 1)), self.counts.cumsum(axis=1)])
+
+    @cached_property
+    def _remaining(self) -> Floats:
+        """Summed from the top, since the total less `_running` would lose the lightest rows."""
+        return np.hstack([self.counts[:, ::-1].cumsum(axis=1)[:, ::-1], np.zeros((2, 1))])
+
+    @property
+    def count(self) -> Floats:
+        return self._running[:, -1]
+
+    @property
+    def total(self) -> float:
+        return float(self.count[0])
+
+    @property
+    def size(self) -> float:
+        """Kish's effective sample size."""
+        return self.total**2 / float(self.count[1]) if self else math.nan
+
+    @cached_property
+    def heaviest(self) -> float:
+        """The largest weight, where rows of one value count as their typical one."""
+        return float(np.max(self.counts[1] / self.counts[0])) if self else math.nan
+
+    def cdf(self, points: Any, side: Literal["left", "right"] = "right") -> Any:
+        """The share of the weight at or below each point; strictly below for "left"."""
+        return self._running[0][np.searchsorted(self.values, points, side)] / self.total
+
+    def split(self, thresholds: Any) -> tuple[Floats, Floats]:
+        """The counts above each threshold, and at or below it."""
+        at = np.searchsorted(self.values, thresholds, "right")
+        return self._remaining[:, at], self._running[:, at]
+
+    def quantiles(self, levels: Floats) -> Floats:
+        # The slack keeps rounding in the weights from choosing the next value.
+        return self.values[np.searchsorted(self._running[0, 1:] / self.total, levels - 1e-10)]
+
+    def binned(self, upper_edges: Floats) -> Floats:
+        """For each bin: the sum of weights, of their squares, and of weight times value."""
+        bins = np.searchsorted(upper_edges, self.values)
+        rows = (*self.counts, self.counts[0] * self.values)
+        return np.array([np.bincount(bins, row, len(upper_edges)) for row in rows], dtype=float)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class GroupTable:
+    """One group's scores: everyone's and, with a binary outcome, those of each class."""
+
+    everyone: Tally
+    classes: tuple[Tally, Tally] | None  # positives, negatives
+    threshold: float | None
+
+    def rates(self, thresholds: Any, favorable: str) -> dict[str, tuple[Floats, Floats]]:
+        """For each rate, the counts of its hits and of its misses."""
+        chosen, refused = self.everyone.split(thresholds)
+        rates = {
+            "selection_rate": (chosen, refused),
+            "favorable_rate": (chosen, refused) if favorable == "high" else (refused, chosen),
+        }
+        if self.classes is None:
+            return rates
+        (tp, fn), (fp, tn) = (tally.split(thresholds) for tally in self.classes)
+        return rates | {
+            "tpr": (tp, fn),
+            "fpr": (fp, tn),
+            "fnr": (fn, tp),
+            "tnr": (tn, fp),
+            "ppv": (tp, fp),
+            "npv": (tn, fn),
+            "accuracy": (tp + tn, fp + fn),
+            "fp_share": (fp, fn),
+        }
+
+    def shares(self, thresholds: Any, favorable: str) -> dict[str, tuple[Any, Any]]:
+        """Each rate's value and effective sample size."""
+        counts = self.rates(thresholds, favorable)
+        return {name: share(*pair, self.everyone.heaviest) for name, pair in counts.items()}

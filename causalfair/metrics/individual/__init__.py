@@ -1,0 +1,1 @@
+"""Individual fairness: Lipschitz bounds, consistency and unawareness."""

@@ -1,0 +1,1 @@
+"""How well the group can be predicted from other columns, or from a score."""

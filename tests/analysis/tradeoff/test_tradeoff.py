@@ -1,0 +1,153 @@
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from fairlearn import metrics
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.compose import make_column_transformer
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.model_selection import KFold, ShuffleSplit, cross_val_predict
+from sklearn.pipeline import Pipeline, make_pipeline
+
+import causalfair as cf
+from causalfair.analysis.tradeoff.api import tradeoff
+from tests.support import linear_table
+
+TABLE = linear_table(900)
+X, Y = TABLE.drop(columns="y"), TABLE["y"]
+
+
+def logistic(*columns):
+    keep = make_column_transformer(("passthrough", list(columns)))
+    return make_pipeline(keep, LogisticRegression())
+
+
+class Handicap(ClassifierMixin, BaseEstimator):
+    """A known score: linear in `a`, less `strength` times what the group adds to it."""
+
+    def __init__(self, sensitive="s", strength=0.0):
+        self.sensitive, self.strength = sensitive, strength
+
+    def fit(self, X, y):
+        self.classes_, self.feature_names_in_ = np.unique(y), np.array(X.columns)
+        return self
+
+    def predict_proba(self, X):
+        score = 0.5 + 0.01 * (X["a"] - self.strength * (X["s"] == "v")).to_numpy()
+        return np.column_stack([1 - score, score])
+
+    def predict(self, X):
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+
+@pytest.fixture(scope="module")
+def result():
+    estimators = {"plain": logistic("z", "a", "b"), "_$handicap$": Handicap()}
+    return tradeoff(estimators, X, Y, strengths=[0, 0.5, 1, 4], cv=KFold(3))
+
+
+def test_group_figures_match_scikit_learn_and_fairlearn(result):
+    decided = cross_val_predict(logistic("z", "a", "b"), X, Y, cv=KFold(3))
+    row = result.table.loc["plain", ""]
+    assert row["accuracy"] == pytest.approx((decided == Y).mean())
+    assert row["accuracy_high"] - row["accuracy_low"] == pytest.approx(
+        2 * 1.96 * (decided == Y).sem(), rel=0.01
+    )
+    for name in ("demographic_parity", "equal_opportunity", "equalized_odds"):
+        peer = getattr(metrics, f"{name}_difference")(Y, decided, sensitive_features=X["s"])
+        assert row[name] == pytest.approx(peer)
+        assert row[f"{name}_low"] <= peer <= row[f"{name}_high"]
+    assert result.folds.query("estimator == 'plain'")["accuracy"].tolist() == pytest.approx(
+        (decided == Y).to_numpy().reshape(3, -1).mean(axis=1)
+    )
+
+
+def test_individual_measures_match_closed_forms(engine):
+    table = tradeoff(Handicap(), X, Y, strengths=[0, 1], engine=engine, cv=2).table
+    assert table["counterfactual_effect"].tolist() == pytest.approx([0.01, 0], abs=0.001)
+    crossing = np.where(X["s"] == "u", X["a"].between(-1, 0), X["a"].between(0, 1))
+    assert table["counterfactual_flips"].iloc[0] == pytest.approx(crossing.mean(), abs=0.03)
+    # A linear score's steepest slope by the Mahalanobis distance is its standard deviation.
+    assert table["lipschitz_ratio"].iloc[0] == pytest.approx(0.01 * X["a"].std(), rel=0.03)
+    assert table["lipschitz_ratio"].iloc[1] > 2 * table["lipschitz_ratio"].iloc[0]
+    held = tradeoff(Handicap(), X, Y, engine=engine, resolving=["a"], cv=2).table
+    assert held["counterfactual_effect"].item() == 0
+
+
+def test_a_graph_is_fitted_on_each_fold_with_text_labels(engine):
+    words = Y.map({0: "no", 1: "yes"}).to_numpy()
+    estimators = [logistic("z"), logistic("a")]
+    table = tradeoff(estimators, X, words, engine=engine.graph, pos_label="yes", cv=2).table
+    assert table["counterfactual_effect"].iloc[0] == 0
+    assert table["counterfactual_effect"].iloc[1] > 0.1
+
+
+def test_the_frontier_holds_exactly_the_unbeaten(result):
+    table = result.table.assign(
+        accuracy=[0.9, 0.8, 0.8, 0.7, 0.8], equalized_odds=[0.3, 0.1, 0.2, 0.1, 0.1]
+    )
+    efficient = replace(result, table=table).frontier("equalized_odds")
+    assert list(efficient.index) == list(table.index[[1, 4, 0]])
+
+
+def test_what_is_not_measured_says_why(result):
+    assert result.table["counterfactual_effect"].isna().all()
+    with pytest.raises(cf.InputError, match="need `engine`"):
+        result.plot(measure="counterfactual_effect")
+    holes = X.assign(s=X["s"] == "v", z=X["z"].mask(X["z"] > 1))
+    found = tradeoff(HistGradientBoostingClassifier(max_iter=3), holes, Y, sensitive="s", cv=2)
+    assert found.table["lipschitz_ratio"].isna().all()
+    assert "missing" in found.notes[0]
+
+
+def test_true_labels_judge_but_do_not_train(result):
+    plain = {"plain": logistic("z", "a", "b")}
+    found = tradeoff(plain, X, Y, sensitive="s", true_labels=1 - Y, cv=KFold(3))
+    assert found.table["accuracy"].item() == pytest.approx(1 - result.table["accuracy"].iloc[0])
+
+
+def test_strengths_reach_into_pipelines_and_other_parameters():
+    estimators = {"nested": Pipeline([("last", Handicap())]), "plain": logistic("a")}
+    strengths = {"nested": [0, 1], "plain": {"logisticregression__C": [1e-6, 1.0]}}
+    repeated = X.set_axis([0] * len(X))
+    table = tradeoff(estimators, repeated, Y.to_numpy(), strengths=strengths, cv=2).table
+    assert list(table.index.get_level_values(1)) == ["strength=0", "strength=1", "C=1e-06", "C=1"]
+    assert table["demographic_parity"].nunique() == 4
+    assert not hasattr(estimators["nested"][-1], "classes_")
+
+
+def test_it_shows_itself(result):
+    again = pickle.loads(pickle.dumps(result))
+    assert "The most accurate is plain" in repr(again)
+    assert "strength=0.5" in again._repr_html_()
+    ax = again.plot(measure="equalized_odds")
+    ax.figure.canvas.draw()
+    drawn = ax.lines[-1].get_xydata()
+    assert np.allclose(drawn, result.frontier("equalized_odds")[["equalized_odds", "accuracy"]])
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"estimators": {}}, "is empty"),
+        ({"estimators": [LinearRegression()]}, "classifier"),
+        ({"estimators": [Handicap]}, "instance"),
+        ({"estimators": logistic("a")}, "Pass `sensitive`"),
+        ({"estimators": logistic("a"), "strengths": [1]}, "No estimator has"),
+        ({"strengths": {"Handycap": [1]}}, "Did you mean 'Handicap'"),
+        ({"strengths": 3}, "list of values"),
+        ({"strengths": [1, 1.0]}, "repeat"),
+        ({"cv": 1}, "at least 2"),
+        ({"cv": ShuffleSplit(5, test_size=0.5, random_state=0)}, "none twice"),
+        ({"y": Y.reset_index(drop=True)}, "different indexes"),
+        ({"y": pd.Series(np.where(Y, "a", "b"), index=Y.index)}, "pos_label"),
+        ({"true_labels": Y + 1}, "which `y` does not"),
+        ({"engine": "s -> a"}, "Expected a CausalGraph"),
+    ],
+)
+def test_bad_input_is_named(changes, message):
+    with pytest.raises((cf.InputError, cf.InputTypeError), match=message):
+        tradeoff(**{"estimators": Handicap(), "X": X, "y": Y} | changes)
