@@ -18,7 +18,6 @@ from causalfair.engines.simulation.latent_confounders import NotIdentifiedError
 from causalfair.engines.simulation.run import MAX_DRAWS, Simulation
 from causalfair.engines.simulation.steps import Step
 from causalfair.graph import CausalGraph
-from causalfair.inputs.dask.partitions import is_partitioned
 from causalfair.inputs.dask.sampling import sample_by_group
 from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.infer_kinds import describe_column, row_signature
@@ -26,7 +25,7 @@ from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import InputError, InputTypeError, nearest
 from causalfair.inputs.settings import check_count
 from causalfair.inputs.settings import read_seed as read_seed
-from causalfair.inputs.tables import check_complete, check_frame, require_columns
+from causalfair.inputs.tables import check_complete, check_frame, is_partitioned, require_columns
 from causalfair.mechanisms.core.base import Description, Sample
 
 _MAX_SAMPLE_CELLS = 500_000_000

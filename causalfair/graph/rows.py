@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Floats, sort_rows
-from causalfair.inputs.encoding.infer_kinds import MAX_GROUPS, describe_column, row_signature
+from causalfair.inputs.encoding.infer_kinds import describe_column, row_signature
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import InputError, nearest
+from causalfair.inputs.groups import MAX_GROUPS
 from causalfair.inputs.settings import check_count, check_number
 from causalfair.inputs.tables import check_complete, check_frame, require_columns
 

@@ -57,3 +57,13 @@ def read_seed(random_state: int | None) -> int:
         return int(np.random.default_rng().integers(2**32))
     check_count("random_state", random_state, 0, 2**32 - 1)
     return int(random_state)
+
+
+def check_share(name: str, value: float, *, ends: bool = True) -> None:
+    """Accept a number from 0 to 1; without `ends`, strictly between them."""
+    if value is None:
+        raise InputTypeError(f"`{name}` must be a number; got None.")
+    check_number(name, value)
+    if not (0 <= value <= 1 if ends else 0 < value < 1):
+        span = "from 0 to 1" if ends else "above 0 and below 1"
+        raise InputError(f"`{name}` must be {span}; got {value}.")

@@ -8,10 +8,14 @@ import pandas as pd
 from pandas.api import types
 
 from causalfair._utils.arrays import Ints
-from causalfair.inputs.dask.partitions import is_partitioned
 from causalfair.inputs.errors import InputError, InputTypeError, listing, suggestion
 
 _TIMES = ("date", "datetime", "time", "timedelta")
+
+
+def is_partitioned(value: object) -> bool:
+    """Whether it is a Dask frame or series, without importing Dask."""
+    return hasattr(type(value), "__dask_graph__") and hasattr(type(value), "map_partitions")
 
 
 def as_pandas(value: Any) -> Any:

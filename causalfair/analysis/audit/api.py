@@ -17,9 +17,10 @@ from causalfair.analysis.counterfactual.evaluate import answer
 from causalfair.analysis.counterfactual.explanation import Explanation
 from causalfair.analysis.counterfactual.result import CounterfactualResult
 from causalfair.engines.base import CounterfactualEngine
-from causalfair.inputs.dask.partitions import in_memory, is_partitioned
+from causalfair.inputs.dask.partitions import in_memory
 from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.settings import Favorable, check_count, check_number
+from causalfair.inputs.tables import is_partitioned
 from causalfair.metrics.group.result import GroupResult
 from causalfair.metrics.individual.lipschitz import LipschitzResult
 from causalfair.report.atomic_write import write_whole

@@ -8,8 +8,8 @@ import pandas as pd
 from causalfair.analysis.core.question import pose
 from causalfair.analysis.counterfactual.dask_run import answer_lazily, pose_briefly
 from causalfair.analysis.counterfactual.evaluate import answer
-from causalfair.inputs.dask.partitions import is_partitioned
 from causalfair.inputs.settings import Favorable
+from causalfair.inputs.tables import is_partitioned
 
 
 def counterfactual_fairness(

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Floats, Ints, distinct
-from causalfair.inputs.dask.partitions import gather, is_partitioned, stack
+from causalfair.inputs.dask.partitions import gather, stack
 from causalfair.inputs.decisions import read_weights
 from causalfair.inputs.errors import InputError, InputTypeError
-from causalfair.inputs.tables import align, only_column
+from causalfair.inputs.tables import align, is_partitioned, only_column
 
 _WEIGHT = "sample_weight"
 Reduced: TypeAlias = tuple[dict[str, pd.DataFrame], Ints, Floats]  # the inputs, and `Repeats`

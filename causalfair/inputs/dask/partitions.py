@@ -14,11 +14,6 @@ from causalfair.inputs.errors import InputError
 ROWS_AT_ONCE = 100_000  # bounds a worker's memory, whatever the size of a partition
 
 
-def is_partitioned(value: object) -> bool:
-    """Whether it is a Dask frame or series, without importing Dask."""
-    return hasattr(type(value), "__dask_graph__") and hasattr(type(value), "map_partitions")
-
-
 @contextmanager
 def within_partition() -> Iterator[None]:
     """The counts in a message are then not those of the whole table, so it must say so."""

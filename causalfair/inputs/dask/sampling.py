@@ -9,8 +9,9 @@ import pandas as pd
 
 from causalfair._utils.arrays import Ints, first_of_each
 from causalfair.inputs.dask.partitions import stack, within_partition
-from causalfair.inputs.encoding.infer_kinds import MAX_GROUPS, MAX_LEVELS, check_groups
+from causalfair.inputs.encoding.infer_kinds import MAX_LEVELS
 from causalfair.inputs.errors import InputError
+from causalfair.inputs.groups import MAX_GROUPS, check_groups
 from causalfair.inputs.labels import group_codes, sorted_labels
 from causalfair.inputs.tables import check_complete, holds_numbers, require_columns
 

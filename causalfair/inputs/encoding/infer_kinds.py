@@ -1,18 +1,17 @@
 """Deciding what kind of column a training table holds."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 
 import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Floats, Ints
 from causalfair.inputs.encoding.columns import Column, Kind
-from causalfair.inputs.errors import InputError, listing, plain, warn
-from causalfair.inputs.labels import spelled_alike
+from causalfair.inputs.errors import InputError, listing, plain
+from causalfair.inputs.groups import check_groups
 from causalfair.inputs.tables import check_plain_values, holds_numbers
 
 MAX_LEVELS = 1000
-MAX_GROUPS = 100
 _MAX_DISCRETE_VALUES = 150
 _MAX_MASSES = 3
 _FEW_LABELS = 30
@@ -77,23 +76,6 @@ def row_signature(data: pd.DataFrame) -> Floats:
         else:
             total += np.bincount(codes)[codes]
     return total
-
-
-def check_groups(source: str, labels: Sequence[Hashable]) -> None:
-    if len(labels) < 2:
-        raise InputError(
-            f"{source} holds one group only ({plain(labels[0])!r}). Use data with at least two."
-        )
-    if len(labels) > MAX_GROUPS:
-        raise InputError(
-            f"{source} has {len(labels):,} distinct values; the limit is {MAX_GROUPS} groups. "
-            "Bin it first, for example with `pd.cut`."
-        )
-    if alike := spelled_alike(labels):
-        warn(
-            f"{source} holds {listing(alike[0])}, which are spelled nearly alike. They count "
-            "as different groups; merge them if they are one."
-        )
 
 
 def _check_levels(name: Hashable, n_levels: int) -> None:

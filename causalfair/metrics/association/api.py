@@ -8,10 +8,9 @@ import pandas as pd
 
 from causalfair._utils.arrays import Floats, Ints
 from causalfair.inputs.decisions import read_weights
-from causalfair.inputs.encoding.infer_kinds import MAX_GROUPS
 from causalfair.inputs.encoding.one_hot import is_ordered, is_quantity
 from causalfair.inputs.errors import InputError, listing
-from causalfair.inputs.groups import read_groups
+from causalfair.inputs.groups import MAX_GROUPS, read_groups
 from causalfair.inputs.labels import flat_index, group_codes
 from causalfair.inputs.settings import check_confidence, check_count, read_seed
 from causalfair.inputs.tables import align, check_complete, check_plain_values, only_column

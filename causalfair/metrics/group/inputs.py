@@ -9,7 +9,6 @@ import pandas as pd
 
 from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.inputs.dask.distinct_counts import Repeats, reduce_rows
-from causalfair.inputs.dask.partitions import is_partitioned
 from causalfair.inputs.decisions import (
     check_threshold_on_labels,
     holds_whole_numbers,
@@ -17,8 +16,8 @@ from causalfair.inputs.decisions import (
     read_predictions,
     read_weights,
 )
-from causalfair.inputs.encoding.infer_kinds import check_groups
 from causalfair.inputs.errors import InputError, listing
+from causalfair.inputs.groups import check_groups
 from causalfair.inputs.labels import (
     find_group,
     group_codes,
@@ -28,7 +27,13 @@ from causalfair.inputs.labels import (
     sorted_labels,
 )
 from causalfair.inputs.settings import check_number
-from causalfair.inputs.tables import align, check_complete, holds_numbers, only_column
+from causalfair.inputs.tables import (
+    align,
+    check_complete,
+    holds_numbers,
+    is_partitioned,
+    only_column,
+)
 
 Threshold: TypeAlias = float | Mapping[Any, float] | None
 

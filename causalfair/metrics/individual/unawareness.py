@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import first_of_each, spread_sample
-from causalfair.inputs.encoding.infer_kinds import check_groups
 from causalfair.inputs.errors import InputError
+from causalfair.inputs.groups import check_groups
 from causalfair.inputs.labels import flat_index, group_codes
 from causalfair.inputs.models import make_scorer, score_changes
 from causalfair.inputs.tables import check_complete, check_frame, require_columns

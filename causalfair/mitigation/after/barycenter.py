@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Floats
-from causalfair.inputs.shares import check_share
+from causalfair.inputs.settings import check_share
 from causalfair.mitigation.after.rescorer import Rescorer
 from causalfair.mitigation.after.scores import settled
 from causalfair.mitigation.base import Sensitive

@@ -13,8 +13,7 @@ from sklearn.pipeline import make_pipeline
 from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.inputs.errors import InputError, warn
 from causalfair.inputs.labels import find_group, group_index
-from causalfair.inputs.settings import Favorable, check_favorable
-from causalfair.inputs.shares import check_share
+from causalfair.inputs.settings import Favorable, check_favorable, check_share
 from causalfair.mitigation.after.base import PostProcessor
 from causalfair.mitigation.after.scores import ModelScore, Score, held_out_scores, settled
 from causalfair.mitigation.base import Sensitive

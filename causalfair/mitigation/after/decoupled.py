@@ -9,8 +9,7 @@ import pandas as pd
 from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.labels import group_index
-from causalfair.inputs.settings import check_choice, check_number
-from causalfair.inputs.shares import check_share
+from causalfair.inputs.settings import check_choice, check_number, check_share
 from causalfair.mitigation.after.base import Steps, ThresholdRule
 from causalfair.mitigation.after.curves import Curve
 from causalfair.mitigation.after.joint_loss import best_combination

@@ -10,8 +10,7 @@ from scipy.optimize import linprog
 
 from causalfair._utils.arrays import Floats
 from causalfair.inputs.errors import ConvergenceError
-from causalfair.inputs.settings import check_choice
-from causalfair.inputs.shares import check_share
+from causalfair.inputs.settings import check_choice, check_share
 from causalfair.mitigation.after.base import Steps, ThresholdRule
 from causalfair.mitigation.after.curves import Curve
 from causalfair.mitigation.base import CONSTRAINTS, Constraint, Sensitive

@@ -12,7 +12,7 @@ from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.inputs.decisions import read_predictions
 from causalfair.inputs.errors import InputError, listing, warn
 from causalfair.inputs.labels import find_group, group_codes
-from causalfair.inputs.shares import check_share
+from causalfair.inputs.settings import check_share
 from causalfair.inputs.tables import align, only_column
 from causalfair.mitigation.after.noisy_result import NoisyGroupBound
 

@@ -9,8 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from causalfair._utils.arrays import Floats
 from causalfair.inputs.errors import InputError
-from causalfair.inputs.settings import check_choice
-from causalfair.inputs.shares import check_share
+from causalfair.inputs.settings import check_choice, check_share
 from causalfair.mitigation.after.base import ThresholdRule
 from causalfair.mitigation.after.curves import Curve
 from causalfair.mitigation.base import CONSTRAINTS, Sensitive

@@ -9,8 +9,7 @@ import pandas as pd
 from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.inputs.errors import InputError, warn
 from causalfair.inputs.labels import flat_index
-from causalfair.inputs.settings import check_count, check_number
-from causalfair.inputs.shares import check_share
+from causalfair.inputs.settings import check_count, check_number, check_share
 from causalfair.mitigation.base import Sampler, Sensitive
 from causalfair.mitigation.before.cell_program import Sources, solve_table
 from causalfair.mitigation.before.cells import Cells

@@ -10,7 +10,7 @@ from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from causalfair.inputs.errors import InputError, listing
-from causalfair.inputs.shares import check_share
+from causalfair.inputs.settings import check_share
 from causalfair.inputs.tables import check_complete, holds_numbers
 from causalfair.mitigation.base import Mitigator, Sensitive
 from causalfair.mitigation.before.columns import chosen_columns

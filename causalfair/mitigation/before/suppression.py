@@ -16,7 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 from causalfair._utils.arrays import Floats, Ints, distinct
 from causalfair.inputs.errors import InputError, warn
 from causalfair.inputs.labels import flat_index
-from causalfair.inputs.shares import check_share
+from causalfair.inputs.settings import check_share
 from causalfair.inputs.tables import check_frame, check_plain_values, require_columns
 from causalfair.mitigation.base import Mitigator, Sensitive
 from causalfair.mitigation.encoding import FeatureEncoder, as_numbers, is_numeric
