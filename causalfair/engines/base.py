@@ -26,7 +26,8 @@ from causalfair.inputs.errors import InputError, InputTypeError, nearest
 from causalfair.inputs.settings import check_count
 from causalfair.inputs.settings import read_seed as read_seed
 from causalfair.inputs.tables import check_complete, check_frame, is_partitioned, require_columns
-from causalfair.mechanisms.core.base import Description, Sample
+from causalfair.mechanisms.core.base import Description
+from causalfair.mechanisms.core.cases import Sample
 
 _MAX_SAMPLE_CELLS = 500_000_000
 

@@ -18,8 +18,8 @@ from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.infer_kinds import row_signature
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import GraphError, listing
-from causalfair.mechanisms.core.abduction import generative
-from causalfair.mechanisms.core.base import Mechanism, Sample
+from causalfair.mechanisms.core.base import Mechanism
+from causalfair.mechanisms.core.cases import Sample
 from causalfair.mechanisms.dispatch import fit_mechanism
 
 if TYPE_CHECKING:
@@ -94,7 +94,7 @@ class NumberMechanism(InvertibleFunctionalCausalModel):  # type: ignore[misc]
     def _adopt(self, mechanism: Mechanism, sample: Sample) -> None:
         self._column: Column = sample.column
         self._parents, self._mechanism = Schema(sample.parents), mechanism
-        self._equation = generative(mechanism, sample)
+        self._equation = mechanism.abduction(sample)
 
     def _series(self, values: Any) -> pd.Series:
         return pd.Series(np.ravel(values)).infer_objects()
@@ -113,8 +113,8 @@ class LabelMechanism(NumberMechanism, ProbabilityEstimatorModel):  # type: ignor
     """gcm compares labelled columns by their chances."""
 
     def estimate_probabilities(self, parent_samples: Any) -> Floats:
-        x, law = self._encoded(parent_samples), getattr(self._mechanism, "probabilities", None)
-        return np.ones((len(x), 1)) if law is None else np.asarray(law(x))
+        x, law = self._encoded(parent_samples), self._mechanism.level_chances(self._column)
+        return np.ones((len(x), 1)) if law is None else np.asarray(law.probabilities(x))
 
 
 def _packed(noise: Floats) -> Any:

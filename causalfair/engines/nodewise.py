@@ -9,7 +9,8 @@ from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.simulation.intervention import Change
 from causalfair.engines.simulation.latent_confounders import Conditioning, conditioning
 from causalfair.engines.simulation.steps import MechanismStep, Step
-from causalfair.mechanisms.core.base import Description, Mechanism, Sample
+from causalfair.mechanisms.core.base import Description, Mechanism
+from causalfair.mechanisms.core.cases import Sample
 
 _THREADED_FROM = 2000  # rows; in smaller fits, threads mostly wait for the interpreter
 

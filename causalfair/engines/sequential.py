@@ -2,7 +2,8 @@
 
 from causalfair.engines.nodewise import NodewiseEngine
 from causalfair.graph import CausalGraph
-from causalfair.mechanisms.core.base import Mechanism, Sample
+from causalfair.mechanisms.core.base import Mechanism
+from causalfair.mechanisms.core.cases import Sample
 from causalfair.mechanisms.nonparametric.fit import fit_nonparametric
 
 

@@ -15,7 +15,8 @@ from causalfair.graph import CausalGraph
 from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.infer_kinds import describe_column
 from causalfair.inputs.errors import InputError, InputTypeError, suggestion
-from causalfair.mechanisms.core.base import Mechanism, Sample
+from causalfair.mechanisms.core.base import Mechanism
+from causalfair.mechanisms.core.cases import Sample
 from causalfair.mechanisms.dispatch import fit_mechanism, read_choice
 from causalfair.mechanisms.gcm import as_fitted
 from causalfair.mechanisms.supplied import KnownEquation

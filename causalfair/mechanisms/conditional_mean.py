@@ -6,7 +6,7 @@ import numpy as np
 
 from causalfair._utils.arrays import Floats
 from causalfair.inputs.errors import ConvergenceError
-from causalfair.mechanisms.core.base import Probabilities, Sample
+from causalfair.mechanisms.core.cases import Probabilities, Sample
 from causalfair.mechanisms.families.cumulative_link import fit_cumulative
 from causalfair.mechanisms.regression.additive import Trend
 from causalfair.mechanisms.regression.basis import Basis, cross_product

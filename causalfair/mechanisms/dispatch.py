@@ -11,7 +11,8 @@ from causalfair.inputs.encoding.infer_kinds import KIND_NAMES
 from causalfair.inputs.errors import ConvergenceError, InputTypeError
 from causalfair.inputs.settings import check_choice
 from causalfair.mechanisms import gcm, supplied
-from causalfair.mechanisms.core.base import Constant, Description, Mechanism, Probabilities, Sample
+from causalfair.mechanisms.core.base import Constant, Description, Mechanism
+from causalfair.mechanisms.core.cases import Probabilities, Sample
 from causalfair.mechanisms.core.coupling import ContinuousRank, GumbelMax
 from causalfair.mechanisms.families.cumulative_link import fit_cumulative
 from causalfair.mechanisms.families.hurdle import Hurdle

@@ -12,7 +12,8 @@ from causalfair._utils.arrays import Floats, Ints
 from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.schema import decode
 from causalfair.inputs.errors import InputError, listing
-from causalfair.mechanisms.core.base import Description, Mechanism, Sample
+from causalfair.mechanisms.core.base import Description, Mechanism
+from causalfair.mechanisms.core.cases import Sample
 from causalfair.mechanisms.core.coupling import DiscreteRank, GumbelMax
 from causalfair.mechanisms.supplied import KnownEquation, fit_known
 

@@ -14,14 +14,8 @@ from causalfair._utils.pickling import Portable
 from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.schema import decode
 from causalfair.inputs.errors import InputError, InputTypeError
-from causalfair.mechanisms.core.base import (
-    Cases,
-    Description,
-    Draws,
-    Mechanism,
-    Sample,
-    explained_variance,
-)
+from causalfair.mechanisms.core.base import Description, Mechanism, explained_variance
+from causalfair.mechanisms.core.cases import Cases, Draws, Sample
 from causalfair.mechanisms.core.coupling import DiscreteRank, GumbelMax
 from causalfair.mechanisms.regression.basis import Basis
 from causalfair.mechanisms.regression.likelihood import least_squares

@@ -9,7 +9,7 @@ from causalfair.analysis.core.question import Question
 from causalfair.engines.simulation.intervention import Change
 from causalfair.inputs.encoding.schema import decode
 from causalfair.mechanisms.conditional_mean import ConditionalMean
-from causalfair.mechanisms.core.base import Cases, Draws, Sample
+from causalfair.mechanisms.core.cases import Cases, Draws, Sample
 from causalfair.mechanisms.supplied import KnownEquation
 
 
@@ -76,6 +76,6 @@ class RecordedOutcome:
         own, parents = map(self.schema.positions, (step.columns, step.parents))
         options, choice = step.move(
             Cases(factual[:, own], factual[:, parents], values[:, parents]),
-            Draws(np.arange(len(values)), np.full(len(values), 0.5), typical=True),
+            Draws.typical_of(len(values)),
         )
         return self._scores(options)[choice]

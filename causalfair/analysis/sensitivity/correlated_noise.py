@@ -16,7 +16,8 @@ from causalfair._utils.arrays import Floats, spread_sample
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.simulation.steps import MechanismStep
 from causalfair.mechanisms.conditional_mean import ConditionalMean
-from causalfair.mechanisms.core.base import Cases, Draws, Mechanism, Sample
+from causalfair.mechanisms.core.base import Mechanism
+from causalfair.mechanisms.core.cases import Cases, Draws, Sample
 from causalfair.mechanisms.core.ranks import Ranks
 from causalfair.mechanisms.supplied import KnownEquation
 

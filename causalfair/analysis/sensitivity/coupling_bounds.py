@@ -15,21 +15,9 @@ from causalfair.analysis.core.question import Question
 from causalfair.analysis.sensitivity.relaxed_rank import Forced
 from causalfair.engines.simulation.steps import MechanismStep
 from causalfair.inputs.encoding.columns import nearest_position
-from causalfair.mechanisms.core.base import Probabilities
-from causalfair.mechanisms.core.coupling import DiscreteRank, GumbelMax
-from causalfair.mechanisms.families.cumulative_link import CumulativeLink
 
 BOUNDS = ("effect_low", "effect_high", "flip_low", "flip_high")
 _DRAWS_AT_ONCE = 2**18
-
-
-def discrete_law(step: MechanismStep) -> tuple[Probabilities, Floats] | None:
-    """A step's chances and levels, if it has them."""
-    if isinstance(step.mechanism, DiscreteRank | CumulativeLink):
-        return step.mechanism.probabilities, step.mechanism.levels
-    if isinstance(step.mechanism, GumbelMax):
-        return step.mechanism.probabilities, step.column.values
-    return None
 
 
 def coupling_bounds(question: Question, rows: Ints, group: int, step: MechanismStep) -> Floats:
@@ -40,7 +28,8 @@ def coupling_bounds(question: Question, rows: Ints, group: int, step: MechanismS
 
 
 def _bounds(question: Question, rows: Ints, group: int, step: MechanismStep) -> Floats:
-    law, name, n_draws = discrete_law(step), step.column.name, int(question.draws_for(rows)[0])
+    law = step.mechanism.level_chances(step.column)
+    name, n_draws = step.column.name, int(question.draws_for(rows)[0])
     assert law is not None
     (probabilities, levels), threshold = law, question.settings.threshold
     simulation = question.simulation(rows, group)

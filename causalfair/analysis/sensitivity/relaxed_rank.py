@@ -6,8 +6,8 @@ import numpy as np
 
 from causalfair._utils.arrays import Floats, on_distinct
 from causalfair.engines.simulation.steps import PairedDraws
-from causalfair.mechanisms.core.base import Cases, Draws, Mechanism, look_up
-from causalfair.mechanisms.core.coupling import GumbelMax
+from causalfair.mechanisms.core.base import Mechanism
+from causalfair.mechanisms.core.cases import Cases, Draws, Probabilities, look_up
 from causalfair.mechanisms.core.ranks import Ranks, normal_score
 
 
@@ -15,29 +15,30 @@ from causalfair.mechanisms.core.ranks import Ranks, normal_score
 class LooseRank(Mechanism):
     """The scores in the two worlds are jointly normal, with correlation 1 - `strength`."""
 
-    ranks: Ranks
+    noise: Ranks
     strength: float
 
     def move(self, cases: Cases, draws: Draws) -> Floats:
         kept = 1 - self.strength
-        z = kept * self.ranks.draw(cases, draws)
+        z = kept * self.noise.draw(cases, draws)
         if isinstance(draws, PairedDraws):
             z += np.sqrt(1 - kept**2) * normal_score(draws.spare)
-        return self.ranks.value(z, cases, draws.case)
+        return self.noise.value(z, cases, draws.case)
 
 
 @dataclass(frozen=True)
 class LooseLevel(Mechanism):
     """Noise without order is drawn afresh with chance `strength`: the same correlation."""
 
-    mechanism: GumbelMax
+    mechanism: Mechanism
+    probabilities: Probabilities
     strength: float
 
     def move(self, cases: Cases, draws: Draws) -> Floats:
         moved = self.mechanism.move(cases, draws)
         if isinstance(draws, PairedDraws):
             fresh = draws.spare < self.strength
-            cumulative = on_distinct(self.mechanism.probabilities, cases.changed).cumsum(axis=1)
+            cumulative = on_distinct(self.probabilities, cases.changed).cumsum(axis=1)
             moved[fresh] = look_up(cumulative, draws.case[fresh], draws.uniform[fresh])
         return moved
 

@@ -11,15 +11,13 @@ from pandas.api.types import is_list_like
 
 from causalfair.analysis.core.question import Question
 from causalfair.analysis.sensitivity.correlated_noise import CorrelatedNoise
-from causalfair.analysis.sensitivity.coupling_bounds import discrete_law
 from causalfair.analysis.sensitivity.relaxed_rank import LooseLevel, LooseRank
 from causalfair.engines.nodewise import NodewiseEngine
 from causalfair.engines.simulation.intervention import Change
 from causalfair.engines.simulation.steps import MechanismStep
 from causalfair.inputs.errors import InputError, listing, suggestion
-from causalfair.mechanisms.core.base import Sample
-from causalfair.mechanisms.core.coupling import GumbelMax
-from causalfair.mechanisms.core.ranks import Ranks, ranks_of
+from causalfair.mechanisms.core.cases import Sample
+from causalfair.mechanisms.core.ranks import Ranks
 
 _USUAL_LEVELS = 10  # bounds cost about one audit per level
 _MAX_LEVELS = 200
@@ -102,8 +100,9 @@ class Scenarios:
             for name, step in self.steps.items():
                 if name in ranks:
                     loose[name] = replace(step, mechanism=LooseRank(ranks[name], strength))
-                elif isinstance(step.mechanism, GumbelMax):
-                    loose[name] = replace(step, mechanism=LooseLevel(step.mechanism, strength))
+                elif (law := step.mechanism.level_chances(step.column)) is not None:
+                    mechanism = LooseLevel(step.mechanism, law.probabilities, strength)
+                    loose[name] = replace(step, mechanism=mechanism)
             if not self.moving.intersection(loose):
                 self._skip("rank", "The score depends on no mediator that moves and has noise.")
                 return {}
@@ -113,8 +112,12 @@ class Scenarios:
 
     def discrete(self, chosen: Any) -> list[MechanismStep]:
         """The steps whose couplings are to be bounded."""
-        laws = {n: discrete_law(step) for n, step in self.steps.items() if n in self.moving}
-        sizes = {name: len(law[1]) for name, law in laws.items() if law is not None}
+        laws = {
+            n: s.mechanism.level_chances(s.column)
+            for n, s in self.steps.items()
+            if n in self.moving
+        }
+        sizes = {name: len(law.values) for name, law in laws.items() if law is not None}
         if chosen is None:
             names = [name for name, size in sizes.items() if size <= _USUAL_LEVELS]
             if wide := [name for name in sizes if name not in names]:
@@ -143,7 +146,7 @@ class Scenarios:
             rows = engine.training_[:, engine.schema_.positions([name, *step.parents])]
             parents = engine.schema_.select(step.parents)
             sample = Sample.sorted(step.column, parents, rows[:, 0], rows[:, 1:])
-            found[name] = ranks_of(step.mechanism, sample, additive=additive)
+            found[name] = step.mechanism.ranks(sample, additive=additive)
         return {name: ranks for name, ranks in found.items() if ranks is not None}
 
     def _pairs(self, between: Any, names: list[Hashable]) -> list[tuple[Hashable, Hashable]]:

@@ -11,7 +11,6 @@ from causalfair._utils.threads import one_thread
 from causalfair.inputs.encoding.schema import decode
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import group_codes, spoken
-from causalfair.mechanisms.core.abduction import generative
 from causalfair.report import checks
 from causalfair.report.figures import COLOURS
 
@@ -52,7 +51,7 @@ def _by_share(engine: "StructuralModel", node: Hashable) -> bool:
 def fit_points(engine: "StructuralModel", node: Hashable) -> pd.DataFrame:
     """Statistics of real rows beside those of simulated rows with the same parents."""
     step, schema, rng = engine._step(node), engine.schema_, np.random.default_rng(engine.seed_)
-    equation = generative(step.mechanism, engine._sample(node, step.parents))
+    equation = step.mechanism.abduction(engine._sample(node, step.parents))
     sensitive = engine.graph.sensitive
     codes, labels = group_codes(
         decode(schema.select(sensitive), engine.training_[:, schema.positions(sensitive)])

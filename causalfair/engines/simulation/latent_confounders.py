@@ -11,7 +11,9 @@ from causalfair.graph.hidden import entanglement
 from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import GraphError, listing
-from causalfair.mechanisms.core.base import Cases, Draws, Mechanism
+from causalfair.mechanisms.core.abduction import Abduction
+from causalfair.mechanisms.core.base import Mechanism
+from causalfair.mechanisms.core.cases import Cases, Draws, Sample
 
 _COARSE_FROM = 0.2  # the share of rows at one value
 
@@ -123,3 +125,6 @@ class _Holding(Mechanism):
         stays = (changed == cases.seen).all(axis=1)[draws.case]
         moved[stays] = cases.values[draws.case][stays]
         return moved
+
+    def abduction(self, sample: Sample) -> Abduction:
+        return self.mechanism.abduction(sample)

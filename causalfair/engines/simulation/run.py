@@ -23,7 +23,7 @@ from causalfair.engines.simulation.noise import uniforms
 from causalfair.engines.simulation.steps import PairedDraws, Step
 from causalfair.inputs.encoding.columns import Kind
 from causalfair.inputs.errors import InputError, listing
-from causalfair.mechanisms.core.base import Cases, Draws
+from causalfair.mechanisms.core.cases import Cases, Draws
 
 if TYPE_CHECKING:
     from causalfair.engines.base import CounterfactualEngine
@@ -160,8 +160,7 @@ class Simulation:
         chosen = active[first]
         cases = Cases(block.values[chosen][:, columns], seen[chosen], changed[chosen])
         if n_draws is None or not step.random:
-            typical = Draws(np.arange(len(chosen)), np.full(len(chosen), 0.5), typical=True)
-            options, choice = step.move(cases, typical)
+            options, choice = step.move(cases, Draws.typical_of(len(chosen)))
             block.values[active[:, None], columns] = options[choice[case]]
             return block
 

@@ -8,7 +8,8 @@ import pandas as pd
 
 from causalfair._utils.arrays import Floats, Ints
 from causalfair.inputs.encoding.columns import Column
-from causalfair.mechanisms.core.base import Cases, Draws, Mechanism
+from causalfair.mechanisms.core.base import Mechanism
+from causalfair.mechanisms.core.cases import Cases, Draws
 
 
 @dataclass(frozen=True)

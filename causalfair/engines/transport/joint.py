@@ -24,7 +24,7 @@ from causalfair.inputs.encoding.columns import Kind
 from causalfair.inputs.encoding.schema import Schema, coordinates
 from causalfair.inputs.errors import InputError, warn
 from causalfair.inputs.labels import group_label
-from causalfair.mechanisms.core.base import Cases, Draws, look_up
+from causalfair.mechanisms.core.cases import Cases, Draws, look_up
 from causalfair.mechanisms.regression.additive import Trend
 
 Key = tuple[float, ...]  # a group, as encoded sensitive values

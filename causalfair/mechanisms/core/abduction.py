@@ -1,4 +1,4 @@
-"""A mechanism as an equation in explicit noise, so that it can also make new rows."""
+"""Abduction: recovering a person's noise, and running an equation on any noise."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -8,15 +8,17 @@ import numpy as np
 
 from causalfair._utils.arrays import Floats, on_distinct
 from causalfair.inputs.encoding.columns import Column, Kind
-from causalfair.mechanisms.core.base import Cases, Draws, Mechanism, Probabilities, Sample
-from causalfair.mechanisms.core.coupling import GumbelMax
-from causalfair.mechanisms.core.ranks import Ranks, normal_score, ranks_of
+from causalfair.mechanisms.core.cases import Cases, Draws, Mover, Probabilities
+from causalfair.mechanisms.core.ranks import Ranks, normal_score
 
 Uniforms = Callable[[tuple[int, ...]], Floats]
 
 
-class Generative(ABC):
-    """Values and parents are encoded. `uniforms` gives random numbers of a shape."""
+class Abduction(ABC):
+    """A mechanism as an equation in explicit noise.
+
+    Values and parents are encoded as in `Sample`. `uniforms` gives random numbers of a shape.
+    """
 
     @abstractmethod
     def fresh(self, n: int, uniforms: Uniforms) -> Floats:
@@ -27,20 +29,12 @@ class Generative(ABC):
         """Noise that gives each value under its parents."""
 
     @abstractmethod
-    def value(self, noise: Floats, x: Floats) -> Floats: ...
-
-
-def generative(mechanism: Mechanism, sample: Sample) -> Generative:
-    if isinstance(mechanism, GumbelMax):
-        return _Gumbel(mechanism.probabilities, len(sample.column.values))
-    ranks = ranks_of(mechanism, sample)
-    if ranks is None:
-        return _Noiseless(mechanism, float(sample.y[0]), sample.x[0])
-    return _Scored(ranks, sample.column)
+    def value(self, noise: Floats, x: Floats) -> Floats:
+        """What each noise gives under its parents."""
 
 
 @dataclass(frozen=True)
-class _Scored(Generative):
+class RankNoise(Abduction):
     """The noise is a standard normal score."""
 
     ranks: Ranks
@@ -60,7 +54,7 @@ class _Scored(Generative):
 
 
 @dataclass(frozen=True)
-class _Gumbel(Generative):
+class GumbelNoise(Abduction):
     """The noise is a Gumbel number for each level."""
 
     probabilities: Probabilities
@@ -89,10 +83,10 @@ class _Gumbel(Generative):
 
 
 @dataclass(frozen=True)
-class _Noiseless(Generative):
+class NoNoise(Abduction):
     """A function of the parents, found by moving any one row."""
 
-    mechanism: Mechanism
+    mechanism: Mover
     y: float
     x: Floats
 
@@ -104,4 +98,4 @@ class _Noiseless(Generative):
 
     def value(self, noise: Floats, x: Floats) -> Floats:
         cases = Cases(np.full(len(x), self.y), np.tile(self.x, (len(x), 1)), x)
-        return self.mechanism.move(cases, Draws(np.arange(len(x)), np.full(len(x), 0.5), True))
+        return self.mechanism.move(cases, Draws.typical_of(len(x)))

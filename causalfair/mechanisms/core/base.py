@@ -1,85 +1,23 @@
-"""What every mechanism is given, and what it must do."""
+"""What every mechanism must do, and what more it can offer."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows, sort_rows
+from causalfair._utils.arrays import Floats, Ints
 from causalfair.inputs.encoding.columns import Column
-
-
-@dataclass(frozen=True)
-class Sample:
-    """Training rows of one column and its parents."""
-
-    column: Column
-    parents: tuple[Column, ...]
-    y: Floats
-    x: Floats
-
-    @classmethod
-    def sorted(cls, column: Column, parents: tuple[Column, ...], y: Floats, x: Floats) -> Self:
-        rows = sort_rows(np.column_stack([x, y]))
-        return cls(column, parents, rows[:, -1], rows[:, :-1])
-
-    def __len__(self) -> int:
-        return len(self.y)
-
-    def formula(self) -> str:
-        return f"{self.column.name} ~ " + " + ".join(str(parent.name) for parent in self.parents)
-
-    def take(self, rows: Ints | Bools) -> Self:
-        return replace(self, y=self.y[rows], x=self.x[rows])
-
-
-class Groups:
-    """The combinations of sensitive parents that have enough training rows to stand alone."""
-
-    def __init__(self, sample: Sample, min_rows: int) -> None:
-        self.positions = [i for i, parent in enumerate(sample.parents) if parent.sensitive]
-        keys = sample.x[:, self.positions]
-        first, codes = distinct_rows(keys)
-        counts = np.bincount(codes)
-        order = np.argsort(-counts, kind="stable")
-        self.keys = keys[first[order[counts[order] >= min_rows]]]
-
-    def __len__(self) -> int:
-        return len(self.keys)
-
-    def of(self, x: Floats) -> Ints:
-        """Each row's group, largest first; -1 for the others."""
-        group = np.full(len(x), -1)
-        for i, key in enumerate(self.keys):
-            group[(x[:, self.positions] == key).all(axis=1)] = i
-        return group
-
-
-@dataclass(frozen=True)
-class Cases:
-    """Values to move, with their parents as seen and as changed."""
-
-    values: Floats
-    seen: Floats
-    changed: Floats
-
-
-@dataclass(frozen=True)
-class Draws:
-    """For each draw, its case and a uniform number. The typical draw has the number one half."""
-
-    case: Ints
-    uniform: Floats
-    typical: bool = False
-
-    def between(self, low: Floats, high: Floats) -> Floats:
-        return low[self.case] + self.uniform * (high - low)[self.case]
+from causalfair.inputs.errors import InputError
+from causalfair.mechanisms.core.abduction import Abduction, GumbelNoise, NoNoise, RankNoise
+from causalfair.mechanisms.core.cases import Cases, Draws, Probabilities, Sample
+from causalfair.mechanisms.core.ranks import LevelRanks, Ranks, equation_ranks
 
 
 @dataclass(frozen=True)
 class Description:
+    """A node's row in an engine's ``summary()``."""
+
     family: str
     equation: str
     fit: float = np.nan
@@ -87,15 +25,67 @@ class Description:
     aic: float = np.inf  # comparable between the families for one column
 
 
+class LevelChances(NamedTuple):
+    """A law over a few values: a function from rows of parents to chances, and the values."""
+
+    probabilities: Probabilities
+    values: Floats
+
+
 class Mechanism(ABC):
-    """The law of a column given its parents, and the noise that a person carries with them."""
+    """The law of a column given its parents, and the noise that a person carries with them.
+
+    A mechanism must `move`. One that is not `random`, or that has `level_chances` or `ranks`,
+    also gets `abduction`. The plot of its fit, the export to dowhy and `sensitivity` use those.
+
+    Attributes
+    ----------
+    description : Description
+    random : bool
+        False where a case has a single counterfactual, so needs no draws.
+    """
 
     description: Description
-    random = True  # False where a case has a single counterfactual
+    random = True
+
+    def fit(self, sample: Sample) -> "Mechanism":
+        """Learn from training rows, and return the fitted mechanism: this one, or another.
+
+        It is called on a copy of what was passed in ``mechanisms=``.
+        """
+        return self
 
     @abstractmethod
     def move(self, cases: Cases, draws: Draws) -> Floats:
         """The counterfactual value for each draw."""
+
+    def level_chances(self, column: Column) -> LevelChances | None:
+        """The chances of the column's values, where it has few."""
+        return None
+
+    def ranks(self, sample: Sample, *, additive: bool = False) -> Ranks | None:
+        """The noise as a standard normal score; None where it has no order or is unknown.
+
+        With `additive`, the score of an equation's noise is that noise over its spread.
+        """
+        if sample.column.unordered:
+            return None
+        if (levels := self.level_chances(sample.column)) is not None:
+            return LevelRanks(*levels)
+        return None if self.random else equation_ranks(self, sample, additive)
+
+    def abduction(self, sample: Sample) -> Abduction:
+        """The mechanism as an equation in explicit noise, which can also make new people."""
+        if (ranks := self.ranks(sample)) is not None:
+            return RankNoise(ranks, sample.column)
+        if (levels := self.level_chances(sample.column)) is not None:
+            return GumbelNoise(levels.probabilities, len(levels.values))
+        if self.random:
+            raise InputError(
+                f"The mechanism of {sample.column.name!r} is random, but does not say what its "
+                "noise is. Give it `level_chances`, `ranks` or `abduction`."
+            )
+        return NoNoise(self, float(sample.y[0]), sample.x[0])
 
 
 class Constant(Mechanism):
@@ -106,21 +96,6 @@ class Constant(Mechanism):
 
     def move(self, cases: Cases, draws: Draws) -> Floats:
         return cases.values[draws.case]
-
-
-Probabilities = Callable[[Floats], Floats]
-
-
-def look_up(cumulative: Floats, row: Ints, level: Floats) -> Ints:
-    """For each draw, the first position at which its row of `cumulative` reaches `level`."""
-    width = cumulative.shape[1]
-    flat, start = cumulative.ravel(), row * width
-    position = np.zeros(len(row), dtype=np.intp)
-    while width > 1:
-        half = width // 2
-        position += half * (flat[start + position + (half - 1)] < level)
-        width -= half
-    return position
 
 
 def explained_variance(y: Floats, predicted: Floats) -> float:

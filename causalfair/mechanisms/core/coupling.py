@@ -1,36 +1,29 @@
 """How a value follows a change in its law: by its rank, or by its Gumbel-max noise."""
 
-from typing import Protocol
-
 import numpy as np
 
 from causalfair._utils.arrays import Floats, Ints, distinct_rows, on_distinct, slices
 from causalfair.inputs.encoding.columns import Column, nearest_position
-from causalfair.mechanisms.core.base import (
-    Cases,
-    Description,
-    Draws,
-    Mechanism,
-    Probabilities,
-    look_up,
-)
+from causalfair.mechanisms.core.base import Description, LevelChances, Mechanism
+from causalfair.mechanisms.core.cases import Cases, Draws, Probabilities, Sample, look_up
+from causalfair.mechanisms.core.ranks import ContinuousLaw, ContinuousRanks, Ranks
 
 MANY_LEVELS = 50
 _LEAST_CHANCE = 1e-100
 _CACHED_CELLS = 500_000
 
 
-class ContinuousLaw(Protocol):
-    """A conditional law as an increasing map between values and standard normal scores."""
-
-    def score(self, y: Floats, x: Floats) -> Floats: ...
-
-    def value(self, z: Floats, x: Floats, row: Ints | slice = ...) -> Floats:
-        """What each score gives under `x[row]`."""
-
-
 class ContinuousRank(Mechanism):
-    """A continuous column keeps its rank; a coarsely rounded one is first unrounded."""
+    """A continuous column keeps its rank; a coarsely rounded one is first unrounded.
+
+    Parameters
+    ----------
+    law
+        ``law.score(y, x)`` is the standard normal score of each value under its parents, and
+        ``law.value(z, x, row=slice(None))`` the value of each score under ``x[row]``.
+    column : the `Sample`'s column
+    description : Description
+    """
 
     def __init__(self, law: ContinuousLaw, column: Column, description: Description) -> None:
         self.law, self.description = law, description
@@ -45,9 +38,20 @@ class ContinuousRank(Mechanism):
             return moved(0.0)[draws.case]
         return draws.between(moved(-self.half_width), moved(self.half_width))
 
+    def ranks(self, sample: Sample, *, additive: bool = False) -> Ranks:
+        return ContinuousRanks(self.law, self.half_width)
+
 
 class DiscreteRank(Mechanism):
-    """An ordered column keeps its rank, drawn from the interval that its level covers."""
+    """An ordered column keeps its rank, drawn from the interval that its level covers.
+
+    Parameters
+    ----------
+    probabilities : callable
+        From rows of parents to the chances of `levels`, by row and level.
+    levels : ascending array
+    description : Description
+    """
 
     def __init__(
         self, probabilities: Probabilities, levels: Floats, description: Description
@@ -67,9 +71,20 @@ class DiscreteRank(Mechanism):
         stays = (moved == level[draws.case]) | (low > 1 - 1e-12)[draws.case]
         return np.where(stays, cases.values[draws.case], self.levels[moved])
 
+    def level_chances(self, column: Column) -> LevelChances:
+        return LevelChances(self.probabilities, self.levels)
+
 
 class GumbelMax(Mechanism):
-    """An unordered column keeps its Gumbel noise, conditioned on the observed level."""
+    """An unordered column keeps its Gumbel noise, conditioned on the observed level.
+
+    Parameters
+    ----------
+    probabilities : callable
+        From rows of parents to the chances of the column's levels, by row and level.
+    description : Description
+    n_levels : int
+    """
 
     many_levels = False  # for stored engines that lack it, so that they keep their draws
 
@@ -89,6 +104,9 @@ class GumbelMax(Mechanism):
             changed = on_distinct(self.probabilities, cases.changed)
             moved = _by_table(seen[row], changed, level, draws)
         return np.where(moved == level[draws.case], cases.values[draws.case], moved)
+
+    def level_chances(self, column: Column) -> LevelChances:
+        return LevelChances(self.probabilities, column.values)
 
     def _drawn_among_many(
         self, seen: Floats, row: Ints, level: Ints, changed: Floats, draws: Draws

@@ -2,18 +2,15 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 from scipy import special, stats
 
 from causalfair._utils.arrays import EVERY, Floats, Ints, distinct_rows
 from causalfair.inputs.encoding.columns import nearest_position
-from causalfair.mechanisms.core.base import Cases, Draws, Mechanism, Probabilities, Sample, look_up
-from causalfair.mechanisms.core.coupling import ContinuousLaw, ContinuousRank, DiscreteRank
+from causalfair.mechanisms.core.cases import Cases, Draws, Mover, Probabilities, Sample, look_up
 from causalfair.mechanisms.core.transforms import NormalScores
-from causalfair.mechanisms.families.cumulative_link import CumulativeLink
-from causalfair.mechanisms.families.hurdle import Hurdle
-from causalfair.mechanisms.families.tobit import Censored
 
 _MAX_SCORE = 7.0  # beyond it, floating point cannot tell one rank from another
 _TINY = float(special.ndtr(-_MAX_SCORE))
@@ -51,27 +48,17 @@ class Ranks(ABC):
         return np.asarray(np.clip(mean, low, high))
 
 
-def ranks_of(mechanism: Mechanism, sample: Sample, *, additive: bool = False) -> Ranks | None:
-    """None where the noise has no order.
+class ContinuousLaw(Protocol):
+    """A conditional law as an increasing map between values and standard normal scores."""
 
-    With `additive`, the score of an equation's noise is that noise over its standard deviation.
-    """
-    if isinstance(mechanism, ContinuousRank):
-        return _Continuous(mechanism.law, mechanism.half_width)
-    if isinstance(mechanism, DiscreteRank | CumulativeLink):
-        return _Levels(mechanism.probabilities, mechanism.levels)
-    if isinstance(mechanism, Hurdle):
-        return _Segments(mechanism)
-    if isinstance(mechanism, Censored):
-        return _Bounded(mechanism)
-    if mechanism.random or sample.column.unordered:
-        return None
-    law = _Anchored(mechanism, sample, additive)
-    return _Continuous(law, 0.0) if law.spread > 1e-9 * sample.column.scale else None
+    def score(self, y: Floats, x: Floats) -> Floats: ...
+
+    def value(self, z: Floats, x: Floats, row: Ints | slice = ...) -> Floats:
+        """What each score gives under `x[row]`."""
 
 
 @dataclass(frozen=True)
-class _Continuous(Ranks):
+class ContinuousRanks(Ranks):
     law: ContinuousLaw
     half_width: float
 
@@ -83,10 +70,16 @@ class _Continuous(Ranks):
         return self.law.value(z, cases.changed, case)
 
 
+def equation_ranks(mechanism: Mover, sample: Sample, additive: bool) -> Ranks | None:
+    """For a mechanism without draws; None if it has no noise at all."""
+    law = _Anchored(mechanism, sample, additive)
+    return ContinuousRanks(law, 0.0) if law.spread > 1e-9 * sample.column.scale else None
+
+
 class _Anchored:
     """For an equation of any form, the value under one fixed set of parents stands for noise."""
 
-    def __init__(self, mechanism: Mechanism, sample: Sample, additive: bool) -> None:
+    def __init__(self, mechanism: Mover, sample: Sample, additive: bool) -> None:
         self.mechanism, self.anchor = mechanism, sample.x[len(sample) // 2]
         noise, ends = self._noise(sample.y, sample.x), np.array([-1.0, 1.0])
         self.spread = float(noise.std())
@@ -104,12 +97,11 @@ class _Anchored:
         return self._moved(Cases(y, x, np.tile(self.anchor, (len(x), 1))))
 
     def _moved(self, cases: Cases) -> Floats:
-        size = len(cases.values)
-        return self.mechanism.move(cases, Draws(np.arange(size), np.full(size, 0.5), typical=True))
+        return self.mechanism.move(cases, Draws.typical_of(len(cases.values)))
 
 
 @dataclass(frozen=True)
-class _Levels(Ranks):
+class LevelRanks(Ranks):
     probabilities: Probabilities
     levels: Floats
 
@@ -133,41 +125,3 @@ class _Levels(Ranks):
         lost = (low >= normal_score(np.ones(1))) | (high <= normal_score(np.zeros(1)))
         stays = (moved == nearest_position(self.levels, cases.values)[case]) | lost[case]
         return np.where(stays, cases.values[case], self.levels[moved])
-
-
-@dataclass(frozen=True)
-class _Segments(Ranks):
-    hurdle: Hurdle
-
-    def interval(self, y: Floats, x: Floats) -> tuple[Floats, Floats]:
-        low, high = self.hurdle.rank_interval(Cases(y, x, x))
-        return normal_score(low), normal_score(high)
-
-    def value(self, z: Floats, cases: Cases, case: Ints) -> Floats:
-        return self.hurdle.at_rank(cases, case, special.ndtr(z))
-
-
-@dataclass(frozen=True)
-class _Bounded(Ranks):
-    censored: Censored
-
-    def interval(self, y: Floats, x: Floats) -> tuple[Floats, Floats]:
-        column, (location, log_spread) = self.censored.column, self.censored.equations(x)
-        low, high = (
-            (column.coordinates(y + side * column.tie_width / 2)[:, 0] - location)
-            / np.exp(log_spread)
-            for side in (-1, 1)
-        )
-        at_mass, at_floor = np.isin(y, column.masses), y == column.values[0]
-        return np.where(at_mass & at_floor, -np.inf, low), np.where(
-            at_mass & ~at_floor, np.inf, high
-        )
-
-    def value(self, z: Floats, cases: Cases, case: Ints) -> Floats:
-        column, (location, log_spread) = (
-            self.censored.column,
-            self.censored.equations(cases.changed),
-        )
-        return np.asarray(
-            column.mean + column.scale * (location[case] + np.exp(log_spread)[case] * z)
-        )

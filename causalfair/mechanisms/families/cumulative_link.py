@@ -10,18 +10,10 @@ import numpy as np
 from scipy import sparse, special, stats
 
 from causalfair._utils.arrays import Floats, Ints, merge_rows, spread_sample
-from causalfair.inputs.encoding.columns import nearest_position
+from causalfair.inputs.encoding.columns import Column, nearest_position
 from causalfair.inputs.errors import ConvergenceError
-from causalfair.mechanisms.core.base import (
-    Cases,
-    Description,
-    Draws,
-    Groups,
-    Mechanism,
-    Sample,
-    explained_deviance,
-    look_up,
-)
+from causalfair.mechanisms.core.base import Description, LevelChances, Mechanism, explained_deviance
+from causalfair.mechanisms.core.cases import Cases, Draws, Groups, Sample, look_up
 from causalfair.mechanisms.families.links import LINKS
 from causalfair.mechanisms.regression.basis import Basis, Design, Term
 from causalfair.mechanisms.regression.likelihood import Equations, Likelihood, LikelihoodFit
@@ -140,6 +132,9 @@ class CumulativeLink(Mechanism):
         # A value beyond all that its group showed has no rank to carry over.
         stays = (moved == level[draws.case]) | ~np.isfinite(latent)
         return np.where(stays, cases.values[draws.case], self.levels[moved])
+
+    def level_chances(self, column: Column) -> LevelChances:
+        return LevelChances(self.probabilities, self.levels)
 
     def _cut_set(self, x: Floats) -> Ints:
         return np.maximum(self.groups.of(x), 0) if len(self.edges) > 1 else np.zeros(len(x), int)

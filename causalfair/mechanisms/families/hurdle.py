@@ -1,23 +1,16 @@
 """Columns with point masses and a continuum: first the segment, then the value in it."""
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
 
 from causalfair._utils.arrays import Floats, Ints, on_distinct
 from causalfair.inputs.encoding.columns import nearest_position
-from causalfair.mechanisms.core.base import (
-    Cases,
-    Description,
-    Draws,
-    Mechanism,
-    Probabilities,
-    Sample,
-    look_up,
-)
-from causalfair.mechanisms.core.coupling import ContinuousLaw
+from causalfair.mechanisms.core.base import Description, Mechanism
+from causalfair.mechanisms.core.cases import Cases, Draws, Probabilities, Sample, look_up
+from causalfair.mechanisms.core.ranks import ContinuousLaw, Ranks, normal_score
 
 FitSegments = Callable[[Sample, int], tuple[Probabilities, Description]]
 FitContinuum = Callable[[Sample], tuple[ContinuousLaw, Description]]
@@ -50,6 +43,9 @@ class Hurdle(Mechanism):
 
     def move(self, cases: Cases, draws: Draws) -> Floats:
         return self.at_rank(cases, draws.case, draws.between(*self.rank_interval(cases)))
+
+    def ranks(self, sample: Sample, *, additive: bool = False) -> Ranks:
+        return _Segments(self)
 
     def at_rank(self, cases: Cases, case_of: Ints, rank: Floats) -> Floats:
         own = self._segment(cases.values)
@@ -86,3 +82,15 @@ class Hurdle(Mechanism):
 
     def _segment(self, y: Floats) -> Ints:
         return nearest_position(self.slots.astype(float), self._slot(y).astype(float))
+
+
+@dataclass(frozen=True)
+class _Segments(Ranks):
+    hurdle: Hurdle
+
+    def interval(self, y: Floats, x: Floats) -> tuple[Floats, Floats]:
+        low, high = self.hurdle.rank_interval(Cases(y, x, x))
+        return normal_score(low), normal_score(high)
+
+    def value(self, z: Floats, cases: Cases, case: Ints) -> Floats:
+        return self.hurdle.at_rank(cases, case, special.ndtr(z))

@@ -8,7 +8,8 @@ from scipy import stats
 
 from causalfair._utils.arrays import EVERY, Floats, Ints, spread_sample
 from causalfair.inputs.errors import ConvergenceError
-from causalfair.mechanisms.core.base import Description, Groups, Sample, explained_variance
+from causalfair.mechanisms.core.base import Description, explained_variance
+from causalfair.mechanisms.core.cases import Groups, Sample
 from causalfair.mechanisms.core.transforms import NormalScores, Scale, plausible_scales
 from causalfair.mechanisms.regression.basis import Basis
 from causalfair.mechanisms.regression.likelihood import (

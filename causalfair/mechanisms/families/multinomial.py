@@ -9,7 +9,8 @@ from scipy import linalg, optimize, sparse
 
 from causalfair._utils.arrays import Floats, distinct_rows, slices, spread_sample
 from causalfair.inputs.errors import ConvergenceError
-from causalfair.mechanisms.core.base import Description, Sample, explained_deviance
+from causalfair.mechanisms.core.base import Description, explained_deviance
+from causalfair.mechanisms.core.cases import Sample
 from causalfair.mechanisms.core.coupling import MANY_LEVELS
 from causalfair.mechanisms.families.multinomial_adam import descend
 from causalfair.mechanisms.regression.basis import Basis, Term, cross_product

@@ -8,7 +8,8 @@ from scipy import special
 
 from causalfair._utils.arrays import Floats, merge_rows
 from causalfair.inputs.encoding.columns import Column
-from causalfair.mechanisms.core.base import Description, Sample, explained_deviance
+from causalfair.mechanisms.core.base import Description, explained_deviance
+from causalfair.mechanisms.core.cases import Sample
 from causalfair.mechanisms.core.coupling import DiscreteRank
 from causalfair.mechanisms.regression.basis import Basis
 from causalfair.mechanisms.regression.likelihood import (

@@ -6,16 +6,11 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from causalfair._utils.arrays import Floats
+from causalfair._utils.arrays import Floats, Ints
 from causalfair.inputs.encoding.columns import Column
-from causalfair.mechanisms.core.base import (
-    Cases,
-    Description,
-    Draws,
-    Mechanism,
-    Sample,
-    explained_variance,
-)
+from causalfair.mechanisms.core.base import Description, Mechanism, explained_variance
+from causalfair.mechanisms.core.cases import Cases, Draws, Sample
+from causalfair.mechanisms.core.ranks import Ranks
 from causalfair.mechanisms.regression.basis import Basis
 from causalfair.mechanisms.regression.likelihood import (
     Equations,
@@ -74,6 +69,9 @@ class Censored(Mechanism):
             column.mean + column.scale * (location[case] + np.exp(log_spread)[case] * noise)
         )
 
+    def ranks(self, sample: Sample, *, additive: bool = False) -> Ranks:
+        return _Bounded(self)
+
 
 def fit_censored(sample: Sample, rival_aic: float) -> Mechanism:
     column = sample.column
@@ -88,3 +86,29 @@ def fit_censored(sample: Sample, rival_aic: float) -> Mechanism:
     explained = explained_variance(sample.y, medians)
     description = Description(family, equations.formula(column.name), explained, "R²", fit.aic)
     return Censored(column, equations, description)
+
+
+@dataclass(frozen=True)
+class _Bounded(Ranks):
+    censored: Censored
+
+    def interval(self, y: Floats, x: Floats) -> tuple[Floats, Floats]:
+        column, (location, log_spread) = self.censored.column, self.censored.equations(x)
+        low, high = (
+            (column.coordinates(y + side * column.tie_width / 2)[:, 0] - location)
+            / np.exp(log_spread)
+            for side in (-1, 1)
+        )
+        at_mass, at_floor = np.isin(y, column.masses), y == column.values[0]
+        return np.where(at_mass & at_floor, -np.inf, low), np.where(
+            at_mass & ~at_floor, np.inf, high
+        )
+
+    def value(self, z: Floats, cases: Cases, case: Ints) -> Floats:
+        column, (location, log_spread) = (
+            self.censored.column,
+            self.censored.equations(cases.changed),
+        )
+        return np.asarray(
+            column.mean + column.scale * (location[case] + np.exp(log_spread)[case] * z)
+        )

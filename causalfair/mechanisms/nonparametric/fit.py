@@ -10,22 +10,10 @@ from scipy import special
 
 from causalfair._utils.arrays import EVERY, Bools, Floats, Ints, distinct_rows
 from causalfair.inputs.encoding.columns import Kind
-from causalfair.mechanisms.core.base import (
-    Constant,
-    Description,
-    Groups,
-    Mechanism,
-    Probabilities,
-    Sample,
-    explained_variance,
-    look_up,
-)
-from causalfair.mechanisms.core.coupling import (
-    ContinuousLaw,
-    ContinuousRank,
-    DiscreteRank,
-    GumbelMax,
-)
+from causalfair.mechanisms.core.base import Constant, Description, Mechanism, explained_variance
+from causalfair.mechanisms.core.cases import Groups, Probabilities, Sample, look_up
+from causalfair.mechanisms.core.coupling import ContinuousRank, DiscreteRank, GumbelMax
+from causalfair.mechanisms.core.ranks import ContinuousLaw
 from causalfair.mechanisms.core.transforms import NormalScores
 from causalfair.mechanisms.families.hurdle import Hurdle
 from causalfair.mechanisms.nonparametric.forest import ConditionalForest

@@ -9,7 +9,7 @@ from sklearn.tree import ExtraTreeRegressor
 
 from causalfair._utils.arrays import Floats, Ints, distinct_rows, spread_sample, steady
 from causalfair.inputs.encoding.columns import Column
-from causalfair.mechanisms.core.base import Sample
+from causalfair.mechanisms.core.cases import Sample
 from causalfair.mechanisms.nonparametric.pilot import Pilot, fit_pilot
 
 _TREES = 40

@@ -7,7 +7,7 @@ import numpy as np
 
 from causalfair._utils.arrays import Floats
 from causalfair.inputs.errors import ConvergenceError
-from causalfair.mechanisms.core.base import Probabilities, Sample
+from causalfair.mechanisms.core.cases import Probabilities, Sample
 from causalfair.mechanisms.families.cumulative_link import fit_cumulative_logit
 from causalfair.mechanisms.families.multinomial import fit_multinomial_terms
 from causalfair.mechanisms.regression.basis import Basis

@@ -11,7 +11,7 @@ from scipy import linalg, sparse
 
 from causalfair._utils.arrays import Floats, on_distinct, spread_sample
 from causalfair.inputs.errors import ConvergenceError
-from causalfair.mechanisms.core.base import Sample
+from causalfair.mechanisms.core.cases import Sample
 from causalfair.mechanisms.regression.basis import Basis, Design, Term, cross_product, scaled_rows
 from causalfair.mechanisms.regression.term_selection import (
     SEARCH_ROWS,

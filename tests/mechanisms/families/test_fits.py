@@ -9,7 +9,7 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import causalfair as cf
 from causalfair.inputs.encoding.infer_kinds import describe_column
-from causalfair.mechanisms.core.base import Cases, Draws, Sample, look_up
+from causalfair.mechanisms.core.cases import Cases, Draws, Sample, look_up
 from causalfair.mechanisms.core.coupling import GumbelMax, gumbel_max_transitions
 from causalfair.mechanisms.core.transforms import plausible_scales
 from causalfair.mechanisms.families import multinomial

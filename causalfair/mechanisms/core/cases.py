@@ -1,0 +1,130 @@
+"""What a mechanism is given: training rows, values to move, and random numbers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
+
+import numpy as np
+
+from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows, sort_rows
+from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.encoding.schema import coordinates
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Training rows of one column and its parents, as numbers.
+
+    A label is its position in its column's ``levels``, commonest first unless they are ordered.
+
+    Attributes
+    ----------
+    column, parents
+        What training showed of each: its ``name``, ``kind``, distinct ``values`` and ``levels``.
+    y : array by row
+    x : array by row and parent
+    """
+
+    column: Column
+    parents: tuple[Column, ...]
+    y: Floats
+    x: Floats
+
+    @classmethod
+    def sorted(cls, column: Column, parents: tuple[Column, ...], y: Floats, x: Floats) -> Self:
+        rows = sort_rows(np.column_stack([x, y]))
+        return cls(column, parents, rows[:, -1], rows[:, :-1])
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    def features(self, x: Floats) -> Floats:
+        """Rows of parents as a matrix for a regression: standardised, with categories one-hot."""
+        return coordinates(self.parents, x)
+
+    def formula(self) -> str:
+        """The column and its parents, as in ``pay ~ sex + job``."""
+        return f"{self.column.name} ~ " + " + ".join(str(parent.name) for parent in self.parents)
+
+    def take(self, rows: Ints | Bools) -> Self:
+        """Some of the rows."""
+        return replace(self, y=self.y[rows], x=self.x[rows])
+
+
+class Groups:
+    """The combinations of sensitive parents that have enough training rows to stand alone."""
+
+    def __init__(self, sample: Sample, min_rows: int) -> None:
+        self.positions = [i for i, parent in enumerate(sample.parents) if parent.sensitive]
+        keys = sample.x[:, self.positions]
+        first, codes = distinct_rows(keys)
+        counts = np.bincount(codes)
+        order = np.argsort(-counts, kind="stable")
+        self.keys = keys[first[order[counts[order] >= min_rows]]]
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def of(self, x: Floats) -> Ints:
+        """Each row's group, largest first; -1 for the others."""
+        group = np.full(len(x), -1)
+        for i, key in enumerate(self.keys):
+            group[(x[:, self.positions] == key).all(axis=1)] = i
+        return group
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Values to move, with their parents as seen and as changed.
+
+    Attributes
+    ----------
+    values : array by case
+        For a `Step`, by case and column.
+    seen, changed : arrays by case and parent
+        Encoded as in `Sample`.
+    """
+
+    values: Floats
+    seen: Floats
+    changed: Floats
+
+
+@dataclass(frozen=True)
+class Draws:
+    """For each draw, its case and a uniform number. The typical draw has the number one half.
+
+    These numbers are the only randomness that a mechanism may use.
+    """
+
+    case: Ints
+    uniform: Floats
+    typical: bool = False
+
+    @classmethod
+    def typical_of(cls, n_cases: int) -> Self:
+        """The one typical draw of each case."""
+        return cls(np.arange(n_cases), np.full(n_cases, 0.5), typical=True)
+
+    def between(self, low: Floats, high: Floats) -> Floats:
+        """For each draw, a uniform point in its case's interval."""
+        return low[self.case] + self.uniform * (high - low)[self.case]
+
+
+class Mover(Protocol):
+    def move(self, cases: Cases, draws: Draws) -> Floats: ...
+
+
+Probabilities = Callable[[Floats], Floats]
+
+
+def look_up(cumulative: Floats, row: Ints, level: Floats) -> Ints:
+    """For each draw, the first position at which its row of `cumulative` reaches `level`."""
+    width = cumulative.shape[1]
+    flat, start = cumulative.ravel(), row * width
+    position = np.zeros(len(row), dtype=np.intp)
+    while width > 1:
+        half = width // 2
+        position += half * (flat[start + position + (half - 1)] < level)
+        width -= half
+    return position
