@@ -8,10 +8,9 @@ from scipy import special
 
 from causalfair._utils.arrays import Bools, Floats
 from causalfair.datasets.dataset import Dataset
-from causalfair.engines.base import read_seed
 from causalfair.graph import CausalGraph
 from causalfair.inputs.errors import InputError, InputTypeError
-from causalfair.inputs.settings import check_count, check_number
+from causalfair.inputs.settings import check_count, check_number, read_seed
 from causalfair.report.document import Document, Section
 
 _EDGES = "group -> {test_score referrals qualified}; {test_score experience} -> qualified"

@@ -6,9 +6,8 @@ from scipy import special, stats
 
 from causalfair._utils.arrays import Bools, Floats
 from causalfair.datasets.dataset import Dataset
-from causalfair.engines.base import read_seed
 from causalfair.graph import CausalGraph
-from causalfair.inputs.settings import check_count
+from causalfair.inputs.settings import check_count, read_seed
 
 _EDUCATION = ["basic", "secondary", "college", "graduate"]
 _SECTORS = ["industry", "services", "public", "technology"]

@@ -1,8 +1,9 @@
 """The interface that every counterfactual engine shares."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from copy import copy
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,10 +11,11 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from causalfair._utils.arrays import Floats, Ints, sort_rows
-from causalfair.engines.dask_run import lazy_counterfactual
+from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows, sort_rows, spread_sample
+from causalfair.engines.dask_run import lazy_counterfactual, typed_like
 from causalfair.engines.diagnostics.diagnosis import Diagnosis, diagnose
-from causalfair.engines.simulation.intervention import Change, Resolving, read_target
+from causalfair.engines.diagnostics.overlap import outside_support
+from causalfair.engines.simulation.intervention import Intervention, Resolving, read_target
 from causalfair.engines.simulation.latent_confounders import NotIdentifiedError
 from causalfair.engines.simulation.run import MAX_DRAWS, Simulation
 from causalfair.engines.simulation.steps import Step
@@ -23,20 +25,21 @@ from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.infer_kinds import describe_column, row_signature
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import InputError, InputTypeError, nearest
-from causalfair.inputs.settings import check_count
-from causalfair.inputs.settings import read_seed as read_seed
+from causalfair.inputs.settings import check_count, read_seed
 from causalfair.inputs.tables import check_complete, check_frame, is_partitioned, require_columns
 from causalfair.mechanisms.core.base import Description
 from causalfair.mechanisms.core.cases import Sample
 
 _MAX_SAMPLE_CELLS = 500_000_000
+_STAND_INS = 1000
+_FORMER_HOOKS = {"_fit": "learn", "_description": "describe", "_fit_mechanism": "fit_mechanism"}
 
 
 class CounterfactualEngine(BaseEstimator, ABC):  # type: ignore[misc]
     """Answers one question: what would this row have been in another group?
 
-    The base class checks and encodes tables, draws the noise and keeps values valid. An
-    engine supplies `_fit`, `steps` and its own description.
+    The base class checks and encodes tables and draws the noise. An engine supplies `learn`,
+    `steps` and `assumptions`; see `causalfair.extend`.
 
     A fitted engine holds its training rows, for the graph's columns, in encoded form.
     """
@@ -47,6 +50,16 @@ class CounterfactualEngine(BaseEstimator, ABC):  # type: ignore[misc]
     schema_: Schema
     training_: Floats
     sampled_from_: int | None = None  # the size of the table, where training is a sample of it
+
+    def __init__(self, graph: CausalGraph, *, random_state: int | None = 0) -> None:
+        self.graph = graph
+        self.random_state = random_state
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        for former, name in _FORMER_HOOKS.items():  # of engines written for the first release
+            if former in vars(cls):
+                setattr(cls, name, vars(cls)[former])
 
     def fit(self, data: pd.DataFrame) -> Self:
         """Learn from a table that holds every node of the graph; the outcome may be absent.
@@ -76,9 +89,9 @@ class CounterfactualEngine(BaseEstimator, ABC):  # type: ignore[misc]
         fitted = copy(self)  # a fit that fails must not leave a half-fitted engine
         fitted.sampled_from_ = None
         fitted.seed_ = read_seed(self.random_state)
-        fitted.schema_ = Schema(self._describe(node, data[node], tie_break) for node in nodes)
+        fitted.schema_ = Schema(self._column(node, data[node], tie_break) for node in nodes)
         fitted.training_ = sort_rows(fitted.schema_.encode(data, nodes))
-        fitted._fit()
+        fitted.learn()
         self.__dict__.update(fitted.__dict__)
         return self
 
@@ -103,7 +116,12 @@ class CounterfactualEngine(BaseEstimator, ABC):  # type: ignore[misc]
         """
         if is_partitioned(data):
             check_is_fitted(self)
-            return lazy_counterfactual(self, data, to, resolving)
+            examples = self.stand_ins(data)
+            self.nodes_in(data._meta, needed=None)
+            # Copies, so that refitting the engine changes no table that is not yet computed.
+            resolving = resolving if isinstance(resolving, str) else list(resolving)
+            move = partial(copy(self).counterfactual, to=to, resolving=resolving)
+            return lazy_counterfactual(move, data, examples, self.schema_)
         data = check_frame(data)
         simulation = self._simulation(data, to, resolving)
         return simulation.frame(np.arange(len(data)), simulation.typical(), data.columns)
@@ -154,7 +172,7 @@ class CounterfactualEngine(BaseEstimator, ABC):  # type: ignore[misc]
         -------
         Diagnosis
         """
-        return diagnose(self._simulation(data, to, ()))
+        return diagnose(self._simulation(data, to, ()), self.training_)
 
     def summary(self, *, outcome: bool = True) -> pd.DataFrame:
         """Each node's kind, family, equation and fit, as a frame.
@@ -170,7 +188,7 @@ class CounterfactualEngine(BaseEstimator, ABC):  # type: ignore[misc]
             known = node in self.schema_.names
             if node in self._moving():
                 try:
-                    description = self._description(node)
+                    description = self.describe(node)
                 except NotIdentifiedError:
                     description = Description("not identified", "")
             elif node in self.graph.sensitive:
@@ -182,12 +200,90 @@ class CounterfactualEngine(BaseEstimator, ABC):  # type: ignore[misc]
         return pd.DataFrame.from_dict(rows, orient="index").drop(columns="aic").rename_axis("node")
 
     @abstractmethod
-    def steps(self, change: Change, nodes: list[Hashable]) -> list[Step]:
+    def learn(self) -> None:
+        """For engine authors: fit to `training_sample`s, replacing all earlier state."""
+
+    @abstractmethod
+    def steps(self, change: Intervention, nodes: list[Hashable]) -> list[Step]:
         """For engine authors: how those of `nodes` that the change reaches move, in order."""
 
     @abstractmethod
     def assumptions(self) -> list[str]:
         """What the engine's counterfactuals rest on, in plain sentences."""
+
+    def describe(self, node: Hashable) -> Description:
+        """For engine authors: a moving node's row in `summary`."""
+        return Description(type(self).__name__, self.training_sample(node).formula())
+
+    def chosen_mechanism(self, node: Hashable) -> object:
+        """What the user asked for in place of the engine's own choice, or None."""
+        return None
+
+    @property
+    def n_training_rows(self) -> int:
+        """How many rows the engine was fitted on."""
+        return len(self.training_)
+
+    def training_rows(self, names: Iterable[Hashable] | None = None) -> Floats:
+        """For engine authors: encoded columns, by default all, in an order set by their values."""
+        return self.training_ if names is None else self.training_[:, self.schema_.positions(names)]
+
+    def training_sample(self, node: Hashable, parents: Iterable[Hashable] | None = None) -> Sample:
+        """For engine authors: a node's training rows, with its parents or with other columns."""
+        parents = tuple(self.graph.parents(node) if parents is None else parents)
+        rows, schema = self.training_rows([node, *parents]), self.schema_
+        return Sample.sorted(schema[node], schema.select(parents), rows[:, 0], rows[:, 1:])
+
+    def refitted(self, rows: Ints) -> Self:
+        """For engine authors: a copy fitted on some training rows, with the same column kinds."""
+        return copy(self)._relearned(self.training_[np.sort(rows)])
+
+    def refitted_with(self, **settings: Any) -> Self:
+        """For engine authors: a copy with other settings, such as a graph on the same columns."""
+        other: Self = copy(self).set_params(**settings)
+        names = [name for name in other.graph.nodes if name in self.schema_.names]
+        other.schema_ = Schema(self.schema_.select(names))
+        return other._relearned(sort_rows(self.training_rows(names)))
+
+    def simulation(
+        self,
+        data: pd.DataFrame,
+        target: dict[Hashable, Hashable],
+        resolving: Resolving,
+        *,
+        needed: Iterable[Hashable] | None = None,
+        recorded: Hashable | None = None,
+        replaced: Mapping[Hashable, Step] | None = None,
+    ) -> Simulation:
+        """For analyses: rows on their way to a group. `replaced` steps stand in for its own."""
+        nodes = self.nodes_in(data, needed)
+
+        def steps(change: Intervention) -> list[Step]:
+            return [(replaced or {}).get(s.columns[0], s) for s in self.steps(change, nodes)]
+
+        return Simulation(
+            steps,
+            data,
+            target,
+            resolving,
+            graph=self.graph,
+            schema=self.schema_,
+            nodes=nodes,
+            seed=self.seed_,
+            concurrent=self._concurrent,
+            recorded=recorded,
+        )
+
+    def outside_support(self, simulation: Simulation) -> Bools:
+        """For analyses: whose counterfactual is unlike any training row of the target group."""
+        return outside_support(simulation, self.training_)
+
+    def stand_ins(self, table: Any) -> pd.DataFrame:
+        """For analyses: training rows of every group, typed like a Dask table that is not read."""
+        require_columns(table._meta, self.nodes_in(table._meta, needed=()), "The graph's node")
+        groups = distinct_rows(self.training_rows(self.graph.sensitive))[0]
+        rows = np.union1d(groups, spread_sample(self.n_training_rows, _STAND_INS))
+        return typed_like(table, self.schema_, self.training_[rows])
 
     def nodes_in(self, data: pd.DataFrame, needed: Iterable[Hashable] | None) -> list[Hashable]:
         """For engine authors: the nodes to read. The outcome is one only if present and needed."""
@@ -202,43 +298,28 @@ class CounterfactualEngine(BaseEstimator, ABC):  # type: ignore[misc]
             )
         return [node for node in self.schema_.names if wanted or node != outcome]
 
-    def refitted(self, rows: Ints) -> Self:
-        """For engine authors: a copy fitted on some training rows, with the same column kinds."""
-        other = copy(self)
-        other.training_ = self.training_[np.sort(rows)]
-        other._fit()
-        return other
-
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "schema_")
-
-    @abstractmethod
-    def _fit(self) -> None:
-        """Learn from `training_`, replacing all earlier state."""
-
-    @abstractmethod
-    def _description(self, node: Hashable) -> Description: ...
 
     @property
     def _concurrent(self) -> bool:
         """Whether its steps may be fitted and run in several threads at once."""
         return False
 
+    def _relearned(self, training: Floats) -> Self:
+        self.training_ = training
+        self.learn()
+        return self
+
     def _check_settings(self) -> None:
         """Refuse bad constructor arguments."""
 
-    def _describe(self, node: Hashable, values: pd.Series, tie_break: Floats) -> Column:
+    def _column(self, node: Hashable, values: pd.Series, tie_break: Floats) -> Column:
         return describe_column(node, values, tie_break, sensitive=node in self.graph.sensitive)
 
     def _moving(self) -> list[Hashable]:
         descendants = self.graph.descendants(*self.graph.sensitive)
         return [node for node in descendants if node in self.schema_.names]
-
-    def _sample(self, node: Hashable, parents: tuple[Hashable, ...]) -> Sample:
-        rows = self.training_[:, self.schema_.positions([node, *parents])]
-        return Sample.sorted(
-            self.schema_[node], self.schema_.select(parents), rows[:, 0], rows[:, 1:]
-        )
 
     def _may_lack(self, node: Hashable, data: pd.DataFrame) -> bool:
         """An outcome may be absent, but a column of nearly its name suggests a slip."""
@@ -250,4 +331,4 @@ class CounterfactualEngine(BaseEstimator, ABC):  # type: ignore[misc]
     def _simulation(self, data: pd.DataFrame, to: Any, resolving: Iterable[Any]) -> Simulation:
         check_is_fitted(self)
         target = read_target(to, self.graph, self.schema_)
-        return Simulation(self, check_frame(data), target, Resolving.read(resolving, self.graph))
+        return self.simulation(check_frame(data), target, Resolving.read(resolving, self.graph))

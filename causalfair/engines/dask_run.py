@@ -1,28 +1,18 @@
 """Counterfactuals of a Dask table, computed when they are asked for."""
 
-from collections.abc import Iterable
-from copy import copy
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from causalfair._utils.arrays import distinct_rows, spread_sample
+from causalfair._utils.arrays import Floats
 from causalfair.inputs.dask.partitions import map_rows
-from causalfair.inputs.tables import require_columns
-
-if TYPE_CHECKING:
-    from causalfair.engines.base import CounterfactualEngine
-
-_STAND_INS = 1000
+from causalfair.inputs.encoding.schema import Schema
 
 
-def stand_ins(engine: "CounterfactualEngine", table: Any) -> pd.DataFrame:
-    """Training rows of every group, typed as the table's own would be. No partition is read."""
-    schema, training, empty = engine.schema_, engine.training_, table._meta
-    require_columns(empty, engine.nodes_in(empty, needed=()), "The graph's node")
-    groups = distinct_rows(training[:, schema.positions(engine.graph.sensitive)])[0]
-    rows = training[np.union1d(groups, spread_sample(len(training), _STAND_INS))]
+def typed_like(table: Any, schema: Schema, rows: Floats) -> pd.DataFrame:
+    """Encoded rows, typed as the table's own would be. No partition is read."""
+    empty = table._meta
     columns = {}
     for name in (name for name in empty.columns if name in schema.names):
         values, dtype = schema[name].decode(rows[:, schema.names.index(name)]), empty[name].dtype
@@ -37,16 +27,12 @@ def stand_ins(engine: "CounterfactualEngine", table: Any) -> pd.DataFrame:
 
 
 def lazy_counterfactual(
-    engine: "CounterfactualEngine", table: Any, to: Any, resolving: Iterable[Any]
+    move: Callable[[pd.DataFrame], pd.DataFrame], table: Any, examples: pd.DataFrame, schema: Schema
 ) -> Any:
     from dask.dataframe.utils import clear_known_categories
 
-    # A copy, so that refitting the engine changes no table that is not yet computed.
-    engine, resolving = copy(engine), resolving if isinstance(resolving, str) else list(resolving)
-    empty, examples = table._meta, stand_ins(engine, table)
     # This checks the arguments now, and fits whatever the engine had left until it was needed.
-    engine.nodes_in(empty, needed=None)
-    moved = engine.counterfactual(examples, to, resolving=resolving)
+    empty, moved = table._meta, move(examples)
     labelled = [name for name in moved if isinstance(empty[name].dtype, pd.CategoricalDtype)]
     widened = {
         name: dtype
@@ -56,12 +42,12 @@ def lazy_counterfactual(
     growing = [
         name
         for name in labelled
-        if not set(engine.schema_[name].levels or [None]) <= set(empty[name].cat.categories)
+        if not set(schema[name].levels or [None]) <= set(empty[name].cat.categories)
     ]
     meta = clear_known_categories(empty.astype(widened), growing, index=False)
-    return map_rows(_moved, (engine, to, resolving, widened), table, meta)
+    return map_rows(_moved, (move, widened), table, meta)
 
 
 def _moved(shared: tuple[Any, ...], rows: pd.DataFrame) -> pd.DataFrame:
-    engine, to, resolving, dtypes = shared
-    return engine.counterfactual(rows, to, resolving=resolving).astype(dtypes)
+    move, dtypes = shared
+    return move(rows).astype(dtypes)

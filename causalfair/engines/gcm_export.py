@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from copy import copy
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import networkx as nx
 import numpy as np
@@ -14,6 +14,7 @@ from sklearn.base import clone
 
 from causalfair._utils.arrays import Floats
 from causalfair._utils.threads import one_thread
+from causalfair.engines.nodewise import NodewiseEngine
 from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.infer_kinds import row_signature
 from causalfair.inputs.encoding.schema import Schema
@@ -22,11 +23,8 @@ from causalfair.mechanisms.core.base import Mechanism
 from causalfair.mechanisms.core.cases import Sample
 from causalfair.mechanisms.dispatch import fit_mechanism
 
-if TYPE_CHECKING:
-    from causalfair.engines.structural import StructuralModel
 
-
-def export(engine: "StructuralModel") -> Any:
+def export(engine: NodewiseEngine) -> Any:
     graph, schema = engine.graph, engine.schema_
     if graph.confounded:
         raise GraphError(
@@ -54,10 +52,10 @@ def _uniforms(shape: tuple[int, ...]) -> Floats:
 class NumberMechanism(InvertibleFunctionalCausalModel):  # type: ignore[misc]
     """gcm passes parents as an unnamed array, in the order of their sorted names."""
 
-    def __init__(self, engine: "StructuralModel", node: Hashable) -> None:
-        self.causalfair_choice = (engine.mechanisms or {}).get(node)
+    def __init__(self, engine: NodewiseEngine, node: Hashable) -> None:
+        self.causalfair_choice = engine.chosen_mechanism(node)
         self._blank, self._seed = clone(engine), engine.seed_
-        self._adopt(engine._step(node).mechanism, engine._sample(node, engine.graph.parents(node)))
+        self._adopt(engine._step(node).mechanism, engine.training_sample(node))
 
     def fit(self, X: Any, Y: Any) -> None:
         table = self._table(X)
@@ -65,7 +63,7 @@ class NumberMechanism(InvertibleFunctionalCausalModel):  # type: ignore[misc]
         # Numbers may now have another range; labels keep the order that an array cannot carry.
         signature, columns = row_signature(table), (self._column, *self._parents.columns)
         schema = Schema(
-            c if c.levels else self._blank._describe(c.name, table[c.name], signature)
+            c if c.levels else self._blank._column(c.name, table[c.name], signature)
             for c in columns
         )
         rows = schema.encode(table, schema.names)

@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from causalfair._utils.progress import progress
 from causalfair._utils.threads import in_parallel, one_thread
 from causalfair.engines.base import CounterfactualEngine
-from causalfair.engines.simulation.intervention import Change
+from causalfair.engines.simulation.intervention import Intervention
 from causalfair.engines.simulation.latent_confounders import Conditioning, conditioning
 from causalfair.engines.simulation.steps import MechanismStep, Step
 from causalfair.mechanisms.core.base import Description, Mechanism
@@ -16,7 +16,9 @@ _THREADED_FROM = 2000  # rows; in smaller fits, threads mostly wait for the inte
 
 
 class NodewiseEngine(CounterfactualEngine):
-    def steps(self, change: Change, nodes: list[Hashable]) -> list[Step]:
+    """An engine that moves one column at a time. A subclass supplies `fit_mechanism`."""
+
+    def steps(self, change: Intervention, nodes: list[Hashable]) -> list[Step]:
         moving = [node for node in change.affected() if node in nodes]
         for node in moving:
             self._conditioning(node).check_resolving(node, change.resolving)
@@ -29,9 +31,10 @@ class NodewiseEngine(CounterfactualEngine):
         ]
 
     @abstractmethod
-    def _fit_mechanism(self, sample: Sample) -> Mechanism: ...
+    def fit_mechanism(self, sample: Sample) -> Mechanism:
+        """For engine authors: the mechanism of one column, fitted to its training rows."""
 
-    def _fit(self) -> None:
+    def learn(self) -> None:
         self._steps: dict[Hashable, MechanismStep] = {}
         # Most audits never move the outcome, so its mechanism waits until it is needed.
         features = [node for node in self._moving() if node != self.graph.outcome]
@@ -44,12 +47,12 @@ class NodewiseEngine(CounterfactualEngine):
         if node not in self._steps:
             found = self._conditioning(node)
             with one_thread():
-                mechanism = self._fit_mechanism(self._sample(node, found.given))
+                mechanism = self.fit_mechanism(self.training_sample(node, found.given))
             self._steps[node] = found.step(self.schema_[node], mechanism)
         return self._steps[node]
 
     def _conditioning(self, node: Hashable) -> Conditioning:
         return conditioning(self.graph, self.schema_, node)
 
-    def _description(self, node: Hashable) -> Description:
+    def describe(self, node: Hashable) -> Description:
         return self._step(node).mechanism.description

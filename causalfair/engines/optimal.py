@@ -5,7 +5,7 @@ from typing import Literal
 
 from causalfair._utils.threads import one_thread
 from causalfair.engines.base import CounterfactualEngine
-from causalfair.engines.simulation.intervention import Change
+from causalfair.engines.simulation.intervention import Intervention
 from causalfair.engines.simulation.latent_confounders import Conditioning, check_joint, conditioning
 from causalfair.engines.simulation.steps import MechanismStep, Step
 from causalfair.engines.transport.joint import JointStep
@@ -61,7 +61,7 @@ class OptimalTransport(CounterfactualEngine):
         self.max_pairs = max_pairs
         self.random_state = random_state
 
-    def steps(self, change: Change, nodes: list[Hashable]) -> list[Step]:
+    def steps(self, change: Intervention, nodes: list[Hashable]) -> list[Step]:
         context, together, after = self._roles(change)
         check_joint(self.graph, together, change.sensitive + context)
         joint = tuple(node for node in together if self._is_joint(self.schema_[node]))
@@ -93,7 +93,7 @@ class OptimalTransport(CounterfactualEngine):
             check_count("max_iter", self.max_iter, 1)
         check_count("max_pairs", self.max_pairs, 10_000)
 
-    def _fit(self) -> None:
+    def learn(self) -> None:
         self._solver = Solver(self.method, self.regularization, self.max_iter, self.max_pairs)
         self._joint_steps: dict[tuple[Names, Names, Names], JointStep] = {}
         self._rank_steps: dict[tuple[Hashable, Conditioning], MechanismStep] = {}
@@ -103,9 +103,9 @@ class OptimalTransport(CounterfactualEngine):
 
     def _usual_steps(self, leave_out: Hashable = None) -> list[Step]:
         nodes = [node for node in self.schema_.names if node != leave_out]
-        return self.steps(Change(self.graph, self.graph.sensitive), nodes)
+        return self.steps(Intervention(self.graph, self.graph.sensitive), nodes)
 
-    def _roles(self, change: Change) -> tuple[Names, Names, Names]:
+    def _roles(self, change: Intervention) -> tuple[Names, Names, Names]:
         """The columns to condition on, those that move together, and those that move after.
 
         A joint map cannot hold one path fixed, so whatever a resolved path enters once it has
@@ -137,17 +137,17 @@ class OptimalTransport(CounterfactualEngine):
     def _rank_step(self, node: Hashable, found: Conditioning) -> MechanismStep:
         if (node, found) not in self._rank_steps:
             with one_thread():
-                mechanism = fit_nonparametric(self._sample(node, found.given))
+                mechanism = fit_nonparametric(self.training_sample(node, found.given))
             self._rank_steps[node, found] = found.step(self.schema_[node], mechanism)
         return self._rank_steps[node, found]
 
-    def _description(self, node: Hashable) -> Description:
-        _, together, after = self._roles(Change(self.graph, self.graph.sensitive))
+    def describe(self, node: Hashable) -> Description:
+        _, together, after = self._roles(Intervention(self.graph, self.graph.sensitive))
         if node not in together + after:
             return Description("set by the intervention", "")
         if node in after:
             given = conditioning(self.graph, self.schema_, node).given
-            return Description("rank, afterwards", self._sample(node, given).formula())
+            return Description("rank, afterwards", self.training_sample(node, given).formula())
         step = next(s for s in self._usual_steps(self.graph.outcome) if node in s.columns)
         equation = f"{', '.join(map(str, step.columns))} ~ {' + '.join(map(str, step.parents))}"
         if not isinstance(step, JointStep):

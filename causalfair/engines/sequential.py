@@ -1,7 +1,6 @@
 """Counterfactuals by transport along the graph, one column at a time."""
 
 from causalfair.engines.nodewise import NodewiseEngine
-from causalfair.graph import CausalGraph
 from causalfair.mechanisms.core.base import Mechanism
 from causalfair.mechanisms.core.cases import Sample
 from causalfair.mechanisms.nonparametric.fit import fit_nonparametric
@@ -21,13 +20,9 @@ class SequentialTransport(NodewiseEngine):
         Seeds the draws.
     """
 
-    def __init__(self, graph: CausalGraph, *, random_state: int | None = 0) -> None:
-        self.graph = graph
-        self.random_state = random_state
-
     @property
     def _concurrent(self) -> bool:
         return True
 
-    def _fit_mechanism(self, sample: Sample) -> Mechanism:
+    def fit_mechanism(self, sample: Sample) -> Mechanism:
         return fit_nonparametric(sample)

@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from causalfair._utils.arrays import Floats
-from causalfair.engines.diagnostics.fit_plots import plot_fits
+from causalfair.engines.diagnostics.fit_plots import FitCheck
 from causalfair.engines.nodewise import NodewiseEngine
 from causalfair.engines.simulation.latent_confounders import Conditioning
 from causalfair.graph import CausalGraph
@@ -31,9 +31,10 @@ class StructuralModel(NodewiseEngine):
     mechanisms : dict, optional
         Overrides the automatic choice, by column. A value is ``"linear"`` (additive least
         squares), a column kind (``"continuous"``, ``"point mass"``, ``"discrete"``,
-        ``"binary"`` or ``"unordered"``), a scikit-learn estimator, a `KnownEquation`, or an
-        invertible ``dowhy.gcm`` mechanism. Under ``"linear"``, a regressor or an equation the
-        column becomes float, and is neither rounded nor clipped.
+        ``"binary"`` or ``"unordered"``), a scikit-learn estimator, a `KnownEquation`, an
+        invertible ``dowhy.gcm`` mechanism, or a `causalfair.extend.Mechanism` of your own. Under
+        ``"linear"``, a regressor or an equation the column becomes float, and is neither rounded
+        nor clipped.
     random_state : int or None
         Seeds the draws.
 
@@ -113,7 +114,12 @@ class StructuralModel(NodewiseEngine):
         A list of Axes, one for each feature that moves; with `column` or `ax`, one Axes.
         """
         check_is_fitted(self)
-        return plot_fits(self, column, ax)
+        check = FitCheck(self.graph, self.schema_, self.training_, self.seed_)
+        return check.plot(self._moving(), self._step, column, ax)
+
+    def chosen_mechanism(self, node: Hashable) -> object:
+        """The node's entry in `mechanisms`, or None."""
+        return (self.mechanisms or {}).get(node)
 
     @property
     def _concurrent(self) -> bool:
@@ -134,17 +140,17 @@ class StructuralModel(NodewiseEngine):
             if read_choice(name, choice)[1] and name in self.graph.sensitive:
                 raise InputError(f"The sensitive column {name!r} holds groups, not an equation.")
 
-    def _describe(self, node: Hashable, values: pd.Series, tie_break: Floats) -> Column:
-        kind, unbounded = read_choice(node, (self.mechanisms or {}).get(node))
+    def _column(self, node: Hashable, values: pd.Series, tie_break: Floats) -> Column:
+        kind, unbounded = read_choice(node, self.chosen_mechanism(node))
         sensitive = node in self.graph.sensitive
         return describe_column(
             node, values, tie_break, kind=kind, sensitive=sensitive, unbounded=unbounded
         )
 
     def _conditioning(self, node: Hashable) -> Conditioning:
-        if isinstance((self.mechanisms or {}).get(node), KnownEquation):
+        if isinstance(self.chosen_mechanism(node), KnownEquation):
             return Conditioning(self.graph.parents(node))  # only a fit can be confounded
         return super()._conditioning(node)
 
-    def _fit_mechanism(self, sample: Sample) -> Mechanism:
-        return fit_mechanism(sample, (self.mechanisms or {}).get(sample.column.name), self.seed_)
+    def fit_mechanism(self, sample: Sample) -> Mechanism:
+        return fit_mechanism(sample, self.chosen_mechanism(sample.column.name), self.seed_)

@@ -10,12 +10,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from causalfair._utils.arrays import Bools, Floats, Ints
-from causalfair.engines.base import read_seed
 from causalfair.inputs.decisions import read_outcome
 from causalfair.inputs.errors import InputError, listing, plain
 from causalfair.inputs.groups import check_groups
 from causalfair.inputs.labels import find_group, group_codes, sorted_labels
-from causalfair.inputs.settings import check_choice
+from causalfair.inputs.settings import check_choice, read_seed
 from causalfair.inputs.tables import (
     align,
     check_complete,

@@ -99,7 +99,10 @@ class AuditReport(Result):
             How many flagged people to list and explain, worst first. The page says what it cut.
         """
         check_count("max_people", max_people, 1)
-        return _written(to_page(page.document(self, individuals, max_people)), path)
+        parts = page.Parts(
+            self.counterfactual, self.lipschitz, self.group, self.skipped, self.notes
+        )
+        return _written(to_page(page.document(parts, individuals, max_people)), path)
 
     def to_json(self, path: str | PathLike[str] | None = None, *, individuals: bool = True) -> str:
         """Every figure of the report as strict JSON; undefined ones are null.

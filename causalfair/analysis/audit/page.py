@@ -3,7 +3,7 @@
 import platform
 from dataclasses import asdict
 from importlib.metadata import version
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -20,9 +20,6 @@ from causalfair.report.document import Document, Section, cell
 from causalfair.report.group_plots import in_words
 from causalfair.report.page import Drawing, People, Picture
 
-if TYPE_CHECKING:
-    from causalfair.analysis.audit.api import AuditReport
-
 _PLOTTED_GROUPS = 20
 _PAIR_COLUMNS = 20
 _LIMITS = [
@@ -35,12 +32,20 @@ _LIMITS = [
 ]
 
 
+class Parts(NamedTuple):
+    counterfactual: Findings
+    lipschitz: LipschitzResult | None
+    group: GroupResult | None
+    skipped: dict[str, str]
+    notes: tuple[str, ...]
+
+
 def versions() -> dict[str, str]:
     libraries = {name: version(name) for name in ("numpy", "pandas", "scikit-learn", "scipy")}
     return {"causalfair": __version__, "python": platform.python_version(), **libraries}
 
 
-def document(report: "AuditReport", individuals: bool, max_people: int) -> Document:
+def document(report: Parts, individuals: bool, max_people: int) -> Document:
     result, skipped = report.counterfactual, report.skipped
     listed = _flagged(result, max_people) if individuals else ["Individual rows are left out."]
     group = _groups(report.group) if report.group else [skipped["group"]]
@@ -56,7 +61,7 @@ def document(report: "AuditReport", individuals: bool, max_people: int) -> Docum
         Section("Limits", [_LIMITS]),
         Section("Settings", _settings(report)),
     ]
-    return Document("Fairness audit", report.finding, sections)
+    return Document("Fairness audit", result.finding, sections)
 
 
 def _flagged(result: Findings, max_people: int) -> list[Any]:
@@ -148,10 +153,10 @@ def _graph(result: Findings) -> list[Any]:
     return [*parts, check.finding, *(part for section in check.sections for part in section.parts)]
 
 
-def _settings(report: "AuditReport") -> list[Any]:
+def _settings(report: Parts) -> list[Any]:
     settings = asdict(report.counterfactual.settings) | {
-        "engine": type(report.engine).__name__,
-        "random_state": report.engine.seed_,
+        "engine": type(report.counterfactual.engine).__name__,
+        "random_state": report.counterfactual.engine.seed_,
         "reference": report.group and report.group.reference,
         "bound": report.lipschitz and report.lipschitz.bound,
         "rows": report.counterfactual.n_rows,

@@ -10,10 +10,9 @@ from sklearn.base import clone
 
 from causalfair.analysis.core.question import MIN_TARGET_ROWS, Question, Settings, pose
 from causalfair.analysis.counterfactual.evaluate import answer
-from causalfair.engines.base import read_seed
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.labels import spoken
-from causalfair.inputs.settings import Favorable
+from causalfair.inputs.settings import Favorable, read_seed
 from causalfair.mechanisms.supplied import KnownEquation
 from causalfair.report import plots
 from causalfair.report.document import Document, Result, Section, cell, people

@@ -27,7 +27,7 @@ class Effects:
 def as_the_model_sees(simulation: Simulation, block: Block) -> tuple[Ints, Floats]:
     """Each state's row, and its values with resolved edges into the model set back."""
     rows, values = block.rows[block.owner], block.values.copy()
-    held = simulation.resolving.into(simulation.engine.graph.outcome)
+    held = simulation.resolving.into(simulation.graph.outcome)
     at = simulation.schema.positions(held.intersection(simulation.nodes))
     values[:, at] = simulation.factual[:, at][rows]
     return rows, values

@@ -20,7 +20,7 @@ from causalfair.engines.base import CounterfactualEngine
 
 
 def training_groups(engine: CounterfactualEngine) -> Ints:
-    return distinct_rows(engine.training_[:, engine.schema_.positions(engine.graph.sensitive)])[1]
+    return distinct_rows(engine.training_rows(engine.graph.sensitive))[1]
 
 
 def subsample(strata: Ints, share: float, rng: np.random.Generator) -> Bools:

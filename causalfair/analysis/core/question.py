@@ -96,8 +96,7 @@ class Question:
         target = dict(
             zip(self.sensitive, label if len(self.sensitive) > 1 else [label], strict=True)
         )
-        return Simulation(
-            self.engine,
+        return self.engine.simulation(
             self.data.take(rows),
             target,
             resolving or self.resolving,
@@ -180,7 +179,7 @@ def pose(
     rest, first, twin, scores = _scored(scorer, data, engine.nodes_in(data, inputs))
     if engine.sampled_from_ is not None:
         notes.append(
-            f"The engine was fitted on a sample by group: {len(engine.training_):,} of "
+            f"The engine was fitted on a sample by group: {engine.n_training_rows:,} of "
             f"{engine.sampled_from_:,} rows."
         )
     unstated = threshold is None
@@ -239,7 +238,7 @@ def _probe_rows(engine: CounterfactualEngine, data: pd.DataFrame) -> pd.DataFram
     """Rows of the batch, and as many again whose graph columns come from training."""
     schema = engine.schema_
     own = data.take(spread_sample(len(data), _PROBE_ROWS))
-    training = engine.training_[spread_sample(len(engine.training_), _PROBE_ROWS)]
+    training = engine.training_rows()[spread_sample(engine.n_training_rows, _PROBE_ROWS)]
     rows = own.take(np.arange(len(own) + len(training)) % len(own)).reset_index(drop=True)
     unknown = np.full((len(own), training.shape[1]), np.nan)
     for column, values in zip(schema.columns, np.vstack([unknown, training]).T, strict=True):
@@ -272,7 +271,7 @@ def _groups(
 ) -> tuple[list[Hashable], Ints, Ints]:
     """All labels, each row's position among them, and each label's training rows."""
     columns = engine.schema_.select(sensitive)
-    keys, counts = merge_rows(engine.training_[:, engine.schema_.positions(sensitive)])
+    keys, counts = merge_rows(engine.training_rows(sensitive))
     sizes = {
         group_label([c.levels[int(code)] for c, code in zip(columns, key, strict=True)]): int(count)
         for key, count in zip(keys, counts, strict=True)

@@ -20,7 +20,6 @@ from causalfair.analysis.counterfactual.dask_result import (
 )
 from causalfair.analysis.counterfactual.evaluate import answer
 from causalfair.engines.base import CounterfactualEngine
-from causalfair.engines.dask_run import stand_ins
 from causalfair.graph import CausalGraph
 from causalfair.inputs.dask.partitions import map_rows
 from causalfair.inputs.dask.sampling import GroupSample, sample_by_group
@@ -38,7 +37,7 @@ def pose_briefly(model: Any, table: Any, engine: Any, **options: Any) -> Questio
             else getattr(model, "feature_names_in_", table.columns)
         )
         if set(given) <= set(engine.schema_.names):
-            return pose(model, stand_ins(engine, table), engine, **options)
+            return pose(model, engine.stand_ins(table), engine, **options)
     return pose_on_sample(model, table, engine, **options)[0]
 
 

@@ -11,7 +11,6 @@ from causalfair.analysis.core.flags import judge
 from causalfair.analysis.core.half_sampling import bootstrap
 from causalfair.analysis.core.question import Question
 from causalfair.analysis.counterfactual.result import CounterfactualResult
-from causalfair.engines.diagnostics.overlap import outside_support
 from causalfair.inputs.labels import flat_index, group_index
 from causalfair.report.document import people
 
@@ -77,5 +76,6 @@ def _extrapolated(question: Question, target: Ints) -> Bools:
     outside = np.zeros(len(target), dtype=bool)
     for group in np.unique(target[target >= 0]):
         rows = target == group
-        outside[rows] = outside_support(question.simulation(question.first[rows], group))
+        simulation = question.simulation(question.first[rows], group)
+        outside[rows] = question.engine.outside_support(simulation)
     return outside[question.twin]

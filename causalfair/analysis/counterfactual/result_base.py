@@ -215,7 +215,7 @@ class Findings(Result):
         few, most = first_draws(question), settings.n_draws
         staged = few < most and question.draws is not None
         points.append(
-            f"{type(engine).__name__} was fitted on {len(engine.training_):,} rows, and gave up "
+            f"{type(engine).__name__} was fitted on {engine.n_training_rows:,} rows, and gave up "
             f"to {most} draws per person{f' ({few} where the verdict was clear)' * staged}."
         )
         if settings.n_boot:

@@ -13,7 +13,6 @@ from causalfair.analysis.core.question import MIN_TARGET_ROWS, Question, fitted_
 from causalfair.analysis.decomposition.estimator import PARTS, Gap, refit_share, replicates
 from causalfair.analysis.decomposition.outcome_regression import RecordedOutcome, chosen_mechanism
 from causalfair.analysis.decomposition.result import Decomposition
-from causalfair.engines.diagnostics.overlap import outside_support
 from causalfair.inputs.errors import InputError, listing, warn
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.settings import Favorable, check_count, check_favorable, check_number
@@ -210,7 +209,7 @@ def _cautions(gap: Gap) -> list[str]:
     rows, recorded = np.flatnonzero(question.group == gap.reference), question.scorer.recorded
     held = question.resolving.plus(columns=[] if recorded is None else [recorded])
     simulation = question.simulation(rows[spread_sample(len(rows), _SUPPORT_ROWS)], gap.group, held)
-    if (share := outside_support(simulation).mean()) > _OFTEN:
+    if (share := question.engine.outside_support(simulation).mean()) > _OFTEN:
         notes.append(
             f"About {share:.0%} of the reference group would resemble nobody in group {group}, "
             "so the indirect and spurious parts rest on extrapolation."

@@ -94,7 +94,7 @@ def refit_share(gap: Gap) -> float:
     audited = np.bincount(question.group, minlength=len(question.labels))
     smallest = min(*audited[pair], *question.training_sizes[pair])
     return float(
-        min(0.5, max(_REFIT_ROWS / len(question.engine.training_), _REFIT_GROUP_ROWS / smallest))
+        min(0.5, max(_REFIT_ROWS / question.engine.n_training_rows, _REFIT_GROUP_ROWS / smallest))
     )
 
 
@@ -127,8 +127,8 @@ def _subsamples(
     """Training rows and audited rows. Someone who is in both tables leaves or stays in both."""
     engine, data = questions[0].engine, questions[0].data
     names = engine.nodes_in(data, [name for each in questions for name in each.inputs])
-    at, n_training = engine.schema_.positions(names), len(engine.training_)
-    rows = np.vstack([engine.training_[:, at], engine.schema_.encode(data, names)[:, at]])
+    at, n_training = engine.schema_.positions(names), engine.n_training_rows
+    rows = np.vstack([engine.training_rows(names), engine.schema_.encode(data, names)[:, at]])
     audited, key = np.arange(len(rows)) >= n_training, distinct_rows(rows)[1]
     occurrence = pd.Series(key).groupby([key, audited]).cumcount().to_numpy()
     if not np.array_equal(sort_rows(rows[audited]), sort_rows(rows[~audited])):

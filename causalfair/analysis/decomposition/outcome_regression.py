@@ -6,7 +6,7 @@ import numpy as np
 
 from causalfair._utils.arrays import Bools, Floats, distinct_rows, on_distinct
 from causalfair.analysis.core.question import Question
-from causalfair.engines.simulation.intervention import Change
+from causalfair.engines.simulation.intervention import Intervention
 from causalfair.inputs.encoding.schema import decode
 from causalfair.mechanisms.conditional_mean import ConditionalMean
 from causalfair.mechanisms.core.cases import Cases, Draws, Sample
@@ -18,7 +18,7 @@ def decided(scores: Floats, threshold: float | None) -> Floats:
 
 
 def chosen_mechanism(question: Question) -> object:
-    return (getattr(question.engine, "mechanisms", None) or {}).get(question.scorer.recorded)
+    return question.engine.chosen_mechanism(question.scorer.recorded)
 
 
 class RecordedOutcome:
@@ -52,7 +52,7 @@ class RecordedOutcome:
         return sum((~np.isin(rows[:, i], known[:, i]) for i in at), np.zeros(len(rows))) > 0
 
     def _training(self, key: tuple[float, ...]) -> Floats:
-        training = self.question.engine.training_
+        training = self.question.engine.training_rows()
         return training[np.equal(training[:, self.schema.positions(self.groups)], key).all(axis=1)]
 
     def _fit(self, key: tuple[float, ...]) -> ConditionalMean:
@@ -72,7 +72,7 @@ class RecordedOutcome:
 
     def _by_equation(self, factual: Floats, values: Floats) -> Floats:
         engine = self.question.engine
-        (step,) = engine.steps(Change(engine.graph, self.question.sensitive), [self.name])
+        (step,) = engine.steps(Intervention(engine.graph, self.question.sensitive), [self.name])
         own, parents = map(self.schema.positions, (step.columns, step.parents))
         options, choice = step.move(
             Cases(factual[:, own], factual[:, parents], values[:, parents]),

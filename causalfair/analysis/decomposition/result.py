@@ -110,7 +110,7 @@ class Decomposition(Result):
         assumptions = [
             f"The score comes from {self.source}{positive}. Group {spoken(self.reference)} has "
             f"{self.n_reference:,} rows and group {spoken(self.group)} has {self.n_group:,}; "
-            f"{type(self.engine).__name__} was fitted on {len(self.engine.training_):,}.",
+            f"{type(self.engine).__name__} was fitted on {self.engine.n_training_rows:,}.",
             f"The graph is right, and leaves out no common cause: {self.engine.graph}",
         ]
         sections = [

@@ -1,18 +1,14 @@
 """An audit's question, put again under another graph."""
 
 from collections.abc import Mapping
-from copy import copy
 from typing import Any
 
-import numpy as np
 from pandas.api.types import is_list_like
 from sklearn.base import clone
 
-from causalfair._utils.arrays import sort_rows
 from causalfair.analysis.core.question import Question, pose
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.graph import CausalGraph
-from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 
 
@@ -93,10 +89,4 @@ def _with_graph(engine: CounterfactualEngine, graph: CausalGraph, refit: bool) -
         changes["mechanisms"] = {
             n: m for n, m in settings["mechanisms"].items() if n in graph.nodes
         }
-    if not refit:
-        return clone(engine).set_params(**changes)
-    other = copy(engine).set_params(**changes)
-    names = [name for name in graph.nodes if name in engine.schema_.names]
-    other.schema_ = Schema(engine.schema_.select(names))
-    other.training_ = sort_rows(engine.training_[:, engine.schema_.positions(names)])
-    return other.refitted(np.arange(len(other.training_)))
+    return engine.refitted_with(**changes) if refit else clone(engine).set_params(**changes)

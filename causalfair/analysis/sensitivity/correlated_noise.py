@@ -45,17 +45,17 @@ class CorrelatedNoise:
     ) -> None:
         self.schema, self.steps, self.ranks = engine.schema_, steps, ranks
         self.leaks: dict[Hashable, _Leak] = {}
-        training = engine.training_[spread_sample(len(engine.training_), _MAX_ROWS)]
-        choices, names = getattr(engine, "mechanisms", None) or {}, list(correlation.index)
+        training = engine.training_rows()[spread_sample(engine.n_training_rows, _MAX_ROWS)]
+        choice, names = engine.chosen_mechanism, list(correlation.index)
         matrix, known = correlation.to_numpy(), dict[Hashable, Floats]()
         for i, name in enumerate(names):
             earlier = [j for j in range(i) if names[j] in engine.graph.ancestors(name)]
             # An equation that was not fitted has credited its parents with nothing.
-            if not matrix[i, earlier].any() or isinstance(choices.get(name), KnownEquation):
+            if not matrix[i, earlier].any() or isinstance(choice(name), KnownEquation):
                 continue
             weights = np.linalg.solve(matrix[np.ix_(earlier, earlier)], matrix[i, earlier])
             causes = {names[j]: float(w) for j, w in zip(earlier, weights, strict=True) if w}
-            self.leaks[name] = self._fit(name, causes, training, known, choices.get(name))
+            self.leaks[name] = self._fit(name, causes, training, known, choice(name))
             explained = min(self._leak(name, training, known).var(), weights @ matrix[i, earlier])
             self.leaks[name] = replace(self.leaks[name], spread=float(np.sqrt(1 - explained)))
 

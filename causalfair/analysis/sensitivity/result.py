@@ -140,8 +140,8 @@ class Sensitivity(Result):
         assumptions = [
             f"A {settings.favorable} score is favourable. Each departure is tried on its own, and "
             "everyone keeps the audit's counterfactual group.",
-            f"{type(self.engine).__name__} was fitted on {len(self.engine.training_):,} rows, with "
-            f"the graph {self.engine.graph}",
+            f"{type(self.engine).__name__} was fitted on {self.engine.n_training_rows:,} rows, "
+            f"with the graph {self.engine.graph}",
         ]
         if settings.resolving:
             assumptions.append(f"Accepted as fair, and so held: {listing(settings.resolving, 30)}.")

@@ -13,10 +13,9 @@ from causalfair.analysis.core.question import Question
 from causalfair.analysis.sensitivity.correlated_noise import CorrelatedNoise
 from causalfair.analysis.sensitivity.relaxed_rank import LooseLevel, LooseRank
 from causalfair.engines.nodewise import NodewiseEngine
-from causalfair.engines.simulation.intervention import Change
+from causalfair.engines.simulation.intervention import Intervention
 from causalfair.engines.simulation.steps import MechanismStep
 from causalfair.inputs.errors import InputError, listing, suggestion
-from causalfair.mechanisms.core.cases import Sample
 from causalfair.mechanisms.core.ranks import Ranks
 
 _USUAL_LEVELS = 10  # bounds cost about one audit per level
@@ -35,7 +34,7 @@ class Scenarios:
         self.skipped: dict[str, str] = {}
         engine, graph = question.engine, question.engine.graph
         read = [name for name in question.inputs if name in graph.nodes]
-        relevant, change = {*read, *graph.ancestors(*read)}, Change(graph, question.sensitive)
+        relevant, change = {*read, *graph.ancestors(*read)}, Intervention(graph, question.sensitive)
         self.mediators = [name for name in change.affected() if name in relevant]
         self.moving = set(replace(change, resolving=question.resolving).affected())
         self.steps: dict[Hashable, MechanismStep] = {}
@@ -143,9 +142,7 @@ class Scenarios:
     def _ranks(self, *, additive: bool) -> dict[Hashable, Ranks]:
         engine, found = self.question.engine, {}
         for name, step in self.steps.items():
-            rows = engine.training_[:, engine.schema_.positions([name, *step.parents])]
-            parents = engine.schema_.select(step.parents)
-            sample = Sample.sorted(step.column, parents, rows[:, 0], rows[:, 1:])
+            sample = engine.training_sample(name, step.parents)
             found[name] = step.mechanism.ranks(sample, additive=additive)
         return {name: ranks for name, ranks in found.items() if ranks is not None}
 

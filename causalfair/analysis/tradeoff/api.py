@@ -18,13 +18,12 @@ from causalfair.analysis.core.question import fitted_engine
 from causalfair.analysis.counterfactual.api import counterfactual_fairness
 from causalfair.analysis.tradeoff.candidates import Candidate, read_candidates, sensitive_columns
 from causalfair.analysis.tradeoff.result import GROUP_MEASURES, MEASURES, Tradeoff
-from causalfair.engines.base import read_seed
 from causalfair.inputs.decisions import read_outcome
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.groups import check_groups
 from causalfair.inputs.labels import group_codes, indicator, positive_label
 from causalfair.inputs.models import make_scorer
-from causalfair.inputs.settings import check_count
+from causalfair.inputs.settings import check_count, read_seed
 from causalfair.inputs.tables import (
     align,
     check_complete,

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalfair.engines.diagnostics.overlap import compared_columns, outside_support, target_rows
+from causalfair._utils.arrays import Floats
+from causalfair.engines.diagnostics.overlap import compared_columns, outside_support
 from causalfair.engines.diagnostics.two_sample import (
     balancing_weights,
     classifier_auc,
@@ -73,8 +74,8 @@ class Diagnosis(Result):
         return Document("Diagnosis of the counterfactuals", finding, sections)
 
 
-def diagnose(simulation: Simulation) -> Diagnosis:
-    schema, target = simulation.schema, target_rows(simulation)
+def diagnose(simulation: Simulation, training: Floats) -> Diagnosis:
+    schema, target = simulation.schema, training[simulation.in_target(training)]
     label = group_label([schema[n].levels[int(code)] for n, code in simulation.target.items()])
     moves = ~simulation.in_target(simulation.factual)
     fixed, moving = compared_columns(simulation)
@@ -113,7 +114,9 @@ def diagnose(simulation: Simulation) -> Diagnosis:
         auc_before=auc_before,
         auc_after=auc_after,
         outside_support=pd.Series(
-            outside_support(simulation), index=simulation.data.index, name="outside_support"
+            outside_support(simulation, training),
+            index=simulation.data.index,
+            name="outside_support",
         ),
         to=label,
         n_moved=len(before),

@@ -16,26 +16,21 @@ _MIN_REACH = 0.5  # standard deviations
 _QUERY_BLOCK = 1000
 
 
-def target_rows(simulation: Simulation) -> Floats:
-    training = simulation.engine.training_
-    return training[simulation.in_target(training)]
-
-
 def compared_columns(simulation: Simulation) -> tuple[list[Hashable], list[Hashable]]:
     """The features that stay fixed, and those that move."""
-    graph = simulation.engine.graph
+    graph = simulation.graph
     features = [n for n in simulation.nodes if n != graph.outcome and n not in simulation.target]
     moving = graph.descendants(*simulation.target)
     return [n for n in features if n not in moving], [n for n in features if n in moving]
 
 
-def outside_support(simulation: Simulation) -> Bools:
+def outside_support(simulation: Simulation, training: Floats) -> Bools:
     """Rows whose typical counterfactual is unlike any training row of the target group.
 
     The fixed columns are also checked alone: a transport lands its moving columns on real
     rows whether or not the target group has anyone comparable.
     """
-    schema, reference = simulation.schema, target_rows(simulation)
+    schema, reference = simulation.schema, training[simulation.in_target(training)]
     outside = ~simulation.in_target(simulation.factual)
     if not len(reference) or not outside.any():
         return outside

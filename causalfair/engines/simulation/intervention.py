@@ -64,8 +64,11 @@ def _check_edge(edge: tuple[Any, ...], graph: CausalGraph) -> Edge:
 
 
 @dataclass(frozen=True)
-class Change:
-    """Which sensitive columns change, and what is held as it was."""
+class Intervention:
+    """Which sensitive columns change, and what is held as it was.
+
+    ``affected()`` lists the nodes that an engine must move.
+    """
 
     graph: CausalGraph
     sensitive: tuple[Hashable, ...]

@@ -1,9 +1,8 @@
-"""Carrying an intervention through an engine's steps, block by block."""
+"""Carrying an intervention through steps, block by block."""
 
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -18,15 +17,14 @@ from causalfair._utils.arrays import (
     slices,
 )
 from causalfair._utils.threads import in_parallel
-from causalfair.engines.simulation.intervention import Change, Resolving
+from causalfair.engines.simulation.intervention import Intervention, Resolving
 from causalfair.engines.simulation.noise import uniforms
 from causalfair.engines.simulation.steps import PairedDraws, Step
+from causalfair.graph import CausalGraph
 from causalfair.inputs.encoding.columns import Kind
+from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import InputError, listing
 from causalfair.mechanisms.core.cases import Cases, Draws
-
-if TYPE_CHECKING:
-    from causalfair.engines.base import CounterfactualEngine
 
 MAX_DRAWS = 2**16
 _BLOCK_DRAWS = 2**18
@@ -55,27 +53,30 @@ class Block:
 
 
 class Simulation:
-    """The rows of a table, sent to one group."""
+    """The rows of a table, sent to one group. `steps` says how an intervention moves `nodes`."""
 
     def __init__(
         self,
-        engine: "CounterfactualEngine",
+        steps: Callable[[Intervention], list[Step]],
         data: pd.DataFrame,
         target: dict[Hashable, Hashable],
         resolving: Resolving,
         *,
-        needed: Iterable[Hashable] | None = None,
+        graph: CausalGraph,
+        schema: Schema,
+        nodes: list[Hashable],
+        seed: int,
+        concurrent: bool,
         recorded: Hashable | None = None,
-        replaced: Mapping[Hashable, Step] | None = None,
     ) -> None:
         if held := resolving.columns.intersection(target):
             raise InputError(
                 f"`resolving` holds {listing(held)}, which is also being changed. Name only the "
                 "other sensitive columns in `to`, or resolve edges that leave it."
             )
-        self.engine, self.schema, self.data = engine, engine.schema_, data
-        self.resolving, self.recorded, self.replaced = resolving, recorded, replaced or {}
-        self.nodes = engine.nodes_in(data, needed)
+        self.steps, self.data, self.resolving, self.recorded = steps, data, resolving, recorded
+        self.graph, self.schema, self.nodes = graph, schema, nodes
+        self.seed, self.concurrent = seed, concurrent
         self.factual = self.schema.encode(data, self.nodes)
         self.target = {n: float(self.schema[n].levels.index(label)) for n, label in target.items()}
 
@@ -92,14 +93,12 @@ class Simulation:
                 continue
             # A column that is set to the value it already has must not follow the others.
             resolving = self.resolving.plus(columns=set(names) - set(changed))
-            change = Change(self.engine.graph, changed, resolving, self.recorded)
-            steps = self.engine.steps(change, self.nodes)
-            steps = [self.replaced.get(step.columns[0], step) for step in steps]
+            steps = self.steps(Intervention(self.graph, changed, resolving, self.recorded))
             rows, size = alike[pattern[alike] == i], self._block_rows(steps, n_draws or 1)
             yield from in_parallel(
                 partial(self._run, steps=steps, n_draws=n_draws),
                 [rows[part] for part in slices(len(rows), 1, size)],
-                most_threads=_MOST_THREADS if self.engine._concurrent else 1,
+                most_threads=_MOST_THREADS if self.concurrent else 1,
                 each=2,
             )
 
@@ -184,7 +183,7 @@ class Simulation:
         return Block(block.rows, owner, values, refined.reshape(len(block.rows), -1))
 
     def _uniforms(self, step: Step, factual: Floats, n_draws: int, spare: bool = False) -> Floats:
-        graph = self.engine.graph
+        graph = self.graph
         known = {*step.columns, *step.parents, *graph.ancestors(*step.columns)}
         keys = (
             column.nearest_position(values)
@@ -193,4 +192,4 @@ class Simulation:
         )
         moving = graph.descendants(*graph.sensitive)
         dimension = moving.index(step.columns[0]) + spare * len(moving)
-        return uniforms(self.engine.seed_, dimension, keys, len(factual), n_draws).ravel()
+        return uniforms(self.seed, dimension, keys, len(factual), n_draws).ravel()

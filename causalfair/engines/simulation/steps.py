@@ -20,7 +20,15 @@ class PairedDraws(Draws):
 
 
 class Step(ABC):
-    """Moves some columns together, given others as seen and as changed."""
+    """Moves some columns together, given others as seen and as changed.
+
+    Attributes
+    ----------
+    columns, parents : tuple of column names
+        A row moves only if one of `parents` has changed.
+    random : bool
+        False where a case has a single counterfactual, so needs no draws.
+    """
 
     columns: tuple[Hashable, ...]
     parents: tuple[Hashable, ...]
@@ -34,7 +42,7 @@ class Step(ABC):
 
 @dataclass
 class MechanismStep(Step):
-    """Moves one column by its mechanism."""
+    """Moves one column by its mechanism, and keeps the values valid."""
 
     column: Column
     parents: tuple[Hashable, ...]

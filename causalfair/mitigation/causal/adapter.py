@@ -12,7 +12,6 @@ from causalfair._utils.arrays import Ints
 from causalfair.analysis.core.effects import as_the_model_sees
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.simulation.intervention import Resolving, read_target
-from causalfair.engines.simulation.run import Simulation
 from causalfair.engines.structural import StructuralModel
 from causalfair.graph import CausalGraph
 from causalfair.inputs.errors import InputTypeError
@@ -79,7 +78,7 @@ class CounterfactualAdapter(OneToOneFeatureMixin, TransformerMixin, BaseEstimato
         """Each row in the group `to`. Equal rows get equal results, in any batch."""
         check_is_fitted(self)
         X = check_frame(X, "X")
-        simulation = Simulation(self.engine_, X, self._target, self._resolving)
+        simulation = self.engine_.simulation(X, self._target, self._resolving)
         values, turns = simulation.factual.copy(), self._turns(X)
         for block in simulation.blocks(None if self.typical else _DRAWS):
             states = as_the_model_sees(simulation, block)[1]

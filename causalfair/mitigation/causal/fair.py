@@ -156,7 +156,7 @@ class CounterfactuallyFair(BaseEstimator):  # type: ignore[misc]
     def _simulation(self, X: pd.DataFrame, group: Any) -> Simulation:
         names = self._changed()
         target = dict(zip(names, group if len(names) > 1 else [group], strict=True))
-        return Simulation(self.engine_, X, target, self._resolving, needed=())
+        return self.engine_.simulation(X, target, self._resolving, needed=())
 
     def _versions(self, X: pd.DataFrame, group: Hashable) -> Iterator[tuple[Ints, Any, Floats]]:
         """Who the rows would be in a group: each version's row, its values and its chance."""

@@ -135,7 +135,7 @@ def test_minibatches_come_within_sampling_error_of_the_exact_fit(monkeypatch):
     for cells in (10**12, 0):
         monkeypatch.setattr(multinomial, "_EXACT_CELLS", cells)
         engine = cf.StructuralModel(graph).fit(data)
-        sample = engine._sample("job", graph.parents("job"))
+        sample = engine.training_sample("job", graph.parents("job"))
         laws.append(engine._step("job").mechanism.probabilities(sample.x))
     exact, quick = laws
     # Sampling error alone puts a fit half a unit from the truth for each coefficient.
