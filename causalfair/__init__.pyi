@@ -1,6 +1,7 @@
 from . import datasets, metrics, mitigation
 from ._version import __version__
-from .analysis.audit.api import AuditReport, audit
+from .analysis.audit.api import audit
+from .analysis.audit.result import AuditReport
 from .analysis.checks.compare import Comparison, compare
 from .analysis.checks.conditional_effect import ConditionalEffect, conditional_effect
 from .analysis.checks.placebo import PlaceboResult, placebo
@@ -29,6 +30,7 @@ from .inputs.errors import (
     InputError,
     InputTypeError,
 )
+from .inputs.notes import Note
 from .mechanisms.supplied import KnownEquation
 from .metrics.group.api import group_fairness
 from .metrics.group.result import GroupResult
@@ -59,6 +61,7 @@ __all__ = [
     "KnownEquation",
     "LazyCounterfactualResult",
     "LipschitzResult",
+    "Note",
     "OptimalTransport",
     "PlaceboResult",
     "ProxyResult",

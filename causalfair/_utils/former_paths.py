@@ -19,6 +19,7 @@ _PREFIX = "causalfair."
 # A module, or `module:name` where one name went its own way.
 FORMER_PATHS = {
     "analysis.answer": "analysis.counterfactual.evaluate",
+    "analysis.answer:answer": "analysis.counterfactual.evaluate:evaluate",
     "analysis.audit": "analysis.audit.api",
     "analysis.audit_page": "analysis.audit.page",
     "analysis.audit_parts": "analysis.audit.measures",
@@ -38,11 +39,13 @@ FORMER_PATHS = {
     "analysis.explanation": "analysis.counterfactual.explanation",
     "analysis.findings": "analysis.counterfactual.result_base",
     "analysis.lazy": "analysis.counterfactual.dask_run",
+    "analysis.lazy:answer_lazily": "analysis.counterfactual.dask_run:evaluate_lazily",
     "analysis.lazy_result": "analysis.counterfactual.dask_result",
     "analysis.overturning": "analysis.sensitivity.tipping_points",
     "analysis.parts": "analysis.decomposition.estimator",
     "analysis.placebo": "analysis.checks.placebo",
     "analysis.question": "analysis.core.question",
+    "analysis.question:check_engine": "analysis.core.question:require_engine",
     "analysis.recorded": "analysis.decomposition.outcome_regression",
     "analysis.rivals": "analysis.sensitivity.alternative_graphs",
     "analysis.scenarios": "analysis.sensitivity.scenarios",

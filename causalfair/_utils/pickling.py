@@ -1,9 +1,37 @@
-"""Holding a user's function so that whatever holds it can be pickled."""
+"""Pickles that later releases can read, and that can hold a user's function."""
 
 from collections.abc import Callable
 from typing import Any
 
 import cloudpickle
+
+PICKLE_FORMAT = 1  # raise it when a stored field changes, and migrate the former one
+_STAMP = "_pickle_format"
+
+
+class Stored:
+    """Stamps its pickles with the format, migrates earlier ones and refuses later ones."""
+
+    def __getstate__(self) -> dict[str, Any]:
+        state: Any = super().__getstate__()
+        return {**(state or {}), _STAMP: PICKLE_FORMAT}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        found = state.pop(_STAMP, None)
+        if found is None:
+            state = self._from_unversioned(state)
+        elif found > PICKLE_FORMAT:
+            raise ValueError(
+                f"This {type(self).__name__} was stored in pickle format {found}, and this "
+                f"causalfair reads up to {PICKLE_FORMAT}. Upgrade causalfair."
+            )
+        vars(self).update(state)
+
+    @classmethod
+    def _from_unversioned(cls, state: dict[str, Any]) -> dict[str, Any]:
+        """The fields as they are now, from those of the first release."""
+        return state
 
 
 class Portable:

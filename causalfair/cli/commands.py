@@ -8,7 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from causalfair.analysis.audit.api import AuditReport, audit
+from causalfair.analysis.audit.api import audit
+from causalfair.analysis.audit.result import AuditReport
 from causalfair.cli.graphs import graph_file, read_graph
 from causalfair.cli.models import check_labels, load_model
 from causalfair.cli.tables import read_table
@@ -140,7 +141,7 @@ def _column_or_edge(text: str) -> Hashable:
     return names if len(names) > 1 else text
 
 
-def _excess(report: AuditReport, options: Namespace) -> str:
+def _excess(report: AuditReport[Any], options: Namespace) -> str:
     """A sentence if the user's limit is passed."""
     if options.max_flagged is None:
         return ""

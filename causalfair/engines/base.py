@@ -12,6 +12,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows, sort_rows, spread_sample
+from causalfair._utils.pickling import Stored
 from causalfair.engines.dask_run import lazy_counterfactual, typed_like
 from causalfair.engines.diagnostics.diagnosis import Diagnosis, diagnose
 from causalfair.engines.diagnostics.overlap import outside_support
@@ -35,7 +36,7 @@ _STAND_INS = 1000
 _FORMER_HOOKS = {"_fit": "learn", "_description": "describe", "_fit_mechanism": "fit_mechanism"}
 
 
-class CounterfactualEngine(BaseEstimator, ABC):  # type: ignore[misc]
+class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     """Answers one question: what would this row have been in another group?
 
     The base class checks and encodes tables and draws the noise. An engine supplies `learn`,

@@ -16,8 +16,9 @@ from sklearn.utils.validation import check_is_fitted
 from causalfair._utils.arrays import Floats, Ints
 from causalfair._utils.pickling import Portable
 from causalfair.inputs.decisions import check_threshold_on_labels, holds_whole_numbers
-from causalfair.inputs.errors import InputError, InputTypeError, warn
+from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.labels import indicator, positive_label
+from causalfair.inputs.notes import Note, warned
 from causalfair.inputs.tables import check_complete, holds_numbers, require_columns
 
 _SCORE_BLOCK = 50_000
@@ -36,6 +37,7 @@ class Scorer:
     recorded: Hashable | None = None
     inputs: tuple[Hashable, ...] | None = None  # what it uses of them, where it says
     constants: dict[Hashable, Any] = field(default_factory=dict)  # shown in place of the data's
+    looks_binary: bool = False  # its threshold is one half only because all scores seen were 0 or 1
 
     def __call__(self, rows: pd.DataFrame) -> Floats:
         blocks = range(0, len(rows), _SCORE_BLOCK)
@@ -148,7 +150,7 @@ def default_threshold(scorer: Scorer, scores: Floats, probe: pd.DataFrame) -> fl
     return None
 
 
-def check_own_threshold(model: Any, scorer: Scorer, probe: pd.DataFrame) -> list[str]:
+def check_own_threshold(model: Any, scorer: Scorer, probe: pd.DataFrame) -> list[Note]:
     """Warn where a classifier's `predict` does not decide at a probability of one half."""
     if not (scorer.probabilities and hasattr(model, "predict") and len(model.classes_) == 2):
         return []
@@ -162,8 +164,7 @@ def check_own_threshold(model: Any, scorer: Scorer, probe: pd.DataFrame) -> list
         f"The model's own `predict` disagrees with a threshold of 0.5 on {differs.mean():.1%} "
         "of rows. Pass the `threshold` that is really used."
     )
-    warn(message)
-    return [message]
+    return [warned(message, "threshold")]
 
 
 def _positive_of(

@@ -1,7 +1,7 @@
 """Checks on tables and on the vectors that go with them."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,12 @@ from causalfair._utils.arrays import Ints
 from causalfair.inputs.errors import InputError, InputTypeError, listing, suggestion
 
 _TIMES = ("date", "datetime", "time", "timedelta")
+
+
+class Partitioned(Protocol):
+    """A Dask frame, for type checkers."""
+
+    def __dask_graph__(self) -> Any: ...
 
 
 def is_partitioned(value: object) -> bool:

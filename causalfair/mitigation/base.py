@@ -10,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from causalfair._utils.arrays import Bools, Floats, Ints
+from causalfair._utils.pickling import Stored
 from causalfair.inputs.decisions import read_outcome
 from causalfair.inputs.errors import InputError, listing, plain
 from causalfair.inputs.groups import check_groups
@@ -44,7 +45,7 @@ def read_target(X: pd.DataFrame, y: Any) -> pd.Series:
     return target if isinstance(y, pd.DataFrame) else target.rename(getattr(y, "name", None))
 
 
-class Mitigator(BaseEstimator):  # type: ignore[misc]
+class Mitigator(Stored, BaseEstimator):  # type: ignore[misc]
     """An estimator on a DataFrame that holds the sensitive column or columns.
 
     `fit` starts with `_learn_columns` and `_learn_groups`; later calls start with `_read`.

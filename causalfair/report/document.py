@@ -10,6 +10,9 @@ from typing import Any
 
 import pandas as pd
 
+from causalfair._utils.pickling import Stored
+from causalfair.inputs.notes import as_notes
+
 _WIDTH = 100
 _TEXT_CELL = 70
 _fill = partial(textwrap.fill, width=_WIDTH, break_on_hyphens=False)
@@ -50,7 +53,7 @@ def has_content(part: Any) -> bool:
     return not isinstance(part, Sized) or len(part) > 0
 
 
-class Result(ABC):
+class Result(Stored, ABC):
     """Shows itself in a terminal and in Jupyter."""
 
     @abstractmethod
@@ -66,6 +69,10 @@ class Result(ABC):
 
     def _repr_html_(self) -> str:
         return self._document().to_html()
+
+    @classmethod
+    def _from_unversioned(cls, state: dict[str, Any]) -> dict[str, Any]:
+        return state | ({"notes": as_notes(state["notes"])} if "notes" in state else {})
 
 
 def cell(value: Any) -> str:

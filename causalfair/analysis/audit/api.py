@@ -1,178 +1,51 @@
 """The whole audit: counterfactual, individual and group fairness together."""
 
 from collections.abc import Hashable, Iterable
-from dataclasses import asdict, dataclass
-from os import PathLike
-from pathlib import Path
-from typing import Any
+from typing import Any, Unpack, overload
 
 import pandas as pd
 
-from causalfair.analysis.audit import page
 from causalfair.analysis.audit.measures import group_part, lipschitz_part
+from causalfair.analysis.audit.result import AuditReport
 from causalfair.analysis.core.question import pose
+from causalfair.analysis.core.settings import Options
 from causalfair.analysis.counterfactual.dask_result import LazyCounterfactualResult
-from causalfair.analysis.counterfactual.dask_run import answer_lazily, pose_on_sample
-from causalfair.analysis.counterfactual.evaluate import answer
-from causalfair.analysis.counterfactual.explanation import Explanation
+from causalfair.analysis.counterfactual.dask_run import evaluate_lazily, pose_on_sample
+from causalfair.analysis.counterfactual.evaluate import evaluate
 from causalfair.analysis.counterfactual.result import CounterfactualResult
-from causalfair.engines.base import CounterfactualEngine
-from causalfair.inputs.dask.partitions import in_memory
 from causalfair.inputs.errors import InputError, InputTypeError
-from causalfair.inputs.settings import Favorable, check_count, check_number
-from causalfair.inputs.tables import is_partitioned
-from causalfair.metrics.group.result import GroupResult
-from causalfair.metrics.individual.lipschitz import LipschitzResult
-from causalfair.report.atomic_write import write_whole
-from causalfair.report.document import Document, Result, Section
-from causalfair.report.page import to_page
-from causalfair.report.serialize import to_csv, to_json
-
-_JSON_FORMAT = 1
-_LIPSCHITZ_KEYS = ("finding", "constant", "finite_constant", "bound", "metric")
-_GROUP_KEYS = (
-    *("finding", "by_group", "disparities", "distances", "criteria"),
-    *("reference", "threshold", "confidence"),
-)
+from causalfair.inputs.settings import Favorable, check_number
+from causalfair.inputs.tables import Partitioned, is_partitioned
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class AuditReport(Result):
-    """The result of `audit`.
+class _AuditOptions(Options, total=False):
+    reference: Hashable | None
+    bound: float | None
+    random_state: int | None
 
-    Attributes
-    ----------
-    counterfactual : CounterfactualResult, or LazyCounterfactualResult for a Dask frame
-    lipschitz : LipschitzResult or None
-    group : GroupResult or None
-    skipped : dict
-        For each of ``"lipschitz"`` and ``"group"`` that is None, the reason.
-    notes : tuple of str
-        The cautions of all three parts.
-    """
 
-    counterfactual: CounterfactualResult | LazyCounterfactualResult
-    lipschitz: LipschitzResult | None
-    group: GroupResult | None
-    skipped: dict[str, str]
-    notes: tuple[str, ...]
+# pandas is untyped for mypy, so to it the first form covers the others. Editors see three.
+@overload
+def audit(
+    model: Any, data: pd.DataFrame, graph_or_engine: Any, **options: Unpack[_AuditOptions]
+) -> AuditReport[CounterfactualResult]: ...
 
-    @property
-    def flagged(self) -> pd.DataFrame:
-        """The people whom the counterfactual audit flags, worst first."""
-        return self.counterfactual.flagged
 
-    @property
-    def finding(self) -> str:
-        """The counterfactual result in plain words."""
-        return self.counterfactual.finding
+@overload
+def audit(  # type: ignore[overload-cannot-match]
+    model: Any, data: Partitioned, graph_or_engine: Any, **options: Unpack[_AuditOptions]
+) -> AuditReport[LazyCounterfactualResult]: ...
 
-    @property
-    def engine(self) -> CounterfactualEngine:
-        """The fitted engine."""
-        return self.counterfactual.engine
 
-    def explain(self, label: Hashable, *, to: Hashable | None = None) -> Explanation:
-        """What would differ for one person; see `CounterfactualResult.explain`."""
-        return self.counterfactual.explain(label, to=to)
-
-    def plot(self, ax: Any = None) -> Any:
-        """Draw each score against its counterfactual, and return the Axes."""
-        return self.counterfactual.plot(ax)
-
-    def to_html(
-        self,
-        path: str | PathLike[str] | None = None,
-        *,
-        individuals: bool = True,
-        max_people: int = 200,
-    ) -> str:
-        """The report as one page of under 5 MB, which uses no network.
-
-        Parameters
-        ----------
-        path : path, optional
-            Where to write the page too.
-        individuals : bool
-            False leaves out every table and figure of single people.
-        max_people : int
-            How many flagged people to list and explain, worst first. The page says what it cut.
-        """
-        check_count("max_people", max_people, 1)
-        parts = page.Parts(
-            self.counterfactual, self.lipschitz, self.group, self.skipped, self.notes
-        )
-        return _written(to_page(page.document(parts, individuals, max_people)), path)
-
-    def to_json(self, path: str | PathLike[str] | None = None, *, individuals: bool = True) -> str:
-        """Every figure of the report as strict JSON; undefined ones are null.
-
-        Parameters
-        ----------
-        path, individuals
-            As in `to_html`.
-        """
-        result, graph = self.counterfactual, self.engine.graph
-        rows = ["individuals"] if individuals else []
-        tables = [getattr(result, name) for name in ("individuals", "scores") if individuals]
-        if tables and is_partitioned(tables[0]):
-            tables = in_memory(*tables)
-        content = {
-            "format": _JSON_FORMAT,
-            "versions": page.versions(),
-            "finding": self.finding,
-            "n_rows": result.n_rows,
-            "settings": asdict(result.settings),
-            "graph": _picked(graph, ["edges", "sensitive", "outcome", "latent", "confounded"]),
-            "engine": {
-                "name": type(self.engine).__name__,
-                "random_state": self.engine.seed_,
-                "nodes": result._nodes(),
-            },
-            "counterfactual": {
-                "summary": result.summary(),
-                **dict(zip(("individuals", "scores"), tables, strict=False)),
-            },
-            "lipschitz": self.lipschitz and _picked(self.lipschitz, [*_LIPSCHITZ_KEYS, *rows]),
-            "group": self.group and _picked(self.group, _GROUP_KEYS),
-            "skipped": self.skipped,
-            "notes": self.notes,
-        }
-        return _written(to_json(content), path)
-
-    def to_csv(self, path: str | PathLike[str] | None = None) -> str:
-        """The flagged people for a spreadsheet. Text that starts like a formula gets an apostrophe.
-
-        Parameters
-        ----------
-        path : path, optional
-            Where to write the text too.
-        """
-        return _written(to_csv(self.flagged), path)
-
-    def _document(self, individuals: bool = True) -> Document:
-        group, lipschitz = self.group, self.lipschitz
-        sections = [
-            *self.counterfactual._people()[0 if individuals else 1 :],
-            Section(
-                "Group fairness",
-                [group.finding, *group._tables()] if group else [self.skipped["group"]],
-            ),
-            Section(
-                "Individual fairness",
-                [lipschitz.finding, lipschitz._worst(3 if individuals else 0)]
-                if lipschitz
-                else [self.skipped["lipschitz"]],
-            ),
-            self.counterfactual._assumptions(),
-            Section("Notes", [list(self.notes)]),
-        ]
-        return Document("Fairness audit", self.finding, sections)
+@overload
+def audit(  # type: ignore[overload-cannot-match]
+    model: Any, data: Any, graph_or_engine: Any, **options: Unpack[_AuditOptions]
+) -> AuditReport[CounterfactualResult]: ...
 
 
 def audit(
     model: Any,
-    data: pd.DataFrame,
+    data: Any,
     graph_or_engine: Any,
     *,
     to: Any = None,
@@ -186,7 +59,7 @@ def audit(
     n_draws: int = 256,
     n_boot: int = 0,
     random_state: int | None = 0,
-) -> AuditReport:
+) -> AuditReport[CounterfactualResult | LazyCounterfactualResult]:
     """Check a model for counterfactual, individual and group fairness.
 
     Of a large Dask frame, the fit and the Lipschitz check use a sample by group, and the notes
@@ -194,15 +67,42 @@ def audit(
 
     Parameters
     ----------
-    model, data, to, threshold, tolerance, pos_label, favorable, resolving, n_draws, n_boot
-        As in `counterfactual_fairness`. `tolerance` is in units of the score, so it is not
-        applied to the group criteria, which compare rates.
+    model : fitted estimator, callable or str
+        A scikit-learn estimator or pipeline fitted on a DataFrame; a function from a frame to
+        scores; or the name of a graph column that holds recorded scores or decisions.
+    data : DataFrame
+        The people to audit: a pandas, Polars, Arrow or Dask table. In pandas, the index must not
+        repeat, since people are looked up by it.
     graph_or_engine : CausalGraph or engine
-        A graph gets a `StructuralModel`, fitted on `data`.
+        What causes what. A graph gets a `StructuralModel`, fitted on `data`; so is a copy of an
+        engine that is not yet fitted.
+    to : group label, or ``{column: label}``, optional
+        The group to send everyone to. By default each row goes to the other group in which its
+        decision is likeliest to flip, among groups with at least 50 training rows.
+    threshold : float, optional
+        A decision is ``score > threshold``. By default 0.5 for ``predict_proba`` and for scores
+        that are all 0 or 1; otherwise there is none, and nobody is flagged by their decision.
+    tolerance : float, optional
+        Also flag people whose score would differ by more than this. It is in units of the score,
+        so is not applied to the group criteria, which compare rates.
+    pos_label : label, optional
+        The class that the score speaks for; needed unless the labels are 0/1, -1/1 or boolean.
+    favorable : {"high", "low"}
+        Which score is good for the person: ``"low"`` for a risk score.
+    resolving : list of columns or of ``(cause, effect)`` edges
+        Those whose dependence on the sensitive column you accept: they pass on their factual
+        values. The edge ``(x, outcome)`` means that the model sees the factual ``x``.
     reference : group label, optional
-        As in `group_fairness`.
+        The group that the group measures compare the others with; by default the largest.
     bound : float, optional
-        As in `lipschitz_fairness`, which runs on the model's inputs less the sensitive columns.
+        The most that scores may differ per unit of distance between two people, over the model's
+        inputs less the sensitive columns. Without it, the Lipschitz check ranks and does not flag.
+    n_draws : int
+        The most draws per row, where discrete columns make a counterfactual a distribution. A row
+        whose verdict is clear after a quarter of them, and at least 64, gets no more.
+    n_boot : int
+        Refits of the engine, each on a random half of its training rows, for 95% intervals on
+        each person's effect and the stability of their flag. Twenty are enough.
     random_state : int or None
         Seeds the structural model. An engine keeps its own seed.
 
@@ -229,8 +129,8 @@ def audit(
     else:
         question = pose(model, data, graph_or_engine, **options)
     if reference is not None:
-        reference = question.labels[question.group_named(reference)]
-    counterfactual = answer(question) if sample is None else answer_lazily(question, data)
+        reference = question.groups.labels[question.groups.named(reference)]
+    counterfactual = evaluate(question) if sample is None else evaluate_lazily(question, data)
     notes, skipped, group, lipschitz = list(counterfactual.notes), {}, None, None
     try:
         group = group_part(question, None if sample is None else data, reference, notes)
@@ -243,13 +143,3 @@ def audit(
     except (InputError, InputTypeError) as error:
         skipped["lipschitz"] = f"Not computed. {error}"
     return AuditReport(counterfactual, lipschitz, group, skipped, tuple(notes))
-
-
-def _picked(result: object, names: Iterable[str]) -> dict[str, Any]:
-    return {name: getattr(result, name) for name in names}
-
-
-def _written(text: str, path: str | PathLike[str] | None) -> str:
-    if path is not None:
-        write_whole({Path(path).expanduser(): text})
-    return text

@@ -16,6 +16,7 @@ from causalfair.inputs.dask.sampling import GroupSample
 from causalfair.inputs.decisions import read_outcome
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.models import Scorer
+from causalfair.inputs.notes import Note
 from causalfair.inputs.tables import check_complete
 from causalfair.metrics.group.api import compare_groups
 from causalfair.metrics.group.inputs import read_scored
@@ -24,11 +25,11 @@ from causalfair.metrics.individual.lipschitz import LipschitzResult, lipschitz_f
 
 
 def group_part(
-    question: Question, table: Any, reference: Hashable | None, notes: list[str]
+    question: Question, table: Any, reference: Hashable | None, notes: list[Note]
 ) -> GroupResult:
     """`table` is the Dask frame of which the question holds a sample, or None."""
     data, outcome = question.data, question.engine.graph.outcome
-    sensitive, known = list(question.sensitive), outcome in data.columns
+    sensitive, known = list(question.groups.columns), outcome in data.columns
     scores, groups, repeats = question.scores, data[sensitive], None
     values = data[outcome] if known else None
     if table is not None:
@@ -41,7 +42,8 @@ def group_part(
         truth = _outcome(question, values, None if repeats is None else repeats.counts)
     except InputError as error:
         truth = None
-        notes.append(f"The outcome is not used. {error}")
+        text = f"The outcome is not used. {error}"
+        notes.append(Note(text, "outcome_not_used", "caution"))
     scored = read_scored(
         truth,
         _tied(scores, question.settings.threshold),
@@ -66,12 +68,14 @@ def lipschitz_part(
         return result
     notes = list(result.notes)
     if sample.drawn_from is not None:
-        notes.append(
+        text = (
             f"The Lipschitz check used a sample by group: {result.n_rows:,} of "
             f"{sample.n_rows:,} rows. Other rows may make steeper pairs."
         )
+        notes.append(Note(text, "sampled", "caution"))
     if not sample.rows.index.is_unique:
-        notes.append("The index repeats, so the Lipschitz check names rows by their position.")
+        text = "The index repeats, so the Lipschitz check names rows by their position."
+        notes.append(Note(text, "labels_by_position"))
     return replace(result, notes=tuple(notes), sampled_from=sample.drawn_from)
 
 

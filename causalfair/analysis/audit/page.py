@@ -13,6 +13,7 @@ from causalfair.analysis.counterfactual.result_base import Findings
 from causalfair.graph import drawing
 from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.labels import flat_index, spoken
+from causalfair.inputs.notes import Note
 from causalfair.metrics.group.result import GroupResult
 from causalfair.metrics.individual.lipschitz_result import LipschitzResult
 from causalfair.report import plots
@@ -37,7 +38,7 @@ class Parts(NamedTuple):
     lipschitz: LipschitzResult | None
     group: GroupResult | None
     skipped: dict[str, str]
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
 
 def versions() -> dict[str, str]:
@@ -93,7 +94,7 @@ def _effects(result: Findings, individuals: bool) -> list[Any]:
     parts: list[Any] = [summary.drop(columns="flag_rate").rename(columns=in_words)]
     by_group = rows["effect"].groupby(group)
     largest = by_group.count().loc[lambda n: n > 0].nlargest(_PLOTTED_GROUPS).index
-    effects = {spoken(result._question.labels[g]): by_group.get_group(g) for g in largest}
+    effects = {spoken(result._question.groups.labels[g]): by_group.get_group(g) for g in largest}
     if not effects:
         return parts
     which = "each group" if len(effects) == len(summary) else f"{len(effects)} of the groups"

@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalfair.analysis.core.question import Settings
+from causalfair.analysis.core.settings import Options, Settings
 from causalfair.analysis.counterfactual.api import counterfactual_fairness
 from causalfair.analysis.counterfactual.result import CounterfactualResult
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.labels import spoken
+from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable
 from causalfair.inputs.tables import check_frame
 from causalfair.report import plots
@@ -42,7 +43,7 @@ class Comparison(Result):
     results: dict[str, CounterfactualResult]
     settings: Settings
     n_rows: int
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     @property
     def flagged_by_all(self) -> pd.DataFrame:
@@ -122,7 +123,7 @@ def compare(
     Comparison
     """
     named, data = _named(engines), check_frame(data)
-    options: dict[str, Any] = {
+    options: Options = {
         "to": to,
         "threshold": threshold,
         "tolerance": tolerance,
@@ -147,10 +148,11 @@ def compare(
     notes = list(dict.fromkeys(note for result in results.values() for note in result.notes))
     targets = across("counterfactual_group").astype(str)
     if differ := int(targets.ne(targets.iloc[:, 0], axis=0).any(axis=1).sum()):
-        notes.append(
+        text = (
             f"The engines send {people(differ)} to different groups. Pass `to` to compare their "
             "effects like for like."
         )
+        notes.append(Note(text, "different_targets", "caution"))
     return Comparison(
         individuals, across("effect"), flags, results, first.settings, len(flags), tuple(notes)
     )

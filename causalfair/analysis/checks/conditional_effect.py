@@ -9,15 +9,16 @@ import pandas as pd
 from scipy import stats
 
 from causalfair._utils.arrays import Floats, Ints
-from causalfair.analysis.audit.api import AuditReport
+from causalfair.analysis.audit.result import AuditReport
 from causalfair.analysis.core.effects import effects_by_group
 from causalfair.analysis.core.question import Question
 from causalfair.analysis.counterfactual.dask_result import LazyCounterfactualResult
 from causalfair.analysis.counterfactual.result import CounterfactualResult
 from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.labels import spoken
+from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable, check_count
-from causalfair.inputs.tables import check_complete, holds_numbers, require_columns
+from causalfair.inputs.tables import check_complete, holds_numbers
 from causalfair.report import plots
 from causalfair.report.document import Document, Result, Section, cell
 
@@ -43,7 +44,7 @@ class ConditionalEffect(Result):
     by: Hashable
     favorable: Favorable
     n_rows: int
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     def plot(self, ax: Any = None) -> Any:
         """Draw both curves for the largest groups, and return the Axes."""
@@ -74,7 +75,7 @@ class ConditionalEffect(Result):
 
 
 def conditional_effect(
-    result: CounterfactualResult | AuditReport,
+    result: CounterfactualResult | AuditReport[Any],
     by: Hashable,
     *,
     to: Hashable | None = None,
@@ -111,7 +112,7 @@ def conditional_effect(
         )
     check_count("bins", bins, 1)
     question = result._question
-    require_columns(question.data, [by], "The feature")
+    result._require([by], "The feature")
     feature = question.data[by]
     check_complete([(by, feature)])
     if not holds_numbers(feature) and feature.nunique() > _MAX_LEVELS:
@@ -120,37 +121,40 @@ def conditional_effect(
         )
     pairs = _pairs(question, to)
     graph = question.engine.graph
-    others = set(graph.nodes) - {*question.sensitive, question.scorer.recorded}
+    others = set(graph.nodes) - {*question.groups.columns, question.scorer.recorded}
     held = effects_by_group(question, set(pairs.values()), question.resolving.plus(others)).mean
     moved = result.scores.to_numpy() - question.scores[:, None]
 
     rows = []
     for source, target in pairs.items():
-        members = np.flatnonzero(question.group == source)
+        members = np.flatnonzero(question.groups.of_row == source)
         for value, inside in _bins(feature.iloc[members], bins):
             row = {
-                "group": question.labels[source],
-                "counterfactual_group": question.labels[target],
+                "group": question.groups.labels[source],
+                "counterfactual_group": question.groups.labels[target],
             }
             row |= {"value": value, "n": len(inside)}
             for name, effects in zip(_CURVES, (held, moved), strict=True):
                 row |= _mean_with_interval(name, effects[members[inside], target])
             rows.append(row)
     curves = pd.DataFrame(rows)
-    notes = ("A point with one row has no interval.",) if (curves["n"] == 1).any() else ()
+    lone = Note("A point with one row has no interval.", "undefined", "caution")
+    notes = (lone,) if (curves["n"] == 1).any() else ()
     return ConditionalEffect(curves, by, result.favorable, int(curves["n"].sum()), notes)
 
 
 def _pairs(question: Question, to: Hashable | None) -> dict[int, int]:
     """One target for each group: a target chosen row by row would mix different questions."""
     to = question.settings.to if to is None else to
-    sources = np.unique(question.group).tolist()
-    if to is None and len(question.labels) == 2:
+    sources = np.unique(question.groups.of_row).tolist()
+    if to is None and len(question.groups) == 2:
         return {source: 1 - source for source in sources}
-    largest = int(question.training_sizes.argmax())
-    target = largest if to is None else question.group_named(to)
+    largest = int(question.groups.training_sizes.argmax())
+    target = largest if to is None else question.groups.named(to)
     if sources == [target]:
-        raise InputError(f"Every row is in group {question.labels[target]!r}. Pass another `to`.")
+        raise InputError(
+            f"Every row is in group {question.groups.labels[target]!r}. Pass another `to`."
+        )
     return {source: target for source in sources if source != target}
 
 

@@ -8,10 +8,14 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from causalfair.analysis.core.question import MIN_TARGET_ROWS, Question, Settings, pose
-from causalfair.analysis.counterfactual.evaluate import answer
+from causalfair.analysis.core.distinct_rows import DistinctRows
+from causalfair.analysis.core.groups import MIN_TARGET_ROWS, Groups
+from causalfair.analysis.core.question import Question, pose
+from causalfair.analysis.core.settings import Settings
+from causalfair.analysis.counterfactual.evaluate import evaluate
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.labels import spoken
+from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable, read_seed
 from causalfair.mechanisms.supplied import KnownEquation
 from causalfair.report import plots
@@ -41,7 +45,7 @@ class PlaceboResult(Result):
     group: Hashable
     n_rows: int
     settings: Settings
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     def summary(self) -> pd.DataFrame:
         """Quantiles of the absolute effect that noise gives: a guide to a `tolerance`."""
@@ -113,59 +117,57 @@ def placebo(
         resolving=resolving,
         n_draws=n_draws,
     )
-    sizes = np.bincount(real.group, minlength=len(real.labels))
-    chosen = int(sizes.argmax()) if group is None else real.group_named(group)
+    sizes = np.bincount(real.groups.of_row, minlength=len(real.groups))
+    chosen = int(sizes.argmax()) if group is None else real.groups.named(group)
     if sizes[chosen] < 2 * MIN_TARGET_ROWS:
         raise InputError(
-            f"Group {real.labels[chosen]!r} has {sizes[chosen]} rows; a placebo needs "
+            f"Group {real.groups.labels[chosen]!r} has {sizes[chosen]} rows; a placebo needs "
             f"{2 * MIN_TARGET_ROWS}. Choose a larger group, or pass more rows."
         )
-    result = answer(_between_halves(real, chosen, read_seed(random_state)))
+    result = evaluate(_between_halves(real, chosen, read_seed(random_state)))
     rows = result.individuals
     return PlaceboResult(
         individuals=rows,
         flagged=result.flagged,
         flag_rate=len(result.flagged) / len(rows) if real.settings.can_flag else np.nan,
         mean_absolute_effect=float(rows["effect"].abs().mean()),
-        group=real.labels[chosen],
+        group=real.groups.labels[chosen],
         n_rows=len(rows),
         settings=real.settings,
         notes=(
-            f"A {favorable} score is favourable.",
-            f"Each half has about {len(rows) // 2:,} rows. An audit that involves a smaller group "
-            "has more noise than this.",
+            Note(f"A {favorable} score is favourable.", "favorable"),
+            Note(
+                f"Each half has about {len(rows) // 2:,} rows. An audit that involves a smaller "
+                "group has more noise than this.",
+                "method",
+            ),
             *result.notes,
         ),
     )
 
 
 def _between_halves(real: Question, group: int, seed: int) -> Question:
-    rows = np.flatnonzero(real.group == group)
+    rows = np.flatnonzero(real.groups.of_row == group)
     half = np.random.default_rng(seed).permutation(len(rows)) % 2
     data, engine, notes = real.data.take(rows), clone(real.engine), []
-    shown = {name: data[name].array[:1] for name in real.sensitive}
-    for name in real.sensitive:
+    shown = {name: data[name].array[:1] for name in real.groups.columns}
+    for name in real.groups.columns:
         data[name] = _HALVES[half]
     choices = getattr(engine, "mechanisms", None) or {}
     if any(isinstance(choice, KnownEquation) for choice in choices.values()):
         fitted = {n: "linear" if isinstance(c, KnownEquation) else c for n, c in choices.items()}
         engine.set_params(mechanisms=fitted)
-        notes.append("Known equations speak of the real groups, so linear fits replaced them.")
-    labels: list[Hashable] = [
-        name if len(real.sensitive) == 1 else (name,) * len(real.sensitive)
-        for name in _HALVES.tolist()
-    ]
+        text = "Known equations speak of the real groups, so linear fits replaced them."
+        notes.append(Note(text, "refitted"))
+    engine.fit(data)
+    everyone = np.arange(len(rows))
     return replace(
         real,
         data=data,
-        engine=engine.fit(data),
+        engine=engine,
         scorer=replace(real.scorer, constants=shown),
         scores=real.scores[rows],
-        labels=labels,
-        group=half,
-        training_sizes=np.bincount(half),
-        first=np.arange(len(rows)),
-        twin=np.arange(len(rows)),
-        rest=real.rest[rows],
+        groups=Groups.read(engine, data, real.groups.columns),
+        distinct=DistinctRows(everyone, everyone, real.distinct.rest[rows]),
         notes=tuple(notes),
     )

@@ -3,7 +3,8 @@
 import numpy as np
 
 from causalfair._utils.arrays import Bools, Floats
-from causalfair.analysis.core.question import Question, Settings
+from causalfair.analysis.core.question import Question
+from causalfair.analysis.core.settings import Settings
 
 # In standard errors of independent draws. Sobol draws err less, so both bands are generous.
 BORDERLINE_ERRORS = 2.0
@@ -38,6 +39,6 @@ def in_doubt(question: Question, table: Floats, n_draws: int) -> Bools:
     if settings.tolerance is not None and settings.threshold is not None:
         # A rare flip can change the target, and with it whether the effect is tolerated.
         beyond = np.abs(effect) > settings.tolerance
-        other = question.group[question.first, None] != question.candidates()
+        other = question.groups.of_row[question.distinct.first, None] != question.candidates()
         doubt |= beyond.any(axis=1) & (other & ~beyond).any(axis=1) & (spread > 0).any(axis=1)
     return doubt

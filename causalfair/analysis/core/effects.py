@@ -40,7 +40,7 @@ def rescored(
 
     `people` are the simulation's rows in the data, and `rows` each state's place among them.
     """
-    factual, rest = question.scores[people[rows]], question.rest[people[rows]]
+    factual, rest = question.scores[people[rows]], question.distinct.rest[people[rows]]
     columns = question.scorer.columns
     at = simulation.schema.positions(name for name in simulation.nodes if name in columns)
     differs = np.flatnonzero((values[:, at] != simulation.factual[:, at][rows]).any(axis=1))
@@ -87,7 +87,11 @@ def _drawn(
 def effects_by_group(
     question: Question, groups: Iterable[int], resolving: Resolving | None = None
 ) -> Effects:
-    return Effects(*_table(question, question.first, list(groups), resolving)[:, question.twin])
+    return Effects(
+        *_table(question, question.distinct.first, list(groups), resolving)[
+            :, question.distinct.twin
+        ]
+    )
 
 
 def settle(question: Question, groups: Iterable[int]) -> tuple[Question, Effects]:
@@ -95,21 +99,23 @@ def settle(question: Question, groups: Iterable[int]) -> tuple[Question, Effects
 
     The question that comes back knows each row's draws, so that what is asked of it later agrees.
     """
-    groups, first, few = list(groups), question.first, first_draws(question)
+    groups, first, few = list(groups), question.distinct.first, first_draws(question)
     draws = np.full(len(first), few)
-    table = _table(replace(question, draws=draws[question.twin]), first, groups)
+    table = _table(replace(question, draws=draws[question.distinct.twin]), first, groups)
     if few < question.settings.n_draws:
         doubtful = in_doubt(question, table[:, :, question.candidates()], few)
         table[:, doubtful] = _table(replace(question, draws=None), first[doubtful], groups)
         draws[doubtful] = question.settings.n_draws
-    return replace(question, draws=draws[question.twin]), Effects(*table[:, question.twin])
+    return replace(question, draws=draws[question.distinct.twin]), Effects(
+        *table[:, question.distinct.twin]
+    )
 
 
 def _table(
     question: Question, rows: Ints, groups: list[int], resolving: Resolving | None = None
 ) -> Floats:
-    table = np.full((3, len(rows), len(question.labels)), np.nan)
-    total = sum(int((question.group[rows] != group).sum()) for group in groups)
+    table = np.full((3, len(rows), len(question.groups)), np.nan)
+    total = sum(int((question.groups.of_row[rows] != group).sum()) for group in groups)
     with progress(total, "Scoring counterfactuals", "row") as bar:
         for group in groups:
             table[:, :, group] = effects_on(question, rows, group, resolving, bar)

@@ -7,7 +7,8 @@ import numpy as np
 from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.analysis.core.adaptive_draws import BORDERLINE_ERRORS, could_go_either_way
 from causalfair.analysis.core.effects import Effects
-from causalfair.analysis.core.question import Question, Settings
+from causalfair.analysis.core.question import Question
+from causalfair.analysis.core.settings import Settings
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,10 @@ def _targets(question: Question, effects: Effects) -> Ints:
     """`to`, else the other group with the likeliest flip, ties going to the largest effect."""
     candidates = question.candidates()
     if question.settings.to is not None:
-        return np.full(len(question.group), candidates[0])
+        return np.full(len(question.groups.of_row), candidates[0])
     allowed = np.zeros(effects.mean.shape, dtype=bool)
     allowed[:, candidates] = True
-    allowed[np.arange(len(allowed)), question.group] = False
+    allowed[np.arange(len(allowed)), question.groups.of_row] = False
     flip = np.where(allowed, np.nan_to_num(effects.flip), -1)
     size = np.where(allowed & (flip == flip.max(axis=1, keepdims=True)), np.abs(effects.mean), -1)
     return np.where(allowed.any(axis=1), size.argmax(axis=1), -1)

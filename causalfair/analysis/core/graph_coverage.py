@@ -8,9 +8,10 @@ from scipy import stats
 
 from causalfair._utils.arrays import Ints
 from causalfair.graph import CausalGraph
-from causalfair.inputs.errors import InputError, listing, warn
+from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import group_codes
 from causalfair.inputs.models import Scorer
+from causalfair.inputs.notes import Note, warned
 from causalfair.inputs.tables import holds_numbers
 
 _ASSOCIATED_BELOW = 0.005  # p-value
@@ -19,7 +20,7 @@ _MAX_LEVELS = 50
 
 def check_coverage(
     scorer: Scorer, inputs: Sequence[Hashable], data: pd.DataFrame, graph: CausalGraph
-) -> list[str]:
+) -> list[Note]:
     """Raise where every effect would be a false zero, and warn where it may be understated."""
     reached = {*graph.sensitive, *graph.descendants(*graph.sensitive)}
     outside = [name for name in inputs if name not in graph.nodes]
@@ -38,20 +39,21 @@ def check_coverage(
             "zero. Add those columns to the graph or, if they encode others (as `get_dummies` "
             "does), put the encoder in a Pipeline."
         )
-    notes = [f"Model inputs outside the graph are held fixed: {listing(outside, 30)}."]
+    text = f"Model inputs outside the graph are held fixed: {listing(outside, 30)}."
+    notes = [Note(text, "input_outside_graph")]
     if any(data[name].nunique() == 1 for name in graph.sensitive):
-        notes.append(
+        text = (
             f"The audit may understate unfairness: the model reads {listing(outside, 30)}, outside "
             "the graph, and a batch of one group cannot show whether that is a proxy."
         )
-        warn(notes[-1])
+        notes.append(warned(text, "proxy_outside_graph"))
     elif proxies := proxies_outside(inputs, data, graph):
-        notes.append(
+        text = (
             f"The audit may understate unfairness: the model reads {listing(proxies, 30)}, "
             f"associated with {listing(graph.sensitive)} but outside the graph, and so held "
             "fixed. Add each to the graph."
         )
-        warn(notes[-1])
+        notes.append(warned(text, "proxy_outside_graph"))
     return notes
 
 

@@ -1,20 +1,42 @@
 """Counterfactual fairness: would this person have been scored otherwise in another group?"""
 
 from collections.abc import Hashable, Iterable
-from typing import Any
+from typing import Any, Unpack, overload
 
 import pandas as pd
 
 from causalfair.analysis.core.question import pose
-from causalfair.analysis.counterfactual.dask_run import answer_lazily, pose_briefly
-from causalfair.analysis.counterfactual.evaluate import answer
+from causalfair.analysis.core.settings import Options
+from causalfair.analysis.counterfactual.dask_result import LazyCounterfactualResult
+from causalfair.analysis.counterfactual.dask_run import evaluate_lazily, pose_briefly
+from causalfair.analysis.counterfactual.evaluate import evaluate
+from causalfair.analysis.counterfactual.result import CounterfactualResult
 from causalfair.inputs.settings import Favorable
-from causalfair.inputs.tables import is_partitioned
+from causalfair.inputs.tables import Partitioned, is_partitioned
+
+
+# pandas is untyped for mypy, so to it the first form covers the others. Editors see three.
+@overload
+def counterfactual_fairness(
+    model: Any, data: pd.DataFrame, engine: Any, **options: Unpack[Options]
+) -> CounterfactualResult: ...
+
+
+@overload
+def counterfactual_fairness(  # type: ignore[overload-cannot-match]
+    model: Any, data: Partitioned, engine: Any, **options: Unpack[Options]
+) -> LazyCounterfactualResult: ...
+
+
+@overload
+def counterfactual_fairness(  # type: ignore[overload-cannot-match]
+    model: Any, data: Any, engine: Any, **options: Unpack[Options]
+) -> CounterfactualResult: ...
 
 
 def counterfactual_fairness(
     model: Any,
-    data: pd.DataFrame,
+    data: Any,
     engine: Any,
     *,
     to: Any = None,
@@ -25,7 +47,7 @@ def counterfactual_fairness(
     resolving: Iterable[Any] = (),
     n_draws: int = 256,
     n_boot: int = 0,
-) -> Any:
+) -> CounterfactualResult | LazyCounterfactualResult:
     """Score everyone as they would have been in each group, and flag those it matters to.
 
     Parameters
@@ -64,7 +86,7 @@ def counterfactual_fairness(
     CounterfactualResult
         For a Dask frame, a `LazyCounterfactualResult`.
     """
-    options: dict[str, Any] = {
+    options: Options = {
         "to": to,
         "threshold": threshold,
         "tolerance": tolerance,
@@ -75,5 +97,5 @@ def counterfactual_fairness(
         "n_boot": n_boot,
     }
     if is_partitioned(data):
-        return answer_lazily(pose_briefly(model, data, engine, **options), data)
-    return answer(pose(model, data, engine, **options))
+        return evaluate_lazily(pose_briefly(model, data, engine, **options), data)
+    return evaluate(pose(model, data, engine, **options))

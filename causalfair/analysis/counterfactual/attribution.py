@@ -13,6 +13,7 @@ from causalfair.analysis.core.shapley import shapley
 from causalfair.analysis.counterfactual.explanation import Explanation
 from causalfair.inputs.errors import InputError, listing, plain
 from causalfair.inputs.labels import flat_index
+from causalfair.inputs.notes import Note
 
 _EXACT_INPUTS = 10
 _EXACT_PARENTS = 7  # each coalition of these is a run of the engine
@@ -55,7 +56,7 @@ def _locate(
     to = individuals["counterfactual_group"].iloc[row] if to is None else to
     if to is None:
         raise InputError(f"Row {plain(label)!r} has no default target group. Pass `to`.")
-    return row, question.group_named(to)
+    return row, question.groups.named(to)
 
 
 class _Batch:
@@ -108,8 +109,8 @@ class _Batch:
         score, (effect, _, flip) = question.scores[row], self.effects(())[:, person]
         return Explanation(
             label=plain(label),
-            group=question.labels[question.group[row]],
-            counterfactual_group=question.labels[self.group],
+            group=question.groups.labels[question.groups.of_row[row]],
+            counterfactual_group=question.groups.labels[self.group],
             score=float(score),
             counterfactual_score=float(score + effect),
             effect=float(effect),
@@ -118,7 +119,7 @@ class _Batch:
             favorable=question.settings.favorable,
             contributions=contributions.sort_values(key=lambda c: -c.abs(), kind="stable"),
             changes=changes.rename_axis("column"),
-            notes=() if exact else (sampled,),
+            notes=() if exact else (Note(sampled, "sampled"),),
         )
 
     def _effects(self, held: tuple[Hashable, ...]) -> Floats:

@@ -11,12 +11,14 @@ import pandas as pd
 from causalfair._utils.arrays import Ints
 from causalfair.analysis.core.question import Question
 from causalfair.analysis.counterfactual.attribution import explain
-from causalfair.analysis.counterfactual.evaluate import answer, cautions
+from causalfair.analysis.counterfactual.evaluate import cautions, evaluate
 from causalfair.analysis.counterfactual.explanation import Explanation
+from causalfair.analysis.counterfactual.identifiers import blanked, unused_identifiers
 from causalfair.analysis.counterfactual.result import CounterfactualResult
 from causalfair.analysis.counterfactual.result_base import Findings, marked, totals, worst_first
 from causalfair.inputs.dask.partitions import gather, in_memory, stack
 from causalfair.inputs.errors import InputError, plain
+from causalfair.inputs.notes import Note
 from causalfair.inputs.tables import check_unique_index
 from causalfair.report.document import Document
 
@@ -28,7 +30,7 @@ def as_one_table(result: CounterfactualResult) -> pd.DataFrame:
     """All that a result holds by row."""
     question = result._question
     scores = {f"_score {i}": each for i, each in enumerate(result.scores.to_numpy().T)}
-    return result.individuals.assign(_group=question.group, _draws=question.draws, **scores)
+    return result.individuals.assign(_group=question.groups.of_row, _draws=question.draws, **scores)
 
 
 def with_data(answers: pd.DataFrame, data: pd.DataFrame) -> pd.DataFrame:
@@ -82,7 +84,7 @@ class LazyCounterfactualResult(Findings):
         return rows.iloc[worst_first(rows)]
 
     @property
-    def notes(self) -> tuple[str, ...]:
+    def notes(self) -> tuple[Note, ...]:
         """Cautions, and why any figure is missing."""
         sums = self._totals[["n", "moved", "extrapolated"]].sum()
         counts = int(sums["n"] - sums["moved"]), int(sums["extrapolated"])
@@ -96,7 +98,7 @@ class LazyCounterfactualResult(Findings):
                 f"{len(rows):,} rows have the label {plain(label)!r}, and `explain` needs one. "
                 "Give the Dask frame an index that names people, with `set_index`."
             )
-        return answer(self._question.on(rows)).explain(label, to=to)
+        return evaluate(self._question.on(rows)).explain(label, to=to)
 
     def persist(self) -> "LazyCounterfactualResult":
         """The same result, kept by the workers with its data, so that no use computes it anew."""
@@ -114,6 +116,14 @@ class LazyCounterfactualResult(Findings):
         notes = (*question.notes, *cautions(*map(int, counts)))
         by_group = _part("_score", self._example.scores.columns, answers)
         return CounterfactualResult(individuals, by_group, notes, question)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The Dask frames are stored as Dask stores them; rows in memory lose their names."""
+        state, names = super().__getstate__(), unused_identifiers(self._question, self._sample)
+        state.pop("_digest", None)
+        question = replace(self._question, data=blanked(self._question.data, names))
+        example = replace(self._example, _question=question)
+        return state | {"_sample": blanked(self._sample, names), "_example": example}
 
     @property
     def _question(self) -> Question:
@@ -144,7 +154,7 @@ class LazyCounterfactualResult(Findings):
 
     def _explained(self, count: int) -> tuple[int, Iterator[Explanation]]:
         rows = _part("_data", self._data.columns, self._digest.worst.head(count))
-        local = answer(self._question.on(rows.reset_index(drop=True)))  # labels may repeat
+        local = evaluate(self._question.on(rows.reset_index(drop=True)))  # labels may repeat
         found = explain(local._question, local.individuals, local.scores, range(len(rows)))
         return len(rows), (
             replace(e, label=label) for e, label in zip(found, rows.index, strict=True)

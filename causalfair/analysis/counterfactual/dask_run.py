@@ -12,13 +12,13 @@ import pandas as pd
 
 from causalfair._utils.arrays import spread_sample
 from causalfair.analysis.core.half_sampling import refits
-from causalfair.analysis.core.question import Question, check_engine, fitted_engine, pose
+from causalfair.analysis.core.question import Question, fitted_engine, pose, require_engine
 from causalfair.analysis.counterfactual.dask_result import (
     LazyCounterfactualResult,
     as_one_table,
     with_data,
 )
-from causalfair.analysis.counterfactual.evaluate import answer
+from causalfair.analysis.counterfactual.evaluate import evaluate
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.graph import CausalGraph
 from causalfair.inputs.dask.partitions import map_rows
@@ -45,7 +45,7 @@ def pose_on_sample(
     model: Any, table: Any, engine: Any, *, random_state: int | None = 0, **options: Any
 ) -> tuple[Question, GroupSample]:
     """Where the sample's labels repeat, its rows are labelled by their position in the table."""
-    check_engine(engine)
+    require_engine(engine)
     graph = engine if isinstance(engine, CausalGraph) else engine.graph
     sample = sample_by_group(table, graph.sensitive, () if _is_fitted(engine) else graph.nodes)
     rows = sample.rows if sample.rows.index.is_unique else sample.rows.set_axis(sample.positions)
@@ -55,12 +55,12 @@ def pose_on_sample(
     return pose(model, rows, engine, **options), sample
 
 
-def answer_lazily(question: Question, table: Any) -> LazyCounterfactualResult:
+def evaluate_lazily(question: Question, table: Any) -> LazyCounterfactualResult:
     question = replace(question, refits=tuple(refits(question.engine, question.settings.n_boot)))
     # A row of each group shows the result's dtypes, and fits what the engine left until needed.
-    first = np.unique(question.group, return_index=True)[1]
+    first = np.unique(question.groups.of_row, return_index=True)[1]
     rows = np.union1d(first, spread_sample(len(question.data), _EXAMPLES))
-    example = answer(question.on(question.data.take(rows)))
+    example = evaluate(question.on(question.data.take(rows)))
     dtypes = example.individuals.dtypes
     meta = with_data(as_one_table(example).iloc[:0], table._meta)
     answers = map_rows(_answers, (example._question, dtypes), table, meta)
@@ -69,12 +69,12 @@ def answer_lazily(question: Question, table: Any) -> LazyCounterfactualResult:
 
 def _answers(shared: tuple[Question, pd.Series], rows: pd.DataFrame) -> pd.DataFrame:
     question = shared[0].on(rows)
-    if question.threshold_from_labels and not np.isin(question.scores, (0, 1)).all():
+    if question.scorer.looks_binary and not np.isin(question.scores, (0, 1)).all():
         raise InputError(
             "The model's scores were all 0 or 1 on a sample, but are not on these rows. Pass "
             "`threshold`."
         )
-    return with_data(as_one_table(answer(question)).astype(shared[1].to_dict()), rows)
+    return with_data(as_one_table(evaluate(question)).astype(shared[1].to_dict()), rows)
 
 
 def _is_fitted(engine: Any) -> bool:

@@ -12,16 +12,20 @@ from causalfair.analysis.core.half_sampling import bootstrap
 from causalfair.analysis.core.question import Question
 from causalfair.analysis.counterfactual.result import CounterfactualResult
 from causalfair.inputs.labels import flat_index, group_index
+from causalfair.inputs.notes import Note
 from causalfair.report.document import people
 
 
-def answer(question: Question) -> CounterfactualResult:
+def evaluate(question: Question) -> CounterfactualResult:
     index, settings = question.data.index, question.settings
-    question, effects = settle(question, range(len(question.labels)))
+    question, effects = settle(question, range(len(question.groups)))
     verdicts = judge(question, effects)
-    labels, extrapolated = flat_index(question.labels), _extrapolated(question, verdicts.target)
+    labels, extrapolated = (
+        flat_index(question.groups.labels),
+        _extrapolated(question, verdicts.target),
+    )
     columns = {
-        "group": labels[question.group],
+        "group": labels[question.groups.of_row],
         "score": question.scores,
         "counterfactual_group": target_labels(question, verdicts.target),
         "counterfactual_score": question.scores + verdicts.effect,
@@ -40,31 +44,33 @@ def answer(question: Question) -> CounterfactualResult:
     scores = pd.DataFrame(
         question.scores[:, None] + effects.mean,
         index=index,
-        columns=group_index(question.labels, question.sensitive),
+        columns=group_index(question.groups.labels, question.groups.columns),
     )
     return CounterfactualResult(pd.DataFrame(columns, index=index), scores, notes, question)
 
 
-def cautions(without_target: int, extrapolated: int) -> list[str]:
+def cautions(without_target: int, extrapolated: int) -> list[Note]:
     notes = []
     if without_target:
-        notes.append(
+        text = (
             f"{without_target:,} rows have no other group large enough to be a default "
             "target, so their effects and flags are missing. Pass `to`."
         )
+        notes.append(Note(text, "no_target", "caution"))
     if extrapolated:
-        notes.append(
+        text = (
             f"For {people(extrapolated)}, the counterfactual resembles nobody in the other group "
             "(`extrapolated`), so the verdict is less sure. Values never leave the training "
             "range, which can hide an effect."
         )
+        notes.append(Note(text, "extrapolation", "caution"))
     return notes
 
 
 def target_labels(question: Question, target: Ints) -> pd.Index:
     if (target >= 0).all():
-        return flat_index(question.labels)[target]
-    return pd.Index([*question.labels, None], dtype=object, tupleize_cols=False)[target]
+        return flat_index(question.groups.labels)[target]
+    return pd.Index([*question.groups.labels, None], dtype=object, tupleize_cols=False)[target]
 
 
 def maybe_flags(values: Bools, defined: Bools) -> Any:
@@ -72,10 +78,10 @@ def maybe_flags(values: Bools, defined: Bools) -> Any:
 
 
 def _extrapolated(question: Question, target: Ints) -> Bools:
-    target = target[question.first]
+    target = target[question.distinct.first]
     outside = np.zeros(len(target), dtype=bool)
     for group in np.unique(target[target >= 0]):
         rows = target == group
-        simulation = question.simulation(question.first[rows], group)
+        simulation = question.simulation(question.distinct.first[rows], group)
         outside[rows] = question.engine.outside_support(simulation)
-    return outside[question.twin]
+    return outside[question.distinct.twin]

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from causalfair.inputs.labels import spoken
+from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable
 from causalfair.report import causes
 from causalfair.report.document import Document, Result, Section, cell
@@ -43,7 +44,7 @@ class Explanation(Result):
     favorable: Favorable
     contributions: pd.Series
     changes: pd.DataFrame
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     @property
     def finding(self) -> str:

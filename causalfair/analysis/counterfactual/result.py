@@ -1,7 +1,7 @@
 """The result of a counterfactual audit of a table in memory."""
 
 from collections.abc import Hashable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,9 +11,15 @@ from causalfair._utils.arrays import Ints
 from causalfair.analysis.core.question import Question
 from causalfair.analysis.counterfactual.attribution import explain
 from causalfair.analysis.counterfactual.explanation import Explanation
+from causalfair.analysis.counterfactual.identifiers import (
+    MAX_STORED_LABELS,
+    blanked,
+    unused_identifiers,
+)
 from causalfair.analysis.counterfactual.result_base import Findings, marked, totals, worst_first
-from causalfair.inputs.errors import InputError
+from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import spoken
+from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count
 from causalfair.inputs.tables import require_columns
 from causalfair.report import plots
@@ -34,14 +40,15 @@ class CounterfactualResult(Findings):
         ``effect_high`` and ``flag_stability``.
     scores : DataFrame
         A column per group: the expected score had the row been in it.
-    notes : tuple of str
+    notes : tuple of Note
         Cautions, and why any figure is missing.
     """
 
     individuals: pd.DataFrame
     scores: pd.DataFrame
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     _question: Question
+    _withheld: tuple[Hashable, ...] = ()  # the columns that a pickle left out
 
     @property
     def n_rows(self) -> int:
@@ -68,15 +75,17 @@ class CounterfactualResult(Findings):
     def plot_arrows(self, x: Hashable, y: Hashable, *, n_people: int = 60, ax: Any = None) -> Any:
         """Draw arrows from a sample of people to their typical counterfactuals, in two columns."""
         question, rows = self._question, self.individuals
-        require_columns(question.data, [x, y], "The axis")
+        self._require([x, y], "The axis")
         check_count("n_people", n_people, 1)
-        target = np.array([_position(question.labels, g) for g in rows["counterfactual_group"]])
-        moving = np.flatnonzero((target >= 0) & (target != question.group))
+        target = np.array(
+            [_position(question.groups.labels, g) for g in rows["counterfactual_group"]]
+        )
+        moving = np.flatnonzero((target >= 0) & (target != question.groups.of_row))
         if x == y or not len(moving):
             raise InputError("Arrows need two different columns, and someone who changes group.")
         # Each group gets its turn, or a small one would not be seen.
         moving = np.random.default_rng(0).permutation(moving)
-        turn = pd.Series(moving).groupby(question.group[moving]).cumcount()
+        turn = pd.Series(moving).groupby(question.groups.of_row[moving]).cumcount()
         chosen = moving[np.argsort(turn.to_numpy(), kind="stable")[:n_people]]
         ends = []
         for group in np.unique(target[chosen]):
@@ -87,12 +96,29 @@ class CounterfactualResult(Findings):
         kinds = pd.Series([f"from {spoken(group)}" for group in rows.loc[end.index, "group"]])
         return plots.arrows(question.data.loc[end.index, [x, y]], end, kinds, ax)
 
+    def __getstate__(self) -> dict[str, Any]:
+        question = self._question
+        names = unused_identifiers(question, question.data)
+        return super().__getstate__() | {
+            "_question": replace(question, data=blanked(question.data, names)),
+            "_withheld": (*self._withheld, *names),
+        }
+
+    def _require(self, names: list[Hashable], role: str) -> None:
+        require_columns(self._question.data, names, role)
+        if gone := [name for name in names if name in self._withheld]:
+            raise InputError(
+                f"Column {listing(gone)} was left out when this result was pickled: it is text "
+                f"with over {MAX_STORED_LABELS} distinct values, which may identify people, and "
+                "neither the model nor the graph reads it. Audit the data again to use it."
+            )
+
     @property
     def _totals(self) -> pd.DataFrame:
-        return totals(self.individuals, self._question.group)
+        return totals(self.individuals, self._question.groups.of_row)
 
     def _plotted(self) -> tuple[pd.DataFrame, Ints]:
-        return self.individuals, self._question.group
+        return self.individuals, self._question.groups.of_row
 
     def _explained(self, count: int) -> tuple[int, Iterator[Explanation]]:
         labels = list(self.flagged.index[:count].to_flat_index())

@@ -2,18 +2,21 @@
 
 from abc import abstractmethod
 from collections.abc import Hashable, Iterator
-from typing import TYPE_CHECKING, Any
+from copy import deepcopy
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Bools, Ints
 from causalfair.analysis.core.adaptive_draws import first_draws
-from causalfair.analysis.core.question import Question, Settings
+from causalfair.analysis.core.question import Question
+from causalfair.analysis.core.settings import Settings
 from causalfair.analysis.counterfactual.explanation import Explanation
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.inputs.errors import listing
 from causalfair.inputs.labels import group_index, spoken
+from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable
 from causalfair.report import plots
 from causalfair.report.document import Document, Result, Section, cell, people
@@ -60,7 +63,7 @@ class Findings(Result):
         def _question(self) -> Question: ...
 
         @property
-        def notes(self) -> tuple[str, ...]: ...
+        def notes(self) -> tuple[Note, ...]: ...
 
     @property
     @abstractmethod
@@ -114,7 +117,7 @@ class Findings(Result):
         return self._verdict(sums) + (doubt if share > _OFTEN else "")
 
     def _verdict(self, sums: pd.DataFrame) -> str:
-        settings, sensitive = self.settings, " and ".join(map(str, self._question.sensitive))
+        settings, sensitive = self.settings, " and ".join(map(str, self._question.groups.columns))
         other = "different" if settings.to is None else spoken(settings.to)
         had = f"had their {sensitive} been {other}"
         if not sums["moved"].any():
@@ -140,7 +143,7 @@ class Findings(Result):
         share = "all" if most == harmed else f"{most:,} of them"
         return finding + (
             f"Of those, {harmed:,} would have been better off, {share} in group "
-            f"{spoken(self._question.labels[sums['harmed'].idxmax()])}."
+            f"{spoken(self._question.groups.labels[sums['harmed'].idxmax()])}."
         )
 
     def summary(self) -> pd.DataFrame:
@@ -153,8 +156,8 @@ class Findings(Result):
             **sums[_MARKS],
             flag_rate=(sums["flagged"] / sums["judged"]).astype(float),
         )
-        labels = [question.labels[group] for group in table.index]
-        return table.set_axis(group_index(labels, question.sensitive))
+        labels = [question.groups.labels[group] for group in table.index]
+        return table.set_axis(group_index(labels, question.groups.columns))
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each score against its counterfactual, and return the Axes."""
@@ -167,6 +170,18 @@ class Findings(Result):
         }
         points = {k: rows.loc[own, ["score", "counterfactual_score"]] for k, own in kinds.items()}
         return plots.score_scatter(points, self.threshold, ax)
+
+    def __copy__(self) -> Self:
+        """Unlike a pickle, a copy keeps every column."""
+        return self._with(vars(self))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self._with(deepcopy(vars(self), memo))
+
+    def _with(self, state: dict[str, Any]) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(state)
+        return other
 
     def _in_memory(self) -> pd.DataFrame:
         """The data, or a sample of them."""

@@ -8,13 +8,15 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Floats, spread_sample
+from causalfair.analysis.core.groups import MIN_TARGET_ROWS
 from causalfair.analysis.core.half_sampling import margin
-from causalfair.analysis.core.question import MIN_TARGET_ROWS, Question, fitted_engine, pose
+from causalfair.analysis.core.question import Question, fitted_engine, pose
 from causalfair.analysis.decomposition.estimator import PARTS, Gap, refit_share, replicates
 from causalfair.analysis.decomposition.outcome_regression import RecordedOutcome, chosen_mechanism
 from causalfair.analysis.decomposition.result import Decomposition
-from causalfair.inputs.errors import InputError, listing, warn
+from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import spoken
+from causalfair.inputs.notes import Note, warned, without
 from causalfair.inputs.settings import Favorable, check_count, check_favorable, check_number
 from causalfair.inputs.tables import check_frame
 from causalfair.mechanisms.supplied import KnownEquation
@@ -94,16 +96,20 @@ def decompose(
 
 
 def _gap(question: Question, reference: Any, threshold: float | None) -> Gap:
-    gap = Gap(question, question.group_named(reference), question.candidates()[0], threshold)
+    gap = Gap(question, question.groups.named(reference), question.candidates()[0], threshold)
+    labels = question.groups.labels
     if gap.reference == gap.group:
         raise InputError(
-            f"`reference` and `group` are both {question.labels[gap.group]!r}. Name two groups."
+            f"`reference` and `group` are both {labels[gap.group]!r}. Name two groups."
         )
     for each in (gap.reference, gap.group):
-        audited, trained = int((question.group == each).sum()), question.training_sizes[each]
+        audited, trained = (
+            int((question.groups.of_row == each).sum()),
+            question.groups.training_sizes[each],
+        )
         if min(audited, trained) < 2:
             raise InputError(
-                f"Group {question.labels[each]!r} has {audited} rows in the data and {trained} in "
+                f"Group {labels[each]!r} has {audited} rows in the data and {trained} in "
                 "the engine's training. A gap needs at least two of each group in both."
             )
     return gap
@@ -119,7 +125,7 @@ def _result(gap: Gap, refits: Floats, n_boot: int) -> Decomposition:
     names = [*PARTS, *(f"through {spoken(name)}" for name in gap.mediators)]
     table = _intervals(estimates, reach, names).iloc[[0, 1, 2, *range(4, len(names)), 3]]
     mediators = pd.Index(gap.mediators, name="mediator", tupleize_cols=False)
-    labels = [question.labels[each] for each in (gap.reference, gap.group)]
+    labels = [question.groups.labels[each] for each in (gap.reference, gap.group)]
     return Decomposition(
         total=float(estimates[0]),
         direct=float(estimates[1]),
@@ -129,7 +135,7 @@ def _result(gap: Gap, refits: Floats, n_boot: int) -> Decomposition:
         reference=labels[0],
         group=labels[1],
         n_reference=len(changes),
-        n_group=int((question.group == gap.group).sum()),
+        n_group=int((question.groups.of_row == gap.group).sum()),
         source=question.scorer.name,
         threshold=gap.threshold,
         pos_label=question.settings.pos_label,
@@ -138,7 +144,7 @@ def _result(gap: Gap, refits: Floats, n_boot: int) -> Decomposition:
         engine=question.engine,
         baseline=None,
         amplification=None,
-        notes=(_coverage(gap, len(refits), n_boot), *_cautions(gap)),
+        notes=(Note(_coverage(gap, len(refits), n_boot), "intervals"), *_cautions(gap)),
         _table=table,
     )
 
@@ -154,14 +160,14 @@ def _against(
     table = table.rename(columns={"estimate": "difference"})
     table.insert(0, "baseline", other)
     table.insert(0, "model", own)
-    notes = list(dict.fromkeys([*result.notes, *baseline.notes[1:]]))
+    notes = list(dict.fromkeys([*result.notes, *without(baseline.notes, "intervals")]))
     shares = [bool(((gap.scores >= 0) & (gap.scores <= 1)).all()) for gap in gaps]
     if shares[0] != shares[1]:
-        notes.append(
+        text = (
             "Only one of the model and the baseline lies between 0 and 1, so their gaps may be "
             "in different units. Compare probabilities or decisions with a binary outcome."
         )
-        warn(notes[-1])
+        notes.append(warned(text, "units"))
     return replace(result, baseline=baseline, amplification=table, notes=tuple(notes))
 
 
@@ -178,7 +184,7 @@ def _refit_margin(refits: Floats) -> Floats:
 
 def _gap_margin(gap: Gap, scores: Floats) -> Floats:
     """Welch's interval."""
-    samples = [scores[gap.question.group == each] for each in (gap.reference, gap.group)]
+    samples = [scores[gap.question.groups.of_row == each] for each in (gap.reference, gap.group)]
     sizes = np.array(list(map(len, samples)))
     variances = np.array([sample.var(ddof=1) for sample in samples]) / sizes
     if not variances.any():
@@ -199,35 +205,47 @@ def _coverage(gap: Gap, n_refits: int, n_boot: int) -> str:
     )
 
 
-def _cautions(gap: Gap) -> list[str]:
-    question, group = gap.question, spoken(gap.question.labels[gap.group])
+def _cautions(gap: Gap) -> list[Note]:
+    question, group = gap.question, spoken(gap.question.groups.labels[gap.group])
     # The note on small groups names every one of them; two matter here.
-    notes = [note for note in question.notes if not note.startswith("Groups with under")]
+    notes = without(question.notes, "small_groups")
     pair = (gap.reference, gap.group)
-    if small := [question.labels[g] for g in pair if question.training_sizes[g] < MIN_TARGET_ROWS]:
-        notes.append(f"Groups with under {MIN_TARGET_ROWS} training rows: {listing(small)}.")
-    rows, recorded = np.flatnonzero(question.group == gap.reference), question.scorer.recorded
+    if small := [
+        question.groups.labels[g]
+        for g in pair
+        if question.groups.training_sizes[g] < MIN_TARGET_ROWS
+    ]:
+        text = f"Groups with under {MIN_TARGET_ROWS} training rows: {listing(small)}."
+        notes.append(Note(text, "small_groups", "caution"))
+    rows, recorded = (
+        np.flatnonzero(question.groups.of_row == gap.reference),
+        question.scorer.recorded,
+    )
     held = question.resolving.plus(columns=[] if recorded is None else [recorded])
     simulation = question.simulation(rows[spread_sample(len(rows), _SUPPORT_ROWS)], gap.group, held)
     if (share := question.engine.outside_support(simulation).mean()) > _OFTEN:
-        notes.append(
+        text = (
             f"About {share:.0%} of the reference group would resemble nobody in group {group}, "
             "so the indirect and spurious parts rest on extrapolation."
         )
+        notes.append(Note(text, "extrapolation", "caution"))
     choice = chosen_mechanism(question)
     if recorded is None or isinstance(choice, KnownEquation):
         return notes
     outcome = RecordedOutcome(question, gap.threshold)
     if not isinstance(choice, str | None):
-        notes.append(f"The mean of {recorded!r} was fitted afresh, not by its `mechanisms` entry.")
+        text = f"The mean of {recorded!r} was fitted afresh, not by its `mechanisms` entry."
+        notes.append(Note(text, "refitted"))
     if not outcome.groups:
-        notes.append(
+        text = (
             f"The direct part is zero by assumption: the graph has no edge from "
-            f"{listing(question.sensitive)} to {recorded!r}. Add it to measure that part."
+            f"{listing(question.groups.columns)} to {recorded!r}. Add it to measure that part."
         )
+        notes.append(Note(text, "no_direct_edge", "caution"))
     elif (share := outcome.unmatched(simulation.factual, simulation.target).mean()) > _OFTEN:
-        notes.append(
+        text = (
             f"About {share:.0%} of the reference group have a category that nobody in group "
             f"{group} has, so the direct part rests on extrapolation."
         )
+        notes.append(Note(text, "extrapolation", "caution"))
     return notes

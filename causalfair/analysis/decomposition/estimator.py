@@ -45,15 +45,17 @@ class Gap:
     def mediators(self) -> list[Hashable]:
         """The columns that move and that the score goes by."""
         question = self.question
-        moving = set(question.engine.graph.descendants(*question.sensitive))
-        read = moving.intersection(question.features()).difference(question.sensitive)
+        moving = set(question.engine.graph.descendants(*question.groups.columns))
+        read = moving.intersection(question.features()).difference(question.groups.columns)
         return [name for name in question.engine.graph.nodes if name in read]
 
     def split(self, rows: Ints, draws: int = _DRAWS) -> tuple[Floats, Floats]:
         """`PARTS` and each mediator's share among `rows`; and the direct change of each person."""
-        question, group = self.question, self.question.group[rows]
-        kinds, kind = np.unique(question.twin[rows[group == self.reference]], return_inverse=True)
-        people, shares = question.first[kinds], np.bincount(kind) / len(kind)
+        question, group = self.question, self.question.groups.of_row[rows]
+        kinds, kind = np.unique(
+            question.distinct.twin[rows[group == self.reference]], return_inverse=True
+        )
+        people, shares = question.distinct.first[kinds], np.bincount(kind) / len(kind)
         recorded = question.scorer.recorded
         held = question.resolving.plus(columns=[] if recorded is None else [recorded])
         simulation = question.simulation(people, self.group, held)
@@ -91,8 +93,8 @@ class Gap:
 def refit_share(gap: Gap) -> float:
     """Half the rows; fewer of a large table, so that intervals cost little more than one fit."""
     question, pair = gap.question, [gap.reference, gap.group]
-    audited = np.bincount(question.group, minlength=len(question.labels))
-    smallest = min(*audited[pair], *question.training_sizes[pair])
+    audited = np.bincount(question.groups.of_row, minlength=len(question.groups))
+    smallest = min(*audited[pair], *question.groups.training_sizes[pair])
     return float(
         min(0.5, max(_REFIT_ROWS / question.engine.n_training_rows, _REFIT_GROUP_ROWS / smallest))
     )

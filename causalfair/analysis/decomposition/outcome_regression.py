@@ -31,7 +31,7 @@ class RecordedOutcome:
         self.question, self.threshold = question, threshold
         self.name, self.schema = question.scorer.recorded, question.engine.schema_
         parents = question.features()
-        self.groups: list[Hashable] = [name for name in parents if name in question.sensitive]
+        self.groups: list[Hashable] = [name for name in parents if name in question.groups.columns]
         self.others: list[Hashable] = [name for name in parents if name not in self.groups]
         self._fits: dict[tuple[float, ...], ConditionalMean] = {}
 
@@ -72,7 +72,9 @@ class RecordedOutcome:
 
     def _by_equation(self, factual: Floats, values: Floats) -> Floats:
         engine = self.question.engine
-        (step,) = engine.steps(Intervention(engine.graph, self.question.sensitive), [self.name])
+        (step,) = engine.steps(
+            Intervention(engine.graph, self.question.groups.columns), [self.name]
+        )
         own, parents = map(self.schema.positions, (step.columns, step.parents))
         options, choice = step.move(
             Cases(factual[:, own], factual[:, parents], values[:, parents]),

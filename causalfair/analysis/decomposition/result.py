@@ -8,6 +8,7 @@ import pandas as pd
 
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.inputs.labels import spoken
+from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable
 from causalfair.report import causes
 from causalfair.report.document import Document, Result, Section, cell
@@ -35,7 +36,7 @@ class Decomposition(Result):
     amplification : DataFrame or None
         With a baseline, for each part: ``model``, ``baseline``, their ``difference``, and its
         95% interval from ``low`` to ``high``.
-    notes : tuple of str
+    notes : tuple of Note
         What the intervals cover, and cautions.
     """
 
@@ -56,7 +57,7 @@ class Decomposition(Result):
     engine: CounterfactualEngine
     baseline: "Decomposition | None"
     amplification: pd.DataFrame | None
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     _table: pd.DataFrame
 
     @property

@@ -10,6 +10,7 @@ from causalfair.analysis.core.question import Question, pose
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.graph import CausalGraph
 from causalfair.inputs.errors import InputError, InputTypeError, listing
+from causalfair.inputs.notes import Note
 
 
 def read_rivals(rivals: Any, graph: CausalGraph) -> dict[str, Any]:
@@ -36,7 +37,7 @@ def read_rivals(rivals: Any, graph: CausalGraph) -> dict[str, Any]:
 
 def under_rival(
     question: Question, model: Any, name: str, rival: Any
-) -> tuple[Question, list[str]]:
+) -> tuple[Question, list[Note]]:
     """The question, and what the reader must know about it."""
     engine, settings, notes = question.engine, question.settings, []
     if isinstance(rival, CausalGraph):
@@ -44,7 +45,8 @@ def under_rival(
         lacking = [n for n in columns if n not in engine.schema_.names]
         rival = _with_graph(engine, rival, refit=not lacking)
         if lacking:
-            notes.append(f"Fitted on the audited rows, as the engine's lack {listing(lacking)}.")
+            text = f"Fitted on the audited rows, as the engine's lack {listing(lacking)}."
+            notes.append(Note(text, "refitted"))
     graph = rival.graph
     # What a graph lacks passes on nothing, so there is nothing to accept.
     edges = [*graph.edges, *((n, graph.outcome) for n in graph.nodes if graph.outcome is not None)]
@@ -58,7 +60,7 @@ def under_rival(
         model,
         question.data,
         rival,
-        to=None if settings.to is None else _target(question),
+        to=None if settings.to is None else question.groups.as_target(question.candidates()[0]),
         threshold=settings.threshold,
         tolerance=settings.tolerance,
         pos_label=settings.pos_label,
@@ -67,16 +69,11 @@ def under_rival(
         n_draws=settings.n_draws,
     )
     notes += [note for note in again.notes if note not in question.notes]
-    return again, [f"Under the rival {name!r}: {note}" for note in notes]
+    return again, [Note(f"Under the rival {name!r}: {n}", n.kind, n.severity) for n in notes]
 
 
 def _enters_model(item: Any, graph: CausalGraph) -> bool:
     return isinstance(item, tuple) and item[1] == graph.outcome
-
-
-def _target(question: Question) -> dict[Any, Any]:
-    to: Any = question.settings.to
-    return dict(zip(question.sensitive, to if len(question.sensitive) > 1 else [to], strict=True))
 
 
 def _with_graph(engine: CounterfactualEngine, graph: CausalGraph, refit: bool) -> Any:

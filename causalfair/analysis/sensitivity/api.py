@@ -134,9 +134,9 @@ def _read_strengths(strengths: Any) -> list[float]:
 
 
 def _targets_in(case: Question, question: Question, target: Ints) -> Ints:
-    positions = np.full(len(question.labels) + 1, -1)
+    positions = np.full(len(question.groups) + 1, -1)
     for group in np.unique(target[target >= 0]):
-        positions[group] = case.group_named(question.labels[group])
+        positions[group] = case.groups.named(question.groups.labels[group])
     return positions[target]
 
 
@@ -146,7 +146,7 @@ def _at(question: Question, target: Ints, ask: Callable[[Ints, int], Floats], de
     Rows that are asked about together have the same number of draws.
     """
     draws = question.draws_for(np.arange(len(target)))
-    first, twin = distinct([question.twin, target, draws], len(target))
+    first, twin = distinct([question.distinct.twin, target, draws], len(target))
     table = np.full((depth, len(first)), np.nan)
     for group, count in np.unique(np.c_[target, draws][target >= 0], axis=0).tolist():
         here = (target[first] == group) & (draws[first] == count)

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalfair.analysis.core.question import Settings
+from causalfair.analysis.core.settings import Settings
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.inputs.errors import listing
 from causalfair.inputs.labels import spoken
+from causalfair.inputs.notes import Note
 from causalfair.report import causes
 from causalfair.report.document import Document, Result, Section, cell, people
 
@@ -53,7 +54,7 @@ class Sensitivity(Result):
     settings: Settings
     engine: CounterfactualEngine
     n_rows: int
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     _table: pd.DataFrame
 
     @property

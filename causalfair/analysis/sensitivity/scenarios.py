@@ -16,6 +16,7 @@ from causalfair.engines.nodewise import NodewiseEngine
 from causalfair.engines.simulation.intervention import Intervention
 from causalfair.engines.simulation.steps import MechanismStep
 from causalfair.inputs.errors import InputError, listing, suggestion
+from causalfair.inputs.notes import Note
 from causalfair.mechanisms.core.ranks import Ranks
 
 _USUAL_LEVELS = 10  # bounds cost about one audit per level
@@ -30,11 +31,14 @@ class Scenarios:
     """
 
     def __init__(self, question: Question) -> None:
-        self.question, self.notes = question, list[str]()
+        self.question, self.notes = question, list[Note]()
         self.skipped: dict[str, str] = {}
         engine, graph = question.engine, question.engine.graph
         read = [name for name in question.inputs if name in graph.nodes]
-        relevant, change = {*read, *graph.ancestors(*read)}, Intervention(graph, question.sensitive)
+        relevant, change = (
+            {*read, *graph.ancestors(*read)},
+            Intervention(graph, question.groups.columns),
+        )
         self.mediators = [name for name in change.affected() if name in relevant]
         self.moving = set(replace(change, resolving=question.resolving).affected())
         self.steps: dict[Hashable, MechanismStep] = {}
@@ -49,10 +53,11 @@ class Scenarios:
             if isinstance(step, MechanismStep) and step.parents == graph.parents(step.column.name):
                 self.steps[step.column.name] = step
         if hidden := [name for name in self.mediators if name not in self.steps]:
-            self.notes.append(
+            text = (
                 f"The noise of {listing(hidden)} is not varied: the graph's own hidden causes "
                 "already decide how it is carried over."
             )
+            self.notes.append(Note(text, "not_varied", "caution"))
 
     def confounding(self, between: Any, strengths: list[float]) -> dict[float, Question]:
         """By signed correlation."""
@@ -63,9 +68,8 @@ class Scenarios:
             self._skip("confounding", "The score depends on fewer than two ordered mediators.")
             return {}
         if between is None and (rest := [name for name in self.steps if name not in ranks]):
-            self.notes.append(
-                f"Hidden confounding leaves out {listing(rest)}, whose noise has no order."
-            )
+            text = f"Hidden confounding leaves out {listing(rest)}, whose noise has no order."
+            self.notes.append(Note(text, "not_varied", "caution"))
         pattern = np.zeros((len(names), len(names)))
         for pair in pairs:
             i, j = map(names.index, pair)
@@ -86,7 +90,7 @@ class Scenarios:
                 f"them and remain distinct.{remedy}"
             )
             if questions:
-                self.notes.append(reason)
+                self.notes.append(Note(reason, "not_varied", "caution"))
             else:
                 self._skip("confounding", reason)
         return questions
@@ -120,10 +124,11 @@ class Scenarios:
         if chosen is None:
             names = [name for name, size in sizes.items() if size <= _USUAL_LEVELS]
             if wide := [name for name in sizes if name not in names]:
-                self.notes.append(
+                text = (
                     f"No bounds over couplings for {listing(wide)}, with over {_USUAL_LEVELS} "
                     "levels. Name them in `couplings`; each level costs about one audit."
                 )
+                self.notes.append(Note(text, "not_varied", "caution"))
             reason = f"No mediator that moves is discrete with at most {_USUAL_LEVELS} levels."
         else:
             names = list(dict.fromkeys(chosen if is_list_like(chosen) else [chosen]))

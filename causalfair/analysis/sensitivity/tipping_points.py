@@ -12,6 +12,7 @@ from causalfair.analysis.core.question import Question
 from causalfair.analysis.counterfactual.evaluate import maybe_flags, target_labels
 from causalfair.analysis.sensitivity.result import Sensitivity
 from causalfair.inputs.labels import flat_index
+from causalfair.inputs.notes import Note
 
 
 def tabulate(
@@ -20,7 +21,7 @@ def tabulate(
     found: dict[str, dict[Any, Floats]],
     bounds: dict[Hashable, pd.DataFrame],
     skipped: dict[str, str],
-    notes: list[str],
+    notes: list[Note],
 ) -> Sensitivity:
     """`found` holds the effects and flip probabilities of each case, by kind and setting."""
     index, settings = question.data.index, question.settings
@@ -43,7 +44,7 @@ def tabulate(
 
     ends = [audit.effect, *(end for case in cases.values() for end in case[:2])]
     columns = {
-        "group": flat_index(question.labels)[question.group],
+        "group": flat_index(question.groups.labels)[question.groups.of_row],
         "score": question.scores,
         "counterfactual_group": target_labels(question, audit.target),
         "effect": audit.effect,

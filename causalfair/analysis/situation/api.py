@@ -18,6 +18,7 @@ from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.groups import named_columns, read_groups
 from causalfair.inputs.labels import find_group, flat_index, group_label
 from causalfair.inputs.models import Scorer, check_own_threshold, default_threshold, make_scorer
+from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import (
     Favorable,
     check_confidence,
@@ -107,7 +108,8 @@ def situation_test(
         raise InputError("A situation test counts decisions. Pass `threshold`.")
     favoured = (scores > threshold) == (favorable == "high")
     if favoured.all() or not favoured.any():
-        notes.append(f"At a threshold of {threshold:g}, everyone gets the same decision.")
+        text = f"At a threshold of {threshold:g}, everyone gets the same decision."
+        notes.append(Note(text, "threshold", "caution"))
 
     table = data[_features(features, data, scorer, engine, names)].copy()
     distance = fit_distance(table, metric, groups=group)
@@ -135,6 +137,7 @@ def situation_test(
     )
     individuals = _with_verdicts(individuals.assign(**figures), tolerance or 0.0)
     notes += _poor_matches(individuals)
+    assumed = [Note(text, "assumption") for text in (engine.assumptions() if engine else ())]
     return SituationResult(
         individuals=individuals,
         counterfactual=engine is not None,
@@ -147,21 +150,22 @@ def situation_test(
         resolving=accepted.as_tuple(),
         confidence=confidence,
         n_rows=len(data),
-        notes=(*notes, *distance.notes, *(engine.assumptions() if engine else ())),
+        notes=(*notes, *distance.notes, *assumed),
         _search=search,
     )
 
 
-def _poor_matches(individuals: pd.DataFrame) -> list[str]:
+def _poor_matches(individuals: pd.DataFrame) -> list[Note]:
     """Where groups overlap little, the two sets differ in more than their group."""
     flagged = individuals[individuals["flagged"]]
     distant = (flagged["other_distance"] > _DISTANT * flagged["own_distance"]).sum()
     if not distant:
         return []
-    return [
+    text = (
         f"For {distant:,} of the {len(flagged):,} flagged, the other group's neighbours are over "
         f"{_DISTANT:g} times as far away as their own. Check these with `neighbors`."
-    ]
+    )
+    return [Note(text, "distant_neighbors", "caution")]
 
 
 def _comparison(
@@ -186,7 +190,7 @@ def _comparison(
 
 def _other_groups(
     group: Ints, labels: list[Hashable], to: Any, k: int, where: str
-) -> tuple[Ints, list[str]]:
+) -> tuple[Ints, list[Note]]:
     """The group that each row is compared with, or -1."""
     sizes, notes = np.bincount(group), []
     first, second = np.argsort(-sizes, kind="stable")[:2]
@@ -195,7 +199,8 @@ def _other_groups(
     else:
         other = np.full(len(labels), find_group(to, labels, where))
         other[other[0]] = -1
-        notes.append(f"People of group {listing([to])} are the comparison, and were not tested.")
+        text = f"People of group {listing([to])} are the comparison, and were not tested."
+        notes.append(Note(text, "not_tested"))
     other[(sizes <= k) | (sizes[other] <= k)] = -1
     small = listing((label for label, n in zip(labels, sizes, strict=True) if n <= k), 30)
     if (other < 0).all():
@@ -204,7 +209,8 @@ def _other_groups(
             "Lower it, or use more data."
         )
     if small:
-        notes.append(f"Groups with at most {k} rows were not tested: {small}.")
+        text = f"Groups with at most {k} rows were not tested: {small}."
+        notes.append(Note(text, "not_tested", "caution"))
     return other[group], notes
 
 

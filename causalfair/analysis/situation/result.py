@@ -9,6 +9,7 @@ import pandas as pd
 from causalfair.analysis.situation.neighbors import Search
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import flat_index
+from causalfair.inputs.notes import Note, of_kind
 from causalfair.inputs.settings import Favorable
 from causalfair.metrics.geometry.points import beside
 from causalfair.report import neighbor_plots
@@ -44,7 +45,7 @@ class SituationResult(Result):
     resolving: tuple[Hashable, ...]
     confidence: float
     n_rows: int
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     _search: Search
 
     @property
@@ -95,7 +96,8 @@ class SituationResult(Result):
         if row < 0:
             raise InputError(f"No row has the label {label!r}. Labels are {listing(labels, 3)}.")
         if self._search.other[row] < 0:
-            raise InputError(f"Row {label!r} was not tested. {' '.join(self.notes[:2])}")
+            reasons = " ".join(of_kind(self.notes, "not_tested"))
+            raise InputError(f"Row {label!r} was not tested. {reasons}".strip())
         sides: dict[str, Any] = {"person": ([row], 0.0, 0.0)}
         sides |= self._search.neighbors(row, self.n_neighbors)
         parts, shown = {}, self.individuals[["score", "favored"]].astype({"favored": "boolean"})

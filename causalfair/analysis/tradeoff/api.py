@@ -23,6 +23,7 @@ from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.groups import check_groups
 from causalfair.inputs.labels import group_codes, indicator, positive_label
 from causalfair.inputs.models import make_scorer
+from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count, read_seed
 from causalfair.inputs.tables import (
     align,
@@ -110,7 +111,7 @@ def tradeoff(
 
     trial = _Trial(X, y, indicator(judged, positive) == 1, columns, positive, resolving, n_draws)
     decisions = np.zeros((len(candidates), len(X)), dtype=bool)
-    figures, notes = {}, list[str]()
+    figures, notes = {}, list[Note]()
     with progress(len(splits) * len(candidates), "Fitting", "fit") as bar:
         for fold, (train, test) in enumerate(splits):
             fitted = None if engine is None else fitted_engine(engine, trial.table(train, engine))
@@ -138,13 +139,16 @@ def tradeoff(
     rows = [(*label, fold) for label in table.index for fold in range(len(splits))]
     folds.index = pd.MultiIndex.from_tuples(rows, names=[*table.index.names, "fold"])
     if engine is None:
-        notes.append("The counterfactual measures need `engine`: a causal graph or an engine.")
+        text = "The counterfactual measures need `engine`: a causal graph or an engine."
+        notes.append(Note(text, "undefined"))
     if table[list(GROUP_MEASURES)].isna().any(axis=None):
-        notes.append("A group lacks one of the labels, so gaps in its error rates are undefined.")
+        text = "A group lacks one of the labels, so gaps in its error rates are undefined."
+        notes.append(Note(text, "undefined", "caution"))
     if max(len(test) for _, test in splits) > _PEOPLE_PER_FOLD:
-        notes.append(
+        text = (
             f"The counterfactual and Lipschitz measures use {_PEOPLE_PER_FOLD:,} rows of each fold."
         )
+        notes.append(Note(text, "sampled"))
     return Tradeoff(
         table=table,
         folds=folds.reset_index(),
@@ -223,7 +227,7 @@ class _Trial:
         return figures
 
     def counterfactual_figures(
-        self, model: Any, rows: Ints, engine: Any, notes: list[str]
+        self, model: Any, rows: Ints, engine: Any, notes: list[Note]
     ) -> dict[str, float]:
         if engine is None:
             return {}
@@ -237,24 +241,27 @@ class _Trial:
             n_draws=self.n_draws,
         ).individuals
         if people["effect"].isna().any():
-            notes.append("Counterfactual measures are undefined: groups need 50 training rows.")
+            text = "Counterfactual measures are undefined: groups need 50 training rows."
+            notes.append(Note(text, "undefined", "caution"))
         return {
             "counterfactual_effect": people["effect"].abs().mean(skipna=False),
             "counterfactual_flips": people["flip_probability"].mean(skipna=False),
         }
 
-    def lipschitz_figures(self, model: Any, rows: Ints, notes: list[str]) -> dict[str, float]:
+    def lipschitz_figures(self, model: Any, rows: Ints, notes: list[Note]) -> dict[str, float]:
         people = self.X.take(rows)
         scores: Floats = make_scorer(model, people, people, self.positive, None)(people)
         try:
             result = lipschitz_fairness(scores, people.drop(columns=self.sensitive))
         except InputError as error:  # such as missing values, which some estimators accept
-            notes.append(f"The Lipschitz measure is undefined. {error}")
+            text = f"The Lipschitz measure is undefined. {error}"
+            notes.append(Note(text, "undefined", "caution"))
             return {}
         ratio = np.quantile(result.individuals["ratio"], _STEEP_QUANTILE, method="inverted_cdf")
         if np.isinf(ratio):
-            notes.append(
+            text = (
                 "The Lipschitz ratio is infinite where many people differ in score from someone "
                 "with the same features."
             )
+            notes.append(Note(text, "undefined", "caution"))
         return {"lipschitz_ratio": float(ratio)}

@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from causalfair.inputs.errors import InputError
+from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_choice
 from causalfair.report.document import Document, Result, Section, cell
 from causalfair.report.frontier import frontier_plot
@@ -42,7 +43,7 @@ class Tradeoff(Result):
         A row for each ``estimator``, ``setting`` and ``fold``, with the same measures.
     judged_by : {"y", "true_labels"}
         The labels behind accuracy and the error rates.
-    notes : tuple of str
+    notes : tuple of Note
         Why a figure is undefined, and other cautions.
     """
 
@@ -54,7 +55,7 @@ class Tradeoff(Result):
     n_rows: int
     n_folds: int
     random_state: int
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     def frontier(self, measure: str = "demographic_parity") -> pd.DataFrame:
         """The rows that no other beats in both accuracy and `measure`, fairest first."""

@@ -18,6 +18,7 @@ from causalfair.engines.diagnostics.two_sample import (
 from causalfair.engines.simulation.run import Simulation
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import group_label, spoken
+from causalfair.inputs.notes import Note
 from causalfair.report import plots
 from causalfair.report.document import Document, Result, Section, cell
 
@@ -47,7 +48,7 @@ class Diagnosis(Result):
     to: Hashable
     n_moved: int
     n_target: int
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     _histograms: dict[Hashable, pd.DataFrame]
 
     def plot(self, ax: Any = None, *, column: Hashable | None = None) -> Any:
@@ -104,11 +105,14 @@ def diagnose(simulation: Simulation, training: Floats) -> Diagnosis:
         classifier_auc(schema.select(fixed + moving), x[:, at], target[:, at], weights, len(fixed))
         for x in (before, one_each)
     )
-    notes = [f"The target is the {len(target):,} training rows of group {spoken(label)}."]
+    text = f"The target is the {len(target):,} training rows of group {spoken(label)}."
+    notes = [Note(text, "method")]
     if fixed:
-        notes.append(f"They are weighted to match the moved rows in {listing(fixed)}.")
+        text = f"They are weighted to match the moved rows in {listing(fixed)}."
+        notes.append(Note(text, "method"))
     if np.isnan(auc_after):
-        notes.append("The AUC is undefined, as there are too few rows to train a classifier.")
+        text = "The AUC is undefined, as there are too few rows to train a classifier."
+        notes.append(Note(text, "undefined", "caution"))
     return Diagnosis(
         distances=pd.DataFrame.from_dict(rows, orient="index").rename_axis("column"),
         auc_before=auc_before,

@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, 
 from sklearn.utils.validation import check_is_fitted
 
 from causalfair._utils.arrays import Ints
+from causalfair._utils.pickling import Stored
 from causalfair.analysis.core.effects import as_the_model_sees
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.simulation.intervention import Resolving, read_target
@@ -34,7 +35,7 @@ def fresh_engine(engine: Any) -> CounterfactualEngine:
     return fresh
 
 
-class CounterfactualAdapter(OneToOneFeatureMixin, TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class CounterfactualAdapter(OneToOneFeatureMixin, TransformerMixin, Stored, BaseEstimator):  # type: ignore[misc]
     """Moves everyone to one group, as fairadapt does. The index, columns and dtypes are kept.
 
     An outcome column in the table moves too, so a model can be trained on adapted labels.

@@ -13,9 +13,10 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from causalfair._utils.arrays import Floats, Ints
+from causalfair._utils.pickling import Stored
 from causalfair.analysis.core.effects import as_the_model_sees
 from causalfair.analysis.core.graph_coverage import proxies_outside
-from causalfair.analysis.core.question import MIN_TARGET_ROWS
+from causalfair.analysis.core.groups import MIN_TARGET_ROWS
 from causalfair.engines.simulation.intervention import Resolving
 from causalfair.engines.simulation.run import MAX_DRAWS, Simulation
 from causalfair.inputs.decisions import read_weights
@@ -32,7 +33,7 @@ def _estimator_has(method: str) -> Callable[[Any], bool]:
     return lambda self: self.estimator is None or hasattr(self.estimator, method)
 
 
-class CounterfactuallyFair(BaseEstimator):  # type: ignore[misc]
+class CounterfactuallyFair(Stored, BaseEstimator):  # type: ignore[misc]
     """Predicts from who a person would be in every group, which their own group does not change.
 
     The estimator learns from the data as it is. A prediction is its mean over the person's

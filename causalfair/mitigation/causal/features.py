@@ -9,6 +9,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from causalfair._utils.arrays import Floats, sort_rows, spread_sample
+from causalfair._utils.pickling import Stored
 from causalfair._utils.threads import one_thread
 from causalfair.graph import CausalGraph
 from causalfair.inputs.encoding.columns import Column, Kind
@@ -31,7 +32,7 @@ from causalfair.mitigation.causal.families import choose_family
 _MAX_FACTOR_ROWS = 20_000
 
 
-class CausalFeatures(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+class CausalFeatures(TransformerMixin, Stored, BaseEstimator):  # type: ignore[misc]
     """Replaces a table by features that do not depend on the sensitive column.
 
     Every level keeps the graph's non-descendants of the sensitive column as they are. The

@@ -1,0 +1,177 @@
+"""The result of an audit, and its exports."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import asdict, dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+import pandas as pd
+
+from causalfair.analysis.audit import page
+from causalfair.analysis.counterfactual.explanation import Explanation
+from causalfair.analysis.counterfactual.result_base import Findings
+from causalfair.engines.base import CounterfactualEngine
+from causalfair.inputs.dask.partitions import in_memory
+from causalfair.inputs.notes import Note
+from causalfair.inputs.settings import check_count
+from causalfair.inputs.tables import is_partitioned
+from causalfair.metrics.group.result import GroupResult
+from causalfair.metrics.individual.lipschitz import LipschitzResult
+from causalfair.report.atomic_write import write_whole
+from causalfair.report.document import Document, Result, Section
+from causalfair.report.page import to_page
+from causalfair.report.serialize import to_csv, to_json
+
+Counterfactual = TypeVar("Counterfactual", bound=Findings, covariant=True)
+
+_JSON_FORMAT = 1
+_LIPSCHITZ_KEYS = ("finding", "constant", "finite_constant", "bound", "metric")
+_GROUP_KEYS = (
+    *("finding", "by_group", "disparities", "distances", "criteria"),
+    *("reference", "threshold", "confidence"),
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AuditReport(Result, Generic[Counterfactual]):
+    """The result of `audit`.
+
+    Attributes
+    ----------
+    counterfactual : CounterfactualResult, or LazyCounterfactualResult for a Dask frame
+    lipschitz : LipschitzResult or None
+    group : GroupResult or None
+    skipped : dict
+        For each of ``"lipschitz"`` and ``"group"`` that is None, the reason.
+    notes : tuple of Note
+        The cautions of all three parts.
+    """
+
+    counterfactual: Counterfactual
+    lipschitz: LipschitzResult | None
+    group: GroupResult | None
+    skipped: dict[str, str]
+    notes: tuple[Note, ...]
+
+    @property
+    def flagged(self) -> pd.DataFrame:
+        """The people whom the counterfactual audit flags, worst first."""
+        return self.counterfactual.flagged
+
+    @property
+    def finding(self) -> str:
+        """The counterfactual result in plain words."""
+        return self.counterfactual.finding
+
+    @property
+    def engine(self) -> CounterfactualEngine:
+        """The fitted engine."""
+        return self.counterfactual.engine
+
+    def explain(self, label: Hashable, *, to: Hashable | None = None) -> Explanation:
+        """What would differ for one person; see `CounterfactualResult.explain`."""
+        return self.counterfactual.explain(label, to=to)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each score against its counterfactual, and return the Axes."""
+        return self.counterfactual.plot(ax)
+
+    def to_html(
+        self,
+        path: str | PathLike[str] | None = None,
+        *,
+        individuals: bool = True,
+        max_people: int = 200,
+    ) -> str:
+        """The report as one page of under 5 MB, which uses no network.
+
+        Parameters
+        ----------
+        path : path, optional
+            Where to write the page too.
+        individuals : bool
+            False leaves out every table and figure of single people.
+        max_people : int
+            How many flagged people to list and explain, worst first. The page says what it cut.
+        """
+        check_count("max_people", max_people, 1)
+        parts = page.Parts(
+            self.counterfactual, self.lipschitz, self.group, self.skipped, self.notes
+        )
+        return _written(to_page(page.document(parts, individuals, max_people)), path)
+
+    def to_json(self, path: str | PathLike[str] | None = None, *, individuals: bool = True) -> str:
+        """Every figure of the report as strict JSON; undefined ones are null.
+
+        Parameters
+        ----------
+        path, individuals
+            As in `to_html`.
+        """
+        result, graph = self.counterfactual, self.engine.graph
+        rows = ["individuals"] if individuals else []
+        tables = [getattr(result, name) for name in ("individuals", "scores") if individuals]
+        if tables and is_partitioned(tables[0]):
+            tables = in_memory(*tables)
+        content = {
+            "format": _JSON_FORMAT,
+            "versions": page.versions(),
+            "finding": self.finding,
+            "n_rows": result.n_rows,
+            "settings": asdict(result.settings),
+            "graph": _picked(graph, ["edges", "sensitive", "outcome", "latent", "confounded"]),
+            "engine": {
+                "name": type(self.engine).__name__,
+                "random_state": self.engine.seed_,
+                "nodes": result._nodes(),
+            },
+            "counterfactual": {
+                "summary": result.summary(),
+                **dict(zip(("individuals", "scores"), tables, strict=False)),
+            },
+            "lipschitz": self.lipschitz and _picked(self.lipschitz, [*_LIPSCHITZ_KEYS, *rows]),
+            "group": self.group and _picked(self.group, _GROUP_KEYS),
+            "skipped": self.skipped,
+            "notes": self.notes,
+        }
+        return _written(to_json(content), path)
+
+    def to_csv(self, path: str | PathLike[str] | None = None) -> str:
+        """The flagged people for a spreadsheet. Text that starts like a formula gets an apostrophe.
+
+        Parameters
+        ----------
+        path : path, optional
+            Where to write the text too.
+        """
+        return _written(to_csv(self.flagged), path)
+
+    def _document(self, individuals: bool = True) -> Document:
+        group, lipschitz = self.group, self.lipschitz
+        sections = [
+            *self.counterfactual._people()[0 if individuals else 1 :],
+            Section(
+                "Group fairness",
+                [group.finding, *group._tables()] if group else [self.skipped["group"]],
+            ),
+            Section(
+                "Individual fairness",
+                [lipschitz.finding, lipschitz._worst(3 if individuals else 0)]
+                if lipschitz
+                else [self.skipped["lipschitz"]],
+            ),
+            self.counterfactual._assumptions(),
+            Section("Notes", [list(self.notes)]),
+        ]
+        return Document("Fairness audit", self.finding, sections)
+
+
+def _picked(result: object, names: Iterable[str]) -> dict[str, Any]:
+    return {name: getattr(result, name) for name in names}
+
+
+def _written(text: str, path: str | PathLike[str] | None) -> str:
+    if path is not None:
+        write_whole({Path(path).expanduser(): text})
+    return text

@@ -1,0 +1,78 @@
+"""The groups of a question, and who is in which."""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from causalfair._utils.arrays import Ints, merge_rows
+from causalfair.engines.base import CounterfactualEngine
+from causalfair.inputs.errors import listing
+from causalfair.inputs.labels import find_group, group_codes, group_label, sorted_labels
+from causalfair.inputs.notes import Note
+
+MIN_TARGET_ROWS = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Groups:
+    """A group is known by its position in `labels`."""
+
+    columns: tuple[Hashable, ...]
+    labels: list[Hashable]
+    of_row: Ints
+    training_sizes: Ints
+
+    @classmethod
+    def read(
+        cls,
+        engine: CounterfactualEngine,
+        data: pd.DataFrame,
+        names: tuple[Hashable, ...],
+        chosen: Hashable | None = None,
+    ) -> Self:
+        """Those of the training rows and of the data, and `chosen` even if neither has it."""
+        columns, (keys, counts) = (
+            engine.schema_.select(names),
+            merge_rows(engine.training_rows(names)),
+        )
+        sizes = {
+            group_label([c.levels[int(code)] for c, code in zip(columns, key, strict=True)]): int(n)
+            for key, n in zip(keys, counts, strict=True)
+        }
+        codes, present = group_codes(data[list(names)])
+        labels = sorted_labels({*sizes, *present, *([] if chosen is None else [chosen])})
+        of_row = np.array([labels.index(label) for label in present])[codes]
+        return cls(names, labels, of_row, np.array([sizes.get(label, 0) for label in labels]))
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    def on(self, data: pd.DataFrame) -> Self:
+        """For other rows, whose groups are among `labels`."""
+        codes, present = group_codes(data[list(self.columns)])
+        return replace(self, of_row=np.array([self.named(label) for label in present])[codes])
+
+    def named(self, label: Any) -> int:
+        """The position of a group, given as its label or as ``{column: label}``."""
+        if isinstance(label, Mapping) and set(label) == set(self.columns):
+            label = group_label([label[name] for name in self.columns])
+        return find_group(label, self.labels, listing(self.columns))
+
+    def as_target(self, group: int) -> dict[Hashable, Hashable]:
+        label: Any = self.labels[group]
+        return dict(zip(self.columns, label if len(self.columns) > 1 else [label], strict=True))
+
+    def notes(self, *, by_default: bool) -> list[Note]:
+        """`by_default` is whether each row's target is chosen for it."""
+        sizes = zip(self.labels, self.training_sizes, strict=True)
+        if not (small := listing((label for label, n in sizes if n < MIN_TARGET_ROWS), 30)):
+            return []
+        text = f"Groups with under {MIN_TARGET_ROWS} training rows"
+        if by_default:
+            text += f" are no default target: {small}. Pass `to` to send people there."
+        else:
+            text += f": {small}."
+        return [Note(text, "small_groups", "caution")]
