@@ -1,4 +1,4 @@
-from . import datasets, metrics, mitigation
+from . import datasets, extend, metrics, mitigation
 from ._version import __version__
 from .analysis.audit.api import audit
 from .analysis.audit.result import AuditReport
@@ -78,6 +78,7 @@ __all__ = [
     "counterfactual_fairness",
     "datasets",
     "decompose",
+    "extend",
     "fairness_scorer",
     "group_fairness",
     "lipschitz_fairness",

@@ -55,4 +55,5 @@ class NodewiseEngine(CounterfactualEngine):
         return conditioning(self.graph, self.schema_, node)
 
     def describe(self, node: Hashable) -> Description:
-        return self._step(node).mechanism.description
+        mechanism = self._step(node).mechanism
+        return getattr(mechanism, "description", None) or super().describe(node)

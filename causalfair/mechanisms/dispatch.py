@@ -14,6 +14,7 @@ from causalfair.mechanisms import gcm, supplied
 from causalfair.mechanisms.core.base import Constant, Description, Mechanism
 from causalfair.mechanisms.core.cases import Probabilities, Sample
 from causalfair.mechanisms.core.coupling import ContinuousRank, GumbelMax
+from causalfair.mechanisms.custom import Custom
 from causalfair.mechanisms.families.cumulative_link import fit_cumulative
 from causalfair.mechanisms.families.hurdle import Hurdle
 from causalfair.mechanisms.families.location_scale import fit_location_scale
@@ -24,7 +25,7 @@ from causalfair.mechanisms.families.tobit import could_be_censored, fit_censored
 
 def read_choice(name: Hashable, choice: object) -> tuple[Kind | None, bool]:
     """The kind that a choice forces on its column, and whether it makes the column a float."""
-    if choice is None or isinstance(choice, gcm.FittedClassifier):
+    if choice is None or isinstance(choice, gcm.FittedClassifier | Mechanism):
         return None, False
     if isinstance(choice, str):
         check_choice(f"mechanisms[{name!r}]", choice, ["linear", *KIND_NAMES])
@@ -35,12 +36,14 @@ def read_choice(name: Hashable, choice: object) -> tuple[Kind | None, bool]:
         if hasattr(choice, "get_params") and hasattr(choice, "predict"):
             return None, not is_classifier(choice)
     raise InputTypeError(
-        f"The mechanism for {name!r} must be 'linear', a column kind, a scikit-learn estimator "
-        f"or a `KnownEquation`; got {choice!r}."
+        f"The mechanism for {name!r} must be 'linear', a column kind, a scikit-learn estimator, "
+        f"a `KnownEquation` or an instance of `extend.Mechanism`; got {choice!r}."
     )
 
 
 def fit_mechanism(sample: Sample, choice: object, seed: int) -> Mechanism:
+    if isinstance(choice, Mechanism):
+        return Custom(choice, sample)
     if isinstance(choice, supplied.KnownEquation):
         return supplied.fit_known(choice, sample)
     if isinstance(choice, gcm.FittedClassifier):

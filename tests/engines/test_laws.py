@@ -11,7 +11,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import causalfair as cf
-from tests.engines.laws import LAWS, Trial
+from causalfair.extend import check_engine
+from causalfair.extend.check import check_laws
+from causalfair.extend.laws import Trial, same
 from tests.support import ENGINES
 
 SHAPES = {
@@ -65,15 +67,31 @@ def with_known_labels(new, train):
     return new[np.all([np.ones(len(new)), *(new[n].isin(train[n]) for n in labelled)], axis=0)]
 
 
+def check_strictly(trial):
+    """Our own engines give the very same draws under other labels."""
+    check_laws(trial)
+    same(trial.recoded_draws, trial.draws)
+
+
+def test_every_engine_passes_the_public_check(make_engine, lending):
+    assert check_engine(make_engine(lending.graph)) is None
+
+
 @pytest.mark.parametrize("name", ENGINES)
-@settings(max_examples=int(os.environ.get("CAUSALFAIR_EXAMPLES", 12)))
-@given(case=tables())
-def test_laws_on_mixed_tables(name, case):
-    graph, train, new, to = case
-    new = pd.concat([with_known_labels(new, train), train.iloc[:1]])
-    trial = Trial(ENGINES[name](graph).fit(train), train, train.iloc[:40], new, to)
-    for law in LAWS:
-        law(trial)
+@pytest.mark.parametrize(
+    "n_tables",
+    [3, pytest.param(int(os.environ.get("CAUSALFAIR_EXAMPLES", 20)), marks=pytest.mark.slow)],
+)
+def test_laws_on_mixed_tables(name, n_tables):
+    @settings(max_examples=n_tables)
+    @given(case=tables())
+    def check(case):
+        graph, train, new, to = case
+        new = pd.concat([with_known_labels(new, train), train.iloc[:1]])
+        engine = ENGINES[name](graph).fit(train)
+        check_strictly(Trial(engine, train, train.iloc[:40], new, {"s": to}))
+
+    check()
 
 
 @pytest.mark.parametrize(
@@ -81,19 +99,19 @@ def test_laws_on_mixed_tables(name, case):
     [
         ("law-race", None),
         ("compas", None),
-        ("adult", 4000),
-        pytest.param("adult", None, marks=pytest.mark.slow),
+        ("adult", 8000),
+        ("adult", None),
     ],
 )
+@pytest.mark.slow
 def test_laws_on_public_data(make_engine, public, dataset, n_rows):
     data, graph = public(dataset).data.iloc[:n_rows], public(dataset).graph
     new = data.sample(300, random_state=0)
     train = data.drop(new.index)
-    to = data[graph.sensitive[0]].mode()[0]
+    to = {graph.sensitive[0]: data[graph.sensitive[0]].mode()[0]}
     rows = train.groupby(graph.sensitive[0], observed=True).head(40)
-    trial = Trial(make_engine(graph).fit(train), train, rows, with_known_labels(new, train), to)
-    for law in LAWS:
-        law(trial)
+    engine = make_engine(graph).fit(train)
+    check_strictly(Trial(engine, train, rows, with_known_labels(new, train), to))
 
 
 def test_another_process_draws_the_same():

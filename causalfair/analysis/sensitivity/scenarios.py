@@ -98,6 +98,13 @@ class Scenarios:
     def rank(self, strengths: list[float]) -> dict[float, Question]:
         """By 1 less the correlation of each column's noise between the two worlds."""
         ranks, questions = self._ranks(additive=False), {}
+        if unknown := [
+            name
+            for name, step in self.steps.items()
+            if step.random and name not in ranks and not step.mechanism.level_chances(step.column)
+        ]:
+            text = f"The noise of {listing(unknown)} is not varied: its mechanism does not give it."
+            self.notes.append(Note(text, "not_varied", "caution"))
         for strength in strengths:
             loose = {}
             for name, step in self.steps.items():

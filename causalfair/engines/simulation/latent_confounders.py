@@ -116,7 +116,9 @@ class _Holding(Mechanism):
 
     def __init__(self, mechanism: Mechanism, positions: list[int]) -> None:
         self.mechanism, self.positions = mechanism, positions
-        self.description, self.random = mechanism.description, mechanism.random
+        self.random = mechanism.random
+        if hasattr(mechanism, "description"):
+            self.description = mechanism.description
 
     def move(self, cases: Cases, draws: Draws) -> Floats:
         changed = cases.changed.copy()

@@ -40,7 +40,7 @@ class Mechanism(ABC):
 
     Attributes
     ----------
-    description : Description
+    description : Description, optional
     random : bool
         False where a case has a single counterfactual, so needs no draws.
     """
