@@ -20,6 +20,7 @@ from causalfair.engines.structural import StructuralModel
 from causalfair.graph import CausalGraph
 from causalfair.inputs.errors import GraphError, InputError, listing, plain
 from causalfair.inputs.labels import group_label
+from causalfair.inputs.notes import Note
 from causalfair.report.atomic_write import check_writable, write_whole
 from causalfair.report.document import Document, Section
 
@@ -76,7 +77,7 @@ def run_check(options: Namespace) -> int:
     return 0
 
 
-def _described(graph: CausalGraph, notes: list[str]) -> Document:
+def _described(graph: CausalGraph, notes: list[Note]) -> Document:
     roles = pd.Series(graph.roles(), name="role").rename_axis("node").to_frame()
     sections = [Section("Roles", [roles])]
     if graph.outcome is not None:

@@ -10,6 +10,7 @@ from causalfair.graph import CausalGraph
 from causalfair.graph.declared import marked
 from causalfair.graph.dot import read_text
 from causalfair.inputs.errors import InputError, listing
+from causalfair.inputs.notes import Note
 
 
 def graph_file(options: Namespace) -> Path | None:
@@ -17,7 +18,7 @@ def graph_file(options: Namespace) -> Path | None:
     return Path(options.graph) if os.path.isfile(options.graph) else None
 
 
-def read_graph(options: Namespace, score: str | None = None) -> tuple[CausalGraph, list[str]]:
+def read_graph(options: Namespace, score: str | None = None) -> tuple[CausalGraph, list[Note]]:
     """The graph, and what was added to it: an outcome or a score that it does not name."""
     text, path = options.graph, graph_file(options)
     if path is not None:
@@ -35,7 +36,11 @@ def read_graph(options: Namespace, score: str | None = None) -> tuple[CausalGrap
         causes = set(declared) - later - set(marked(declared, "latent"))
         declared.add_edges_from((cause, name) for cause in sorted(causes))
         notes.append(
-            f"The graph does not name {name!r}, so it is taken to depend on "
-            f"{listing(sorted(causes), 30)}."
+            Note(
+                f"The graph does not name {name!r}, so it is taken to depend on "
+                f"{listing(sorted(causes), 30)}.",
+                "added_node",
+                "caution",
+            )
         )
     return CausalGraph(declared, sensitive=options.sensitive, outcome=outcome), notes

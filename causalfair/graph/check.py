@@ -16,6 +16,7 @@ from causalfair.graph.declared import Edge, project, reach
 from causalfair.graph.independence import Dependence, IndependenceTest
 from causalfair.graph.rows import MIN_ROWS, check_alpha, generator, read_rows
 from causalfair.inputs.errors import InputError
+from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count
 
 if TYPE_CHECKING:
@@ -77,11 +78,21 @@ def check_graph(
         edges = _missing_edges(graph, implications, test, pairs, level)
     if undefined := int(tests["p_value"].isna().sum()):
         notes.append(
-            f"{undefined} of the tests could not be made: a column is constant, or a function of "
-            "the columns given."
+            Note(
+                f"{undefined} of the tests could not be made: a column is constant, or a function "
+                "of the columns given.",
+                "undefined",
+                "caution",
+            )
         )
     if len(claims) < len(apart):
-        notes.append(f"Hidden causes leave {len(apart) - len(claims)} unjoined pairs untestable.")
+        notes.append(
+            Note(
+                f"Hidden causes leave {len(apart) - len(claims)} unjoined pairs untestable.",
+                "untestable_pairs",
+                "caution",
+            )
+        )
     return GraphCheck(tests, edges, alpha, len(rows), tuple(notes))
 
 

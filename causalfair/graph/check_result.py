@@ -8,6 +8,7 @@ import pandas as pd
 from causalfair.graph.declared import Edge
 from causalfair.graph.independence import NEGLIGIBLE
 from causalfair.inputs.errors import InputError
+from causalfair.inputs.notes import Note
 from causalfair.report import checks
 from causalfair.report.document import Document, Result, Section
 
@@ -34,7 +35,7 @@ class GraphCheck(Result):
     suggestions: pd.DataFrame
     alpha: float
     n_rows: int
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     @property
     def verdict(self) -> str:
@@ -86,7 +87,7 @@ class GraphCheck(Result):
     def _document(self) -> Document:
         tests = self.tests.head(_SHOWN).set_index(["first", "second"])
         tests["given"] = [", ".join(map(str, given)) or "nothing" for given in tests["given"]]
-        notes = list(self.notes)
+        notes: list[str] = list(self.notes)
         if len(tests):
             notes.append(
                 f"{self.n_rows:,} rows; level {self.alpha:g} over all tests together (Holm). A "

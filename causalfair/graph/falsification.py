@@ -11,6 +11,7 @@ import pandas as pd
 from causalfair._utils.global_rng import borrowed_random_state
 from causalfair.graph.rows import MIN_ROWS, check_alpha, generator, read_rows
 from causalfair.inputs.errors import GraphError, InputError, listing
+from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count
 from causalfair.report.document import Document, Result, Section, cell
 
@@ -46,7 +47,7 @@ class Falsification(Result):
     n_rows: int
     n_permutations: int
     alpha: float
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     def _document(self) -> Document:
         share = f"{self.p_value:.0%} of {self.n_permutations} shuffled graphs fit as well"
@@ -56,7 +57,7 @@ class Falsification(Result):
             "untestable": f"The test cannot judge this graph: {self.equivalent_share:.0%} of "
             "shuffled graphs imply the same independences. That is no pass.",
         }[self.verdict]
-        notes = list(self.notes)
+        notes: list[str] = list(self.notes)
         if self.n_tests:
             notes.append(
                 f"On {self.n_rows:,} rows, {self.n_violations} of the graph's {self.n_tests} "

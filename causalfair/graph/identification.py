@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import networkx as nx
 
 from causalfair.inputs.errors import listing
+from causalfair.inputs.notes import Note
 from causalfair.report.document import Document, Result, Section
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class Identification(Result):
     columns: tuple[Hashable, ...]
     sensitive: tuple[Hashable, ...]
     outcome: Hashable
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
     @property
     def identified(self) -> bool:
@@ -85,10 +86,17 @@ def identify(graph: "CausalGraph", outcome: Hashable) -> Identification:
     if found := auto_identifier.identify_generalized_adjustment_set(*question):
         return result("adjustment", columns(found[0].get_adjustment_variables()))
     candidates = kept.intersection(graph.descendants(*graph.sensitive)) - {outcome}
-    notes = ["Instruments and the rarer formulas of do-calculus were not tried."]
+    notes = [
+        Note("Instruments and the rarer formulas of do-calculus were not tried.", "search_limit")
+    ]
     if len(candidates) > _MAX_FRONT_DOOR_CANDIDATES:
         notes.append(
-            f"No front door was sought, as there are over {_MAX_FRONT_DOOR_CANDIDATES} mediators."
+            Note(
+                f"No front door was sought, as there are over {_MAX_FRONT_DOOR_CANDIDATES} "
+                "mediators.",
+                "search_limit",
+                "caution",
+            )
         )
     elif door := auto_identifier.identify_frontdoor(*question):
         return result("front door", columns(door))

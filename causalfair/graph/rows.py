@@ -10,6 +10,7 @@ from causalfair.inputs.encoding.infer_kinds import describe_column, row_signatur
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import InputError, nearest
 from causalfair.inputs.groups import MAX_GROUPS
+from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count, check_number
 from causalfair.inputs.tables import check_complete, check_frame, require_columns
 
@@ -33,7 +34,7 @@ def generator(random_state: int | None) -> np.random.Generator:
 
 def read_rows(
     graph: "CausalGraph", data: pd.DataFrame, max_rows: int, rng: np.random.Generator
-) -> tuple[Schema, Floats, list[str]]:
+) -> tuple[Schema, Floats, list[Note]]:
     """Encoded rows in a random order that the table's own order does not affect, and notes."""
     data, nodes, notes = check_frame(data), list(graph.nodes), []
     outcome = graph.outcome
@@ -41,7 +42,13 @@ def read_rows(
         spare = [name for name in data.columns if name not in nodes]
         if nearest(outcome, spare, cutoff=0.8) is None:
             nodes.remove(outcome)
-            notes.append(f"The outcome {outcome!r} is not in the data, so its edges are untested.")
+            notes.append(
+                Note(
+                    f"The outcome {outcome!r} is not in the data, so its edges are untested.",
+                    "no_outcome",
+                    "caution",
+                )
+            )
     require_columns(data, nodes, "The graph's node")
     check_complete((node, data[node]) for node in nodes)
     if len(data) < MIN_ROWS:
@@ -51,6 +58,11 @@ def read_rows(
     grouped = [name for name in graph.sensitive if 2 < data[name].nunique() <= MAX_GROUPS]
     schema = Schema(describe_column(n, data[n], tie_break, sensitive=n in grouped) for n in nodes)
     if len(data) > max_rows:
-        notes.append(f"The tests use a random {max_rows:,} of {len(data):,} rows (`max_rows`).")
+        notes.append(
+            Note(
+                f"The tests use a random {max_rows:,} of {len(data):,} rows (`max_rows`).",
+                "subsample",
+            )
+        )
     rows = sort_rows(schema.encode(data, nodes))
     return schema, rows[rng.permutation(len(rows))[:max_rows]], notes

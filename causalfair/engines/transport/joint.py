@@ -24,6 +24,7 @@ from causalfair.inputs.encoding.columns import Kind
 from causalfair.inputs.encoding.schema import Schema, coordinates
 from causalfair.inputs.errors import InputError, warn
 from causalfair.inputs.labels import group_label
+from causalfair.inputs.notes import Note
 from causalfair.mechanisms.core.base import Cases, Draws, look_up
 from causalfair.mechanisms.regression.additive import Trend
 
@@ -57,7 +58,7 @@ class JointStep(Step):
         continuous = np.array([column.kind is Kind.CONTINUOUS for column in self.moving])
         self.smooth = continuous | (solver.method == "gaussian")
         self.random = not continuous.all()
-        self.notes: list[str] = []
+        self.notes: list[Note] = []
         self._groups: dict[Key, _Group] = {}
         self._maps: dict[tuple[Key, Key], tuple[Cells, list[Map]]] = {}
 
@@ -173,13 +174,16 @@ class JointStep(Step):
         self._maps[first, second] = cells, [forward for forward, _ in maps]
         self._maps[second, first] = cells, [backward for _, backward in maps]
         if oversize:
-            self.notes.append(
+            note = Note(
                 f"Transport between {self._label(first)!r} and {self._label(second)!r} has "
                 f"{oversize:,} pairs of rows (about {oversize * BYTES_PER_PAIR / 1e9:.2g} GB), "
                 f"more than `max_pairs={self.solver.max_pairs:,}`. It was solved in batches, "
-                "which approximates the full plan."
+                "which approximates the full plan.",
+                "batched_transport",
+                "warning",
             )
-            warn(self.notes[-1])
+            warn(note)
+            self.notes.append(note)
 
     def _label(self, key: Key) -> Hashable:
         return group_label(

@@ -12,6 +12,7 @@ from causalfair.inputs.encoding.one_hot import is_ordered, is_quantity
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.groups import MAX_GROUPS, read_groups
 from causalfair.inputs.labels import flat_index, group_codes
+from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_confidence, check_count, read_seed
 from causalfair.inputs.tables import align, check_complete, check_plain_values, only_column
 from causalfair.metrics.association.correlation import correlation
@@ -77,8 +78,11 @@ def dependence(
     for name, variable in zip(sides, (a, s), strict=True):
         if variable.continuous:
             notes.append(
-                f"`{name}` is taken as continuous: {n_bins} quantile bins for the mutual "
-                f"information, and {n_bins // 2} linear pieces for HGR."
+                Note(
+                    f"`{name}` is taken as continuous: {n_bins} quantile bins for the mutual "
+                    f"information, and {n_bins // 2} linear pieces for HGR.",
+                    "binning",
+                )
             )
     linear, linear_notes = correlation(sides, conditions, shares, confidence)
     figures, notes = {"correlation": linear}, notes + linear_notes
@@ -89,8 +93,13 @@ def dependence(
     measures: dict[str, list[Statistic]] = {}
     if len(smooth) > 1 or len(labels) > _MAX_STRATA:
         notes.append(
-            f"Mutual information and HGR are undefined: they allow {_MAX_STRATA} strata and one "
-            f"continuous column in `given`, which has {len(labels):,} and {len(smooth)}. Use fewer."
+            Note(
+                f"Mutual information and HGR are undefined: they allow {_MAX_STRATA} strata and "
+                f"one continuous column in `given`, which has {len(labels):,} and {len(smooth)}. "
+                "Use fewer.",
+                "undefined",
+                "caution",
+            )
         )
     else:
         z = _variable(conditions[smooth], "given", n_bins) if smooth else None
@@ -126,7 +135,7 @@ def dependence(
 
 def _read(
     scores: Any, sensitive_features: Any, given: Any, sample_weight: Any
-) -> tuple[dict[str, pd.DataFrame], pd.DataFrame, Floats, list[str]]:
+) -> tuple[dict[str, pd.DataFrame], pd.DataFrame, Floats, list[Note]]:
     """The two sides, the conditions, and weights that sum to 1, for rows that have weight."""
     sides = {"scores": scores, "sensitive_features": sensitive_features}
     frames = align(sides, {"given": given, "sample_weight": sample_weight})
@@ -142,7 +151,9 @@ def _read(
     if not (used := weights > 0).any():
         raise InputError("`sample_weight` is zero for every row.")
     if not used.all():
-        notes.append(f"{(~used).sum():,} rows have a weight of zero, and do not count.")
+        notes.append(
+            Note(f"{(~used).sum():,} rows have a weight of zero, and do not count.", "zero_weights")
+        )
     conditions = frames.get("given", frames["scores"].iloc[:, :0])[used]
     return {n: frames[n][used] for n in sides}, conditions, weights[used] / weights.sum(), notes
 
@@ -187,17 +198,30 @@ def _by_stratum(
     return {"mutual_information": information, "hgr": hgr} if z is None else {"hgr": hgr}
 
 
-def _conditioning_notes(smooth: list[Hashable], sizes: pd.Series) -> list[str]:
+def _conditioning_notes(smooth: list[Hashable], sizes: pd.Series) -> list[Note]:
     notes = []
     if smooth:
         notes.append(
-            f"HGR is partial: smooth functions of {listing(smooth)} are taken out of both sides. "
-            "The mutual information is undefined given a continuous column; bin it with `pd.qcut`."
+            Note(
+                f"HGR is partial: smooth functions of {listing(smooth)} are taken out of both "
+                "sides. The mutual information is undefined given a continuous column; bin it "
+                "with `pd.qcut`.",
+                "partial_hgr",
+                "caution",
+            )
         )
     if len(sizes) > 1:
-        notes.append("HGR is the largest over the strata of `given`; see `.by_stratum`.")
+        notes.append(
+            Note("HGR is the largest over the strata of `given`; see `.by_stratum`.", "strata")
+        )
         if sizes.min() < _SMALL_STRATUM:
-            notes.append(f"A stratum of size {sizes.min()} may decide it by chance. Merge strata.")
+            notes.append(
+                Note(
+                    f"A stratum of size {sizes.min()} may decide it by chance. Merge strata.",
+                    "small_stratum",
+                    "caution",
+                )
+            )
     return notes
 
 

@@ -7,12 +7,13 @@ from scipy import stats
 from causalfair._utils.arrays import Floats
 from causalfair.inputs.encoding.one_hot import Encoding, is_quantity
 from causalfair.inputs.labels import group_codes, spoken
+from causalfair.inputs.notes import Note
 from causalfair.metrics.association.mutual_information import residual_axes
 
 
 def correlation(
     sides: dict[str, pd.DataFrame], given: pd.DataFrame, shares: Floats, confidence: float
-) -> tuple[dict[str, float], list[str]]:
+) -> tuple[dict[str, float], list[Note]]:
     """The figures for two named columns, none if it is undefined, and notes."""
     root, controls = np.sqrt(shares)[:, None], Encoding.learn(given).matrix(given)
     known = root * np.c_[np.ones(len(shares)), controls - shares @ controls]
@@ -23,22 +24,37 @@ def correlation(
         else:
             codes, labels = group_codes(frame)
             if len(labels) > 2:
-                return {}, [f"The correlation is undefined, as `{name}` holds over two labels."]
+                return {}, [
+                    Note(
+                        f"The correlation is undefined, as `{name}` holds over two labels.",
+                        "undefined",
+                        "caution",
+                    )
+                ]
             values = codes[:, None].astype(float)
-            notes.append(f"For the correlation, {spoken(labels[-1])} counts as 1 in `{name}`.")
+            notes.append(
+                Note(
+                    f"For the correlation, {spoken(labels[-1])} counts as 1 in `{name}`.", "coding"
+                )
+            )
         values = (values - values[0]) / (np.ptp(values) or 1.0)
         centred = root * (values - shares @ values)
         axis = residual_axes(centred, known)
         if not axis.size:
             why = "a linear function of `given`" if np.ptp(values) else "constant"
-            return {}, [f"The correlation is undefined, as `{name}` is {why}."]
+            return {}, [
+                Note(f"The correlation is undefined, as `{name}` is {why}.", "undefined", "caution")
+            ]
         residuals.append((axis * np.sign(axis.T @ centred)).ravel())
     a, s = residuals
     value = float(np.clip(a @ s, -1, 1))
     size = 1 / float(shares @ shares)
     freedom = size - 2 - int(np.linalg.matrix_rank(known / np.abs(known).max(axis=0).clip(1e-300)))
     if freedom < 1:
-        return {"value": value}, [*notes, "There are too few rows for an interval."]
+        return {"value": value}, [
+            *notes,
+            Note("There are too few rows for an interval.", "no_interval", "caution"),
+        ]
     if abs(value) > 1 - 1e-12:
         return {"value": value, "low": value, "high": value, "p_value": 0.0}, notes
     # Fisher's error holds for normal data; the sandwich for any, but only in large samples.

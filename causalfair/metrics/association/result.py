@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from causalfair.inputs.notes import Note
 from causalfair.report.document import Document, Result, Section, cell
 
 
@@ -30,7 +31,7 @@ class DependenceResult(Result):
     n_permutations: int
     confidence: float
     n_rows: int
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     @property
     def correlation(self) -> float:

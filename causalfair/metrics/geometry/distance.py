@@ -11,6 +11,7 @@ from causalfair._utils.arrays import Bools, Floats, Ints, on_distinct
 from causalfair._utils.pickling import Portable
 from causalfair.inputs.encoding.one_hot import Encoding
 from causalfair.inputs.errors import InputError
+from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_choice
 from causalfair.inputs.tables import check_complete
 from causalfair.metrics.geometry.whitening import blind_axes, given_whitener, standardise, whitener
@@ -61,7 +62,7 @@ class Distance:
     factor: Floats | float = 1.0
     mapping: Floats | None = None
     grid: float = 0.0  # points are rounded to this, so that an ignored difference is exactly 0
-    notes: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
 
     def embed(self, features: pd.DataFrame, *, allow_unseen: bool = False) -> Floats:
         """Rows as points. Equal rows get equal points."""
@@ -119,7 +120,11 @@ def fit_distance(
     given = Distance(metric, encoding, centre=centre, mapping=mapping)
     if mapping.shape[1] == len(mapping):
         return given
-    note = "The covariance matrix is singular, so differences in its null space are ignored."
+    note = Note(
+        "The covariance matrix is singular, so differences in its null space are ignored.",
+        "singular_covariance",
+        "caution",
+    )
     size = float((np.ptp(matrix, axis=0) @ np.abs(mapping)).max())
     return replace(given, grid=_grid(size), notes=(note,))
 
@@ -154,18 +159,25 @@ def _estimated(
     mapping, notes, grid = np.zeros((len(varies), part.shape[1])), [], 0.0
     mapping[varies] = part
     if within is not None:
-        notes.append("The covariance is pooled within groups.")
+        notes.append(Note("The covariance is pooled within groups.", "pooled_covariance"))
     if shrinkage or shrink:
         why = "With so many columns for so few rows, all pairs would be equally far apart. "
         notes.append(
-            f"{'' if shrink else why}The covariance was shrunk by {shrinkage:.2f} (Ledoit–Wolf)."
+            Note(
+                f"{'' if shrink else why}The covariance was shrunk by {shrinkage:.2f} "
+                "(Ledoit–Wolf).",
+                "shrinkage",
+            )
         )
     if standard.name == "blind" and groups is not None:
         axes = blind_axes(points @ mapping, groups)
         mapping, grid = mapping @ axes, _grid(1.0)
         notes.append(
-            f"The distance ignores {len(axes) - axes.shape[1]} of {len(axes)} directions: those "
-            "that predict the group linearly."
+            Note(
+                f"The distance ignores {len(axes) - axes.shape[1]} of {len(axes)} directions: "
+                "those that predict the group linearly.",
+                "blind_distance",
+            )
         )
     return replace(standard, mapping=mapping, grid=grid, notes=tuple(notes))
 

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Mapping, Sequence
 import pandas as pd
 
 from causalfair.inputs.labels import spoken
+from causalfair.inputs.notes import Note
 from causalfair.metrics.group.criteria import Tolerance
 from causalfair.metrics.group.distribution_distances import Contrasts
 from causalfair.metrics.group.impossibility import Conflict
@@ -31,13 +32,13 @@ def undefined_notes(
     strata: Strata | None,
     labels: Sequence[Hashable],
     base: int,
-) -> list[str]:
+) -> list[Note]:
     affected: dict[tuple[str, str], list[str]] = {}
     for label, group in zip(labels, groups, strict=True):
         for reason, names in _by_reason(group.reasons).items():
             affected.setdefault((reason, names), []).append(spoken(label))
     notes = [
-        f"Undefined for {_each_of(who)}, as {reason}: {names}."
+        Note(f"Undefined for {_each_of(who)}, as {reason}: {names}.", "undefined", "caution")
         for (reason, names), who in affected.items()
     ]
     reasons = {
@@ -46,18 +47,28 @@ def undefined_notes(
         if any(name in pair and math.isnan(pair[name].value) for pair in contrasts.values())
     }
     notes += [
-        f"Undefined between two groups where {reason}: {names}."
+        Note(f"Undefined between two groups where {reason}: {names}.", "undefined", "caution")
         for reason, names in _by_reason(reasons).items()
     ]
     figures = groups[base].figures
     if zero := [n for n, each in figures.items() if each.value <= 0 and n != "calibration_error"]:
         notes.append(
-            f"Ratios are undefined where the reference's figure is 0 or less: {', '.join(zero)}."
+            Note(
+                "Ratios are undefined where the reference's figure is 0 or less: "
+                f"{', '.join(zero)}.",
+                "undefined_ratio",
+                "caution",
+            )
         )
     if strata is not None and (unmatched := strata.unmatched()):
         notes.append(
-            f"Rows whose stratum lacks some group: {unmatched:,} of {strata.n.sum():,}. Two groups "
-            "are compared in the strata that hold both, and not at all if there is none."
+            Note(
+                f"Rows whose stratum lacks some group: {unmatched:,} of {strata.n.sum():,}. Two "
+                "groups are compared in the strata that hold both, and not at all if there is "
+                "none.",
+                "unmatched_strata",
+                "caution",
+            )
         )
     return notes
 
@@ -76,48 +87,76 @@ def _each_of(labels: list[str]) -> str:
     return f"each of the groups {'; '.join(labels[:_NAMED_GROUPS])}{rest}"
 
 
-def input_notes(data: Scored) -> list[str]:
+def input_notes(data: Scored) -> list[Note]:
     notes = []
     if data.singled_out is not None:
-        notes.append(f"Class {data.singled_out} is set against all the others.")
+        notes.append(
+            Note(f"Class {data.singled_out} is set against all the others.", "one_against_rest")
+        )
     if data.threshold is None:
-        notes.append("Group rates count decisions. Pass `threshold` to compare those too.")
+        notes.append(
+            Note(
+                "Group rates count decisions. Pass `threshold` to compare those too.",
+                "no_threshold",
+                "caution",
+            )
+        )
     if data.quantity is not None:
         notes.append(
-            "The outcome is read as a quantity; an error is the score less the outcome. If it "
-            "holds classes, pass `pos_label`."
+            Note(
+                "The outcome is read as a quantity; an error is the score less the outcome. If it "
+                "holds classes, pass `pos_label`.",
+                "quantity_outcome",
+            )
         )
     elif data.truth is None:
-        notes.append("Without an outcome, error rates cannot be computed.")
+        notes.append(
+            Note("Without an outcome, error rates cannot be computed.", "no_outcome", "caution")
+        )
     return notes
 
 
-def decision_notes(groups: Sequence[GroupRates]) -> list[str]:
+def decision_notes(groups: Sequence[GroupRates]) -> list[Note]:
     rates = {g.figures["selection_rate"].value for g in groups if "selection_rate" in g.figures}
     if rates not in ({0}, {1}):
         return []
     who = "Nobody" if rates == {0} else "Everybody"
-    return [f"{who} is selected, so no decision can differ. Selected means score > `threshold`."]
+    return [
+        Note(
+            f"{who} is selected, so no decision can differ. Selected means score > `threshold`.",
+            "constant_decision",
+            "warning",
+        )
+    ]
 
 
-def conflict_notes(base_rates_differ: bool, pairs: Sequence[Conflict]) -> list[str]:
+def conflict_notes(base_rates_differ: bool, pairs: Sequence[Conflict]) -> list[Note]:
     if not base_rates_differ:
         return []
     note = (
         "Base rates differ between groups, so an informative but imperfect classifier "
         "cannot meet both equalized odds and predictive parity."
     )
-    return [f"{note} `criteria` lists the conflicts in `conflicts_with`." if pairs else note]
+    listed = " `criteria` lists the conflicts in `conflicts_with`." if pairs else ""
+    return [Note(note + listed, "unequal_base_rates")]
 
 
-def tolerance_notes(tolerance: Tolerance, criteria: pd.DataFrame) -> list[str]:
+def tolerance_notes(tolerance: Tolerance, criteria: pd.DataFrame) -> list[Note]:
     if tolerance is None:
         others = " other than the four-fifths rule" if "four_fifths" in criteria.index else ""
-        return [f"For a verdict on group criteria{others}, give `group_fairness` a tolerance."]
+        return [
+            Note(
+                f"For a verdict on group criteria{others}, give `group_fairness` a tolerance.",
+                "no_tolerance",
+            )
+        ]
     unjudged = criteria.index[criteria["verdict"].isna()]
     if isinstance(tolerance, Mapping) or unjudged.empty:
         return []
     return [
-        f"These gaps are in the score's units, so need a tolerance by name for a verdict: "
-        f"{', '.join(unjudged)}."
+        Note(
+            f"These gaps are in the score's units, so need a tolerance by name for a verdict: "
+            f"{', '.join(unjudged)}.",
+            "no_tolerance",
+        )
     ]

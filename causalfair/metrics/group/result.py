@@ -8,6 +8,7 @@ import pandas as pd
 
 from causalfair.inputs.errors import InputError, suggestion
 from causalfair.inputs.labels import find_group, spoken
+from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable
 from causalfair.metrics.group.calibration import N_BINS
 from causalfair.metrics.group.criteria import FOUR_FIFTHS, Tolerance
@@ -46,7 +47,7 @@ class GroupResult(Result):
     by_stratum : DataFrame or None
         With `strata`, by (``stratum``, ``group``): the selection rate, and that less the
         reference's.
-    notes : tuple of str
+    notes : tuple of Note
         Why a figure is undefined, and other cautions.
 
     Notes
@@ -66,7 +67,7 @@ class GroupResult(Result):
     confidence: float
     simultaneous: bool
     n_rows: int
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     _curves: Curves
 
     def roc_curve(self) -> pd.DataFrame:

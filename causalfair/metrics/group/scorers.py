@@ -10,6 +10,7 @@ import pandas as pd
 
 from causalfair.inputs.errors import InputError, InputTypeError, warn
 from causalfair.inputs.labels import indicator, positive_label
+from causalfair.inputs.notes import without
 from causalfair.inputs.settings import Favorable, check_choice, check_favorable, check_number
 from causalfair.inputs.tables import require_columns
 from causalfair.metrics.group.api import compare_groups
@@ -106,7 +107,8 @@ class FairnessScorer:
             )
         gap = float(result.criteria.loc[self.criterion, "gap"])
         if math.isnan(gap):
-            warn(f"{self.criterion} is undefined on these rows. {' '.join(result.notes[:-1])}")
+            reasons = " ".join(without(result.notes, "no_tolerance"))
+            warn(f"{self.criterion} is undefined on these rows. {reasons}")
         return gap if self.criterion == "four_fifths" else 0.0 - gap
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from causalfair.inputs.models import score_changes
+from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count
 from causalfair.metrics.geometry.distance import Metric, fit_distance
 from causalfair.metrics.geometry.neighbors import Neighborhoods
@@ -36,7 +37,7 @@ class ConsistencyResult(Result):
     metric: str
     n_neighbors: int
     n_rows: int
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     @property
     def finding(self) -> str:
@@ -108,7 +109,13 @@ def consistency(
         columns["group"] = rows.labels
     bounded = values.min() >= 0 and values.max() <= 1
     if not bounded:
-        notes.append("`consistency` is undefined for scores outside [0, 1]. Read `mean_gap`.")
+        notes.append(
+            Note(
+                "`consistency` is undefined for scores outside [0, 1]. Read `mean_gap`.",
+                "undefined",
+                "caution",
+            )
+        )
     return ConsistencyResult(
         consistency=1 - float(gaps.mean()) if bounded else np.nan,
         mean_gap=float(gaps.mean()),

@@ -7,6 +7,7 @@ import pandas as pd
 
 from causalfair._utils.arrays import Ints
 from causalfair.inputs.errors import InputError
+from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_choice, check_count, check_number
 from causalfair.metrics.geometry.distance import Metric, fit_distance
 from causalfair.metrics.geometry.pairwise import paired_distances
@@ -84,19 +85,31 @@ def lipschitz_fairness(
     }
     if bound is None:
         columns["flagged"] = pd.Series(pd.NA, index=index, dtype="boolean")
-        notes.append("Pass `bound` to flag rows; without it they are only ranked.")
+        notes.append(
+            Note("Pass `bound` to flag rows; without it they are only ranked.", "no_bound")
+        )
     else:
         columns["flagged"] = worst.ratio > bound * (1 + 1e-9)
     if rows.labels is not None:
         columns |= {"group": rows.labels, "neighbor_group": rows.labels[worst.neighbor]}
     if sides is not None:
-        notes.append("Only people of different groups were compared.")
+        notes.append(Note("Only people of different groups were compared.", "across_groups"))
     if n_neighbors is not None:
         notes.append(
-            f"Only {n_neighbors} neighbours were compared, so each ratio is a lower bound."
+            Note(
+                f"Only {n_neighbors} neighbours were compared, so each ratio is a lower bound.",
+                "lower_bound",
+                "caution",
+            )
         )
     if np.isnan(finite):
-        notes.append("The largest finite ratio is undefined, as no two rows differ in features.")
+        notes.append(
+            Note(
+                "The largest finite ratio is undefined, as no two rows differ in features.",
+                "undefined",
+                "caution",
+            )
+        )
     return LipschitzResult(
         individuals=pd.DataFrame(columns, index=index),
         constant=float(worst.ratio.max()),

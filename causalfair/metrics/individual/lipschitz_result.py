@@ -8,6 +8,7 @@ import pandas as pd
 
 from causalfair._utils.arrays import distinct
 from causalfair.inputs.labels import flat_index, spoken
+from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count
 from causalfair.metrics.geometry.distance import METRICS
 from causalfair.metrics.geometry.points import ScoredRows, beside
@@ -43,7 +44,7 @@ class LipschitzResult(Result):
     metric: str
     n_neighbors: int | None
     n_rows: int
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     pairs: str
     _rows: ScoredRows
     _sample: pd.DataFrame

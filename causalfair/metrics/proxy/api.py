@@ -10,6 +10,7 @@ import pandas as pd
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.groups import named_columns
 from causalfair.inputs.labels import flat_index
+from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_confidence, read_seed
 from causalfair.inputs.tables import check_frame
 from causalfair.metrics.proxy.adversary import Clue
@@ -49,7 +50,7 @@ class ProxyResult(Result):
     sensitive: tuple[Hashable, ...]
     confidence: float
     n_rows: int
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     @property
     def flagged(self) -> pd.DataFrame:
@@ -139,10 +140,15 @@ def proxies(
     auc, low, high = folds.overall(together[LIMITS].to_numpy().T).tolist()
     order, notes = np.argsort(-table["auc"].to_numpy(), kind="stable"), folds.notes
     if missing := [name for name in columns if data[name].isna().any()]:
-        notes.append(f"Being missing counts as a value in {listing(missing)}.")
+        notes.append(
+            Note(f"Being missing counts as a value in {listing(missing)}.", "missing_values")
+        )
     notes.append(
-        "`importance` is the fall in the joint AUC when a column is shuffled. Columns that repeat "
-        "each other share it, so dropping the important ones need not hide the group."
+        Note(
+            "`importance` is the fall in the joint AUC when a column is shuffled. Columns that "
+            "repeat each other share it, so dropping the important ones need not hide the group.",
+            "importance",
+        )
     )
     return ProxyResult(
         columns=table.take(order),

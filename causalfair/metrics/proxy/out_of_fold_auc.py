@@ -13,6 +13,7 @@ from causalfair._utils.progress import progress
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.groups import read_groups
 from causalfair.inputs.labels import flat_index
+from causalfair.inputs.notes import Note
 from causalfair.metrics.intervals import Proportion, critical_value
 from causalfair.metrics.proxy.adversary import Adversary, Clue
 
@@ -52,13 +53,28 @@ class Folds:
         return np.asarray(np.minimum(self.sizes, len(self.group) - self.sizes) >= MIN_GROUP)
 
     @property
-    def notes(self) -> list[str]:
+    def notes(self) -> list[Note]:
         small = [label for label, ok in zip(self.labels, self.large, strict=True) if not ok]
-        notes = [f"{len(self.group):,} rows, in {N_FOLDS} folds. An AUC of 0.5 is guessing."]
+        notes = [
+            Note(
+                f"{len(self.group):,} rows, in {N_FOLDS} folds. An AUC of 0.5 is guessing.", "folds"
+            )
+        ]
         if len(self.labels) > 2:
-            notes.append("Each group is told from the rest, and the AUCs are weighted by size.")
+            notes.append(
+                Note(
+                    "Each group is told from the rest, and the AUCs are weighted by size.",
+                    "one_against_rest",
+                )
+            )
         if small:
-            notes.append(f"Groups with under {MIN_GROUP} rows have no AUC: {listing(small, 30)}.")
+            notes.append(
+                Note(
+                    f"Groups with under {MIN_GROUP} rows have no AUC: {listing(small, 30)}.",
+                    "small_groups",
+                    "caution",
+                )
+            )
         return notes
 
     def aucs(self, clues: list[Clue], *, shuffle_each: bool = False) -> Floats:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_confidence, check_count, read_seed
 from causalfair.inputs.tables import align, check_complete
 from causalfair.metrics.proxy.adversary import Clue
@@ -41,7 +42,7 @@ class ReconstructionResult(Result):
     n_permutations: int
     confidence: float
     n_rows: int
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     @property
     def finding(self) -> str:
@@ -122,5 +123,5 @@ def non_reconstruction(
         n_permutations=int(n_permutations),
         confidence=confidence,
         n_rows=len(folds.group),
-        notes=(*folds.notes, "A better learner might reach a higher AUC."),
+        notes=(*folds.notes, Note("A better learner might reach a higher AUC.", "lower_bound")),
     )

@@ -12,6 +12,7 @@ from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.inputs.decisions import read_predictions
 from causalfair.inputs.errors import InputError, listing, warn
 from causalfair.inputs.labels import find_group, group_codes
+from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_share
 from causalfair.inputs.tables import align, only_column
 from causalfair.mitigation.after.noisy_result import NoisyGroupBound
@@ -88,11 +89,21 @@ def noisy_group_bound(
         swept = [seen.bound(seen.wrong_shares(np.full(2, flip)), confidence) for flip in _SWEEP]
         sweep[rate] = [row["bound"] for row in swept]
         if rows[rate]["reason"]:
-            notes.append(f"There is no bound on the {rate.upper()} gap. {rows[rate]['reason']}")
+            notes.append(
+                Note(
+                    f"There is no bound on the {rate.upper()} gap. {rows[rate]['reason']}",
+                    "undefined",
+                    "warning",
+                )
+            )
     if true is not None and (p := _independence(positive, true, noisy, decisions == 1)) < _LEVEL:
         notes.append(
-            f"Given the label and the true group, decisions still depend on the noisy group "
-            f"(p = {p:.1g}). The bound assumes that they do not, so it may not hold."
+            Note(
+                f"Given the label and the true group, decisions still depend on the noisy group "
+                f"(p = {p:.1g}). The bound assumes that they do not, so it may not hold.",
+                "failed_assumption",
+                "warning",
+            )
         )
     for note in notes:
         warn(note)

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from causalfair.inputs.notes import Note
 from causalfair.report.document import Document, Result, Section
 from causalfair.report.figures import COLOURS, axes, finish
 
@@ -24,12 +25,12 @@ class NoisyGroupBound(Result):
     sweep : DataFrame
         The bounds, were both groups' flip rates equal to the index. NaN where the sizes of the
         noisy groups rule that rate out.
-    warnings : tuple of str
+    warnings : tuple of Note
     """
 
     by_rate: pd.DataFrame
     sweep: pd.DataFrame
-    warnings: tuple[str, ...]
+    warnings: tuple[Note, ...]
     n_rows: int
     n_audited: int
     confidence: float
