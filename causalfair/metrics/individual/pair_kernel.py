@@ -1,22 +1,69 @@
 """The inner loop of the Euclidean search for each row's steepest pair; see `tiled_search.py`."""
 
-from typing import TYPE_CHECKING
+from typing import NamedTuple
+
+import numpy as np
 
 from causalfair._utils.arrays import Floats, Ints
 from causalfair._utils.jit import compiled
 from causalfair.metrics.geometry.pairwise import TOUCHING
-
-if TYPE_CHECKING:
-    from causalfair.metrics.individual.tiled_search import Best, Queries, Tiles
 
 LANES = 256  # queries that meet each point together, in vector registers
 TILE = 128  # points that are skipped together
 UNROLLED = 4  # terms of an inner product in one pass over the lanes
 
 
+class Tiles(NamedTuple):
+    """Lengths are in `unit`s from the centre, except in `points`."""
+
+    unit: float
+    points: Floats
+    middle: Floats  # of a point's scores
+    half: Floats  # of their range
+    # In the order of the tiles:
+    point: Ints
+    atom: Ints
+    weight: Floats
+    norm: Floats  # squared, less the allowance for rounding
+    middle32: Floats
+    reach32: Floats
+    # By tile:
+    low: Floats
+    high: Floats
+    lowest: Floats
+    highest: Floats
+
+
+class Queries(NamedTuple):
+    points: Floats
+    place: Floats  # along the axes of the boxes
+    norm: Floats
+    products: Floats  # with each atom, times -2
+    score: Floats
+    half: Floats  # of the range of scores, where the query is a point
+    score32: Floats
+    half32: Floats
+    noise: Floats  # a gap up to this counts as none
+    own: Ints  # the point to leave out, or -1
+    strict: bool  # whether to leave out points at no distance
+
+
+class Best(NamedTuple):
+    """For each query, so far."""
+
+    point: Ints
+    steepness: Floats  # the squared ratio; -1 before any pair
+    to_beat: Floats  # slightly less, in float32
+
+    @classmethod
+    def blank(cls, size: int, steepness: float = -1.0) -> "Best":
+        to_beat = np.full(size, max(steepness, 0), np.float32)
+        return cls(np.zeros(size, np.intp), np.full(size, steepness), to_beat)
+
+
 @compiled
 def search(
-    queries: "Queries", tiles: "Tiles", order: Ints, best: "Best", mirror: "Best", work: Floats
+    queries: Queries, tiles: Tiles, order: Ints, best: Best, mirror: Best, work: Floats
 ) -> None:
     """Improve `best` for `LANES` queries, from the tiles in `order`. `work` is scratch.
 
@@ -52,7 +99,7 @@ def search(
 
 
 @compiled
-def _steepness(queries: "Queries", q: int, tiles: "Tiles", point: int) -> float:
+def _steepness(queries: Queries, q: int, tiles: Tiles, point: int) -> float:
     """A pair's squared ratio, in float64 and from differences; -2 if it does not count."""
     square = 0.0
     for k in range(tiles.points.shape[1]):
@@ -66,14 +113,14 @@ def _steepness(queries: "Queries", q: int, tiles: "Tiles", point: int) -> float:
 
 
 @compiled
-def _keep(best: "Best", i: int, found: float, point: int) -> None:
+def _keep(best: Best, i: int, found: float, point: int) -> None:
     if found > best.steepness[i] or (found == best.steepness[i] and point < best.point[i]):
         best.steepness[i], best.point[i] = found, point
         best.to_beat[i] = min(found * (1 - 1e-5), 1e30)
 
 
 @compiled
-def _can_improve(queries: "Queries", tiles: "Tiles", tile: int, ours: Floats, its: Floats) -> bool:
+def _can_improve(queries: Queries, tiles: Tiles, tile: int, ours: Floats, its: Floats) -> bool:
     """Whether some query's widest gap to a tile, over its distance to the box, is steep enough."""
     weakest = its[0]
     for steepness in its:

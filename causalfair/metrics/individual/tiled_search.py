@@ -7,7 +7,6 @@ the pair's favour. The few that pass are measured in float64, which alone decide
 
 from collections import deque
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -17,60 +16,20 @@ from causalfair._utils.arrays import Floats, Ints, slices
 from causalfair._utils.progress import progress
 from causalfair._utils.threads import in_parallel, n_threads
 from causalfair.metrics.geometry.distance import Sums
-from causalfair.metrics.individual.pair_kernel import LANES, TILE, UNROLLED, search
+from causalfair.metrics.individual.pair_kernel import (
+    LANES,
+    TILE,
+    UNROLLED,
+    Best,
+    Queries,
+    Tiles,
+    search,
+)
 
 _EPSILON = float(np.finfo(np.float32).eps)
 _FAINT = 1e-12  # covers the rounding of float64, where the farthest point is at 1
 _ZEROS = np.zeros(LANES)
 _BOXED_COLUMNS = 4  # in more, boxes around tiles all overlap
-
-
-class Tiles(NamedTuple):
-    """Lengths are in `unit`s from the centre, except in `points`."""
-
-    unit: float
-    points: Floats
-    middle: Floats  # of a point's scores
-    half: Floats  # of their range
-    # In the order of the tiles:
-    point: Ints
-    atom: Ints
-    weight: Floats
-    norm: Floats  # squared, less the allowance for rounding
-    middle32: Floats
-    reach32: Floats
-    # By tile:
-    low: Floats
-    high: Floats
-    lowest: Floats
-    highest: Floats
-
-
-class Queries(NamedTuple):
-    points: Floats
-    place: Floats  # along the axes of the boxes
-    norm: Floats
-    products: Floats  # with each atom, times -2
-    score: Floats
-    half: Floats  # of the range of scores, where the query is a point
-    score32: Floats
-    half32: Floats
-    noise: Floats  # a gap up to this counts as none
-    own: Ints  # the point to leave out, or -1
-    strict: bool  # whether to leave out points at no distance
-
-
-class Best(NamedTuple):
-    """For each query, so far."""
-
-    point: Ints
-    steepness: Floats  # the squared ratio; -1 before any pair
-    to_beat: Floats  # slightly less, in float32
-
-    @classmethod
-    def blank(cls, size: int, steepness: float = -1.0) -> "Best":
-        to_beat = np.full(size, max(steepness, 0), np.float32)
-        return cls(np.zeros(size, np.intp), np.full(size, steepness), to_beat)
 
 
 class Search:
