@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 from itertools import combinations
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import networkx as nx
 import numpy as np
@@ -12,15 +12,13 @@ from causalfair._utils.arrays import Floats
 from causalfair._utils.progress import progress
 from causalfair._utils.threads import one_thread
 from causalfair.graph.check_result import GraphCheck
+from causalfair.graph.dag import Dag
 from causalfair.graph.declared import Edge, project, reach
 from causalfair.graph.independence import Dependence, IndependenceTest
 from causalfair.graph.rows import MIN_ROWS, check_alpha, generator, read_rows
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count
-
-if TYPE_CHECKING:
-    from causalfair.graph.causal_graph import CausalGraph
 
 MAX_TESTS = 2000
 Given = tuple[Hashable, ...]
@@ -52,7 +50,7 @@ class Implications:
 
 
 def check_graph(
-    graph: "CausalGraph", data: pd.DataFrame, alpha: float, max_rows: int, random_state: int | None
+    graph: Dag, data: pd.DataFrame, alpha: float, max_rows: int, random_state: int | None
 ) -> GraphCheck:
     check_alpha(alpha)
     check_count("max_rows", max_rows, MIN_ROWS)
@@ -116,7 +114,7 @@ def _table(claims: dict[Edge, Given], found: dict[Edge, Dependence], alpha: floa
 
 
 def _missing_edges(
-    graph: "CausalGraph",
+    graph: Dag,
     implications: Implications,
     test: IndependenceTest,
     failed: list[Edge],
@@ -140,7 +138,7 @@ def _missing_edges(
     return pd.DataFrame(rows, columns=["cause", "effect", *types], dtype=object).astype(types)
 
 
-def _oriented(pair: Edge, graph: "CausalGraph", declared: nx.DiGraph) -> Edge:
+def _oriented(pair: Edge, graph: Dag, declared: nx.DiGraph) -> Edge:
     """The direction that makes no cycle; where both will do, the more cautious one."""
     first, second = pair
     if nx.has_path(declared, first, second):

@@ -2,21 +2,19 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
 from causalfair._utils.global_rng import borrowed_random_state
+from causalfair.graph.dag import Dag
 from causalfair.graph.rows import MIN_ROWS, check_alpha, generator, read_rows
 from causalfair.inputs.errors import GraphError, InputError, listing
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count
 from causalfair.report.document import Document, Result, Section, cell
-
-if TYPE_CHECKING:
-    from causalfair.graph.causal_graph import CausalGraph
 
 MAX_ROWS = 2000
 MAX_KERNEL_TESTS = 20_000
@@ -69,7 +67,7 @@ class Falsification(Result):
 
 
 def falsify(
-    graph: "CausalGraph",
+    graph: Dag,
     data: pd.DataFrame,
     alpha: float,
     max_rows: int,

@@ -3,16 +3,13 @@
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING
 
 import networkx as nx
 
+from causalfair.graph.dag import Dag
 from causalfair.inputs.errors import listing
 from causalfair.inputs.notes import Note
 from causalfair.report.document import Document, Result, Section
-
-if TYPE_CHECKING:
-    from causalfair.graph.causal_graph import CausalGraph
 
 _MAX_FRONT_DOOR_CANDIDATES = 10  # dowhy tries every subset
 
@@ -59,7 +56,7 @@ class Identification(Result):
         return Document("Identification", finding, [Section("Notes", [[*self.notes, scope]])])
 
 
-def identify(graph: "CausalGraph", outcome: Hashable) -> Identification:
+def identify(graph: Dag, outcome: Hashable) -> Identification:
     result = partial(Identification, sensitive=graph.sensitive, outcome=outcome)
     if outcome not in graph.descendants(*graph.sensitive):
         return result("no path", ())

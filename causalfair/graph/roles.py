@@ -1,20 +1,17 @@
 """What each node is to the sensitive column, and the paths that leave it."""
 
 from collections.abc import Hashable
-from typing import TYPE_CHECKING
 
 import networkx as nx
 
+from causalfair.graph.dag import Dag
 from causalfair.graph.declared import reach
 from causalfair.inputs.errors import GraphError
-
-if TYPE_CHECKING:
-    from causalfair.graph.causal_graph import CausalGraph
 
 MAX_PATHS = 100_000
 
 
-def roles(graph: "CausalGraph") -> dict[Hashable, str]:
+def roles(graph: Dag) -> dict[Hashable, str]:
     found = dict.fromkeys(graph.nodes, "unaffected")
     found |= {node: "confounder" for node in _on_back_doors(graph) if node in found}
     found |= dict.fromkeys(graph.descendants(*graph.sensitive), "mediator")
@@ -24,7 +21,7 @@ def roles(graph: "CausalGraph") -> dict[Hashable, str]:
     return found | dict.fromkeys(graph.latent, "latent")
 
 
-def _on_back_doors(graph: "CausalGraph") -> set[Hashable]:
+def _on_back_doors(graph: Dag) -> set[Hashable]:
     """Common causes of a sensitive column and of a mediator or the outcome, and their way there."""
     declared = graph.to_networkx()
     causes = reach(declared.reverse(), graph.sensitive)
@@ -34,7 +31,7 @@ def _on_back_doors(graph: "CausalGraph") -> set[Hashable]:
     return reach(declared, causes & other_causes) & (causes | other_causes)
 
 
-def target(graph: "CausalGraph", column: Hashable | None, argument: str) -> Hashable:
+def target(graph: Dag, column: Hashable | None, argument: str) -> Hashable:
     """The column that a question is about: the one named, or else the outcome."""
     column = graph.outcome if column is None else column
     if column is None:
@@ -45,7 +42,7 @@ def target(graph: "CausalGraph", column: Hashable | None, argument: str) -> Hash
     return column
 
 
-def paths(graph: "CausalGraph", to: Hashable | None) -> list[tuple[Hashable, ...]]:
+def paths(graph: Dag, to: Hashable | None) -> list[tuple[Hashable, ...]]:
     end = target(graph, to, "to")
     between = [*graph.ancestors(end), end]
     count: dict[Hashable, int] = {}

@@ -1,11 +1,10 @@
 """The rows on which a graph is tested."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Floats, sort_rows
+from causalfair.graph.dag import Dag
 from causalfair.inputs.encoding.infer_kinds import describe_column, row_signature
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import InputError, nearest
@@ -13,9 +12,6 @@ from causalfair.inputs.groups import MAX_GROUPS
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count, check_number
 from causalfair.inputs.tables import check_complete, check_frame, require_columns
-
-if TYPE_CHECKING:
-    from causalfair.graph.causal_graph import CausalGraph
 
 MIN_ROWS = 50
 
@@ -33,7 +29,7 @@ def generator(random_state: int | None) -> np.random.Generator:
 
 
 def read_rows(
-    graph: "CausalGraph", data: pd.DataFrame, max_rows: int, rng: np.random.Generator
+    graph: Dag, data: pd.DataFrame, max_rows: int, rng: np.random.Generator
 ) -> tuple[Schema, Floats, list[Note]]:
     """Encoded rows in a random order that the table's own order does not affect, and notes."""
     data, nodes, notes = check_frame(data), list(graph.nodes), []

@@ -2,29 +2,26 @@
 
 from collections.abc import Hashable
 from functools import partial
-from typing import TYPE_CHECKING
 
+from causalfair.graph.dag import Dag
 from causalfair.graph.declared import HiddenCause
 from causalfair.graph.dot import quote, write_statements
-
-if TYPE_CHECKING:
-    from causalfair.graph.causal_graph import CausalGraph
 
 Adjacency = dict[Hashable, list[Hashable]]
 
 
-def to_line(graph: "CausalGraph") -> str:
+def to_line(graph: Dag) -> str:
     return "; ".join(_statements(graph, "{} [latent]", "{} <-> {}"))
 
 
-def to_dot(graph: "CausalGraph") -> str:
+def to_dot(graph: Dag) -> str:
     lines = _statements(
         graph, "{} [latent=true, style=dashed]", "{} -> {} [dir=both, style=dashed]"
     )
     return "digraph {\n" + "".join(f"    {line};\n" for line in lines) + "}"
 
 
-def to_dagitty(graph: "CausalGraph") -> str:
+def to_dagitty(graph: Dag) -> str:
     name = partial(quote, ascii_only=True)
     children, bidirected = _parts(graph)
     marks = dict.fromkeys(graph.sensitive, " [exposure]") | dict.fromkeys(graph.latent, " [latent]")
@@ -35,7 +32,7 @@ def to_dagitty(graph: "CausalGraph") -> str:
     return "dag {\n" + "".join(f"{line}\n" for line in lines) + "}"
 
 
-def _statements(graph: "CausalGraph", latent: str, both: str) -> list[str]:
+def _statements(graph: Dag, latent: str, both: str) -> list[str]:
     children, bidirected = _parts(graph)
     effects = {child for each in children.values() for child in each}
     shown = {node: each for node, each in children.items() if each or node not in effects}
@@ -46,7 +43,7 @@ def _statements(graph: "CausalGraph", latent: str, both: str) -> list[str]:
     ]
 
 
-def _parts(graph: "CausalGraph") -> tuple[Adjacency, list[list[Hashable]]]:
+def _parts(graph: Dag) -> tuple[Adjacency, list[list[Hashable]]]:
     """The children of each named node and the bidirected edges, in a fixed order."""
     declared = graph.to_networkx()
     place = {node: i for i, node in enumerate((*graph.nodes, *graph.latent))}
