@@ -1,31 +1,19 @@
 """Reading and writing DOT text, and DAGitty's dialect of it."""
 
 import re
-import warnings
+from collections import ChainMap
 from collections.abc import Hashable, Iterable, Mapping
-from itertools import product
-from typing import Any
+from dataclasses import dataclass, field
+from itertools import pairwise, product
 
 import networkx as nx
 
-from causalfair.graph.declared import MAX_NODES, HiddenCause, add_bidirected, check_size
+from causalfair.graph.declared import add_bidirected, check_size
+from causalfair.graph.dot_syntax import Block, Chain, Defaults, Marks, parse
 from causalfair.inputs.errors import GraphError
 
-_TOKEN = re.compile(
-    r"""
-    (?P<comment> /\*.*?\*/ | //[^\n]* | (?<!\S)\#[^\n]* )
-    | "(?P<quoted> (?:[^"\\]|\\.)* )"
-    | \[ (?P<marks> (?: "(?:[^"\\]|\\.)*" | [^\]\["] )* ) \]
-    | (?P<arrow> <-> | <-@? | @-[>@-] | --@? | [→←↔] )
-    | (?P<bare> (?: (?!->|--|<-|@-|//|/\*) [^\s"{}\[\];,=<>→←↔] )+ )
-    """,
-    re.VERBOSE | re.DOTALL,
-)
-_MARK = re.compile(r"""(\w+) (?: \s*=\s* (?: "((?:[^"\\]|\\.)*)" | ([^\s,;]+) ) )?""", re.X)
-_WRAPPER = re.compile(r"\s*(strict\s+)?(di)?graph\b\s*(\w+\s*)?\{", re.IGNORECASE)
 _DAGITTY = re.compile(r"\s*(dag|pdag|mag|pag)\b\s*(\w+\s*)?\{")
 _KEYWORDS = {"strict", "digraph", "graph", "subgraph", "node", "edge"}
-_KEYWORD_FOLLOWER = re.compile(r"""\s*( \[ | \{ | (di)?graph\b | ("[^"]*"|[\w.]+)\s*\{ )""", re.X)
 _ROLES = {
     "latent": ("latent", "unobserved", "l", "u"),
     "exposure": ("exposure", "source", "e"),
@@ -40,128 +28,123 @@ def read_text(text: str, *, dagitty: bool = False) -> nx.DiGraph:
     if opening := _DAGITTY.match(text):
         if opening[1] != "dag":
             raise GraphError(f"The text is a {opening[1]!r}. Orient every edge, and save a 'dag'.")
-        text, dagitty = text[opening.end() - 1 :], True
-    return _Reader(text, dagitty).read()
+        dagitty = True
+    reader = _Reader(dagitty)
+    for block in parse(text, dagitty):
+        reader.read(block)
+    return reader.graph()
+
+
+@dataclass
+class _Scope:
+    """A graph or a subgraph. A named subgraph may be opened again, and keeps what it held."""
+
+    edge_marks: ChainMap[str, str] = field(default_factory=ChainMap)
+    nodes: dict[str, None] = field(default_factory=dict)
+    named: dict[str, "_Scope"] = field(default_factory=dict)
+
+    def child(self, name: str | None) -> "_Scope":
+        scope = _Scope(self.edge_marks.new_child())
+        return scope if name is None else self.named.setdefault(name, scope)
 
 
 class _Reader:
-    """Column names are rarely valid DOT identifiers, so the parser sees a stand-in for each.
+    """Gathers nodes and edges with their marks, which later statements may still change."""
 
-    An arrow that DOT lacks becomes a node between two plain arrows, and is put back afterwards.
-    """
+    def __init__(self, dagitty: bool) -> None:
+        self.dagitty = dagitty
+        self.header: tuple[str, ...] = ()
+        self.nodes: dict[str, Marks] = {}
+        self.edges: dict[tuple[str, str, str, Hashable], Marks] = {}
 
-    def __init__(self, text: str, dagitty: bool) -> None:
-        self.text, self.dagitty = text, dagitty
-        self.names: dict[str, str] = {}
-        self.arrows: dict[str, str] = {}
-        self.marks: list[dict[str, str]] = []
-        self.graph = nx.DiGraph()
+    def read(self, block: Block) -> None:
+        self.header = block.header
+        self._block(block, _Scope())
 
-    def read(self) -> nx.DiGraph:
-        for parsed in self._parse(_TOKEN.sub(self._stand_in, self.text)):
-            self._collect(parsed.obj_dict)
-        name = {alias: name for name, alias in self.names.items()}
-        graph = nx.relabel_nodes(self.graph.subgraph(name), name)
-        for alias, arrow in self.arrows.items():
-            for left, right in product(self.graph.pred[alias], self.graph.succ[alias]):
-                if arrow == "<->":
-                    add_bidirected(graph, name[left], name[right])
-                else:
-                    graph.add_edge(name[right], name[left])
-        check_size(sum(not isinstance(node, HiddenCause) for node in graph))
+    def graph(self) -> nx.DiGraph:
+        graph = nx.DiGraph()
+        for node, marks in self.nodes.items():
+            graph.add_node(node, **dict.fromkeys(_roles(marks), True))
+        for (left, arrow, right, _), marks in self.edges.items():
+            self._draw(graph, left, arrow, right, marks)
         return graph
 
-    def _stand_in(self, match: re.Match[str]) -> str:
-        if match["comment"]:
-            return " "
-        if match["marks"] is not None:
-            found = _MARK.findall(match["marks"])
-            self.marks.append({key.lower(): (a or b or "true").lower() for key, a, b in found})
-            return f" [m{len(self.marks) - 1}=1] "
-        if match["arrow"] == "<->" or (match["arrow"] == "<-" and self.dagitty):
-            return f" -> {self._arrow(match['arrow'])} -> "
-        if match["arrow"]:
+    def _block(self, block: Block, scope: _Scope) -> None:
+        for statement in block.statements:
+            if isinstance(statement, Chain):
+                self._chain(statement, scope)
+            else:
+                self._defaults(statement, scope)
+
+    def _defaults(self, defaults: Defaults, scope: _Scope) -> None:
+        if _roles(defaults.marks):
             raise GraphError(
-                f"The graph holds {match['arrow']!r}. Write every edge as `cause -> effect`, or "
-                "as `a <-> b` for a hidden common cause, and put double quotes around a name "
-                "that contains those characters."
+                f"Mark each node or edge itself, not all at once with `{defaults.target} [...]`."
             )
-        word = match["bare"]
-        keyword = word and word.lower() in _KEYWORDS and not self.dagitty
-        if keyword and _KEYWORD_FOLLOWER.match(self.text, match.end()):
-            return word
-        name = word or re.sub(r'\\(["\\])', r"\1", match["quoted"])
-        if len(self.names) > 2 * MAX_NODES:  # some names are settings, such as `rankdir`
-            check_size(len(self.names))
-        return f" {self.names.setdefault(name, f'n{len(self.names)}')} "
+        if defaults.target == "edge":
+            scope.edge_marks.update(defaults.marks)
 
-    def _arrow(self, kind: str) -> str:
-        alias = f"a{len(self.arrows)}"
-        self.arrows[alias] = kind
-        return alias
+    def _chain(self, chain: Chain, scope: _Scope) -> None:
+        held = [[self._members(part, scope) for part in end] for end in chain.ends]
+        ends = [list(dict.fromkeys(node for part in end for node in part)) for end in held]
+        if not chain.arrows:
+            for node in ends[0]:
+                self.nodes[node] |= chain.marks
+        # Graphviz takes edges of one key, or any in a strict graph, to be one edge.
+        key = None if "strict" in self.header else chain.marks.get("key", id(chain))
+        for arrow, (lefts, rights) in zip(chain.arrows, pairwise(ends), strict=True):
+            for left, right in product(lefts, rights):
+                marks = self.edges.setdefault((left, arrow, right, key), dict(scope.edge_marks))
+                marks |= chain.marks
 
-    def _parse(self, body: str) -> Any:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # pydot builds its grammar with deprecated calls
-            from pydot.dot_parser import GraphParser
-        from pyparsing import ParseBaseException
-
-        if not _WRAPPER.match(body):
-            body = f"digraph {{{body}\n}}"
-        try:
-            return GraphParser.parser.parse_string(body.replace(",", " "), parse_all=True)
-        except ParseBaseException:
-            raise GraphError(
-                f"Cannot read {self.text[:200]!r} as {'DAGitty text' if self.dagitty else 'DOT'}. "
-                "Write edges as `a -> b; b -> {c d}`, close every brace, and quote names that "
-                'hold spaces: `"marital status" -> income`.'
-            ) from None
-
-    def _collect(self, part: str | Mapping[str, Any]) -> list[str]:
-        """Add a node or subgraph, and return the nodes in it."""
+    def _members(self, part: str | Block, scope: _Scope) -> Iterable[str]:
         if isinstance(part, str):
-            nodes = [] if part.lower() in _KEYWORDS else [part]
-            self.graph.add_nodes_from(nodes)
-            return nodes
-        nodes = [node for name in part["nodes"] for node in self._collect(name)]
-        for name, statements in part["nodes"].items():
-            for statement in statements:
-                self._mark(name, self._marks_of(statement))
-        for subgraphs in part["subgraphs"].values():
-            nodes += [node for subgraph in subgraphs for node in self._collect(subgraph)]
-        for edges in part["edges"].values():
-            for edge in edges:
-                causes, effects = (self._collect(end) for end in edge["points"])
-                self._join(causes, effects, self._marks_of(edge).get("dir", "forward"))
-                nodes += causes + effects
-        return [node for node in nodes if node not in self.arrows]
+            self.nodes.setdefault(part, {})
+            check_size(len(self.nodes))
+            scope.nodes[part] = None
+            return [part]
+        inner = scope.child(part.name)
+        self._block(part, inner)
+        scope.nodes |= inner.nodes
+        return inner.nodes
 
-    def _join(self, causes: list[str], effects: list[str], direction: str) -> None:
-        if direction not in ("forward", "both"):
-            raise GraphError(f"An edge has `dir={direction}`. Write it as `cause -> effect`.")
-        if direction == "both" and self.arrows.keys().isdisjoint(causes + effects):
-            between = self._arrow("<->")
-            self.graph.add_edges_from(product(causes, [between]))
-            causes = [between]
-        self.graph.add_edges_from(product(causes, effects))
-
-    def _marks_of(self, statement: Mapping[str, Any]) -> dict[str, str]:
-        lists = (self.marks[int(key[1:])] for key in statement["attributes"])
-        return {key: value for marks in lists for key, value in marks.items()}
-
-    def _mark(self, node: str, marks: dict[str, str]) -> None:
-        on = {key for key, value in marks.items() if value in ("true", "yes", "1")}
-        roles = {role for role, words in _ROLES.items() if on.intersection(words)}
-        roles |= {"latent"} if marks.get("observed") in ("no", "false") else set()
-        if "selected" in roles:
+    def _draw(self, graph: nx.DiGraph, left: str, arrow: str, right: str, marks: Marks) -> None:
+        if arrow == "<->":
+            at_left = at_right = True
+        elif arrow == "<-" and self.dagitty:
+            at_left, at_right = True, False
+        else:
+            at_left, at_right = _arrowheads(arrow, marks)
+        if at_left and at_right:
+            add_bidirected(graph, left, right)
+        elif at_left or at_right:
+            graph.add_edge(*((left, right) if at_right else (right, left)))
+        else:
             raise GraphError(
-                "A node is marked `selected`, and selection bias is not modelled. Remove that "
-                "node; the results then describe the selected people only."
+                f"The edge {left!r} {arrow} {right!r} has no direction that can be read. Write "
+                "every edge as `cause -> effect`, or as `a <-> b` for a hidden common cause, and "
+                "put double quotes around a name that contains an arrow."
             )
-        if node.lower() not in _KEYWORDS:
-            self.graph.add_node(node, **dict.fromkeys(roles, True))
-        elif roles or marks.get("dir", "forward") != "forward":
-            raise GraphError(f"Mark each node or edge itself, not all at once with `{node} [...]`.")
+
+
+def _arrowheads(arrow: str, marks: Marks) -> tuple[bool, bool]:
+    """Whether an edge points at its left end, and at its right. Neither, where that is unclear."""
+    direction = marks.get("dir", "forward").lower()
+    if arrow != "->":
+        return False, False
+    return direction == "both", direction in ("forward", "both")
+
+
+def _roles(marks: Marks) -> set[str]:
+    on = {key for key, value in marks.items() if value.lower() in ("true", "yes", "1")}
+    roles = {role for role, words in _ROLES.items() if on.intersection(words)}
+    roles |= {"latent"} if marks.get("observed", "").lower() in ("no", "false") else set()
+    if "selected" in roles:
+        raise GraphError(
+            "A node is marked `selected`, and selection bias is not modelled. Remove that "
+            "node; the results then describe the selected people only."
+        )
+    return roles
 
 
 def write_statements(children: Mapping[Hashable, Iterable[Hashable]]) -> list[str]:

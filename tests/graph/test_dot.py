@@ -1,0 +1,61 @@
+"""DOT text as people and programs write it."""
+
+import pytest
+
+import causalfair as cf
+from causalfair.graph.declared import HiddenCause, marked
+from causalfair.graph.dot import read_text
+
+
+def arrows(text):
+    graph = read_text(text)
+    hidden = {node for node in graph if isinstance(node, HiddenCause)}
+    return {f"{a}>{b}" for a, b in graph.edges if a not in hidden} | set(map(str, hidden))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a -> b [label=<x <b>[u]</b>>, color = #ff0000; width=.5][bold]", {"a>b"}),
+        ("graph [rankdir=LR] size=4; a -> b;; c#1 -> d # e -> f", {"a>b", "c#1>d"}),
+        ("node -> edge -> graph -> subgraph", {"node>edge", "edge>graph", "graph>subgraph"}),
+        ("DiGraph { a -> SubGraph { b -> c } }", {"a>b", "a>c", "b>c"}),
+        ("subgraph k { a } b -> subgraph k { c }", {"b>a", "b>c"}),
+        ('"a\tb" -> "say \\"c\\""', {'a\tb>say "c"'}),
+        ("a\xa0->\xa0b", {"a>b"}),
+        ("a -> b, b -> c", {"a>b", "b>c"}),
+        ("a -> b, a -> c,", {"a>b", "a>c"}),
+        ("a -> b [color=red], c -> d", {"a>b", "c>d"}),
+        ("dag { node [exposure] node -> a:b, c <- d }", {"node>a:b", "d>c"}),
+    ],
+)
+def test_syntax(text, expected):
+    assert arrows(text) == expected
+
+
+def test_marks_stay_with_their_node():
+    graph = read_text('u [Latent]; v [observed="no"]; w [label="latent"]; u -> w [latent]')
+    assert marked(graph, "latent") == ["u", "v"]
+    with pytest.raises(cf.GraphError, match="not all at once"):
+        read_text("node [latent]; a -> b")
+
+
+@pytest.mark.parametrize(
+    ("text", "place"),
+    [
+        ("a -> b\n" * 50 + "b -> -> c", "line 51, column 6, near '-> c'"),
+        ("digraph {\n  a -> {b ]}\n}", "line 2, column 11, near ']}'"),
+        ("a -> b [color=]", "line 1, column 15"),
+        ('a -> b\nb -> "c', "line 2, column 6"),
+        ("digraph {\na -> b", "line 2, column 7, where it ends"),
+        ("dag {\na -> }", "DAGitty text at line 2, column 6"),
+    ],
+)
+def test_an_error_gives_its_place(text, place):
+    with pytest.raises(cf.GraphError, match=place):
+        read_text(text)
+
+
+def test_endless_nesting_is_an_error_of_the_graph():
+    with pytest.raises(cf.GraphError, match="nested too deeply"):
+        read_text("{" * 5000)
