@@ -10,7 +10,7 @@ import networkx as nx
 
 from causalfair.graph.declared import add_bidirected, check_size
 from causalfair.graph.dot_syntax import Block, Chain, Defaults, Marks, parse
-from causalfair.inputs.errors import GraphError
+from causalfair.inputs.errors import GraphError, listing
 
 _DAGITTY = re.compile(r"\s*(dag|pdag|mag|pag)\b\s*(\w+\s*)?\{")
 _KEYWORDS = {"strict", "digraph", "graph", "subgraph", "node", "edge"}
@@ -72,7 +72,8 @@ class _Reader:
     def _block(self, block: Block, scope: _Scope) -> None:
         for statement in block.statements:
             if isinstance(statement, Chain):
-                self._chain(statement, scope)
+                for chain in _separated(statement, wrapped=bool(self.header)):
+                    self._chain(chain, scope)
             else:
                 self._defaults(statement, scope)
 
@@ -125,6 +126,32 @@ class _Reader:
                 "every edge as `cause -> effect`, or as `a <-> b` for a hidden common cause, and "
                 "put double quotes around a name that contains an arrow."
             )
+
+
+def _separated(chain: Chain, wrapped: bool) -> list[Chain]:
+    """Graphviz reads `a -> b, c -> d` as four edges, but a person may well mean two."""
+    lists = [end for end in chain.ends[1:-1] if len(end) > 1]
+    if not lists or (wrapped and all(isinstance(part, str) for end in lists for part in end)):
+        return [chain]
+    names = [part for end in chain.ends for part in end if isinstance(part, str)]
+    braced = any(isinstance(part, Block) for end in lists for part in end)
+    # Lists would hold no braces, and with a name twice they would make a cycle or be pointless.
+    if any(len(end) > 2 for end in lists) or not (braced or len(set(names)) < len(names)):
+        raise GraphError(
+            f"In the edges that join {listing(names)}, a comma between two arrows may end an edge "
+            "or list nodes. Write `a -> b; c -> d` for the one, `a -> {b c} -> d` for the other."
+        )
+    chains = [Chain([chain.ends[0]], [], {})]
+    for arrow, end in zip(chain.arrows[:-1], chain.ends[1:-1], strict=True):
+        chains[-1].arrows.append(arrow)
+        chains[-1].ends.append(end[:1])
+        if len(end) > 1:
+            chains.append(Chain([end[1:]], [], {}))
+    last = chains.pop()
+    return [
+        *chains,
+        Chain([*last.ends, chain.ends[-1]], [*last.arrows, chain.arrows[-1]], chain.marks),
+    ]
 
 
 def _arrowheads(arrow: str, marks: Marks) -> tuple[bool, bool]:

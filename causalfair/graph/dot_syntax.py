@@ -14,6 +14,8 @@ _SKIPPED = r"(?s:\s+|/\*.*?\*/|//[^\n]*|(?<!\S)#[^\n]*)"
 _ARROW = r"<->|<-@?|@-[>@-]|->|--@?|[→←↔]"
 _LETTER = r'(?:(?!->|--|<-|@-|//|/\*)[^\s"{}\[\];,=<>→←↔])'
 _QUOTED = r'(?s)"(?:[^"\\]|\\.)*"'
+_ODD_QUOTES = "'`\u2018\u2019\u201a“”„«»"
+_ODDLY_QUOTED = rf"[{_ODD_QUOTES}](?:(?!->)[^\n])+?[{_ODD_QUOTES}](?=:|(?!{_LETTER}))"
 _EXCERPT = 40
 
 
@@ -73,13 +75,17 @@ def _grammar(dagitty: bool) -> Any:
         return making(lambda t: t[0].lower(), pp.Regex(rf"(?i:{words})(?!{_LETTER})"))
 
     sign = pp.Suppress
-    quoted = making(lambda t: _unquoted(t[0]), pp.Regex(_QUOTED))
-    name = quoted | pp.Regex(f"{_LETTER}+")
-    node = name
-
+    piece = making(lambda t: _unquoted(t[0]), pp.Regex(_QUOTED))
+    quoted = making("".join, piece + (sign("+") + piece)[...])
+    quoted |= making(lambda t: t[0][1:-1], pp.Regex(_ODDLY_QUOTED))
     html = pp.Forward()
     html <<= pp.Regex("<(?!-)") + (pp.Regex("[^<>]+") | html)[...] + ">"
-    value = quoted | pp.original_text_for(html) | pp.Regex(r'[^\s,;"\[\]]+')
+    quoted |= making(lambda t: t[0][1:-1], pp.original_text_for(html))
+    letter = _LETTER if dagitty else f"(?:(?!:){_LETTER})"
+    name = quoted | pp.Regex(f"(?![{_ODD_QUOTES}]){letter}+")
+    node = name if dagitty else name + sign(":" - name)[0, 2]  # a port only places the arrow
+
+    value = quoted | pp.Regex(r'[^\s,;"\[\]]+')
     colour = making(lambda t: t[0][1:].strip(), pp.Regex(r"=\s*#\w+"))  # not a comment
     mark = pp.Group(name + pp.Opt(colour | sign("=") - value, "true"))
     brackets = sign("[") - (mark | sign(pp.one_of(", ;")))[...] + sign("]")
@@ -89,12 +95,14 @@ def _grammar(dagitty: bool) -> Any:
     braces = pp.Group(sign("{") - statements + sign("}"), aslist=True)
     title = pp.Opt(name, None)
     opening = pp.Opt(sign(keyword("subgraph")) + title + pp.FollowedBy("{"), None)
-    end = pp.Group(making(lambda t: Block(t[1], t[0]), opening + braces) | node)
-    chain = making(_chain, end + (pp.Regex(_ARROW) - end)[...] + marks)
+    part = making(lambda t: Block(t[1], t[0]), opening + braces) | node
     defaults = making(
         lambda t: Defaults(*t), keyword("node|edge|graph") + pp.FollowedBy("[") + marks
     )
     setting = sign(name + "=" - value)
+    listed = sign(",") + ~setting + ~defaults + part
+    end = pp.Group(part if dagitty else part + listed[...])
+    chain = making(_chain, end + (pp.Regex(_ARROW) - end)[...] + marks)
     separator = sign(pp.one_of("; ,"))
     statements <<= (separator | setting | (chain if dagitty else defaults | chain))[...]
 
@@ -111,4 +119,5 @@ def _chain(found: Any) -> Chain:
 
 
 def _unquoted(text: str) -> str:
-    return re.sub(r'\\(["\\])', r"\1", text[1:-1])
+    """A backslash escapes a quote or a backslash, and joins two lines."""
+    return re.sub(r'\\(?:(["\\])|\r?\n)', r"\1", text[1:-1])
