@@ -66,7 +66,8 @@ class _Reader:
         for node, marks in self.nodes.items():
             graph.add_node(node, **dict.fromkeys(_roles(marks), True))
         for (left, arrow, right, _), marks in self.edges.items():
-            self._draw(graph, left, arrow, right, marks)
+            if "invis" not in marks.get("style", ""):  # such an edge only steers the layout
+                self._draw(graph, left, arrow, right, marks)
         return graph
 
     def _block(self, block: Block, scope: _Scope) -> None:
@@ -156,10 +157,15 @@ def _separated(chain: Chain, wrapped: bool) -> list[Chain]:
 
 def _arrowheads(arrow: str, marks: Marks) -> tuple[bool, bool]:
     """Whether an edge points at its left end, and at its right. Neither, where that is unclear."""
-    direction = marks.get("dir", "forward").lower()
-    if arrow != "->":
+    direction = marks.get("dir", "").lower() or ("forward" if arrow == "->" else "none")
+    tail, head = (marks.get(end, "").lower() for end in ("arrowtail", "arrowhead"))
+    # In a partial ancestral graph, a circle marks an end that may or may not be an arrowhead.
+    if arrow not in ("->", "--") or (direction == "both" and "odot" in (tail, head)):
         return False, False
-    return direction == "both", direction in ("forward", "both")
+    return (
+        direction in ("back", "both") and tail != "none",
+        direction in ("forward", "both") and head != "none",
+    )
 
 
 def _roles(marks: Marks) -> set[str]:

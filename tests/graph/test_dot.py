@@ -87,3 +87,34 @@ def test_a_comma_with_two_readings_and_an_open_quote_are_refused():
         read_text("sex -> job, age -> pay")
     with pytest.raises(cf.GraphError, match=r"column 8.*double quotes"):
         read_text("sex -> 'job title -> pay")
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a -> b [dir=both, arrowtail=none, arrowhead=normal]", {"a>b"}),
+        ("a -> b [dir=both, arrowtail=normal, arrowhead=none]", {"b>a"}),
+        ("a -> b [dir=both]", {"a <-> b"}),
+        ("a -> b [arrowtail=normal]", {"a>b"}),
+        ("{ edge [dir=back] a -> b } c -> d", {"b>a", "c>d"}),
+        ("graph { a -- b [dir=forward] }", {"a>b"}),
+        ("strict digraph { a -> b; a -> b [dir=back] }", {"b>a"}),
+        ("a -> b; b -> c [style=invis]", {"a>b"}),
+    ],
+)
+def test_an_edge_points_where_its_arrowheads_are(text, expected):
+    assert arrows(text) == expected
+
+
+@pytest.mark.parametrize(
+    "marks",
+    [
+        "dir=none",
+        "arrowhead=none",
+        "dir=both arrowtail=none arrowhead=none",
+        "dir=both arrowtail=odot",
+    ],
+)
+def test_an_edge_without_a_direction_is_refused_by_name(marks):
+    with pytest.raises(cf.GraphError, match="'job' -> 'pay' has no direction"):
+        read_text(f"sex -> job; job -> pay [{marks}]")
