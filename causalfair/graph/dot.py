@@ -1,7 +1,7 @@
 """Reading and writing DOT text, and DAGitty's dialect of it."""
 
 import re
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise, product
@@ -13,6 +13,8 @@ from causalfair.graph.dot_syntax import Block, Chain, Defaults, Marks, parse
 from causalfair.inputs.errors import GraphError, listing
 
 _DAGITTY = re.compile(r"\s*(dag|pdag|mag|pag)\b\s*(\w+\s*)?\{")
+# Lines such as `sex E @0.1,0.2`, then an empty line, and no arrow.
+_OLD_DAGITTY = re.compile(r"\s*+(\S++ ++[1AEOSU]++( ++@\S++)? *+\r?\n){2,}+ *+\r?\n[^>{]*+\Z")
 _KEYWORDS = {"strict", "digraph", "graph", "subgraph", "node", "edge"}
 _ROLES = {
     "latent": ("latent", "unobserved", "l", "u"),
@@ -29,6 +31,11 @@ def read_text(text: str, *, dagitty: bool = False) -> nx.DiGraph:
         if opening[1] != "dag":
             raise GraphError(f"The text is a {opening[1]!r}. Orient every edge, and save a 'dag'.")
         dagitty = True
+    if _OLD_DAGITTY.match(text):
+        raise GraphError(
+            "The text is in DAGitty's older format, a list of variables and then of their effects. "
+            "Write it as `dag { a -> b; b -> c }`, as DAGitty's model code now is."
+        )
     reader = _Reader(dagitty)
     for block in parse(text, dagitty):
         reader.read(block)
@@ -62,12 +69,12 @@ class _Reader:
         self._block(block, _Scope())
 
     def graph(self) -> nx.DiGraph:
-        graph = nx.DiGraph()
+        graph, name = nx.DiGraph(), _names(self.nodes)
         for node, marks in self.nodes.items():
-            graph.add_node(node, **dict.fromkeys(_roles(marks), True))
+            graph.add_node(name[node], **dict.fromkeys(_roles(marks), True))
         for (left, arrow, right, _), marks in self.edges.items():
             if "invis" not in marks.get("style", ""):  # such an edge only steers the layout
-                self._draw(graph, left, arrow, right, marks)
+                self._draw(graph, name[left], arrow, name[right], marks)
         return graph
 
     def _block(self, block: Block, scope: _Scope) -> None:
@@ -153,6 +160,18 @@ def _separated(chain: Chain, wrapped: bool) -> list[Chain]:
         *chains,
         Chain([*last.ends, chain.ends[-1]], [*last.arrows, chain.arrows[-1]], chain.marks),
     ]
+
+
+def _names(nodes: Mapping[str, Marks]) -> dict[str, str]:
+    """Where every node is a number, its label is its name."""
+    if not all(node.isdecimal() for node in nodes):
+        return {node: node for node in nodes}
+    names = {n: marks.get("label", "").replace(r"\N", n) or n for n, marks in nodes.items()}
+    if repeated := [name for name, count in Counter(names.values()).items() if count > 1]:
+        raise GraphError(
+            f"Several nodes are labelled {listing(repeated)}. Give each its own label."
+        )
+    return names
 
 
 def _arrowheads(arrow: str, marks: Marks) -> tuple[bool, bool]:

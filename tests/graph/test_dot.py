@@ -1,5 +1,7 @@
 """DOT text as people and programs write it."""
 
+import random
+
 import pytest
 
 import causalfair as cf
@@ -118,3 +120,42 @@ def test_an_edge_points_where_its_arrowheads_are(text, expected):
 def test_an_edge_without_a_direction_is_refused_by_name(marks):
     with pytest.raises(cf.GraphError, match="'job' -> 'pay' has no direction"):
         read_text(f"sex -> job; job -> pay [{marks}]")
+
+
+def test_numbered_nodes_are_named_by_their_labels():
+    nodes = 'digraph { dpi=200; 0 [label=0]; 0 [label=Age]; 1 [label="weekly hours"];'
+    assert arrows(nodes + "0 -> 1 -> 2 }") == {"Age>weekly hours", "weekly hours>2"}
+    assert arrows('2020 [label="Last year"]; a [label=Age]; a -> 2020') == {"a>2020"}
+    with pytest.raises(cf.GraphError, match="'Age' -> 'weekly hours' has no direction"):
+        read_text(nodes + "0 -> 1 [dir=none] }")
+    with pytest.raises(cf.GraphError, match="Several nodes are labelled 'Age'"):
+        read_text(nodes + "2 [label=Age] }")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "race E\ngpa 1\nbar O\n\nrace gpa bar\ngpa bar",
+        "a E @0.1,-2\r\nb%20c O @1,1\r\n\r\na b%20c\r\n",
+    ],
+)
+def test_dagittys_older_format_is_named(text):
+    for read in (read_text, cf.CausalGraph.from_dagitty):
+        with pytest.raises(cf.GraphError, match="DAGitty's older format"):
+            read(text)
+
+
+def test_random_edits_give_a_graph_or_an_error_of_one_line():
+    rng = random.Random(0)
+    valid = 'digraph G { s:e -> {a "b c"} -> y [dir=both, arrowtail=none]; u [latent]\nu -> a, y }'
+    for _ in range(300):
+        letters = list(valid if rng.random() < 0.5 else valid[12:-1])
+        for _ in range(rng.randint(1, 4)):
+            letters[rng.randrange(len(letters))] = rng.choice(["", "->", *"{}[]<>\"'“\\,;:=#+\n\0"])
+        try:
+            cf.CausalGraph("".join(letters), sensitive="s")
+        except cf.GraphError as error:
+            message = str(error)
+        else:
+            message = ""
+        assert "\n" not in message
