@@ -2,12 +2,12 @@
 
 import hashlib
 import os
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
+from platformdirs import user_cache_path
 
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.tables import require_columns
@@ -55,11 +55,11 @@ class PublicFile:
         # A user's own copy may be trimmed or re-saved, and pooch would overwrite it.
         if folder and (own := Path(folder).expanduser() / self.name).is_file():
             return own
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "IProgress")  # of a notebook widget that we never use
-            import pooch
+        cache = Path(folder).expanduser() if folder else user_cache_path("causalfair")
+        if (kept := cache / self.name).is_file() and _sha256(kept.read_bytes()) == self.sha256:
+            return kept
+        import pooch  # only to download: in a notebook without ipywidgets, importing it warns
 
-        cache = Path(folder).expanduser() if folder else pooch.os_cache("causalfair")
         try:
             return Path(pooch.retrieve(self.url, f"sha256:{self.sha256}", self.name, cache))
         except OSError as error:

@@ -3,13 +3,13 @@
 import base64
 import hashlib
 import io
-import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.resources import files
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
 
 from causalfair._utils.progress import progress
@@ -27,6 +27,9 @@ _TABLE_ROWS = 100
 _LIST_ITEMS = 100
 _CELL_LETTERS = 120
 _SENTENCE_LETTERS = 2000
+_LEAST_AXES_INCHES = (1.5, 0.5)
+# Matplotlib measures with this font any letter that its own lacks, and warns unless it is named.
+_ANY_LETTER = "Last Resort High-Efficiency"
 _cut = partial(shortened, mark="… (cut short)")
 
 
@@ -47,13 +50,23 @@ class Picture:
         from matplotlib.figure import Figure
 
         settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "causalfair"}
-        with style.context("default"), rc_context(settings), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph|constrained_layout")
+        settings["font.family"] = ["sans-serif", _ANY_LETTER]
+        with style.context("default"), rc_context(settings):
             figure, output = Figure((6.4, height), layout="constrained"), io.BytesIO()
             plot(figure.add_subplot()).spines[["top", "right"]].set_visible(False)
+            _make_room(figure)
             figure.savefig(output, format="svg", dpi=130, metadata={"Date": None})
-        encoded = base64.b64encode(output.getvalue()).decode()
-        return cls(f"data:image/svg+xml;base64,{encoded}", caption)
+        svg = output.getvalue().replace(f", '{_ANY_LETTER}'".encode(), b"")
+        return cls(f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}", caption)
+
+
+def _make_room(figure: Any) -> None:
+    """Enlarge a figure whose labels would leave the axes no space, and so defeat the layout."""
+    ax = figure.axes[0]
+    if legend := ax.get_legend():
+        legend.set_in_layout(False)  # it lies within the axes, so shrinking them cannot help
+    labels = (ax.get_tightbbox(for_layout_only=True).size - ax.bbox.size) / figure.dpi
+    figure.set_size_inches(np.maximum(figure.get_size_inches(), labels + _LEAST_AXES_INCHES))
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,9 @@
 """Turning a plan between training rows into a map that any row can use."""
 
 import math
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -147,10 +147,9 @@ def match(a: Cloud, b: Cloud, solver: Solver) -> tuple[Matching, Matching, int]:
         plan = solver.plan(a.points[i], weights_a, b.points[j], weights_b)
         return _Flows.of(plan, i, b, j), _Flows.of(plan.T, j, a, i)
 
-    # POT warns where it should raise, and `plan` checks. The filter is one for all threads.
-    with warnings.catch_warnings(action="ignore"):
-        solved = in_parallel(solve, range(n_batches), most_threads=_BATCHES_IN_LIMIT)
-        forward, backward = zip(*solved, strict=True)
+    import_module("ot")  # before any thread starts: libraries change warning filters as they load
+    solved = in_parallel(solve, range(n_batches), most_threads=_BATCHES_IN_LIMIT)
+    forward, backward = zip(*solved, strict=True)
     return (
         Matching(a, b, _Flows.merged(forward)),
         Matching(b, a, _Flows.merged(backward)),

@@ -38,9 +38,7 @@ class Solver:
                     True,
                 )
             elif self.method == "exact":
-                limit = self.max_iter or _SIMPLEX_ITERATIONS
-                plan, log = ot.emd(a, b, _costs(source, a, target, b), numItermax=limit, log=True)
-                optimal = log["result_code"] == 1
+                plan, optimal = self._simplex(a, b, _costs(source, a, target, b))
             else:
                 plan, optimal = self._sinkhorn(a, b, _costs(source, a, target, b)), True
             sums = (np.asarray(plan.sum(axis=axis)).ravel() for axis in (1, 0))
@@ -52,6 +50,16 @@ class Solver:
                 f"not converge: its marginals are off by {error:.2g}. Raise {remedy}."
             )
         return plan
+
+    def _simplex(self, a: Floats, b: Floats, costs: Floats) -> tuple[Floats, bool]:
+        import ot
+
+        limit = self.max_iter or _SIMPLEX_ITERATIONS
+        try:
+            plan, log = ot.emd(a, b, costs, numItermax=limit, log=True)
+        except UserWarning:  # POT warns at the limit, and the user's filters may raise that
+            return np.zeros_like(costs), False
+        return plan, log["result_code"] == 1
 
     def _sinkhorn(self, a: Floats, b: Floats, costs: Floats) -> Floats:
         """Potentials stay in the log domain, and start from those of a blurrier problem."""
@@ -74,6 +82,7 @@ class Solver:
                 warmstart=potentials,
                 print_period=50,
                 log=True,
+                warn=False,  # `plan` checks the marginals
             )
             potentials, budget = log["warmstart"], budget - log["n_iter"] - 1
         result: Floats = plan
