@@ -63,7 +63,7 @@ class Picture:
 def _make_room(figure: Any) -> None:
     """Enlarge a figure whose labels would leave the axes no space, and so defeat the layout."""
     ax = figure.axes[0]
-    if legend := ax.get_legend():
+    if (legend := ax.get_legend()) and legend.get_bbox_to_anchor().bounds == ax.bbox.bounds:
         legend.set_in_layout(False)  # it lies within the axes, so shrinking them cannot help
     labels = (ax.get_tightbbox(for_layout_only=True).size - ax.bbox.size) / figure.dpi
     figure.set_size_inches(np.maximum(figure.get_size_inches(), labels + _LEAST_AXES_INCHES))
