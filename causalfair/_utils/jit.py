@@ -7,15 +7,12 @@ import numba
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
+
 
 def compiled(function: Function) -> Function:
-    """Machine code that runs without the GIL, and may add numbers up in any order.
-
-    It cannot allocate arrays: counting their references would make the threads wait on each other.
-    """
-    options = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz"}, "error_model": "numpy"}
-    options["_nrt"] = False
+    """Machine code that runs without the GIL, and may add numbers up in any order."""
     try:
-        return cast(Function, numba.njit(function, cache=True, **options))
+        return cast(Function, numba.njit(function, cache=True, **OPTIONS))
     except RuntimeError:  # no folder can be written to, so each process compiles afresh
-        return cast(Function, numba.njit(function, **options))
+        return cast(Function, numba.njit(function, **OPTIONS))

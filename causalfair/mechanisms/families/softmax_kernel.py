@@ -1,4 +1,8 @@
-"""The softmax of a wide table. NumPy's float64 exponential takes one number at a time."""
+"""The softmax of a wide table, by a series that the compiler turns into vector instructions.
+
+NumPy's float64 exponential is several times slower on processors without AVX-512. The gain and the
+accuracy rest on numba's compiler, so its version is bounded and both are tested.
+"""
 
 from causalfair._utils.arrays import Floats
 from causalfair._utils.jit import compiled
