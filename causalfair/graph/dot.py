@@ -139,10 +139,10 @@ class _Reader:
 def _separated(chain: Chain, wrapped: bool) -> list[Chain]:
     """Graphviz reads `a -> b, c -> d` as four edges, but a person may well mean two."""
     lists = [end for end in chain.ends[1:-1] if len(end) > 1]
-    if not lists or (wrapped and all(isinstance(part, str) for end in lists for part in end)):
+    braced = any(isinstance(part, Block) for end in lists for part in end)
+    if not lists or (wrapped and not braced and "<->" not in chain.arrows):  # Graphviz's own DOT
         return [chain]
     names = [part for end in chain.ends for part in end if isinstance(part, str)]
-    braced = any(isinstance(part, Block) for end in lists for part in end)
     # Lists would hold no braces, and with a name twice they would make a cycle or be pointless.
     if any(len(end) > 2 for end in lists) or not (braced or len(set(names)) < len(names)):
         raise GraphError(

@@ -85,7 +85,7 @@ def _grammar(dagitty: bool) -> Any:
     name = quoted | pp.Regex(f"(?![{_ODD_QUOTES}]){letter}+")
     node = name if dagitty else name + sign(":" - name)[0, 2]  # a port only places the arrow
 
-    value = quoted | pp.Regex(r'[^\s,;"\[\]]+')
+    value = quoted | pp.Regex(r'(?:(?!/\*)[^\s,;"\[\]])+')
     colour = making(lambda t: t[0][1:].strip(), pp.Regex(r"=\s*#\w+"))  # not a comment
     mark = pp.Group(name + pp.Opt(colour | sign("=") - value, "true"))
     brackets = sign("[") - (mark | sign(pp.one_of(", ;")))[...] + sign("]")
@@ -99,7 +99,7 @@ def _grammar(dagitty: bool) -> Any:
     defaults = making(
         lambda t: Defaults(*t), keyword("node|edge|graph") + pp.FollowedBy("[") + marks
     )
-    setting = sign(name + "=" - value)
+    setting = sign(name + "=" - (quoted | pp.Regex(f"{_LETTER}+")))
     listed = sign(",") + ~setting + ~defaults + part
     end = pp.Group(part if dagitty else part + listed[...])
     chain = making(_chain, end + (pp.Regex(_ARROW) - end)[...] + marks)

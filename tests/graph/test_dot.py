@@ -21,6 +21,7 @@ def arrows(text):
         ("a -> b [label=<x <b>[u]</b>>, color = #ff0000; width=.5][bold]", {"a>b"}),
         ("graph [rankdir=LR] size=4; a -> b;; c#1 -> d # e -> f", {"a>b", "c#1>d"}),
         ("node -> edge -> graph -> subgraph", {"node>edge", "edge>graph", "graph>subgraph"}),
+        ("digraph{a->b[dir=back/* c */]{rank=same}rankdir=LR}", {"b>a"}),
         ("DiGraph { a -> SubGraph { b -> c } }", {"a>b", "a>c", "b>c"}),
         ("subgraph k { a } b -> subgraph k { c }", {"b>a", "b>c"}),
         ('"a\tb" -> "say \\"c\\""', {'a\tb>say "c"'}),

@@ -24,7 +24,7 @@ MARKS = [
 def end(rng, depth):
     if depth < 2 and rng.random() < 0.2:
         opening = rng.choice(["", "subgraph ", f"subgraph s{rng.randrange(2)} "])
-        return f"{opening}{{ {statements(rng, depth + 1)} }}"
+        return f"{opening}{{{statements(rng, depth + 1)}}}"
     names = rng.sample(NAMES, rng.choice([1, 1, 1, 2]))
     return ", ".join(name + rng.choice(["", "", "", ":e", ":n"]) for name in names)
 
