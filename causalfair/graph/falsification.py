@@ -2,20 +2,19 @@
 
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import networkx as nx
 import numpy as np
 import pandas as pd
 
 from causalfair._utils.global_rng import borrowed_random_state
+from causalfair.graph.dag import Dag
 from causalfair.graph.rows import MIN_ROWS, check_alpha, generator, read_rows
 from causalfair.inputs.errors import GraphError, InputError, listing
+from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count
 from causalfair.report.document import Document, Result, Section, cell
-
-if TYPE_CHECKING:
-    from causalfair.graph.causal_graph import CausalGraph
 
 MAX_ROWS = 2000
 MAX_KERNEL_TESTS = 20_000
@@ -46,7 +45,7 @@ class Falsification(Result):
     n_rows: int
     n_permutations: int
     alpha: float
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
 
     def _document(self) -> Document:
         share = f"{self.p_value:.0%} of {self.n_permutations} shuffled graphs fit as well"
@@ -56,7 +55,7 @@ class Falsification(Result):
             "untestable": f"The test cannot judge this graph: {self.equivalent_share:.0%} of "
             "shuffled graphs imply the same independences. That is no pass.",
         }[self.verdict]
-        notes = list(self.notes)
+        notes: list[str] = list(self.notes)
         if self.n_tests:
             notes.append(
                 f"On {self.n_rows:,} rows, {self.n_violations} of the graph's {self.n_tests} "
@@ -68,7 +67,7 @@ class Falsification(Result):
 
 
 def falsify(
-    graph: "CausalGraph",
+    graph: Dag,
     data: pd.DataFrame,
     alpha: float,
     max_rows: int,
