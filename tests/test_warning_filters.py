@@ -28,7 +28,7 @@ def test_no_module_sets_a_filter():
         for node in ast.walk(ast.parse(path.read_text(encoding="utf-8")))
         if {getattr(node, field, None) for field in ("attr", "id", "name")} & SETTERS
     }
-    assert found <= {"cli/__init__.py"}  # which does so before its threads start
+    assert not found
 
 
 @pytest.mark.parametrize("method", ["exact", "entropic"])

@@ -2,14 +2,18 @@
 
 import io
 import sys
-import warnings
 from collections.abc import Sequence
 
 from causalfair.cli.arguments import parser
 from causalfair.cli.commands import run_audit, run_check
 from causalfair.cli.demo import run_demo
 from causalfair.cli.wording import as_flags
-from causalfair.inputs.errors import AuditWarning, ConvergenceError, InputError, InputTypeError
+from causalfair.inputs.errors import (
+    ConvergenceError,
+    InputError,
+    InputTypeError,
+    collected_warnings,
+)
 from causalfair.report.document import printable
 
 
@@ -19,8 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         options = parser().parse_args(arguments)
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always", AuditWarning)
+        with collected_warnings() as caught:
             status = {"audit": run_audit, "check": run_check, "demo": run_demo}[options.command](
                 options
             )
@@ -30,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except Exception as error:  # a user's model may raise anything, and 1 would read as a finding
         _say(f"{type(error).__name__}: {error}")
         return 2
-    for message in dict.fromkeys(str(warning.message) for warning in caught):
+    for message in dict.fromkeys(caught):
         _say(f"warning: {message}")
     return status
 

@@ -5,11 +5,12 @@ from itertools import combinations
 
 import networkx as nx
 
+from causalfair._utils.pickling import Stored
 from causalfair.graph.declared import Edge, HiddenCause, marked, project
 from causalfair.inputs.errors import GraphError, listing, suggestion
 
 
-class Dag:
+class Dag(Stored):
     """The structure of a `CausalGraph`. It takes `declared` for its own."""
 
     def __init__(

@@ -3,9 +3,13 @@
 import difflib
 import inspect
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import numpy as np
+
+_collected: ContextVar[list[str] | None] = ContextVar("collected", default=None)
 
 
 class InputError(ValueError):
@@ -28,8 +32,22 @@ class AuditWarning(UserWarning):
     """The result stands, but may mislead."""
 
 
+@contextmanager
+def collected_warnings() -> Iterator[list[str]]:
+    """Gather this context's `AuditWarning` messages instead of issuing them."""
+    messages: list[str] = []
+    token = _collected.set(messages)
+    try:
+        yield messages
+    finally:
+        _collected.reset(token)
+
+
 def warn(message: str) -> None:
     """Issue an `AuditWarning` that points at the caller's own line."""
+    if (messages := _collected.get()) is not None:
+        messages.append(message)
+        return
     frame, level = inspect.currentframe(), 1
     while frame and frame.f_globals.get("__name__", "").startswith("causalfair."):
         frame, level = frame.f_back, level + 1
