@@ -137,14 +137,13 @@ class _Reader:
 
 
 def _separated(chain: Chain, wrapped: bool) -> list[Chain]:
-    """Graphviz reads `a -> b, c -> d` as four edges, but a person may well mean two."""
+    """Graphviz reads `a -> b, c -> d` as four edges, but outside its wrapper it is two."""
     lists = [end for end in chain.ends[1:-1] if len(end) > 1]
     braced = any(isinstance(part, Block) for end in lists for part in end)
     if not lists or (wrapped and not braced and "<->" not in chain.arrows):  # Graphviz's own DOT
         return [chain]
     names = [part for end in chain.ends for part in end if isinstance(part, str)]
-    # Lists would hold no braces, and with a name twice they would make a cycle or be pointless.
-    if any(len(end) > 2 for end in lists) or not (braced or len(set(names)) < len(names)):
+    if any(len(end) > 2 for end in lists):
         raise GraphError(
             f"In the edges that join {listing(names)}, a comma between two arrows may end an edge "
             "or list nodes. Write `a -> b; c -> d` for the one, `a -> {b c} -> d` for the other."

@@ -70,6 +70,7 @@ def test_endless_nesting_is_an_error_of_the_graph():
         ("digraph { a -> b, c }", {"a>b", "a>c"}),
         ("a, b -> c, d", {"a>c", "a>d", "b>c", "b>d"}),
         ("digraph { a -> b, c -> d }", {"a>b", "a>c", "b>d", "c>d"}),
+        ("a -> b, c -> d", {"a>b", "c>d"}),
         ("a -> {b c}, d -> e", {"a>b", "a>c", "d>e"}),
         ("a -> b, rankdir=LR, c -> d", {"a>b", "c>d"}),
         ('a:e -> "b c":port:sw -> "d:e"', {"a>b c", "b c>d:e"}),
@@ -87,7 +88,7 @@ def test_lists_ports_and_quotes(text, expected):
 
 def test_a_comma_with_two_readings_and_an_open_quote_are_refused():
     with pytest.raises(cf.GraphError, match="may end an edge or list nodes"):
-        read_text("sex -> job, age -> pay")
+        read_text("sex -> job, town, age -> pay")
     with pytest.raises(cf.GraphError, match=r"column 8.*double quotes"):
         read_text("sex -> 'job title -> pay")
 
