@@ -69,3 +69,13 @@ def spread_sample(n_rows: int, limit: int) -> Ints:
 def steady(points: Floats, bits: int = 20) -> Floats:
     """Rounded, so that the last bits, which a change of units alters, cannot break a tie."""
     return np.asarray(np.round(points * 2**bits) / 2**bits)
+
+
+def subsample(strata: Ints, share: float, rng: np.random.Generator) -> Bools:
+    """A random share of each stratum, and at least one row of it."""
+    chosen = np.zeros(len(strata), dtype=bool)
+    for stratum in np.unique(strata):
+        members = np.flatnonzero(strata == stratum)
+        size = max(1, int(share * len(members) + rng.random()))
+        chosen[rng.permutation(members)[:size]] = True
+    return chosen

@@ -52,3 +52,10 @@ class Portable:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Portable":
         return self
+
+
+class Cache(dict[Any, Any]):
+    """What can be computed again, and so is not stored. Shallow copies of its owner share it."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), ()

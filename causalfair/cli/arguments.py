@@ -97,6 +97,13 @@ def _add_outputs(add: Any) -> None:
     add("--flagged", type=Path, metavar="FILE", help="the flagged people as CSV")
     add("--no-individuals", action="store_true", help="keep rows off the screen, page and JSON")
     add("--max-flagged", type=_limit, metavar="N", help="exit 1 past N people, or past N%%")
+    add(
+        "--max-harmed",
+        type=_limit,
+        metavar="N",
+        help="exit 1 on evidence of harm to over N people, or to over N%% of a group",
+    )
+    add("--no-evidence", action="store_true", help="save time by not measuring fitting error")
 
 
 def _add_reading(add: Any) -> None:

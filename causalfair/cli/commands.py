@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from causalfair.analysis.audit.api import audit
-from causalfair.analysis.audit.result import AuditReport
+from causalfair.cli.gates import check_gates, excesses
 from causalfair.cli.graphs import graph_file, read_graph
 from causalfair.cli.models import check_labels, load_model
 from causalfair.cli.tables import read_table
@@ -30,6 +30,7 @@ _SHOWN_PATHS = 20
 
 def run_audit(options: Namespace) -> int:
     _check_outputs(options)
+    check_gates(options)
     graph, notes = read_graph(options, options.score)
     model, inputs = options.score, []
     if options.model is not None:
@@ -53,9 +54,10 @@ def run_audit(options: Namespace) -> int:
         bound=options.bound,
         n_draws=options.n_draws,
         n_boot=options.n_boot,
+        evidence=not options.no_evidence,
     )
     report = replace(report, notes=(*notes, *report.notes))
-    excess = _excess(report, options)
+    excess = excesses(report, options)
     shown = not options.no_individuals
     outputs: dict[Path | None, Callable[[], str]] = {
         options.out: lambda: report.to_html(individuals=shown),
@@ -64,7 +66,7 @@ def run_audit(options: Namespace) -> int:
     }
     write_whole({path: render() for path, render in outputs.items() if path is not None})
     text = report._document(individuals=shown).to_text()
-    print(as_flags(text).replace("`.flagged`", "--flagged FILE") + excess)
+    print(as_flags(text).replace("`.flagged`", "--flagged FILE"), *excess, sep="\n\n")
     return 1 if excess else 0
 
 
@@ -140,16 +142,3 @@ def _group(flag: str, texts: list[str] | None, graph: CausalGraph, data: pd.Data
 def _column_or_edge(text: str) -> Hashable:
     names = tuple(name.strip().strip('"') for name in text.split("->"))
     return names if len(names) > 1 else text
-
-
-def _excess(report: AuditReport[Any], options: Namespace) -> str:
-    """A sentence if the user's limit is passed."""
-    if options.max_flagged is None:
-        return ""
-    judged = int(report.counterfactual.individuals["flagged"].notna().sum())
-    if not judged:
-        raise InputError(f"--max-flagged cannot be checked. {report.finding}")
-    flagged = len(report.flagged)
-    if not options.max_flagged.passed_by(flagged, judged):
-        return ""
-    return f"\n\n{flagged:,} people are flagged: over the limit of {options.max_flagged}."

@@ -1,7 +1,8 @@
 """The interface that every counterfactual engine shares."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from copy import copy
 from functools import partial
 from typing import Any, Self
@@ -11,8 +12,17 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
-from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows, sort_rows, spread_sample
-from causalfair._utils.pickling import Stored
+from causalfair._utils.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    distinct_rows,
+    sort_rows,
+    spread_sample,
+    subsample,
+)
+from causalfair._utils.pickling import Cache, Stored
+from causalfair._utils.progress import progress
 from causalfair.engines.dask_run import lazy_counterfactual, typed_like
 from causalfair.engines.diagnostics.diagnosis import Diagnosis, diagnose
 from causalfair.engines.diagnostics.overlap import outside_support
@@ -24,8 +34,14 @@ from causalfair.graph import CausalGraph
 from causalfair.inputs.dask.sampling import sample_by_group
 from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.infer_kinds import describe_column, row_signature
-from causalfair.inputs.encoding.schema import Schema
-from causalfair.inputs.errors import InputError, InputTypeError, nearest
+from causalfair.inputs.encoding.schema import Schema, decode
+from causalfair.inputs.errors import (
+    ConvergenceError,
+    InputError,
+    InputTypeError,
+    collected_warnings,
+    nearest,
+)
 from causalfair.inputs.settings import check_count, read_seed
 from causalfair.inputs.tables import check_complete, check_frame, is_partitioned, require_columns
 from causalfair.mechanisms.core.base import Description
@@ -33,6 +49,7 @@ from causalfair.mechanisms.core.cases import Sample
 
 _MAX_SAMPLE_CELLS = 500_000_000
 _STAND_INS = 1000
+N_REFITS = 10
 _FORMER_HOOKS = {"_fit": "learn", "_description": "describe", "_fit_mechanism": "fit_mechanism"}
 
 
@@ -50,6 +67,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     seed_: int
     schema_: Schema
     training_: Floats
+    _replicates: Cache
     sampled_from_: int | None = None  # the size of the table, where training is a sample of it
 
     def __init__(self, graph: CausalGraph, *, random_state: int | None = 0) -> None:
@@ -91,8 +109,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         fitted.sampled_from_ = None
         fitted.seed_ = read_seed(self.random_state)
         fitted.schema_ = Schema(self._column(node, data[node], tie_break) for node in nodes)
-        fitted.training_ = sort_rows(fitted.schema_.encode(data, nodes))
-        fitted.learn()
+        fitted._relearned(sort_rows(fitted.schema_.encode(data, nodes)))
         self.__dict__.update(fitted.__dict__)
         return self
 
@@ -229,6 +246,10 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         """For engine authors: encoded columns, by default all, in an order set by their values."""
         return self.training_ if names is None else self.training_[:, self.schema_.positions(names)]
 
+    def training_table(self, names: Sequence[Hashable]) -> pd.DataFrame:
+        """For analyses: the same rows as a table, with their labels."""
+        return decode(self.schema_.select(names), self.training_rows(names))
+
     def training_sample(self, node: Hashable, parents: Iterable[Hashable] | None = None) -> Sample:
         """For engine authors: a node's training rows, with its parents or with other columns."""
         parents = tuple(self.graph.parents(node) if parents is None else parents)
@@ -238,6 +259,22 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     def refitted(self, rows: Ints) -> Self:
         """For engine authors: a copy fitted on some training rows, with the same column kinds."""
         return copy(self)._relearned(self.training_[np.sort(rows)])
+
+    def half_refit(self, index: int) -> Self:
+        """For analyses: a copy fitted on a random half of each group.
+
+        It strays from the full fit as far as that strays from the truth. Unlike a resample, a half
+        repeats no row: repeats pass for structure where terms are chosen by BIC or out of bag.
+        """
+        return self.refitted(self._half(index))
+
+    def replicates(self, nodes: Iterable[Hashable]) -> list[Self]:
+        """For analyses: copies whose steps for `nodes` differ from these by fitting error."""
+        if (key := tuple(nodes)) not in self._replicates:
+            with collected_warnings():  # the fit itself has issued them
+                self._replicates[key] = self._replicated(key)
+        found: list[Self] = self._replicates[key]
+        return found
 
     def refitted_with(self, **settings: Any) -> Self:
         """For engine authors: a copy with other settings, such as a graph on the same columns."""
@@ -307,8 +344,25 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         """Whether its steps may be fitted and run in several threads at once."""
         return False
 
+    def _half(self, index: int) -> Ints:
+        strata = distinct_rows(self.training_rows(self.graph.sensitive))[1]
+        return np.flatnonzero(subsample(strata, 0.5, np.random.default_rng([self.seed_, index])))
+
+    def _replicated(self, nodes: tuple[Hashable, ...]) -> list[Self]:
+        found = []
+        with progress(N_REFITS, "Refitting", "refit") as bar:
+            for index in range(N_REFITS):
+                with suppress(ConvergenceError):
+                    found.append(self.half_refit(index))
+                bar.update()
+        return found
+
+    @classmethod
+    def _from_unversioned(cls, state: dict[str, Any]) -> dict[str, Any]:
+        return state | {"_replicates": Cache()}
+
     def _relearned(self, training: Floats) -> Self:
-        self.training_ = training
+        self.training_, self._replicates = training, Cache()
         self.learn()
         return self
 

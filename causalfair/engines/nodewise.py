@@ -2,16 +2,24 @@
 
 from abc import abstractmethod
 from collections.abc import Hashable
+from contextlib import suppress
+from copy import copy
+from dataclasses import replace
+from typing import Self
+
+import numpy as np
 
 from causalfair._utils.progress import progress
 from causalfair._utils.threads import in_parallel, one_thread
-from causalfair.engines.base import CounterfactualEngine
+from causalfair.engines.base import N_REFITS, CounterfactualEngine
 from causalfair.engines.simulation.intervention import Intervention
 from causalfair.engines.simulation.latent_confounders import Conditioning, conditioning
 from causalfair.engines.simulation.steps import MechanismStep, Step
+from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.core.base import Description, Mechanism
 from causalfair.mechanisms.core.cases import Sample
 
+_N_DRAWN = 24  # replicates, where none needs a refit
 _THREADED_FROM = 2000  # rows; in smaller fits, threads mostly wait for the interpreter
 
 
@@ -38,10 +46,41 @@ class NodewiseEngine(CounterfactualEngine):
         self._steps: dict[Hashable, MechanismStep] = {}
         # Most audits never move the outcome, so its mechanism waits until it is needed.
         features = [node for node in self._moving() if node != self.graph.outcome]
-        threads = None if self._concurrent and len(self.training_) >= _THREADED_FROM else 1
         with progress(len(features), "Fitting", "column") as bar:
-            for _ in in_parallel(self._step, features, most_threads=threads, each=8):
+            for _ in in_parallel(self._step, features, most_threads=self._threads, each=8):
                 bar.update()
+
+    @property
+    def _threads(self) -> int | None:
+        return None if self._concurrent and len(self.training_) >= _THREADED_FROM else 1
+
+    def _replicated(self, nodes: tuple[Hashable, ...]) -> list[Self]:
+        """As many as the node with the fewest has."""
+        moving, engines = [node for node in self._moving() if node in nodes], []
+        by_node = []
+        with progress(len(moving), "Varying the fit", "column") as bar:
+            for varied in in_parallel(self._varied, moving, most_threads=self._threads, each=8):
+                by_node.append(varied)
+                bar.update()
+        for steps in zip(*by_node, strict=False) if moving else [()] * N_REFITS:
+            engines.append(other := copy(self))
+            other._steps = self._steps | dict(zip(moving, steps, strict=True))
+        return engines
+
+    def _varied(self, node: Hashable) -> list[MechanismStep]:
+        step, found = self._step(node), self._conditioning(node)
+        rng = np.random.default_rng([self.seed_, self.schema_.names.index(node)])
+        with suppress(ConvergenceError):
+            sample = self.training_sample(node, step.parents)
+            if drawn := step.mechanism.replicates(sample, _N_DRAWN, rng):
+                return [replace(step, mechanism=mechanism) for mechanism in drawn]
+        steps, half = [], copy(self)
+        for index in range(N_REFITS):
+            half.training_ = self.training_[self._half(index)]
+            with suppress(ConvergenceError):
+                mechanism = self.fit_mechanism(half.training_sample(node, found.given))
+                steps.append(found.step(step.column, mechanism))
+        return steps
 
     def _step(self, node: Hashable) -> MechanismStep:
         if node not in self._steps:

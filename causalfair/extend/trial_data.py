@@ -10,7 +10,6 @@ import pandas as pd
 from causalfair._utils.arrays import Floats
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.graph import CausalGraph
-from causalfair.inputs.encoding.schema import decode
 
 TRIAL_GRAPH = CausalGraph.from_roles(
     sensitive="group",
@@ -30,8 +29,7 @@ _SHAPES: list[Callable[[Floats], Any]] = [
 
 def trial_data(engine: CounterfactualEngine) -> pd.DataFrame:
     if engine.__sklearn_is_fitted__():
-        rows = engine.training_rows()
-        return decode(engine.schema_.columns, rows[np.random.default_rng(0).permutation(len(rows))])
+        return engine.training_table(engine.schema_.names).sample(frac=1, random_state=0)
     graph, rng = engine.graph, np.random.default_rng(0)
     # A chosen mechanism suits one kind of column, and nothing says which.
     chosen = any(engine.chosen_mechanism(node) is not None for node in graph.nodes)

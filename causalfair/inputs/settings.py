@@ -24,6 +24,11 @@ def check_favorable(favorable: object) -> None:
     check_choice("favorable", favorable, ("high", "low"))
 
 
+def check_switch(name: str, value: object) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise InputTypeError(f"`{name}` must be True or False; got {value!r}.")
+
+
 def check_count(name: str, value: object, minimum: int, maximum: float = math.inf) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise InputTypeError(f"`{name}` must be a whole number; got {value!r}.")

@@ -1,6 +1,6 @@
 """A `Mechanism` that was written outside the package."""
 
-from copy import deepcopy
+from copy import copy, deepcopy
 
 import numpy as np
 
@@ -45,3 +45,10 @@ class Custom(Mechanism):
 
     def abduction(self, sample: Sample) -> Abduction:
         return self.mechanism.abduction(sample)
+
+    def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list[Mechanism]:
+        copies = list[Mechanism]()
+        for mechanism in self.mechanism.replicates(sample, count, rng):
+            copies.append(other := copy(self))
+            other.mechanism = mechanism
+        return copies

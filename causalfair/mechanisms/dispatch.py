@@ -94,4 +94,4 @@ def _fit_segments(sample: Sample, n_segments: int) -> tuple[Probabilities, Descr
     if n_segments != 2:
         return fit_multinomial(sample, n_segments)
     fit = fit_cumulative(sample)
-    return fit.probabilities, fit.description
+    return fit, fit.description

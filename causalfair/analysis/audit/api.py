@@ -58,6 +58,7 @@ def audit(
     bound: float | None = None,
     n_draws: int = 256,
     n_boot: int = 0,
+    evidence: bool = True,
     random_state: int | None = 0,
 ) -> AuditReport[CounterfactualResult | LazyCounterfactualResult]:
     """Check a model for counterfactual, individual and group fairness.
@@ -78,7 +79,8 @@ def audit(
         engine that is not yet fitted.
     to : group label, or ``{column: label}``, optional
         The group to send everyone to. By default each row goes to the other group in which its
-        decision is likeliest to flip, among groups with at least 50 training rows.
+        decision is likeliest to flip, among groups with at least 50 training rows; where there
+        is none, to the largest that has 10.
     threshold : float, optional
         A decision is ``score > threshold``. By default 0.5 for ``predict_proba`` and for scores
         that are all 0 or 1; otherwise there is none, and nobody is flagged by their decision.
@@ -103,6 +105,9 @@ def audit(
     n_boot : int
         Refits of the engine, each on a random half of its training rows, for 95% intervals on
         each person's effect and the stability of their flag. Twenty are enough.
+    evidence : bool
+        Measure the engine's fitting error, for the result's `evidence`, for the intervals of its
+        `expected` counts and for who is ``confirmed``. False saves time, and leaves noise in.
     random_state : int or None
         Seeds the structural model. An engine keeps its own seed.
 
@@ -121,6 +126,7 @@ def audit(
         "resolving": resolving,
         "n_draws": n_draws,
         "n_boot": n_boot,
+        "evidence": evidence,
         "random_state": random_state,
     }
     sample = None
@@ -130,7 +136,9 @@ def audit(
         question = pose(model, data, graph_or_engine, **options)
     if reference is not None:
         reference = question.groups.labels[question.groups.named(reference)]
-    counterfactual = evaluate(question) if sample is None else evaluate_lazily(question, data)
+    counterfactual = (
+        evaluate(question) if sample is None else evaluate_lazily(question, data, sampled=True)
+    )
     notes, skipped, group, lipschitz = list(counterfactual.notes), {}, None, None
     try:
         group = group_part(question, None if sample is None else data, reference, notes)

@@ -11,7 +11,6 @@ from causalfair._version import __version__
 from causalfair.analysis.counterfactual.explanation import Explanation
 from causalfair.analysis.counterfactual.result_base import Findings
 from causalfair.graph import drawing
-from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.labels import flat_index, spoken
 from causalfair.inputs.notes import Note
 from causalfair.metrics.group.result import GroupResult
@@ -52,6 +51,7 @@ def document(report: Parts, individuals: bool, max_people: int) -> Document:
     group = _groups(report.group) if report.group else [skipped["group"]]
     pairs = _pairs(report.lipschitz, individuals) if report.lipschitz else [skipped["lipschitz"]]
     sections = [
+        Section("Who is affected", result._affected()),
         Section("People flagged", listed),
         Section("Effects", _effects(result, individuals)),
         Section("Group fairness", group),
@@ -85,13 +85,15 @@ def _flagged(result: Findings, max_people: int) -> list[Any]:
         + result._doubts(),
         people,
         "The effect is the score in the other group less the real one. The flip chance is how "
-        "likely the decision is to differ there. Harmed means better off there.",
+        "likely the decision is to differ there. Harmed means better off there. Confirmed means "
+        "that the flag is not the work of fitting error; those people come first.",
     ]
 
 
 def _effects(result: Findings, individuals: bool) -> list[Any]:
     (rows, group), summary = result._plotted(), result.summary()
-    parts: list[Any] = [summary.drop(columns="flag_rate").rename(columns=in_words)]
+    table = summary.drop(columns="flag_rate").rename(columns={"harmed": "flagged as harmed"})
+    parts: list[Any] = [table.rename(columns=in_words)]
     by_group = rows["effect"].groupby(group)
     largest = by_group.count().loc[lambda n: n > 0].nlargest(_PLOTTED_GROUPS).index
     effects = {spoken(result._question.groups.labels[g]): by_group.get_group(g) for g in largest}
@@ -147,10 +149,9 @@ def _graph(result: Findings) -> list[Any]:
     graph = result.engine.graph
     drawn = Drawing(graph.to_svg()) if drawing.fits(graph) else "The graph is too large to draw."
     parts = ["The analyst declared what causes what. The audit rests on it.", drawn]
-    try:
-        check = graph.check(result._in_memory())._document()
-    except (InputError, InputTypeError) as error:
-        return [*parts, f"The graph was not checked against the data. {error}"]
+    if isinstance(found := result._graph_check, str):
+        return [*parts, f"The graph was not checked against the data. {found}"]
+    check = found._document()
     return [*parts, check.finding, *(part for section in check.sections for part in section.parts)]
 
 

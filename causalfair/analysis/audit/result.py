@@ -11,6 +11,7 @@ import pandas as pd
 from causalfair.analysis.audit import page
 from causalfair.analysis.counterfactual.explanation import Explanation
 from causalfair.analysis.counterfactual.result_base import Findings
+from causalfair.analysis.evidence.result import Evidence
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.inputs.dask.partitions import in_memory
 from causalfair.inputs.notes import Note
@@ -58,6 +59,16 @@ class AuditReport(Result, Generic[Counterfactual]):
     def flagged(self) -> pd.DataFrame:
         """The people whom the counterfactual audit flags, worst first."""
         return self.counterfactual.flagged
+
+    @property
+    def expected(self) -> pd.DataFrame:
+        """By group, how many people's decisions change; see `CounterfactualResult.expected`."""
+        return self.counterfactual.expected
+
+    @property
+    def evidence(self) -> Evidence | None:
+        """Whether the group changes decisions by more than fitting error; None if not measured."""
+        return self.counterfactual.evidence
 
     @property
     def finding(self) -> str:
@@ -128,6 +139,9 @@ class AuditReport(Result, Generic[Counterfactual]):
             },
             "counterfactual": {
                 "summary": result.summary(),
+                "expected": result._assessment and result.expected,
+                "evidence": self.evidence and asdict(self.evidence),
+                "cautions": result.cautions,
                 **dict(zip(("individuals", "scores"), tables, strict=False)),
             },
             "lipschitz": self.lipschitz and _picked(self.lipschitz, [*_LIPSCHITZ_KEYS, *rows]),
@@ -149,8 +163,11 @@ class AuditReport(Result, Generic[Counterfactual]):
 
     def _document(self, individuals: bool = True) -> Document:
         group, lipschitz = self.group, self.lipschitz
+        affected, flags = self.counterfactual._groups()
         sections = [
-            *self.counterfactual._people()[0 if individuals else 1 :],
+            affected,
+            *[self.counterfactual._people()] * individuals,
+            flags,
             Section(
                 "Group fairness",
                 [group.finding, *group._tables()] if group else [self.skipped["group"]],

@@ -108,12 +108,13 @@ def compare(
     favorable: Favorable = "high",
     resolving: Iterable[Any] = (),
     n_draws: int = 256,
+    evidence: bool = True,
 ) -> Comparison:
     """Audit one model with several engines, and see who is flagged by all, some or none.
 
     Parameters
     ----------
-    model, data, to, threshold, tolerance, pos_label, favorable, resolving, n_draws
+    model, data, to, threshold, tolerance, pos_label, favorable, resolving, n_draws, evidence
         As in `counterfactual_fairness`.
     engines : list, or dict by name
         At least two. Their graphs may differ, but not their sensitive columns.
@@ -131,6 +132,7 @@ def compare(
         "favorable": favorable,
         "resolving": tuple(resolving) if isinstance(resolving, Iterator) else resolving,
         "n_draws": n_draws,
+        "evidence": evidence,
     }
     results = {n: counterfactual_fairness(model, data, e, **options) for n, e in named.items()}
 

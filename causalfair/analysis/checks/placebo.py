@@ -125,10 +125,10 @@ def placebo(
             f"{2 * MIN_TARGET_ROWS}. Choose a larger group, or pass more rows."
         )
     result = evaluate(_between_halves(real, chosen, read_seed(random_state)))
-    rows = result.individuals
+    rows = result.individuals.drop(columns="confirmed")
     return PlaceboResult(
         individuals=rows,
-        flagged=result.flagged,
+        flagged=result.flagged.drop(columns="confirmed"),
         flag_rate=len(result.flagged) / len(rows) if real.settings.can_flag else np.nan,
         mean_absolute_effect=float(rows["effect"].abs().mean()),
         group=real.groups.labels[chosen],

@@ -1,18 +1,23 @@
 """What sending rows to a group does to their scores."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from causalfair._utils.arrays import Floats, Ints, distinct
+from causalfair._utils.arrays import Floats, Ints, distinct, slices
 from causalfair._utils.progress import progress
+from causalfair._utils.threads import in_parallel
 from causalfair.analysis.core.adaptive_draws import first_draws, in_doubt
 from causalfair.analysis.core.question import Question
+from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.simulation.intervention import Resolving
 from causalfair.engines.simulation.run import Block, Simulation
 from causalfair.inputs.models import score_changes
+
+_CELLS_AT_ONCE = 2**23
 
 
 @dataclass(frozen=True)
@@ -48,6 +53,34 @@ def rescored(
     scored, scores = differs[first], factual.copy()
     scores[differs] = question.scorer(simulation.frame(rows[scored], values[scored], columns))[same]
     return np.where(score_changes(scores, factual) == 0, factual, scores)
+
+
+def scores_by_draw(
+    question: Question,
+    rows: Ints,
+    group: int,
+    n_draws: int,
+    replicates: Sequence[CounterfactualEngine] = (),
+) -> Floats:
+    """By engine, draw and row: the question's own engine, then its replicates on the same draws."""
+    table = np.tile(question.scores[rows], (1 + len(replicates), n_draws, 1))
+    cells = len(table) * n_draws * len(question.engine.graph.nodes)
+    for part in slices(len(rows), cells, _CELLS_AT_ONCE):
+        own = question.simulation(rows[part], group)
+        runs = [own, *(own.by(partial(each.steps, nodes=own.nodes)) for each in replicates)]
+        threads = None if own.concurrent else 1
+        found = in_parallel(lambda run: list(run.blocks(n_draws)), runs, most_threads=threads)
+        if not (blocks := [(i, block) for i, each in enumerate(found) for block in each]):
+            continue
+        # Scored together, so that a state which several engines reach is scored once.
+        owners, values = zip(*(as_the_model_sees(own, block) for _, block in blocks), strict=True)
+        scores = rescored(question, own, rows[part], np.concatenate(owners), np.vstack(values))
+        ends = np.cumsum(list(map(len, owners)))
+        for (i, block), each in zip(blocks, np.split(scores, ends[:-1]), strict=True):
+            table[i][:, part.start + block.rows] = (
+                each if block.state is None else each[block.state.T]
+            )
+    return table
 
 
 def effects_on(

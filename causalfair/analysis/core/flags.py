@@ -51,12 +51,7 @@ def at_target(table: Floats, target: Ints) -> Floats:
 
 def _targets(question: Question, effects: Effects) -> Ints:
     """`to`, else the other group with the likeliest flip, ties going to the largest effect."""
-    candidates = question.candidates()
-    if question.settings.to is not None:
-        return np.full(len(question.groups.of_row), candidates[0])
-    allowed = np.zeros(effects.mean.shape, dtype=bool)
-    allowed[:, candidates] = True
-    allowed[np.arange(len(allowed)), question.groups.of_row] = False
+    allowed = question.targets[question.groups.of_row]
     flip = np.where(allowed, np.nan_to_num(effects.flip), -1)
     size = np.where(allowed & (flip == flip.max(axis=1, keepdims=True)), np.abs(effects.mean), -1)
     return np.where(allowed.any(axis=1), size.argmax(axis=1), -1)

@@ -2,18 +2,20 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from causalfair._utils.arrays import Ints, merge_rows
+from causalfair._utils.arrays import Bools, Ints, merge_rows
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.inputs.errors import listing
 from causalfair.inputs.labels import find_group, group_codes, group_label, sorted_labels
 from causalfair.inputs.notes import Note
 
 MIN_TARGET_ROWS = 50
+MIN_GROUP_ROWS = 10  # a group with fewer is no target, and no finding rests on it
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,14 +67,34 @@ class Groups:
         label: Any = self.labels[group]
         return dict(zip(self.columns, label if len(self.columns) > 1 else [label], strict=True))
 
-    def notes(self, *, by_default: bool) -> list[Note]:
-        """`by_default` is whether each row's target is chosen for it."""
-        sizes = zip(self.labels, self.training_sizes, strict=True)
-        if not (small := listing((label for label, n in sizes if n < MIN_TARGET_ROWS), 30)):
-            return []
-        text = f"Groups with under {MIN_TARGET_ROWS} training rows"
-        if by_default:
-            text += f" are no default target: {small}. Pass `to` to send people there."
-        else:
-            text += f": {small}."
-        return [Note(text, "small_groups", "caution")]
+    def targets(self, to: Hashable | None) -> Bools:
+        """By own group and other group: where a row may be sent for its verdict.
+
+        Without `to`, that is the other groups of 50 training rows, or else the largest of 10.
+        """
+        others = ~np.eye(len(self), dtype=bool)
+        if to is not None:
+            return np.tile(np.arange(len(self)) == self.labels.index(to), (len(self), 1))
+        sizes = np.where(others, self.training_sizes, 0)
+        largest = np.arange(len(self)) == sizes.argmax(axis=1, keepdims=True)
+        return np.asarray((sizes >= MIN_TARGET_ROWS) | (largest & (sizes >= MIN_GROUP_ROWS)))
+
+    def notes(self, to: Hashable | None) -> list[Note]:
+        small, used = self.training_sizes < MIN_TARGET_ROWS, self.targets(to).any(axis=0)
+        under = f"Groups with under {MIN_TARGET_ROWS} training rows"
+        texts = (
+            [(f"{under}: {{}}.", small)]
+            if to is not None
+            else [
+                (
+                    f"{under} are no default target: {{}}. Pass `to` to send people there.",
+                    small & ~used,
+                ),
+                (f"{under} are a target only for want of a larger one: {{}}.", small & used),
+            ]
+        )
+        return [
+            Note(text.format(listing(compress(self.labels, which), 30)), "small_groups", "caution")
+            for text, which in texts
+            if which.any()
+        ]

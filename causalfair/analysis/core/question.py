@@ -9,11 +9,11 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from causalfair._utils.arrays import Floats, Ints, spread_sample
+from causalfair._utils.arrays import Bools, Floats, Ints, spread_sample
 from causalfair._utils.pickling import Stored
 from causalfair.analysis.core.distinct_rows import DistinctRows
 from causalfair.analysis.core.graph_coverage import check_coverage
-from causalfair.analysis.core.groups import MIN_TARGET_ROWS, Groups
+from causalfair.analysis.core.groups import Groups
 from causalfair.analysis.core.settings import Settings
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.simulation.intervention import Resolving, read_target
@@ -25,7 +25,13 @@ from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.labels import group_label
 from causalfair.inputs.models import Scorer, check_own_threshold, default_threshold, make_scorer
 from causalfair.inputs.notes import Note, as_notes, warned
-from causalfair.inputs.settings import Favorable, check_count, check_favorable, check_number
+from causalfair.inputs.settings import (
+    Favorable,
+    check_count,
+    check_favorable,
+    check_number,
+    check_switch,
+)
 from causalfair.inputs.tables import check_frame, check_unique_index
 
 _PROBE_ROWS = 1000
@@ -49,6 +55,10 @@ class Question(Stored):
     @property
     def inputs(self) -> tuple[Hashable, ...]:
         return self.scorer.inputs or ()
+
+    @property
+    def targets(self) -> Bools:
+        return self.groups.targets(self.settings.to)
 
     def on(self, data: pd.DataFrame) -> "Question":
         """The same question about other rows, whose groups are among its own."""
@@ -76,9 +86,7 @@ class Question(Stored):
 
     def candidates(self) -> list[int]:
         """The groups that a row may be sent to for its verdict."""
-        if self.settings.to is not None:
-            return [self.groups.labels.index(self.settings.to)]
-        return np.flatnonzero(self.groups.training_sizes >= MIN_TARGET_ROWS).tolist()
+        return np.flatnonzero(self.targets.any(axis=0)).tolist()
 
     def features(self) -> list[Hashable]:
         """What the model goes by; for a recorded column, its parents."""
@@ -130,6 +138,7 @@ def pose(
     resolving: Iterable[Any] = (),
     n_draws: int = 256,
     n_boot: int = 0,
+    evidence: bool = False,
     random_state: int | None = 0,
 ) -> Question:
     check_favorable(favorable)
@@ -137,6 +146,7 @@ def pose(
     check_number("tolerance", tolerance, minimum=0)
     check_count("n_draws", n_draws, 1, MAX_DRAWS)
     check_count("n_boot", n_boot, 0)
+    check_switch("evidence", evidence)
     data = check_frame(data).copy()
     check_unique_index(data.index)
     engine = fitted_engine(engine, data, random_state)
@@ -167,7 +177,7 @@ def pose(
 
     chosen = group_label(list(target.values())) if target else None
     groups = Groups.read(engine, data, tuple(target) or graph.sensitive, chosen)
-    notes += groups.notes(by_default=chosen is None)
+    notes += groups.notes(chosen)
     settings = Settings(
         to=chosen,
         threshold=threshold,
@@ -177,6 +187,7 @@ def pose(
         resolving=accepted.as_tuple(),
         n_draws=int(n_draws),
         n_boot=int(n_boot),
+        evidence=evidence,
     )
     if scorer.recorded is not None:  # an edge into the model is an edge into its recorded score
         seen = accepted.into(graph.outcome).intersection(graph.parents(scorer.recorded))
@@ -186,14 +197,24 @@ def pose(
     )
 
 
+def as_batch(engine: CounterfactualEngine, data: pd.DataFrame, training: Ints) -> pd.DataFrame:
+    """Training rows, typed like the data, from which they take the columns outside the graph."""
+    rows = data.take(np.arange(len(training)) % len(data)).reset_index(drop=True)
+    return _overwritten(engine, rows, engine.training_rows()[training])
+
+
 def _probe_rows(engine: CounterfactualEngine, data: pd.DataFrame) -> pd.DataFrame:
     """Rows of the batch, and as many again whose graph columns come from training."""
-    schema = engine.schema_
     own = data.take(spread_sample(len(data), _PROBE_ROWS))
     training = engine.training_rows()[spread_sample(engine.n_training_rows, _PROBE_ROWS)]
     rows = own.take(np.arange(len(own) + len(training)) % len(own)).reset_index(drop=True)
-    unknown = np.full((len(own), training.shape[1]), np.nan)
-    for column, values in zip(schema.columns, np.vstack([unknown, training]).T, strict=True):
+    return _overwritten(
+        engine, rows, np.vstack([np.full((len(own), training.shape[1]), np.nan), training])
+    )
+
+
+def _overwritten(engine: CounterfactualEngine, rows: pd.DataFrame, encoded: Floats) -> pd.DataFrame:
+    for column, values in zip(engine.schema_.columns, encoded.T, strict=True):
         if column.name in rows.columns:
             rows[column.name] = column.overwrite(rows[column.name], values, ~np.isnan(values))
     return rows

@@ -18,6 +18,7 @@ class Options(TypedDict, total=False):
     resolving: Iterable[Any]
     n_draws: int
     n_boot: int
+    evidence: bool
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Settings:
     resolving: tuple[Hashable, ...]
     n_draws: int
     n_boot: int
+    evidence: bool = False
 
     @property
     def can_flag(self) -> bool:

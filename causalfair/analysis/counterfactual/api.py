@@ -47,6 +47,7 @@ def counterfactual_fairness(
     resolving: Iterable[Any] = (),
     n_draws: int = 256,
     n_boot: int = 0,
+    evidence: bool = True,
 ) -> CounterfactualResult | LazyCounterfactualResult:
     """Score everyone as they would have been in each group, and flag those it matters to.
 
@@ -61,7 +62,8 @@ def counterfactual_fairness(
         If it is not fitted, a copy is fitted on `data`. A graph gets a `StructuralModel`.
     to : group label, or ``{column: label}``, optional
         Where to send everyone. By default each row goes to the other group in which its
-        decision is likeliest to flip, among groups with at least 50 training rows.
+        decision is likeliest to flip, among groups with at least 50 training rows; where there
+        is none, to the largest that has 10.
     threshold : float, optional
         A decision is ``score > threshold``. By default 0.5 for ``predict_proba`` and for
         scores that are all 0 or 1; otherwise there is none.
@@ -80,6 +82,9 @@ def counterfactual_fairness(
     n_boot : int
         Refits of the engine, each on a random half of its training rows, for 95% intervals on
         the effects and the stability of the flags. Twenty are enough for the intervals.
+    evidence : bool
+        Measure the engine's fitting error, for the result's `evidence`, for the intervals of its
+        `expected` counts and for who is ``confirmed``. False saves time, and leaves noise in.
 
     Returns
     -------
@@ -95,7 +100,9 @@ def counterfactual_fairness(
         "resolving": resolving,
         "n_draws": n_draws,
         "n_boot": n_boot,
+        "evidence": evidence,
     }
     if is_partitioned(data):
-        return evaluate_lazily(pose_briefly(model, data, engine, **options), data)
+        question, sampled = pose_briefly(model, data, engine, **options)
+        return evaluate_lazily(question, data, sampled)
     return evaluate(pose(model, data, engine, **options))

@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import spread_sample
-from causalfair.analysis.core.half_sampling import refits
 from causalfair.analysis.core.question import Question, fitted_engine, pose, require_engine
 from causalfair.analysis.counterfactual.dask_result import (
     LazyCounterfactualResult,
     as_one_table,
     with_data,
 )
-from causalfair.analysis.counterfactual.evaluate import evaluate
+from causalfair.analysis.counterfactual.evaluate import evaluate_rows
+from causalfair.analysis.evidence.assess import FitError
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.graph import CausalGraph
 from causalfair.inputs.dask.partitions import map_rows
@@ -28,8 +28,8 @@ from causalfair.inputs.errors import InputError
 _EXAMPLES = 200
 
 
-def pose_briefly(model: Any, table: Any, engine: Any, **options: Any) -> Question:
-    """Reads no partition where training rows can stand in for the table's."""
+def pose_briefly(model: Any, table: Any, engine: Any, **options: Any) -> tuple[Question, bool]:
+    """Reads no partition where training rows can stand in for the table's; says whether it did."""
     if _is_fitted(engine) and len(engine.graph.sensitive) == 1:
         given = (
             [model]
@@ -37,8 +37,8 @@ def pose_briefly(model: Any, table: Any, engine: Any, **options: Any) -> Questio
             else getattr(model, "feature_names_in_", table.columns)
         )
         if set(given) <= set(engine.schema_.names):
-            return pose(model, engine.stand_ins(table), engine, **options)
-    return pose_on_sample(model, table, engine, **options)[0]
+            return pose(model, engine.stand_ins(table), engine, **options), False
+    return pose_on_sample(model, table, engine, **options)[0], True
 
 
 def pose_on_sample(
@@ -55,27 +55,42 @@ def pose_on_sample(
     return pose(model, rows, engine, **options), sample
 
 
-def evaluate_lazily(question: Question, table: Any) -> LazyCounterfactualResult:
-    question = replace(question, refits=tuple(refits(question.engine, question.settings.n_boot)))
+def evaluate_lazily(question: Question, table: Any, sampled: bool) -> LazyCounterfactualResult:
+    """`sampled` is whether the question's rows come from the table, or only stand in for it."""
+    question = replace(
+        question, refits=tuple(map(question.engine.half_refit, range(question.settings.n_boot)))
+    )
     # A row of each group shows the result's dtypes, and fits what the engine left until needed.
     first = np.unique(question.groups.of_row, return_index=True)[1]
     rows = np.union1d(first, spread_sample(len(question.data), _EXAMPLES))
-    example = evaluate(question.on(question.data.take(rows)))
+    error = FitError.of(question)
+    example = evaluate_rows(question.on(question.data.take(rows)), error)
     dtypes = example.individuals.dtypes
     meta = with_data(as_one_table(example).iloc[:0], table._meta)
-    answers = map_rows(_answers, (example._question, dtypes), table, meta)
-    return LazyCounterfactualResult(table, answers, example, question.data)
+    answers = map_rows(_answers, (example._question, dtypes, error), table, meta)
+    return LazyCounterfactualResult(table, answers, example, question.data, error, sampled)
 
 
-def _answers(shared: tuple[Question, pd.Series], rows: pd.DataFrame) -> pd.DataFrame:
+def _answers(
+    shared: tuple[Question, pd.Series, FitError | None], rows: pd.DataFrame
+) -> pd.DataFrame:
     question = shared[0].on(rows)
     if question.scorer.looks_binary and not np.isin(question.scores, (0, 1)).all():
         raise InputError(
             "The model's scores were all 0 or 1 on a sample, but are not on these rows. Pass "
             "`threshold`."
         )
-    return with_data(as_one_table(evaluate(question)).astype(shared[1].to_dict()), rows)
+    return with_data(
+        as_one_table(evaluate_rows(question, shared[2])).astype(shared[1].to_dict()), rows
+    )
 
 
 def _is_fitted(engine: Any) -> bool:
     return isinstance(engine, CounterfactualEngine) and engine.__sklearn_is_fitted__()
+
+
+def _answers_in_first_release(
+    shared: tuple[Question, pd.Series], rows: pd.DataFrame
+) -> pd.DataFrame:
+    """What the tasks of a result that it stored call."""
+    return _answers((*shared, None), rows).filter(regex="^(?!confirmed$|_flip )")

@@ -1,5 +1,6 @@
 """Answering a question for every row of its table."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,28 @@ from causalfair.analysis.core.flags import judge
 from causalfair.analysis.core.half_sampling import bootstrap
 from causalfair.analysis.core.question import Question
 from causalfair.analysis.counterfactual.result import CounterfactualResult
+from causalfair.analysis.evidence.assess import FitError, Sums, assess
 from causalfair.inputs.labels import flat_index, group_index
 from causalfair.inputs.notes import Note
 from causalfair.report.document import people
 
 
 def evaluate(question: Question) -> CounterfactualResult:
+    error = FitError.of(question)
+    return assessed(evaluate_rows(question, error), error)
+
+
+def assessed(rows: CounterfactualResult, error: FitError | None) -> CounterfactualResult:
+    """With what is said of all its rows together."""
+    assert rows._flips is not None
+    question = rows._question
+    effects = rows.scores.to_numpy() - question.scores[:, None]
+    sums = Sums.of(question.settings, question.groups.of_row, question.scores, effects, rows._flips)
+    return replace(rows, _assessment=assess(question, sums, error), _flips=None)
+
+
+def evaluate_rows(question: Question, error: FitError | None) -> CounterfactualResult:
+    """Each row's own figures, which are the same in any batch."""
     index, settings = question.data.index, question.settings
     question, effects = settle(question, range(len(question.groups)))
     verdicts = judge(question, effects)
@@ -40,16 +57,23 @@ def evaluate(question: Question) -> CounterfactualResult:
         low, high, share = bootstrap(question, verdicts.target, verdicts.effect)
         columns["effect_low"], columns["effect_high"] = low, high
         columns["flag_stability"] = np.where(verdicts.defined, share, np.nan)
-    notes = (*question.notes, *cautions(int((verdicts.target < 0).sum()), int(extrapolated.sum())))
+    confirmed = verdicts.flagged if error is None else error.screen.confirmed(question, verdicts)
+    columns["confirmed"] = maybe_flags(confirmed, verdicts.defined & (error is not None))
+    notes = (
+        *question.notes,
+        *counted_notes(int((verdicts.target < 0).sum()), int(extrapolated.sum())),
+    )
     scores = pd.DataFrame(
         question.scores[:, None] + effects.mean,
         index=index,
         columns=group_index(question.groups.labels, question.groups.columns),
     )
-    return CounterfactualResult(pd.DataFrame(columns, index=index), scores, notes, question)
+    return CounterfactualResult(
+        pd.DataFrame(columns, index=index), scores, notes, question, _flips=effects.flip
+    )
 
 
-def cautions(without_target: int, extrapolated: int) -> list[Note]:
+def counted_notes(without_target: int, extrapolated: int) -> list[Note]:
     notes = []
     if without_target:
         text = (

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalfair._utils.arrays import Ints
+from causalfair._utils.arrays import Floats, Ints
 from causalfair.analysis.core.question import Question
 from causalfair.analysis.counterfactual.attribution import explain
 from causalfair.analysis.counterfactual.explanation import Explanation
@@ -16,7 +16,9 @@ from causalfair.analysis.counterfactual.identifiers import (
     blanked,
     unused_identifiers,
 )
-from causalfair.analysis.counterfactual.result_base import Findings, marked, totals, worst_first
+from causalfair.analysis.counterfactual.individuals import marked, totals, worst_first
+from causalfair.analysis.counterfactual.result_base import Findings
+from causalfair.analysis.evidence.result import Assessment
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import Note
@@ -37,7 +39,8 @@ class CounterfactualResult(Findings):
         ``flip_probability``, ``flagged``, ``harmed`` (flagged, and better off there),
         ``borderline`` (other draws could reverse the verdict) and ``extrapolated`` (the
         counterfactual is unlike anyone in that group). With ``n_boot``, also ``effect_low``,
-        ``effect_high`` and ``flag_stability``.
+        ``effect_high`` and ``flag_stability``. Last comes ``confirmed``: flagged, and not by
+        fitting error.
     scores : DataFrame
         A column per group: the expected score had the row been in it.
     notes : tuple of Note
@@ -49,6 +52,8 @@ class CounterfactualResult(Findings):
     notes: tuple[Note, ...]
     _question: Question
     _withheld: tuple[Hashable, ...] = ()  # the columns that a pickle left out
+    _assessment: Assessment | None = None  # results of the first release have none
+    _flips: Floats | None = None  # by row and group, until they are summed
 
     @property
     def n_rows(self) -> int:
@@ -57,7 +62,7 @@ class CounterfactualResult(Findings):
 
     @property
     def flagged(self) -> pd.DataFrame:
-        """The flagged rows, worst first: harmed, then by flip probability and size of effect."""
+        """The flagged rows, worst first: confirmed, harmed, then by flip probability and effect."""
         rows = self.individuals[marked(self.individuals, "flagged")]
         return rows.iloc[worst_first(rows)]
 

@@ -3,27 +3,30 @@
 from abc import abstractmethod
 from collections.abc import Hashable, Iterator
 from copy import deepcopy
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 import pandas as pd
 
-from causalfair._utils.arrays import Bools, Ints
+from causalfair._utils.arrays import Ints
 from causalfair.analysis.core.adaptive_draws import first_draws
 from causalfair.analysis.core.question import Question
 from causalfair.analysis.core.settings import Settings
+from causalfair.analysis.counterfactual.cautions import cautions
 from causalfair.analysis.counterfactual.explanation import Explanation
+from causalfair.analysis.counterfactual.headline import headline
+from causalfair.analysis.counterfactual.individuals import MARKS, marked
+from causalfair.analysis.evidence.result import Assessment, Evidence, expected_in_words
 from causalfair.engines.base import CounterfactualEngine
-from causalfair.inputs.errors import listing
-from causalfair.inputs.labels import group_index, spoken
+from causalfair.graph import GraphCheck
+from causalfair.inputs.errors import InputError, InputTypeError, listing
+from causalfair.inputs.labels import group_index
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable
 from causalfair.report import plots
-from causalfair.report.document import Document, Result, Section, cell, people
+from causalfair.report.document import Document, Result, Section
 
-_MARKS = ["flagged", "harmed", "borderline", "extrapolated"]
 _SHOWN = 10
-_OFTEN = 0.05
 _STABLE = 0.9
 _HEADINGS = {
     "group": "group",
@@ -34,26 +37,9 @@ _HEADINGS = {
     "flip_probability": "flip chance",
     "flag_stability": "stability",
     "harmed": "harmed",
+    "confirmed": "confirmed",
     "extrapolated": "extrapolated",
 }
-
-
-def marked(individuals: pd.DataFrame, column: str) -> Bools:
-    return np.asarray(individuals[column].fillna(False), dtype=bool)
-
-
-def worst_first(flagged: pd.DataFrame) -> Ints:
-    keys = [flagged["effect"].abs(), flagged["flip_probability"].fillna(0), flagged["harmed"]]
-    return np.lexsort([-key.to_numpy(dtype=float) for key in keys])
-
-
-def totals(individuals: pd.DataFrame, group: Ints) -> pd.DataFrame:
-    """Sums by group, which add up over parts of a table. A sum of nothing is missing."""
-    effect = individuals["effect"]
-    terms = individuals[["score", "effect", *_MARKS]].assign(
-        n=1, size=effect.abs(), moved=effect.notna(), judged=individuals["flagged"].notna()
-    )
-    return terms.groupby(group).sum(min_count=1)
 
 
 class Findings(Result):
@@ -64,6 +50,9 @@ class Findings(Result):
 
         @property
         def notes(self) -> tuple[Note, ...]: ...
+
+        @property
+        def _assessment(self) -> Assessment | None: ...
 
     @property
     @abstractmethod
@@ -109,52 +98,55 @@ class Findings(Result):
         return self._question.engine
 
     @property
-    def finding(self) -> str:
-        """The result in plain words."""
-        sums = self._totals
-        share = sums["extrapolated"].sum() / self.n_rows
-        doubt = f" For {share:.0%} of people the counterfactual is extrapolated beyond the data."
-        return self._verdict(sums) + (doubt if share > _OFTEN else "")
+    def expected(self) -> pd.DataFrame:
+        """By group, the expected numbers of people whose decision their group changes.
 
-    def _verdict(self, sums: pd.DataFrame) -> str:
-        settings, sensitive = self.settings, " and ".join(map(str, self._question.groups.columns))
-        other = "different" if settings.to is None else spoken(settings.to)
-        had = f"had their {sensitive} been {other}"
-        if not sums["moved"].any():
-            return "Nobody can be judged: no other group is large enough. Pass `to`."
-        if not settings.can_flag:
-            return (
-                f"People's scores would differ by {cell(sums['size'].sum() / sums['moved'].sum())} "
-                f"on average {had}. Pass `threshold` or `tolerance` to flag anyone."
+        Of its ``n`` people, ``harmed`` would have had the favourable decision in its
+        ``comparison_group``, and ``favored`` would have lost it. These are sums of flip
+        probabilities, less what fitting error adds, and are missing without a threshold.
+        ``mean_effect`` is in the score's units. Each has a 95% interval in ``_low`` and ``_high``.
+        """
+        if self._assessment is None:
+            raise InputError(
+                "This result was stored by a release without expected counts. Audit again."
             )
-        ways = [] if settings.threshold is None else ["a different decision"]
-        if settings.tolerance is not None:
-            ways.append(f"a score that differs by over {settings.tolerance:g}")
-        judged, flagged, harmed = (
-            int(sums[name].sum()) for name in ("judged", "flagged", "harmed")
-        )
-        would = f"would probably have had {' or '.join(ways)} {had}."
-        if not flagged:
-            return f"None of {people(judged)} {would}"
-        finding = f"{flagged:,} of {people(judged)} ({flagged / judged:.1%}) {would} "
-        if not harmed:
-            return finding + "None of them would have been better off."
-        most = sums["harmed"].max()
-        share = "all" if most == harmed else f"{most:,} of them"
-        return finding + (
-            f"Of those, {harmed:,} would have been better off, {share} in group "
-            f"{spoken(self._question.groups.labels[sums['harmed'].idxmax()])}."
-        )
+        return self._assessment.expected.copy()
+
+    @property
+    def evidence(self) -> Evidence | None:
+        """Whether the group changes decisions beyond fitting error; None if not measured."""
+        return self._assessment and self._assessment.evidence
+
+    @property
+    def finding(self) -> str:
+        """The result in plain words, with whatever could overturn it."""
+        found = headline(self._question, self._totals, self._assessment)
+        return " ".join([found, *self.cautions])
+
+    @property
+    def cautions(self) -> tuple[Note, ...]:
+        """What could overturn the finding. The first use tests the graph against the data."""
+        check = None if isinstance(self._graph_check, str) else self._graph_check
+        return tuple(cautions(self._question, self._totals, check))
+
+    @cached_property
+    def _graph_check(self) -> GraphCheck | str:
+        """Or why none could be made."""
+        try:
+            return self.engine.graph.check(self._in_memory())
+        except (InputError, InputTypeError) as error:
+            return str(error)
 
     def summary(self) -> pd.DataFrame:
-        """A row per group: its size, mean effect, and how many are flagged and harmed."""
+        """A row per group: its size, mean effect, and how many are flagged, harmed and confirmed."""
         question, sums = self._question, self._totals
         table = sums[["n"]].assign(
             mean_score=sums["score"] / sums["n"],
             mean_effect=sums["effect"] / sums["moved"],
             mean_absolute_effect=sums["size"] / sums["moved"],
-            **sums[_MARKS],
+            **sums[MARKS[:-1]],
             flag_rate=(sums["flagged"] / sums["judged"]).astype(float),
+            confirmed=sums["confirmed"],
         )
         labels = [question.groups.labels[group] for group in table.index]
         return table.set_axis(group_index(labels, question.groups.columns))
@@ -204,13 +196,22 @@ class Findings(Result):
     def _flagged_table(self, count: int) -> pd.DataFrame:
         return self.flagged.head(count).filter(_HEADINGS).rename(columns=_HEADINGS)
 
-    def _people(self) -> list[Section]:
+    def _people(self) -> Section:
         parts = []
         if total := len(self.flagged):
             shown = f"The worst {min(_SHOWN, total)} of {total:,}; `.flagged` has all."
             parts = [shown + self._doubts(), self._flagged_table(_SHOWN)]
+        return Section("People flagged", parts)
+
+    def _groups(self) -> list[Section]:
         summary = self.summary().drop(columns=["mean_absolute_effect", "flag_rate"])
-        return [Section("People flagged", parts), Section("Effects by group", [summary])]
+        flags = Section("Flags by group", [summary.rename(columns={"harmed": "flagged_as_harmed"})])
+        return [Section("Who is affected", self._affected()), flags]
+
+    def _affected(self) -> list[Any]:
+        if self._assessment is None:
+            return []
+        return expected_in_words(self._assessment, counts=self.threshold is not None)
 
     def _nodes(self) -> pd.DataFrame:
         return self.engine.summary(outcome=self.engine.graph.outcome in self._question.inputs)
@@ -244,5 +245,12 @@ class Findings(Result):
         return Section("Assumptions", [points, moving])
 
     def _document(self) -> Document:
-        sections = [*self._people(), self._assumptions(), Section("Notes", [list(self.notes)])]
+        affected, flags = self._groups()
+        sections = [
+            affected,
+            self._people(),
+            flags,
+            self._assumptions(),
+            Section("Notes", [list(self.notes)]),
+        ]
         return Document("Counterfactual fairness", self.finding, sections)

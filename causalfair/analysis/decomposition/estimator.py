@@ -8,10 +8,17 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from causalfair._utils.arrays import Bools, Floats, Ints, distinct, distinct_rows, sort_rows
+from causalfair._utils.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    distinct,
+    distinct_rows,
+    sort_rows,
+    subsample,
+)
 from causalfair._utils.progress import progress
 from causalfair.analysis.core.effects import rescored
-from causalfair.analysis.core.half_sampling import subsample
 from causalfair.analysis.core.question import Question
 from causalfair.analysis.core.shapley import mean_shapley
 from causalfair.analysis.decomposition.outcome_regression import RecordedOutcome, decided

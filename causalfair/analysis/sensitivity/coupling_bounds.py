@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from causalfair._utils.arrays import Floats, Ints, distinct, on_distinct
-from causalfair.analysis.core.effects import as_the_model_sees, rescored
+from causalfair.analysis.core.effects import scores_by_draw
 from causalfair.analysis.core.question import Question
 from causalfair.analysis.sensitivity.relaxed_rank import Forced
 from causalfair.engines.simulation.steps import MechanismStep
@@ -50,7 +50,7 @@ def _bounds(question: Question, rows: Ints, group: int, step: MechanismStep) -> 
     gains, factual = np.zeros((2, *room.shape)), question.scores[rows][owner]
     for j, level in enumerate(levels):
         forced = replace(question, replaced={name: replace(step, mechanism=Forced(level))})
-        scores = _scores_by_draw(forced, rows, group).ravel()
+        scores = scores_by_draw(forced, rows, group, n_draws).ravel()
         gains[0, :, j] = np.bincount(case, scores - factual)
         if threshold is not None:
             gains[1, :, j] = np.bincount(case, (scores > threshold) != (factual > threshold))
@@ -63,15 +63,6 @@ def _bounds(question: Question, rows: Ints, group: int, step: MechanismStep) -> 
     )
     bounds[2:] = np.nan if threshold is None else bounds[2:].round(12)
     return bounds + 0.0
-
-
-def _scores_by_draw(question: Question, rows: Ints, group: int) -> Floats:
-    simulation, n_draws = question.simulation(rows, group), int(question.draws_for(rows)[0])
-    table = np.tile(question.scores[rows], (n_draws, 1))
-    for block in simulation.blocks(n_draws):
-        scores = rescored(question, simulation, rows, *as_the_model_sees(simulation, block))
-        table[:, block.rows] = scores if block.state is None else scores[block.state.T]
-    return table
 
 
 def _least(gains: Floats, room: Floats) -> Floats:

@@ -239,9 +239,10 @@ class _Trial:
             pos_label=self.positive,
             resolving=self.resolving,
             n_draws=self.n_draws,
+            evidence=False,
         ).individuals
         if people["effect"].isna().any():
-            text = "Counterfactual measures are undefined: groups need 50 training rows."
+            text = "Counterfactual measures are undefined: groups need 10 training rows."
             notes.append(Note(text, "undefined", "caution"))
         return {
             "counterfactual_effect": people["effect"].abs().mean(skipna=False),

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Hashable
 from dataclasses import dataclass
 
+import numpy as np
+
 from causalfair._utils.arrays import Floats
 from causalfair.engines.simulation.intervention import Resolving
 from causalfair.engines.simulation.steps import MechanismStep
@@ -130,3 +132,6 @@ class _Holding(Mechanism):
 
     def abduction(self, sample: Sample) -> Abduction:
         return self.mechanism.abduction(sample)
+
+    def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list[Mechanism]:
+        return [_Holding(m, self.positions) for m in self.mechanism.replicates(sample, count, rng)]

@@ -1,8 +1,10 @@
 """Carrying an intervention through steps, block by block."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from copy import copy
 from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -117,6 +119,12 @@ class Simulation:
                 block.owner if block.state is None else block.state.T
             ]
         return values
+
+    def by(self, steps: Callable[[Intervention], list[Step]]) -> Self:
+        """The same rows with the same random numbers, under other steps."""
+        other = copy(self)
+        other.steps = steps
+        return other
 
     def in_target(self, rows: Floats) -> Bools:
         groups = rows[:, self.schema.positions(self.target)]

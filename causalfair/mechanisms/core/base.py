@@ -59,6 +59,14 @@ class Mechanism(ABC):
     def move(self, cases: Cases, draws: Draws) -> Floats:
         """The counterfactual value for each draw."""
 
+    def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list["Mechanism"]:
+        """Copies that stray from this fit as far as it strays from the truth.
+
+        They measure an audit's fitting error. Where the list is empty, the engine refits the
+        mechanism on random halves of the rows instead.
+        """
+        return []
+
     def level_chances(self, column: Column) -> LevelChances | None:
         """The chances of the column's values, where it has few."""
         return None
@@ -96,6 +104,9 @@ class Constant(Mechanism):
 
     def move(self, cases: Cases, draws: Draws) -> Floats:
         return cases.values[draws.case]
+
+    def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list[Mechanism]:
+        return [self] * count
 
 
 def explained_variance(y: Floats, predicted: Floats) -> float:

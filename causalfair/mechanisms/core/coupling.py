@@ -7,6 +7,7 @@ from causalfair.inputs.encoding.columns import Column, nearest_position
 from causalfair.mechanisms.core.base import Description, LevelChances, Mechanism
 from causalfair.mechanisms.core.cases import Cases, Draws, Probabilities, Sample, look_up
 from causalfair.mechanisms.core.ranks import ContinuousLaw, ContinuousRanks, Ranks
+from causalfair.mechanisms.core.replicates import replicates_of
 
 MANY_LEVELS = 50
 _LEAST_CHANCE = 1e-100
@@ -37,6 +38,10 @@ class ContinuousRank(Mechanism):
         if not self.random:
             return moved(0.0)[draws.case]
         return draws.between(moved(-self.half_width), moved(self.half_width))
+
+    def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list[Mechanism]:
+        laws = replicates_of(self.law, sample, count, rng)
+        return [ContinuousRank(law, sample.column, self.description) for law in laws]
 
     def ranks(self, sample: Sample, *, additive: bool = False) -> Ranks:
         return ContinuousRanks(self.law, self.half_width)
@@ -71,6 +76,10 @@ class DiscreteRank(Mechanism):
         stays = (moved == level[draws.case]) | (low > 1 - 1e-12)[draws.case]
         return np.where(stays, cases.values[draws.case], self.levels[moved])
 
+    def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list[Mechanism]:
+        laws = replicates_of(self.probabilities, sample, count, rng)
+        return [DiscreteRank(law, self.levels, self.description) for law in laws]
+
     def level_chances(self, column: Column) -> LevelChances:
         return LevelChances(self.probabilities, self.levels)
 
@@ -104,6 +113,10 @@ class GumbelMax(Mechanism):
             changed = on_distinct(self.probabilities, cases.changed)
             moved = _by_table(seen[row], changed, level, draws)
         return np.where(moved == level[draws.case], cases.values[draws.case], moved)
+
+    def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list[Mechanism]:
+        laws = replicates_of(self.probabilities, sample, count, rng)
+        return [GumbelMax(law, self.description, len(sample.column.values)) for law in laws]
 
     def level_chances(self, column: Column) -> LevelChances:
         return LevelChances(self.probabilities, column.values)

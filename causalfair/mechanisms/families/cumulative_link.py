@@ -1,7 +1,7 @@
 """Binary, ordinal and count columns: a latent variable cut at free points."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import combinations_with_replacement
 from typing import cast
@@ -132,6 +132,22 @@ class CumulativeLink(Mechanism):
         # A value beyond all that its group showed has no rank to carry over.
         stays = (moved == level[draws.case]) | ~np.isfinite(latent)
         return np.where(stays, cases.values[draws.case], self.levels[moved])
+
+    __call__ = probabilities  # so that it can serve as the law of a hurdle's segments
+
+    def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list[Mechanism]:
+        own = self.equations
+        merged, weights = merge_rows(np.column_stack([sample.x, sample.y]))
+        x, level = merged[:, :-1], np.searchsorted(self.levels, merged[:, -1])
+        points = _CutPoints(self.link, level, self._cut_set(x), weights)
+        cuts = np.concatenate(
+            [edges[present[1:]] for edges, present in zip(self.edges, points.present, strict=True)]
+        )
+        fit = LikelihoodFit(points, own.basis, x, weights, own.terms, own.coefficients, cuts)
+        return [
+            replace(self, equations=equations, edges=np.sort(points.table(cuts, len(self.levels))))
+            for cuts, equations in fit.redrawn(own, count, rng)
+        ]
 
     def level_chances(self, column: Column) -> LevelChances:
         return LevelChances(self.probabilities, self.levels)

@@ -1,6 +1,7 @@
 """Columns with point masses and a continuum: first the segment, then the value in it."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from causalfair.inputs.encoding.columns import nearest_position
 from causalfair.mechanisms.core.base import Description, Mechanism
 from causalfair.mechanisms.core.cases import Cases, Draws, Probabilities, Sample, look_up
 from causalfair.mechanisms.core.ranks import ContinuousLaw, Ranks, normal_score
+from causalfair.mechanisms.core.replicates import replicates_of
 
 FitSegments = Callable[[Sample, int], tuple[Probabilities, Description]]
 FitContinuum = Callable[[Sample], tuple[ContinuousLaw, Description]]
@@ -43,6 +45,18 @@ class Hurdle(Mechanism):
 
     def move(self, cases: Cases, draws: Draws) -> Floats:
         return self.at_rank(cases, draws.case, draws.between(*self.rank_interval(cases)))
+
+    def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list[Mechanism]:
+        segment, copies = self._segment(sample.y), list[Mechanism]()
+        chances = replicates_of(self.probabilities, replace(sample, y=segment * 1.0), count, rng)
+        laws = {
+            s: replicates_of(law, sample.take(segment == s), count, rng)
+            for s, law in self.laws.items()
+        }
+        for probabilities, *within in zip(chances, *laws.values(), strict=False):
+            copies.append(other := copy(self))
+            other.probabilities, other.laws = probabilities, dict(zip(laws, within, strict=True))
+        return copies
 
     def ranks(self, sample: Sample, *, additive: bool = False) -> Ranks:
         return _Segments(self)

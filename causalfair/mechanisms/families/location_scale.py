@@ -105,6 +105,29 @@ class LocationScaleLaw:
         r = np.sinh(np.clip((np.arcsinh(z) + skew[row]) / np.exp(log_tail)[row], -200, 200))
         return self.standard.inverse(location[row] + r * np.exp(log_spread + log_tail)[row], x, row)
 
+    def replicates(
+        self, sample: Sample, count: int, rng: np.random.Generator
+    ) -> list["LocationScaleLaw"]:
+        likelihood, own = self.standard.likelihood(sample), self.equations
+        weights = np.ones(len(sample))
+        fit = LikelihoodFit(likelihood, own.basis, sample.x, weights, own.terms, own.coefficients)
+        z, group = replace(self, quantiles={}).score(sample.y, sample.x), self.groups.of(sample.x)
+        apart = [g for g, scores in self.quantiles.items() if scores is not self.quantiles[-1]]
+        return [
+            replace(
+                self,
+                equations=equations,
+                quantiles=self.quantiles | {g: _other_shape(z[group == g], rng) for g in apart},
+            )
+            for _, equations in fit.redrawn(own, count, rng)
+        ]
+
+
+def _other_shape(z: Floats, rng: np.random.Generator) -> NormalScores:
+    """A random half's quantiles. The error of their mean and spread is the equations' already."""
+    half = rng.permutation(z)[: len(z) // 2]
+    return NormalScores.of(z.mean() + (half - half.mean()) * z.std() / (half.std() or 1))
+
 
 def fit_location_scale(sample: Sample) -> tuple[LocationScaleLaw, Description]:
     basis = Basis(sample.parents, sample.x)

@@ -1,6 +1,6 @@
 """Unordered columns: the multinomial logit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -12,6 +12,7 @@ from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.core.base import Description, explained_deviance
 from causalfair.mechanisms.core.cases import Sample
 from causalfair.mechanisms.core.coupling import MANY_LEVELS
+from causalfair.mechanisms.core.replicates import error_axes
 from causalfair.mechanisms.families.multinomial_adam import descend
 from causalfair.mechanisms.regression.basis import Basis, Term, cross_product
 from causalfair.mechanisms.regression.term_selection import (
@@ -23,6 +24,7 @@ from causalfair.mechanisms.regression.term_selection import (
 )
 
 _EXACT_CELLS = 2_000_000  # rows times levels
+_INFORMATION_ROWS = 20_000
 _BLOCK_CELLS = 1_000_000
 
 
@@ -34,6 +36,32 @@ class MultinomialLaw:
 
     def __call__(self, x: Floats) -> Floats:
         return _softmax(self.basis.design(self.terms, x) @ self.coefficients)
+
+    def replicates(
+        self, sample: Sample, count: int, rng: np.random.Generator
+    ) -> list["MultinomialLaw"]:
+        """Each level's coefficients err apart from the others', as Poisson counts' would.
+
+        That is exact where the chances are constant, and the weights make it so for two levels.
+        """
+        width, n_levels = self.coefficients.shape
+        x = sample.x[spread_sample(len(sample), _INFORMATION_ROWS)]
+        design, least = self.basis.design(self.terms, x), self.basis.least_information(self.terms)
+        errors = rng.standard_normal((n_levels, width, count))
+        shares = np.bincount(sample.y.astype(np.intp), minlength=n_levels) / len(sample)
+        if n_levels > MANY_LEVELS:  # the levels share one matrix
+            moments = cross_product(design, np.full(len(x), len(sample) / len(x)), design)
+            spectrum, axes = linalg.eigh(moments, np.diag(least))
+            errors = axes.T * np.sqrt(least) @ errors
+            errors = axes @ (errors / np.sqrt(np.maximum(shares[:, None] * spectrum, 1))[..., None])
+        else:
+            chances = self(x)
+            weights = chances * (1 - chances) / (1 - shares) * len(sample) / len(x)
+            for level, own in enumerate(weights.T):
+                errors[level] = (
+                    error_axes(cross_product(design, own, design), least) @ errors[level]
+                )
+        return [replace(self, coefficients=self.coefficients + error) for error in errors.T]
 
 
 def _softmax(logits: Floats) -> Floats:

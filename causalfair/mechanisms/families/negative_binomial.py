@@ -1,6 +1,6 @@
 """Counts: the negative binomial, which needs far fewer parameters than free cut points."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -60,6 +60,17 @@ class _CountLaw:
         mass[:, -1] = np.maximum(1 - mass[:, :-1].sum(axis=1), 0)
         return mass
 
+    def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list["_CountLaw"]:
+        own = self.equations
+        fit = _fit_to(sample, own.basis, own.terms, own.coefficients)
+        return [replace(self, equations=each) for _, each in fit.redrawn(own, count, rng)]
+
+
+def _fit_to(rows: Sample, basis: Basis, terms: Terms, start: Any = None) -> LikelihoodFit:
+    merged, weights = merge_rows(np.column_stack([rows.x, rows.y]))
+    count = np.round(merged[:, -1] / rows.column.step)
+    return LikelihoodFit(_NegativeBinomial(count), basis, merged[:, :-1], weights, terms, start)
+
 
 def could_be_count(column: Column) -> bool:
     if column.levels or column.values[0] < 0 or not column.step or len(column.values) < 4:
@@ -70,12 +81,7 @@ def could_be_count(column: Column) -> bool:
 def fit_negative_binomial(sample: Sample, rival_aic: float) -> DiscreteRank:
     column = sample.column
 
-    def fit_to(rows: Sample, basis: Basis, terms: Terms, start: Any = None) -> LikelihoodFit:
-        merged, weights = merge_rows(np.column_stack([rows.x, rows.y]))
-        count = np.round(merged[:, -1] / column.step)
-        return LikelihoodFit(_NegativeBinomial(count), basis, merged[:, :-1], weights, terms, start)
-
-    fit = search_and_fit(sample, fit_to, rival_aic)
+    fit = search_and_fit(sample, _fit_to, rival_aic)
     levels = column.on_grid(np.arange(np.round(column.values[-1] / column.step) + 1))
     equations = fit.equations()
     description = Description(

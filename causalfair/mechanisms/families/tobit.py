@@ -1,6 +1,6 @@
 """Point masses that come from a floor or a cap on a normal variable (the Tobit model)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -69,17 +69,23 @@ class Censored(Mechanism):
             column.mean + column.scale * (location[case] + np.exp(log_spread)[case] * noise)
         )
 
+    def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list[Mechanism]:
+        own = self.equations
+        fit = _fit_to(sample, own.basis, own.terms, own.coefficients)
+        return [replace(self, equations=each) for _, each in fit.redrawn(own, count, rng)]
+
     def ranks(self, sample: Sample, *, additive: bool = False) -> Ranks:
         return _Bounded(self)
+
+
+def _fit_to(rows: Sample, basis: Basis, terms: Terms, start: Any = None) -> LikelihoodFit:
+    return LikelihoodFit(_CensoredNormal(rows), basis, rows.x, np.ones(len(rows)), terms, start)
 
 
 def fit_censored(sample: Sample, rival_aic: float) -> Mechanism:
     column = sample.column
 
-    def fit_to(rows: Sample, basis: Basis, terms: Terms, start: Any = None) -> LikelihoodFit:
-        return LikelihoodFit(_CensoredNormal(rows), basis, rows.x, np.ones(len(rows)), terms, start)
-
-    fit = search_and_fit(sample, fit_to, rival_aic)
+    fit = search_and_fit(sample, _fit_to, rival_aic)
     equations = fit.equations()
     medians = np.clip(column.mean + column.scale * fit.eta[0], *column.values[[0, -1]])
     family = "normal, censored at " + ", ".join(f"{mass:g}" for mass in column.masses)

@@ -162,6 +162,17 @@ class Basis:
         labelled = [any(f.parent not in self._shapes for f in term) for term in terms]
         return np.repeat(np.where(labelled, 0.1, 0.002), [self.width(term) for term in terms])
 
+    def least_information(self, terms: Sequence[Term]) -> Floats:
+        """The precision at which a label's effect is known to one unit of the predictor."""
+
+        def span(factor: Factor) -> float:
+            shapes = self._shapes.get(factor.parent)
+            two_labels = shapes and shapes.n_values == 2 and self.parents[factor.parent].levels
+            return 1 / shapes.scale if shapes and two_labels else 1.0
+
+        spans = [prod(map(span, term)) for term in terms]
+        return np.repeat(np.square(spans, dtype=float), np.fromiter(map(self.width, terms), int))
+
     def evaluator(self, x: Floats) -> Callable[[Term], Floats]:
         """A function from a term to its columns, which computes each factor once."""
 

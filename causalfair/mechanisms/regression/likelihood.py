@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations_with_replacement
 from typing import Any, Self
 
@@ -12,6 +12,7 @@ from scipy import linalg, sparse
 from causalfair._utils.arrays import Floats, on_distinct, spread_sample
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.core.cases import Sample
+from causalfair.mechanisms.core.replicates import balanced_normals, error_axes
 from causalfair.mechanisms.regression.basis import Basis, Design, Term, cross_product, scaled_rows
 from causalfair.mechanisms.regression.term_selection import (
     SEARCH_ROWS,
@@ -135,6 +136,36 @@ class LikelihoodFit:
         eta = self.eta[-len(self.terms) :]
         ranges = {n: (e.min() - 0.2, e.max() + 0.2) for n, e in zip(self.terms, eta, strict=True)}
         return Equations(self.basis, self.terms, self.coefficients, ranges)
+
+    def redrawn(
+        self, fitted: Equations, count: int, rng: np.random.Generator
+    ) -> list[tuple[Floats, Equations]]:
+        """Cut points and equations from the sampling law of this fit, whose own are `fitted`.
+
+        In each direction the variance is the model's own or the sandwich's, whichever is larger.
+        """
+        active = [k for k, *_ in self._active()]
+        with np.errstate(all="ignore"):
+            information = self._information(
+                self.likelihood.curvature(self.eta, self._slopes, active)
+            )
+        outer = self._outer_information()
+        floors = [self.basis.least_information(terms) for terms in self.terms.values()]
+        least = np.concatenate([np.ones(len(self.cuts)), *floors])
+        root = error_axes(information if np.isfinite(information).all() else outer, least)
+        excess, axes = linalg.eigh(root.T @ outer @ root)
+        root = root @ (axes * np.sqrt(np.maximum(excess, 1))) @ axes.T
+        parts = dict(zip(self.terms, (p for _, p in self._blocks[-len(self.terms) :]), strict=True))
+        return [
+            (
+                self.cuts + error[: len(self.cuts)],
+                replace(
+                    fitted,
+                    coefficients={n: c + error[parts[n]] for n, c in fitted.coefficients.items()},
+                ),
+            )
+            for error in (root @ balanced_normals(len(root), count, rng)).T
+        ]
 
     def screen(self, predictor: str, offers: list[tuple[Term, ...]]) -> list[float]:
         """Score tests, with the information estimated from the outer product of the scores."""

@@ -1,0 +1,192 @@
+"""The finding in words. Its first sentence must be true for someone who reads no other."""
+
+from dataclasses import dataclass
+from math import ceil
+from typing import Any
+
+import pandas as pd
+
+from causalfair.analysis.core.groups import MIN_GROUP_ROWS
+from causalfair.analysis.core.question import Question
+from causalfair.analysis.evidence.result import Assessment, Evidence
+from causalfair.inputs.labels import spoken
+from causalfair.inputs.notes import of_kind
+from causalfair.report.document import cell, people
+
+_NAMED_GROUPS = 3
+_TO_FLAG = "Pass `threshold` or `tolerance` to flag anyone."
+
+
+def headline(question: Question, totals: pd.DataFrame, assessment: Assessment | None) -> str:
+    """`totals` holds the sums of the individuals' figures, with a row for each group present."""
+    if not totals["moved"].any():
+        return "Nobody can be judged: no other group is large enough. Pass `to`."
+    counts = totals.sum()
+    if assessment is None or assessment.evidence is None:
+        return _unchecked(question, counts)
+    table = assessment.expected.reset_index(drop=True).assign(
+        label=[spoken(question.groups.labels[group]) for group in totals.index],
+        other=[spoken(label) for label in assessment.expected["comparison_group"]],
+        small=question.groups.training_sizes[totals.index] < MIN_GROUP_ROWS,
+    )
+    asked = table[table["comparison_group"].notna() & (table["label"] != table["other"])]
+    if asked.empty:
+        return f"Nobody can be judged: everyone is already in group {table['label'].iloc[0]}."
+    words = _Headline(question, asked, assessment.evidence)
+    lead = words.scores() if question.settings.threshold is None else words.decisions()
+    return " ".join([*lead, words.individuals(counts)])
+
+
+@dataclass(frozen=True)
+class _Headline:
+    question: Question
+    table: pd.DataFrame  # the expected figures of the groups that were sent to another
+    evidence: Evidence
+
+    def decisions(self) -> list[str]:
+        total, bound = int(self.table["n"].sum()), ceil(self.evidence.harm_ruled_out - 1e-9)
+        share = _share(bound / total)
+        ruled_out = f"harm to more than {bound:,} of {self._everyone()} ({share}) is ruled out"
+        if not bound:
+            ruled_out = f"harm to any of {self._everyone()} is ruled out"
+        if not self.evidence.found:
+            return [f"No evidence was found that {self._claim()}, and {ruled_out}."]
+        opening = f"There is evidence that {self._claim()}"
+        harmed, favoured = self._clear("harmed"), self._clear("favored")
+        if harmed:
+            first, *others = harmed
+            sentences = [
+                f"{opening}: {_count(first, 'harmed')} are harmed, in that they would have had the "
+                f"favourable decision in group {first.other}.",
+                *(
+                    f"So are {_count(row, 'harmed')}, compared with group {row.other}."
+                    for row in others
+                ),
+            ]
+        elif favoured:
+            sentences = [
+                f"{opening}: {_count(favoured[0], 'favored')} are favoured, in that they would "
+                f"have lost the favourable decision in group {favoured[0].other}.",
+                f"No harm is shown, and {ruled_out}.",
+            ]
+        else:
+            return [f"{opening}, but too little to say who is harmed; {ruled_out}."]
+        gains, losses = (round(self.table[name].sum()) for name in ("harmed", "favored"))
+        return [
+            *sentences,
+            f"In all, about {gains + losses:,} of {total:,} decisions would change: {gains:,} "
+            f"harmed and {losses:,} favoured.",
+        ]
+
+    def scores(self) -> list[str]:
+        favorable = self.question.settings.favorable
+        if not self.evidence.found:
+            bound = cell(max(self.evidence.harm_ruled_out, 0.0))
+            return [
+                f"No evidence was found that {self._claim()}, and a mean harm of more than {bound} "
+                "to any group's scores is ruled out."
+            ]
+        opening, table = f"There is evidence that {self._claim()}", self.table[~self.table["small"]]
+        clear = table[table["mean_effect_low"] * table["mean_effect_high"] > 0]
+        if clear.empty:
+            return [
+                f"{opening}: some would rise and some would fall, with no clear change in any "
+                "group's mean."
+            ]
+        harm = clear["mean_effect"] * (1 if favorable == "high" else -1)
+        row = clear.loc[harm.idxmax() if harm.max() > 0 else harm.idxmin()]
+        low, high = sorted(abs(row[f"mean_effect_{end}"]) for end in ("low", "high"))
+        return [
+            f"{opening}: the {people(row['n'])} in group {row['label']} would score "
+            f"{cell(abs(row['mean_effect']))} {'higher' if row['mean_effect'] > 0 else 'lower'} on "
+            f"average in group {row['other']} (95% interval {cell(low)} to {cell(high)}), and a "
+            f"{favorable} score is favourable."
+        ]
+
+    def individuals(self, counts: pd.Series) -> str:
+        settings, evidence = self.question.settings, self.evidence
+        if not settings.can_flag:
+            return _TO_FLAG
+        flagged, confirmed, harmed = (
+            int(counts[n]) for n in ("flagged", "confirmed", "confirmed_harmed")
+        )
+        changes = evidence.found and settings.threshold is not None
+        if not flagged:
+            thin = ", as each person's own decision is likelier to stay than to change"
+            return f"No individual is flagged or confirmed{thin * changes}."
+        listed = f"{people(flagged)} flagged"
+        if settings.tolerance is not None:
+            listed += f" for {_ways(self.question)}"
+        if confirmed:
+            return (
+                f"Of the {listed}, {confirmed:,} {'is' if confirmed == 1 else 'are'} confirmed "
+                f"individually: {harmed:,} harmed and {confirmed - harmed:,} favoured."
+            )
+        noise = round(evidence.noise_flagged)
+        by_noise = f"; fitting error alone would flag about {noise:,}" * bool(noise)
+        return f"Of the {listed}, none is confirmed{by_noise}."
+
+    def _claim(self) -> str:
+        question, about = self.question, self.evidence.about
+        whose = "this model's" if question.scorer.recorded is None else "the recorded"
+        claim = f"{' or '.join(map(str, question.groups.columns))} changes {whose} {about}"
+        if question.settings.resolving:
+            claim += " beyond the accepted paths"
+        if of_kind(question.notes, "proxy_outside_graph"):
+            claim += " through the columns in the graph, which may not be all that it affects"
+        return claim
+
+    def _everyone(self) -> str:
+        to = self.question.settings.to
+        return f"the {people(int(self.table['n'].sum()))}" + (
+            "" if to is None else f" outside group {spoken(to)}"
+        )
+
+    def _clear(self, name: str) -> list[Any]:
+        """The groups whose count is surely above zero. Those that lose on balance come first."""
+        table = self.table[(self.table[f"{name}_low"] > 0) & ~self.table["small"]]
+        on_balance = table[table[name] >= table[["harmed", "favored"]].max(axis=1)]
+        table = table if on_balance.empty else on_balance
+        return list(table.nlargest(_NAMED_GROUPS, name).itertuples())
+
+
+def _count(row: Any, name: str) -> str:
+    value, low, high = (getattr(row, name + end) for end in ("", "_low", "_high"))
+    return (
+        f"about {value:,.0f} of the {people(row.n)} in group {row.label} ({_share(value / row.n)}; "
+        f"95% interval {low:,.0f} to {high:,.0f} people)"
+    )
+
+
+def _share(share: float) -> str:
+    return f"{share:.0%}" if share >= 0.095 else f"{share:.1%}" if share >= 0.001 else "under 0.1%"
+
+
+def _ways(question: Question) -> str:
+    settings = question.settings
+    ways = [] if settings.threshold is None else ["a different decision"]
+    if settings.tolerance is not None:
+        ways.append(f"a score that differs by over {settings.tolerance:g}")
+    return " or ".join(ways)
+
+
+def _unchecked(question: Question, counts: pd.Series) -> str:
+    settings, sensitive = question.settings, " and ".join(map(str, question.groups.columns))
+    had = (
+        f"had their {sensitive} been {'different' if settings.to is None else spoken(settings.to)}"
+    )
+    opening = "Fitting error was not measured, so this may be noise:"
+    if settings.threshold is None:
+        size = cell(counts["size"] / counts["asked"]) if counts["asked"] else cell(0.0)
+        lead = f"{opening} people's scores would differ by {size} on average {had}."
+    else:
+        lead = (
+            f"{opening} about {counts['flips']:,.0f} of {people(int(counts['asked']))} would have "
+            f"had a different decision {had}."
+        )
+    if not settings.can_flag:
+        return f"{lead} {_TO_FLAG}"
+    return (
+        f"{lead} Flagged for {_ways(question)}: {people(int(counts['flagged']))}, of whom "
+        f"{counts['harmed']:,.0f} would have been better off."
+    )

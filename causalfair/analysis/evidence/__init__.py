@@ -1,0 +1,1 @@
+"""Telling what the group does from what fitting error does."""

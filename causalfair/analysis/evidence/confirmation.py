@@ -1,0 +1,75 @@
+"""Whose flag is not the work of fitting error, and how many flags that error makes alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from causalfair._utils.arrays import Bools, Floats, Ints
+from causalfair.analysis.core.effects import scores_by_draw
+from causalfair.analysis.core.flags import Verdicts, is_flagged
+from causalfair.analysis.core.question import Question
+from causalfair.analysis.evidence.changes import pairs_asked
+from causalfair.analysis.evidence.subsample import Subsample
+from causalfair.engines.base import CounterfactualEngine
+
+_STABLE = 0.85  # the share of replicates in which a flag must hold
+_NOISE_ROWS = 3000  # times the groups that they are sent to
+_NOISE_REPLICATES = 6
+_NOISE_DRAWS = 8
+
+
+@dataclass(frozen=True, eq=False)
+class Screen:
+    """What a flag must pass. It is the same for every batch of people."""
+
+    replicates: Sequence[CounterfactualEngine]
+    decisions_differ: Bools  # by pair of groups: whether there is evidence
+    scores_differ: Bools
+    n_draws: int
+
+    def confirmed(self, question: Question, verdicts: Verdicts) -> Bools:
+        return np.asarray(self.stability(question, verdicts) >= _STABLE)
+
+    def stability(self, question: Question, verdicts: Verdicts) -> Floats:
+        """The share of replicates that flag each row; 0 without evidence for its two groups."""
+        first, settings = question.distinct.first, question.settings
+        pair = question.groups.of_row[first], verdicts.target[first]
+        # Figures that lack evidence are left out, and so cannot flag anyone.
+        flip = np.where(self.decisions_differ[pair], verdicts.flip[first], np.nan)
+        effect = np.where(self.scores_differ[pair], verdicts.effect[first], np.nan)
+        tried, share = is_flagged(settings, effect, flip), np.zeros(len(first))
+        for target in np.unique(pair[1][tried]).tolist():
+            here = tried & (pair[1] == target)
+            drawn = scores_by_draw(question, first[here], target, self.n_draws, self.replicates)
+            flips = _flips(question, drawn, question.scores[first[here]])
+            effects = drawn.mean(axis=1)
+            # The audit's many draws give the level, and these few how a replicate shifts it. A
+            # shift of under half a draw does not show, so it is assumed.
+            shifted = flip[here] + flips[1:] - flips[0] - 0.5 / self.n_draws
+            flagged = is_flagged(settings, effect[here] + effects[1:] - effects[0], shifted)
+            share[here] = flagged.mean(axis=0)
+        return share[question.distinct.twin]
+
+
+def noise_flagged(
+    question: Question, replicates: Sequence[CounterfactualEngine], sizes: Ints
+) -> float:
+    """How many of groups of these sizes are flagged if the fit stands for the truth."""
+    if not question.settings.can_flag:
+        return np.nan
+    asked, replicates = pairs_asked(question), replicates[:_NOISE_REPLICATES]
+    subsample = Subsample.of_data(question, max(20, _NOISE_ROWS // max(1, int(asked.sum()))))
+    flagged = np.zeros((len(replicates), len(subsample.rows)), dtype=bool)
+    for target in np.flatnonzero(asked.any(axis=0)).tolist():
+        sent = asked[subsample.group, target]
+        drawn = scores_by_draw(question, subsample.rows[sent], target, _NOISE_DRAWS, replicates)
+        effects, flips = (drawn[1:] - drawn[0]).mean(axis=1), _flips(question, drawn[1:], drawn[0])
+        flagged[:, sent] |= is_flagged(question.settings, effects, flips)
+    return float(flagged.mean(axis=0) @ (subsample.shares * sizes[subsample.group]))
+
+
+def _flips(question: Question, drawn: Floats, others: Floats) -> Floats:
+    """By engine and row, the share of draws whose decision differs from that of `others`."""
+    threshold = np.nan if question.settings.threshold is None else question.settings.threshold
+    return np.asarray(((drawn > threshold) != (others > threshold)).mean(axis=1))

@@ -1,0 +1,62 @@
+"""Between which groups do the changes exceed what fitting error makes?"""
+
+import numpy as np
+from scipy import stats
+
+from causalfair._utils.arrays import Bools, Floats, Ints
+from causalfair.analysis.core.question import Question
+from causalfair.analysis.evidence.changes import Changes
+from causalfair.engines.simulation.intervention import Intervention
+from causalfair.graph.check import holm
+from causalfair.mechanisms.supplied import KnownEquation
+
+ALPHA = 0.05
+
+
+def p_values(question: Question, changes: Changes, asked: Bools, sizes: Ints) -> Floats:
+    """By pair of groups, both ways together, and adjusted for the number of pairs.
+
+    The net change is the keener test. All changes together also show effects that cancel.
+    """
+    people = asked * sizes[:, None]
+    weights = people / np.maximum(people + people.T, 1)
+
+    def pooled(table: Floats, sign: int = 1) -> Floats:
+        return np.asarray(weights * table + sign * np.swapaxes(weights * table, -1, -2))
+
+    total, square = pooled(changes.fit.sum(axis=0)), pooled(changes.square)
+    if is_exact(question):
+        return np.where(total > 0, 0.0, 1.0)
+    count = len(changes.errors)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        # Where no replicate changed anything, the error may still be one draw's worth.
+        grain = pooled(changes.grain * weights) * square / total
+        net = np.abs(pooled(changes.fit[0] - changes.fit[1], -1))
+        error = np.sqrt((pooled(changes.net_error, -1) ** 2).mean(axis=0))
+        by_net = 2 * stats.t.sf(net / np.maximum(error, grain), count)
+        # Sums of absolute errors are skewed, and their roots hardly.
+        roots = np.sqrt(pooled(changes.errors.sum(axis=1)))
+        spread = np.maximum(roots.std(axis=0, ddof=1), np.sqrt(grain) / 2) * np.sqrt(1 + 1 / count)
+        by_total = stats.t.sf((np.sqrt(total) - roots.mean(axis=0)) / spread, count - 1)
+        # A small group may lack a common value by chance, and then so does every replicate.
+        by_chance = np.exp(-(total**2) / square * effective_rows(question))
+    found = np.where(total > 0, np.maximum(2 * np.minimum(by_net, by_total), by_chance), 1)
+    tested, adjusted = np.triu(asked | asked.T), np.ones(asked.shape)
+    adjusted[tested] = holm(found[tested])
+    return np.asarray(np.minimum(adjusted, adjusted.T))
+
+
+def effective_rows(question: Question) -> Floats:
+    """By pair of groups: the rows whose mean is as uncertain as the difference between theirs."""
+    sizes = question.groups.training_sizes
+    return np.asarray(np.outer(sizes, sizes) / np.maximum(np.add.outer(sizes, sizes), 1))
+
+
+def is_exact(question: Question) -> bool:
+    """Whether nothing that the model reads is moved by a fit."""
+    engine, graph = question.engine, question.engine.graph
+    change = Intervention(graph, question.groups.columns, question.resolving)
+    read = [n for n in question.inputs if n in graph.nodes]
+    read = [n for n in read if n not in question.resolving.into(graph.outcome)]
+    moved = {*read, *graph.ancestors(*read)}.intersection(change.affected())
+    return all(isinstance(engine.chosen_mechanism(node), KnownEquation) for node in moved)
