@@ -1,0 +1,370 @@
+"""Asks one version of causalfair about itself. `test_released.py` runs it under two, and compares.
+
+    python -P release_probe.py TASK FOLDER
+
+Each task leaves its answer in FOLDER/TASK.pickle. The release must be able to run this file, so it
+may use no name that came later.
+"""
+
+import argparse
+import inspect
+import io
+import json
+import pickle
+import sys
+import traceback
+from numbers import Real
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+import causalfair as cf
+
+REQUIRED = "<required>"
+WORDING = {"finding", "notes", "skipped", "warnings"}
+FEATURES = ["group", "age", "sector", "income", "late_payments"]
+
+
+def public_things():
+    for module in (cf, cf.datasets, cf.metrics, cf.mitigation):
+        for name in module.__all__:
+            yield f"{module.__name__}.{name}", getattr(module, name)
+
+
+def members(kind):
+    names = {*dir(kind), *getattr(kind, "__dataclass_fields__", ())}
+    return sorted(name for name in names if not name.startswith("_"))
+
+
+def parameters(function):
+    """By name: the position, or None; whether a keyword reaches it; and the default."""
+    found = {}
+    for i, p in enumerate(inspect.signature(function).parameters.values()):
+        if p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD):
+            found[p.kind.name] = (None, False, None)
+        else:
+            default = REQUIRED if p.default is p.empty else repr(p.default)
+            position = None if p.kind is p.KEYWORD_ONLY else i
+            found[p.name] = (position, p.kind is not p.POSITIONAL_ONLY, default)
+    return found
+
+
+def signatures():
+    """Every public name, with its parameters if users call it. They do not construct results."""
+    found = {}
+    for path, thing in public_things():
+        found[path] = parameters(thing) if inspect.isfunction(thing) else None
+        if not inspect.isclass(thing):
+            continue
+        if issubclass(thing, Exception):
+            found |= {f"{path} as a {base.__name__}": None for base in thing.__mro__}
+        elif not hasattr(thing, "finding"):
+            found[path] = parameters(thing)
+        for name in members(thing):
+            member = getattr(thing, name, None)
+            called = inspect.isfunction(member) or inspect.ismethod(member)
+            found[f"{path}.{name}"] = parameters(member) if called else None
+    return found
+
+
+def commands(parser, path="causalfair"):
+    """Each command and each of its flags, in the form of `signatures`."""
+    flags, position, found = {}, 0, {}
+    for action in parser._actions:
+        if isinstance(action, argparse._SubParsersAction):
+            for name, command in action.choices.items():
+                found |= commands(command, f"{path} {name}")
+            continue
+        default = REQUIRED if action.required else repr(action.default)
+        for name in action.option_strings or [action.dest]:
+            flags[name] = (None if action.option_strings else position, False, default)
+            found[f"{path} {name} as {type(action).__name__}, nargs={action.nargs}"] = None
+            found |= {f"{path} {name} {choice}": None for choice in action.choices or ()}
+        position += not action.option_strings
+    return found | {path: flags}
+
+
+def interface(_folder=None):
+    from causalfair.cli.arguments import parser
+
+    return signatures() | commands(parser())
+
+
+def look_up(folder):
+    """Which of the names in `definitions.json` an unpickler does not find."""
+    faults, unpickler = set(), pickle.Unpickler(io.BytesIO())
+    # A second pass finds names that a submodule hides once it has been imported.
+    for module, name in 2 * json.loads((folder / "definitions.json").read_text()):
+        try:
+            if not callable(found := unpickler.find_class(module, name)):
+                faults.add(f"{module}:{name} is a {type(found).__name__}")
+        except (ImportError, AttributeError):
+            faults.add(f"{module}:{name} is not found")
+    return sorted(faults) + hidden_functions()
+
+
+def hidden_functions():
+    names = ("consistency", "dependence")
+    hidden = [name for name in names if not inspect.isfunction(getattr(cf.metrics, name))]
+    return [f"cf.metrics.{name} is no longer a function" for name in hidden]
+
+
+def lending():
+    return cf.datasets.make_lending(500)
+
+
+def engines(data, graph):
+    from dowhy import gcm
+    from sklearn.linear_model import LinearRegression, LogisticRegression
+
+    def structural(**mechanisms):
+        return cf.StructuralModel(graph, mechanisms=mechanisms)
+
+    def gain(parents):
+        return np.where(parents["group"] == "A", 1.25, 1.0)
+
+    scaled = cf.KnownEquation(
+        lambda parents, noise: noise * gain(parents), lambda parents, value: value / gain(parents)
+    )
+    hidden = "group -> income -> savings; group -> late_payments; income <-> savings"
+    unfitted = {
+        "structural": structural(),
+        "linear": structural(income="linear"),
+        "estimators": structural(income=LinearRegression(), sector=LogisticRegression()),
+        "additive equation": structural(income=cf.KnownEquation(lambda p: 8000 * gain(p))),
+        "inverted equation": structural(income=scaled),
+        "gcm mechanism": structural(
+            income=gcm.AdditiveNoiseModel(gcm.ml.create_linear_regressor())
+        ),
+        "hidden cause": cf.StructuralModel(cf.CausalGraph(hidden, sensitive="group")),
+        "sequential": cf.SequentialTransport(graph),
+        **{m: cf.OptimalTransport(graph, method=m) for m in ("exact", "entropic", "gaussian")},
+    }
+    fitted = {name: engine.fit(data) for name, engine in unfitted.items()}
+    model = fitted["structural"].to_dowhy()
+    back = cf.StructuralModel.from_dowhy(model, sensitive="group", outcome="repaid").fit(data)
+    return fitted | {"to dowhy": model, "from dowhy": back}
+
+
+def results(data, graph, fitted):
+    import dask.dataframe as dd
+    from sklearn.linear_model import LogisticRegression
+
+    engine, few = fitted["structural"], {"n_draws": 16}
+    numbers, y, groups = data[["income", "late_payments"]], data["repaid"], data["group"]
+    model = LogisticRegression().fit(numbers, y)
+    scores, by_group = model.predict_proba(numbers)[:, 1], {"sensitive_features": groups}
+    report = cf.audit(model, data, engine, bound=0.3, **few)
+    small = cf.CausalGraph("{group age} -> {income late_payments}", sensitive="group")
+    parts, gap = dd.from_pandas(data, npartitions=2), {"reference": "A", "group": "B", "n_boot": 2}
+    return {
+        "graph": graph,
+        "graph check": graph.check(data),
+        "falsification": small.falsify(data, max_rows=60, n_permutations=20),
+        "identification": graph.identify(),
+        "equation": fitted["inverted equation"].mechanisms["income"],
+        "biased data": cf.datasets.make_biased(200, label_bias=0.3),
+        "audit": report,
+        "audit of a lambda": cf.audit(lambda d: d["income"] > 35_000, data, engine, **few),
+        "audit of a column": cf.audit("repaid", data, engine, **few),
+        "audit by transport": cf.audit(model, data, fitted["exact"], resolving=["sector"], **few),
+        "audit with Dask": cf.audit(model, parts, engine, **few),
+        "lazy result": cf.counterfactual_fairness(model, parts, engine, **few),
+        "refitted": cf.counterfactual_fairness(model, data, small, n_boot=2, **few),
+        "explanation": report.explain(report.flagged.index[0]),
+        "curves": cf.conditional_effect(report, "age"),
+        "diagnosis": engine.diagnose(data, "A"),
+        "placebo": cf.placebo(model, data, small, **few),
+        "comparison": cf.compare(model, data, [engine, fitted["gaussian"]], **few),
+        "decomposition": cf.decompose(model, data, engine, baseline="repaid", **gap),
+        "sensitivity": cf.sensitivity(
+            model, data.head(60), engine, strengths=[0.4], rivals=[fitted["sequential"]], **few
+        ),
+        "situation test": cf.situation_test(model, data, engine),
+        "plain situation test": cf.situation_test(model, data, sensitive="group"),
+        "tradeoff": cf.tradeoff(
+            cf.mitigation.PrejudiceRemover(sensitive="group"), data[FEATURES], y, cv=2
+        ),
+        "group": cf.group_fairness(y, scores, strata=data["sector"], tolerance=0.1, **by_group),
+        "scorer": cf.fairness_scorer("equalized_odds", sensitive="group"),
+        "lipschitz": cf.lipschitz_fairness(scores, numbers, bound=0.3),
+        "consistency": cf.metrics.consistency(scores, numbers),
+        "dependence": cf.metrics.dependence(scores, given=y, n_permutations=19, **by_group),
+        "reconstruction": cf.metrics.non_reconstruction(scores, n_permutations=19, **by_group),
+        "proxies": cf.proxies(data, sensitive="group", features=["income", "sector"]),
+        "unawareness": cf.unawareness(model, data, sensitive="group"),
+        "noisy groups": cf.mitigation.noisy_group_bound(
+            y, scores > 0.5, flip_rates=0.1, **by_group
+        ),
+    }
+
+
+def corrections(data):
+    from sklearn.linear_model import LogisticRegression
+
+    X, y, methods = data[FEATURES], data["repaid"], cf.mitigation
+    graph = cf.CausalGraph("{group age} -> {sector income late_payments}", sensitive="group")
+    special = {
+        "CausalFeatures": {"graph": graph},
+        "CounterfactualAdapter": {"engine": graph, "to": "A"},
+        "CounterfactuallyFair": {"estimator": LogisticRegression(), "engine": graph, "n_draws": 4},
+        "LipschitzSmoother": {"bound": 0.1, "sensitive": "group"},
+        "OptimizedPreprocessing": {"sensitive": "group", "columns": ["income", "sector"]},
+    }
+    unfitted = {
+        name: method(**special.get(name, {"sensitive": "group"}))
+        for name in methods.__all__
+        if hasattr(method := getattr(methods, name), "fit")
+    }
+    for method in unfitted.values():
+        if "n_epochs" in method.get_params():
+            method.set_params(n_epochs=2)
+    unfitted["latent features"] = methods.CausalFeatures(graph, level=2)
+    return {name: method.fit(X, y) for name, method in unfitted.items()}
+
+
+def asked(thing, data):
+    """What a stored object computes anew, from the state that it keeps to itself."""
+    from dowhy import gcm
+
+    rows, X = data.head(40), data[FEATURES].head(40)
+    if isinstance(thing, gcm.InvertibleStructuralCausalModel):
+        gcm.util.general.set_random_seed(0)
+        yield "samples", gcm.counterfactual_samples(thing, {"group": lambda _: "A"}, rows)
+    elif isinstance(thing, cf.CounterfactualEngine):
+        yield "typical", thing.counterfactual(rows, "A")
+        yield "draws", thing.sample(rows, "B", n_draws=4)
+        yield "summary", thing.summary().select_dtypes("number")
+        found = cf.counterfactual_fairness(lambda d: d["savings"], rows, thing, n_draws=8)
+        yield "effects", found.scores
+    elif hasattr(thing, "fit"):
+        for name in ("predict", "predict_proba", "transform"):
+            if hasattr(thing, name):
+                yield name, pd.DataFrame(getattr(thing, name)(X))
+    elif isinstance(thing, cf.CausalGraph):
+        yield "edges", pd.DataFrame(thing.edges)
+    elif isinstance(thing, cf.KnownEquation):
+        engine = cf.StructuralModel(lending().graph, mechanisms={"income": thing})
+        yield "typical", engine.fit(data).counterfactual(rows, "A")
+    elif callable(thing):
+        model = cf.mitigation.PrejudiceRemover(sensitive="group")
+        yield "score", thing(model.fit(data[FEATURES], data["repaid"]), X, rows["repaid"])
+    else:
+        for name in ("summary", "worst_pairs", "roc_curve", "threshold_curve"):
+            if hasattr(thing, name):
+                yield name, getattr(thing, name)()
+        if hasattr(thing, "explain"):
+            yield "explanation", thing.explain(thing.flagged.index[0])
+        if hasattr(thing, "neighbors"):
+            yield "neighbors", thing.neighbors(data.index[0])
+        if isinstance(thing, cf.CounterfactualResult):
+            yield "curves", cf.conditional_effect(thing, "age")
+
+
+def figures(value, path):
+    """Every public number and table in a value, and in the results within it."""
+    if hasattr(value, "dask"):
+        value = value.compute()
+    if isinstance(value, pd.DataFrame | pd.Series | np.ndarray):
+        yield path, pd.DataFrame(value)
+    elif isinstance(value, Real | np.bool_):
+        yield path, pd.DataFrame([float(value)])
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            yield from figures(item, f"{path}[{key!r}]")
+    elif hasattr(type(value), "finding"):
+        for name in members(type(value)):
+            if name not in WORDING:
+                yield from figures(getattr(value, name), f"{path}.{name}")
+
+
+def answers(name, thing, data):
+    assert repr(thing)
+    if hasattr(thing, "finding"):
+        assert thing.finding
+        assert thing._repr_html_()
+    if isinstance(thing, cf.AuditReport):
+        assert "<html" in thing.to_html(max_people=1)
+        assert thing.to_csv()
+    fitted = {key: value for key, value in vars(thing).items() if key.endswith("_")}
+    tables = {key: v for key, v in fitted.items() if isinstance(v, pd.DataFrame | pd.Series)}
+    return dict(figures(tables | dict(asked(thing, data)), name)) | dict(figures(thing, name))
+
+
+def json_keys(content, path="json"):
+    """A table's columns count as keys."""
+    for key, value in content.items():
+        yield f"{path}.{key}"
+        if key == "columns":
+            yield from (f"{path}.columns.{name}" for name in value)
+        elif isinstance(value, dict):
+            yield from json_keys(value, f"{path}.{key}")
+
+
+def layout(_folder=None):
+    """The JSON's format and keys, for an audit with every part."""
+    made = lending()
+    graph = cf.CausalGraph("group -> income -> repaid", sensitive="group", outcome="repaid")
+    report = cf.audit(
+        lambda d: d["income"] / (d["income"] + 35_000), made.data, graph, threshold=0.5
+    )
+    content = json.loads(report.to_json())
+    return content["format"], set(json_keys(content))
+
+
+def store(_folder):
+    made = lending()
+    data, graph = made.data, made.graph
+    fitted = engines(data, graph)
+    things = {"data": made} | fitted | results(data, graph, fitted) | corrections(data)
+    wanted = {
+        thing
+        for _, thing in public_things()
+        if inspect.isclass(thing) and not issubclass(thing, Exception)
+    }
+    left_out = [k for k in wanted if not any(isinstance(thing, k) for thing in things.values())]
+    assert left_out == []
+    return {
+        "data": data,
+        "pickles": {name: pickle.dumps(thing) for name, thing in things.items()},
+        "answers": {name: answers(name, thing, data) for name, thing in things.items()},
+        "keys": set(json_keys(json.loads(things["audit"].to_json()))),
+    }
+
+
+def differences(expected, found):
+    """A later version may add figures and columns."""
+    for path, table in expected.items():
+        try:
+            pd.testing.assert_frame_equal(found[path][table.columns], table, rtol=1e-9, atol=1e-9)
+        except (KeyError, AssertionError) as error:
+            yield f"{path}: {error!r:.300}"
+
+
+def load(folder):
+    """What goes wrong with the objects that `store` left, also once they are stored again."""
+    import matplotlib.pyplot as plt
+
+    stored, faults = pickle.loads((folder / "store.pickle").read_bytes()), []
+    for name, content in stored["pickles"].items():
+        try:
+            thing = pickle.loads(content)
+            for copy in (pickle.loads(pickle.dumps(thing)), thing):
+                faults += differences(stored["answers"][name], answers(name, copy, stored["data"]))
+            if hasattr(thing, "finding") and hasattr(thing, "plot"):
+                thing.plot()
+                plt.close("all")
+            if name == "audit":
+                lost = stored["keys"] - set(json_keys(json.loads(thing.to_json())))
+                faults += [f"{key} is lost" for key in sorted(lost)]
+        except Exception:
+            faults.append(f"{name}: {traceback.format_exc(limit=-2)}")
+    return faults + hidden_functions()
+
+
+if __name__ == "__main__":
+    task, folder = sys.argv[1], Path(sys.argv[2])
+    answer = {f.__name__: f for f in (interface, look_up, layout, store, load)}[task](folder)
+    (folder / f"{task}.pickle").write_bytes(pickle.dumps(answer))
+    print(cf.__file__)
