@@ -30,6 +30,8 @@ nav:
       - datasets.md
       - limits.md
       - benchmarks.md
+      - glossary.md
+      - references.md
       - api.md
       - development.md
 plugins:

@@ -39,9 +39,20 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
 
 
+def readme_commands():
+    return re.findall(r"^```sh\n(.*)\n```", PAGES[0].read_text(encoding="utf-8"), re.M)
+
+
 def test_ci_calls_the_readme_test_command():
-    command = re.search(r"^pip install .*pytest[^#\n]*", PAGES[0].read_text(encoding="utf-8"), re.M)
-    assert command[0].strip() in (ROOT / ".ci" / "run").read_text(encoding="utf-8")
+    command = readme_commands()[1]
+    assert "pytest" in command
+    assert f"\n{command} || exit 1\n" in (ROOT / ".ci" / "run").read_text(encoding="utf-8")
+
+
+def test_the_readme_commands_install_into_a_virtual_environment():
+    """Debian's and Homebrew's pip refuse to install anywhere else."""
+    for command in readme_commands()[:2]:
+        assert command.startswith("python3 -m venv .venv && . .venv/bin/activate && pip install")
 
 
 @pytest.mark.parametrize("module", WITH_EXAMPLES)
