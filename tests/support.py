@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
+import pytest
 from sklearn.compose import make_column_selector, make_column_transformer
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
@@ -25,6 +26,16 @@ PUBLIC = {
     "compas": cf.datasets.load_compas,
     "adult": cf.datasets.load_adult,
 }
+
+
+def slow_except(values, *quick):
+    """Parameters for a test, of which only those in `quick` run by default."""
+    return [pytest.param(v, marks=() if v in quick else pytest.mark.slow) for v in values]
+
+
+def quick_engines(*names):
+    """Marks a test that takes `make_engine` as slow for all other engines."""
+    return pytest.mark.parametrize("make_engine", slow_except(ENGINES, *names), indirect=True)
 
 
 def one_hot_pipeline(features, labels, estimator=None):

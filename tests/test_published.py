@@ -78,8 +78,8 @@ def law_school_effects(law, make_engine):
 
 def test_mean_effects_of_fernandes_machado_et_al(public, make_engine):
     aware, unaware, race_alone = law_school_effects(public("law-race").data, make_engine)
-    assert aware == pytest.approx(0.373, abs=0.01)
-    assert unaware == pytest.approx(0.182, abs=0.01)
+    assert aware == pytest.approx(0.373, abs=0.001)
+    assert unaware == pytest.approx(0.182, abs=0.001)
     assert race_alone == pytest.approx(0.216, abs=5e-4)
 
 
@@ -98,7 +98,7 @@ def adult_share_gaps(data, engine):
 @pytest.mark.parametrize("name", ["structural", "exact"])
 def test_adult_women_come_to_resemble_men_of_their_age(public, fitted_on, name):
     gaps = adult_share_gaps(public("adult").data, fitted_on("adult", name))
-    assert gaps.abs().max() < 0.02, gaps
+    assert gaps.abs().max() < 0.01, gaps
 
 
 @pytest.mark.parametrize(
@@ -114,20 +114,23 @@ def test_counts_stay_valid_and_zeros_stay_a_point_mass(public, fitted_on, datase
     assert (moved == 0).mean() == pytest.approx((target == 0).mean(), abs=0.04)
 
 
-def verdicts_by_seed(dataset, engine, rows, n_seeds=3):
-    model, engine, runs = usual_model(dataset), engine.fit(dataset.data), []
+def verdicts_by_seed(dataset, engine, rows, n_seeds=6):
+    model, runs = usual_model(dataset), []
     for seed in range(n_seeds):
-        engine.seed_ = seed  # it changes the draws, and not the fit
+        engine = engine.set_params(random_state=seed).fit(dataset.data)
         runs.append(cf.counterfactual_fairness(model, rows, engine).individuals)
+    assert len({run["effect"].sum() for run in runs}) == n_seeds, "each seed has its own draws"
     return np.array([r["flagged"] for r in runs]), np.array([r["borderline"] for r in runs])
 
 
+@pytest.mark.slow
 def test_compas_flags_hardly_depend_on_the_seed(public):
     compas = public("compas")
     flagged, _ = verdicts_by_seed(compas, cf.StructuralModel(compas.graph), compas.data)
-    assert flagged.all(axis=0).sum() >= 0.95 * flagged.any(axis=0).sum() > 0
+    assert flagged.all(axis=0).sum() >= 0.95 * flagged.any(axis=0).sum() > 100
 
 
+@pytest.mark.slow
 def test_adult_verdicts_that_vary_are_marked_borderline(public):
     adult = public("adult")
     flagged, borderline = verdicts_by_seed(
@@ -142,7 +145,11 @@ def test_adult_verdicts_that_vary_are_marked_borderline(public):
 @pytest.mark.parametrize("name", PUBLIC)
 def test_default_audit_runs_on_the_data_as_loaded(public, name):
     dataset = public(name)
-    report = cf.audit(usual_model(dataset), dataset.data, dataset.graph)
+    model = usual_model(dataset)
+    report = cf.audit(model, dataset.data, dataset.graph)
+    scores = model.predict_proba(dataset.data[dataset.features])[:, 1]
+    np.testing.assert_allclose(report.counterfactual.individuals["score"], scores)
+    assert 0.01 < len(report.flagged) / len(scores) < 0.99
     assert report.skipped == {}
     assert report.counterfactual.individuals.notna().all(axis=None)
     explanation = report.explain(report.flagged.index[0])

@@ -29,7 +29,7 @@ def show(title, table):
 
 def stability(dataset):
     engine = cf.StructuralModel(dataset.graph)
-    flagged, borderline = verdicts_by_seed(dataset, engine, dataset.data, n_seeds=6)
+    flagged, borderline = verdicts_by_seed(dataset, engine, dataset.data)
     varies = flagged.any(axis=0) & ~flagged.all(axis=0)
     return {
         "ever flagged": flagged.any(axis=0).sum(),

@@ -60,7 +60,7 @@ def test_a_saved_model_gives_the_librarys_result(run, applicants, model, engine)
     make = cf.StructuralModel if engine == "structural" else cf.OptimalTransport
     graph = cf.CausalGraph(GRAPH, sensitive="town")
     expected = cf.counterfactual_fairness(model, applicants, make(graph), to="None").individuals
-    np.testing.assert_allclose(effects("r.json").effect, expected.effect, atol=0.01)
+    np.testing.assert_allclose(effects("r.json").effect, expected.effect, atol=1e-9)
 
 
 def test_a_pickle_is_loaded_only_when_allowed(run, model):
@@ -96,6 +96,7 @@ def test_labels_that_the_model_would_ignore_are_named(run, applicants, model):
 def test_only_a_passed_limit_exits_with_one(run):
     run(*SCORE, "--flagged", "f.csv")
     count = len(pd.read_csv("f.csv"))
+    assert 0 < count < 240
     assert run(*SCORE, "--max-flagged", count)[0] == 0
     assert run(*SCORE, "--max-flagged", count - 1, "--json", "r.json")[0] == 1
     assert Path("r.json").exists()

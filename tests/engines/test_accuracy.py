@@ -20,21 +20,19 @@ def test_structural_model_on_populations_of_many_shapes():
 
 
 def test_sequential_transport_on_populations_of_many_shapes():
-    errors = mean_errors(cf.SequentialTransport, range(1))
-    assert np.mean(list(errors.values())) <= 0.20, errors
+    errors = mean_errors(cf.SequentialTransport, range(3))
+    assert max(errors.values()) <= 0.25, errors
+    assert np.mean(list(errors.values())) <= 0.15, errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
-    ("engine", "seeds", "worst", "average"),
-    [
-        ("StructuralModel", 1, 0.10, 0.06),
-        pytest.param("StructuralModel", 3, 0.10, 0.06, marks=pytest.mark.slow),
-        pytest.param("SequentialTransport", 1, 1, 0.20, marks=pytest.mark.slow),
-    ],
+    ("engine", "worst", "average"),
+    [("StructuralModel", 0.10, 0.06), ("SequentialTransport", 0.20, 0.10)],
 )
-def test_reference_worlds(worlds, engine, seeds, worst, average):
+def test_reference_worlds(worlds, engine, worst, average):
     errors = [
-        np.mean([worlds["error_of_causalfair"](world, seed, engine) for seed in range(seeds)])
+        np.mean([worlds["error_of_causalfair"](world, seed, engine) for seed in range(3)])
         for world in worlds["WORLDS"].values()
     ]
     assert max(errors) <= worst, errors

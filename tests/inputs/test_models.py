@@ -47,7 +47,11 @@ def test_a_model_with_its_own_threshold_is_noticed(table, engine):
     model = FixedThresholdClassifier(LogisticRegression(), threshold=0.8).fit(table[["a"]], table.y)
     with pytest.warns(cf.AuditWarning, match="disagrees with a threshold of 0.5"):
         people(model, table, engine)
-    assert people(model, table, engine, threshold=0.8)["flagged"].any()
+    flagged = people(model, table, engine, threshold=0.8)["flagged"]
+    moved = table["a"] + np.where(table.s == "u", 1, -1)
+    flips = model.predict(table[["a"]]) != model.predict(moved.to_frame())
+    assert flips.mean() > 0.15
+    assert (flagged == flips).mean() > 0.97
 
 
 def test_a_function_may_return_labels_or_reorder_and_change_its_rows(table, engine):

@@ -54,7 +54,21 @@ def test_without_a_usable_outcome_selection_rates_remain(table, model, spoil, re
     report = cf.audit(model, spoil(table), LINEAR)
     assert reason in " ".join(report.notes)
     assert "tpr" not in report.group.by_group
-    assert len(report.flagged) > 0
+    whole = cf.audit(model, table, LINEAR)
+    assert report.group.by_group["selection_rate"].equals(whole.group.by_group["selection_rate"])
+    assert len(whole.flagged) > 100
+    pd.testing.assert_frame_equal(report.flagged, whole.flagged)
+
+
+def test_the_seed_reaches_the_draws(lending):
+    graph = cf.CausalGraph("group -> late_payments", sensitive="group")
+
+    def effects(seed):
+        report = cf.audit("late_payments", lending.data, graph, n_draws=8, random_state=seed)
+        return report.counterfactual.individuals["effect"]
+
+    assert effects(1).equals(effects(1))
+    assert not effects(1).equals(effects(2))
 
 
 def test_a_part_that_cannot_be_computed_says_why(table, engine):

@@ -189,6 +189,7 @@ def test_several_sensitive_columns_give_intersections(table):
     assert " / " in repr(both)
     one = cf.counterfactual_fairness(lambda d: d.a, table, graph, to={"s": "v"})
     assert list(one.scores) == ["u", "v"]
+    assert (one.scores["v"] - one.scores["u"]).mean() == pytest.approx(1, abs=0.25)
     assert one.explain("p0", to={"s": "u"}).counterfactual_group == "u"
 
 
@@ -263,6 +264,8 @@ def test_a_result_is_frozen_picklable_and_detached(table):
 def test_flagged_rows_come_worst_first(lending):
     flagged = cf.counterfactual_fairness(usual_model(lending), lending.data, lending.graph).flagged
     assert flagged["harmed"].is_monotonic_decreasing
+    assert set(flagged["harmed"]) == {True, False}
+    assert flagged[flagged["harmed"]]["flip_probability"].nunique() > 10
     assert flagged[flagged["harmed"]]["flip_probability"].is_monotonic_decreasing
 
 

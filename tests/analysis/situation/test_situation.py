@@ -61,14 +61,21 @@ def test_direct_discrimination_in_recorded_decisions(table):
 def test_every_engine_serves_and_row_order_decides_nothing(lending, make_engine):
     data = lending.data[["group", "education", "late_payments"]][:400]
     graph = cf.CausalGraph("group -> {education late_payments}", sensitive="group")
+
+    def decide(d):
+        return (d.late_payments == 0) & (d.education > "basic")
+
     first, second = (
-        cf.situation_test(
-            lambda d: (d.late_payments == 0) & (d.education > "basic"), rows, make_engine(graph)
-        ).individuals
+        cf.situation_test(decide, rows, make_engine(graph)).individuals
         for rows in (data, data[::-1])
     )
     pd.testing.assert_frame_equal(first, second[::-1])
     assert first["difference"].notna().all()
+    # Most people have twins in both columns, so neighbours are decided as their centre is.
+    own = data[data.group == "B"]
+    moved = make_engine(graph).fit(data).counterfactual(own, "A")
+    for rate, centres in (("own_rate", own), ("other_rate", moved)):
+        assert ((first.loc[own.index, rate] > 0.5) == decide(centres)).mean() > 0.95
 
 
 @pytest.mark.parametrize("nested", [False, True])

@@ -29,6 +29,8 @@ def test_scores_stay_with_their_people(lending, fitted, model, shuffle, schedule
     report, expected = (cf.audit(model, rows, fitted, n_draws=4) for rows in (table, data))
     same_groups(report.group, expected.group)
     same(report.counterfactual.summary(), expected.counterfactual.summary())
+    rows = report.counterfactual.individuals.compute(), expected.counterfactual.individuals
+    same(*(each.sort_values("score", ignore_index=True) for each in rows))
 
     scores = report.counterfactual.individuals["score"]
     found = cf.group_fairness(table["repaid"], scores, sensitive_features=table["group"])

@@ -15,6 +15,7 @@ def test_every_interval_holds_its_level(population, sizes, weighted):
     found = coverage(population, sizes, 150, weighted)
     assert found.groupby(level=0).mean().min() >= 0.93
     assert found.min() >= 0.88
+    assert found.mean() < 0.995  # an interval that holds everything says nothing
 
 
 def test_coin_flips_in_eight_groups_show_no_gap():

@@ -148,6 +148,7 @@ def test_parity_holds_for_new_people(method, learner):
     model = method(learner, sensitive="s").fit(*people(3000))
     X, y = people(10_000, seed=1)
     assert np.ptp(rates(model.predict(X), X, y)["selection_rate"]) < 0.04
+    assert model.score(X, y) > 0.65
 
 
 def test_a_fitted_model_is_used_as_it_is():
@@ -276,5 +277,6 @@ def test_the_barycenter_of_a_fitted_classifier_needs_no_labels():
     base = one_hot_pipeline(X, y.map({0: "no", 1: "yes"}))
     model = WassersteinBarycenter(base, sensitive="s", cv="prefit", pos_label="yes").fit(X)
     assert np.ptp(rates(model.predict(X) == "yes", X, y)["selection_rate"]) < 0.01
+    assert np.mean((model.predict(X) == "yes") == y) > 0.7
     with pytest.raises(cf.InputError, match="needs `y`"):
         WassersteinBarycenter(base, sensitive="s").fit(X)

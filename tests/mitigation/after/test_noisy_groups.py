@@ -47,6 +47,7 @@ def test_the_bound_holds_on_exact_populations(seed):
         np.testing.assert_allclose(found["factor"], wrong.groupby("y").sum()[::-1], atol=1e-12)
         np.testing.assert_allclose(found["gap_before"], true_gaps(data["said"], data), atol=1e-12)
         assert (gaps_after(data) <= found["bound"] + 1e-9).all()
+        np.testing.assert_allclose(found["bound"], found["factor"] * found["gap_before"])
         assert (found["bound"] <= found["bound_high"]).all()
 
 

@@ -78,6 +78,7 @@ def test_every_engine_gives_a_nearly_fair_model(make_engine):
     own = X[X.s == "u"]
     twins = own.assign(s="v", a=own.a + 1, b=own.b + 1)
     assert abs(np.mean(fair.predict(twins) - fair.predict(own))) < 0.1 * 5.7
+    assert fair.score(X, y) > 0.7
 
 
 def test_discrete_mediators_give_equal_means_but_not_equal_people():
@@ -168,6 +169,7 @@ def test_the_adapter_keeps_the_shares_of_categories():
     moved = CounterfactualAdapter(GRAPH, to="v").fit_transform(X)
     shares = pd.crosstab(X.s, moved.c, normalize="index")
     assert shares.diff().abs().max(axis=None) < 0.03
+    assert moved.c[X.s == "v"].equals(X.c[X.s == "v"])
 
 
 def test_level_one_keeps_only_non_descendants():
@@ -226,4 +228,5 @@ def kusner_errors(law):
 
 def test_kusner_errors(public):
     errors = kusner_errors(public("law-race").data)
-    np.testing.assert_allclose(errors, [0.873, 0.894, 0.918, 0.929], atol=0.01)
+    np.testing.assert_allclose(errors[:3], [0.873, 0.894, 0.918], atol=0.002)
+    assert errors[3] == pytest.approx(0.929, abs=0.01)

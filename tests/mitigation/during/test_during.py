@@ -181,6 +181,7 @@ def test_hgr_for_error_rates_is_measured_within_labels():
     for label in (0, 1):
         assert gap(chances(fitted), label == Y) < gap(before, label == Y) / 3
     assert fitted.correlations_.shape == (2,)
+    assert fitted.score(X, Y) > 0.62
 
 
 def with_rates(*rates):
