@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 import causalfair as cf
-from tests.support import ENGINES, PUBLIC, usual_model
+from tests.support import ENGINES, PUBLIC, slow_except, usual_model
 
 
 def test_propublica_error_rates(public):
@@ -95,12 +95,14 @@ def adult_share_gaps(data, engine):
     return traits(engine.sample(women, "Male", n_draws=16)).mean() - by_age.mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["structural", "exact"])
 def test_adult_women_come_to_resemble_men_of_their_age(public, fitted_on, name):
     gaps = adult_share_gaps(public("adult").data, fitted_on("adult", name))
     assert gaps.abs().max() < 0.01, gaps
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("dataset", "column", "to"),
     [("compas", "priors_count", "Caucasian"), ("adult", "capital_gain", "Female")],
@@ -142,7 +144,7 @@ def test_adult_verdicts_that_vary_are_marked_borderline(public):
     assert borderline.mean(axis=1).max() < 0.1
 
 
-@pytest.mark.parametrize("name", PUBLIC)
+@pytest.mark.parametrize("name", slow_except(PUBLIC, "law-sex"))
 def test_default_audit_runs_on_the_data_as_loaded(public, name):
     dataset = public(name)
     model = usual_model(dataset)
@@ -156,7 +158,7 @@ def test_default_audit_runs_on_the_data_as_loaded(public, name):
     assert explanation.contributions.sum() == pytest.approx(report.flagged["effect"].iloc[0])
 
 
-@pytest.mark.parametrize("name", ENGINES)
+@pytest.mark.parametrize("name", slow_except(ENGINES, "structural"))
 def test_twins_agree_and_nobody_depends_on_the_batch(public, fitted_on, name):
     compas = public("compas")
     model, engine = usual_model(compas), fitted_on("compas", name)

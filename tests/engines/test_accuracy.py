@@ -7,18 +7,21 @@ from scipy.special import expit
 
 import causalfair as cf
 from tests.populations import POPULATIONS
+from tests.support import quick_engines
 
 
 def mean_errors(make_engine, seeds):
     return {n: np.mean([p.error(make_engine, s) for s in seeds]) for n, p in POPULATIONS.items()}
 
 
+@pytest.mark.slow
 def test_structural_model_on_populations_of_many_shapes():
     errors = mean_errors(cf.StructuralModel, range(3))
     assert max(errors.values()) <= 0.10, errors
     assert np.mean(list(errors.values())) <= 0.06, errors
 
 
+@pytest.mark.slow
 def test_sequential_transport_on_populations_of_many_shapes():
     errors = mean_errors(cf.SequentialTransport, range(3))
     assert max(errors.values()) <= 0.25, errors
@@ -39,6 +42,7 @@ def test_reference_worlds(worlds, engine, worst, average):
     assert np.mean(errors) <= average, errors
 
 
+@quick_engines("structural")
 def test_lending_effects_match_the_simulated_truth(make_engine):
     lending = cf.datasets.make_lending(6000)
 
@@ -62,6 +66,7 @@ MEDIATORS = {
 }
 
 
+@quick_engines("structural", "exact")
 @pytest.mark.parametrize("mediator", MEDIATORS)
 @pytest.mark.parametrize("confounding", ["four numbers", "thirty regions"])
 def test_a_gap_that_confounders_explain_is_no_effect(make_engine, mediator, confounding):

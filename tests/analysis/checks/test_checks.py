@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import causalfair as cf
-from tests.support import ENGINES, LINEAR, usual_model
+from tests.support import ENGINES, LINEAR, quick_engines, usual_model
 
 
 def aware(d):
@@ -36,6 +36,7 @@ def test_the_placebo_needs_enough_rows(table, engine):
         cf.placebo(aware, table.head(60), engine)
 
 
+@pytest.mark.slow
 def test_compare_counts_the_engines_that_flag(lending):
     model, engines = usual_model(lending), [make(lending.graph) for make in ENGINES.values()]
     comparison = cf.compare(model, lending.data, engines)
@@ -51,6 +52,16 @@ def test_compare_counts_the_engines_that_flag(lending):
         assert rows.index.equals(lending.data.index[expected])
     assert comparison.summary()["flagged"].tolist() == flags.sum(axis=1).tolist()
     assert "OptimalTransport (entropic)" in comparison.effects
+
+
+def test_compare_tells_flags_that_all_share_from_the_rest(table, engine):
+    direct = cf.StructuralModel(cf.CausalGraph("s -> b; z -> a", sensitive="s"))
+    comparison = cf.compare(lambda d: d.a + d.b, table, [engine, direct], threshold=1, to="v")
+    first, second = comparison.effects.add(table.a + table.b, axis=0).gt(1).to_numpy().T
+    refused = (table.a + table.b <= 1).to_numpy()
+    assert comparison.flagged_by_all.index.equals(table.index[refused & first & second])
+    assert comparison.flagged_by_some.index.equals(table.index[refused & (first != second)])
+    assert min(len(comparison.flagged_by_all), len(comparison.flagged_by_some)) > 50
 
 
 def test_compare_without_flags_calls_nobody_fair(table, engine):
@@ -79,6 +90,7 @@ def test_both_curves_in_closed_form(table):
     assert (curves["mutatis_mutandis_low"] < curves["mutatis_mutandis"]).all()
 
 
+@quick_engines("structural")
 def test_curves_over_categories(make_engine, lending):
     data = lending.data
     result = cf.counterfactual_fairness(

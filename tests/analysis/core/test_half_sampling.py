@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 
 import causalfair as cf
 
@@ -22,6 +23,7 @@ def intervals(world, n_rows, seeds, n_boot=20):
     return pd.DataFrame(runs).mean()
 
 
+@pytest.mark.slow
 def test_intervals_cover_and_narrow(worlds):
     few, many = (intervals(worlds["WORLDS"]["linear"], n, range(16), 8) for n in (250, 1000))
     assert min(few["cover"], many["cover"]) >= 0.90  # people share a fit, so it takes many seeds

@@ -9,7 +9,7 @@ from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
 import causalfair as cf
-from tests.support import LINEAR, linear_table, usual_model
+from tests.support import LINEAR, linear_table, quick_engines, usual_model
 
 BINARY = cf.CausalGraph("s -> a", sensitive="s")
 
@@ -35,6 +35,7 @@ def test_effects_match_least_squares_by_hand(table, engine):
     assert result.summary()["flagged"].to_dict() == rows.groupby("group")["flagged"].sum().to_dict()
 
 
+@quick_engines("structural")
 def test_results_are_the_mean_over_the_engines_own_draws(make_engine, lending):
     model, rows = usual_model(lending), lending.data.head(200)
     engine = make_engine(lending.graph).fit(lending.data)
@@ -129,6 +130,7 @@ def test_rows_with_nowhere_to_go_are_undefined_not_fair():
     assert "300 rows have no other group" in repr(result)
 
 
+@quick_engines("exact")
 def test_a_batch_of_one_group_gets_the_same_result(make_engine, lending):
     model, engine = usual_model(lending), make_engine(lending.graph).fit(lending.data)
     mixed = cf.counterfactual_fairness(model, lending.data, engine).individuals
@@ -138,6 +140,7 @@ def test_a_batch_of_one_group_gets_the_same_result(make_engine, lending):
     pd.testing.assert_frame_equal(alone, mixed.loc[alone.index], rtol=1e-9, atol=1e-9)
 
 
+@quick_engines("structural")
 @pytest.mark.parametrize("noise", [0, 0.3])
 @pytest.mark.parametrize("outcome", ["score", None])
 def test_a_recorded_score_has_its_known_effect(make_engine, noise, outcome):
@@ -225,6 +228,7 @@ def test_bootstrap_intervals_match_the_standard_error():
     assert ((rows["flag_stability"] > 0.5) == rows["flagged"]).mean() > 0.98
 
 
+@quick_engines("structural")
 def test_bootstrap_copes_with_levels_that_a_resample_misses(make_engine):
     lending = cf.datasets.make_lending(200)
     data = lending.data.astype({"sector": str})
@@ -235,6 +239,7 @@ def test_bootstrap_copes_with_levels_that_a_resample_misses(make_engine):
     assert (result.individuals["effect_high"] > result.individuals["effect_low"]).mean() > 0.9
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_rows_times_draws(lending):
     engine = cf.StructuralModel(lending.graph).fit(lending.data)
 

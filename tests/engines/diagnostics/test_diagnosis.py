@@ -4,9 +4,10 @@ import pytest
 from scipy import stats
 
 import causalfair as cf
-from tests.support import LINEAR
+from tests.support import LINEAR, quick_engines
 
 
+@quick_engines("structural")
 def test_a_good_engine_closes_the_gap(make_engine, table):
     diagnosis = make_engine(LINEAR).fit(table).diagnose(table, "v")
     assert list(diagnosis.distances.index) == ["a", "b"]
@@ -34,6 +35,7 @@ def test_a_wrong_mechanism_is_exposed(table):
     assert diagnosis.auc_after > 0.7
 
 
+@quick_engines("structural")
 def test_people_without_counterparts_are_marked_extrapolated(make_engine):
     rng = np.random.default_rng(0)
     s = np.repeat([0, 1], 600)
