@@ -23,7 +23,8 @@ from causalfair.mitigation.before.codec import Codec
 from causalfair.mitigation.before.representation import hsic
 from causalfair.mitigation.during.adversarial import Projection
 from causalfair.mitigation.during.logistic import RIDGE
-from tests.mitigation.battery import CHECKS, people
+from tests.mitigation.battery import CHECKS, clones_and_pickles, people
+from tests.support import slow_except
 
 pytest.importorskip("jax", reason="needs the `neural` extra")
 
@@ -46,7 +47,7 @@ def uncorrected():
     return LogisticRegression().fit(features, Y).predict(features)
 
 
-@pytest.mark.parametrize("check", CHECKS)
+@pytest.mark.parametrize("check", slow_except(CHECKS, clones_and_pickles))
 @pytest.mark.parametrize("method", QUICK, ids=["projection", "shared", "imagined", "translated"])
 def test_battery(method, check):
     check(method)
@@ -111,6 +112,7 @@ def test_an_adversary_closes_the_gap_among_three_groups(method, uncorrected):
     assert method.score(X, Y) > 0.62
 
 
+@pytest.mark.slow
 def test_an_adversary_for_each_label_closes_the_error_gaps(uncorrected):
     fitted = AdversarialClassifier(sensitive="s", constraint="equalized_odds", strength=1).fit(X, Y)
     for label in (0, 1):

@@ -80,6 +80,7 @@ def test_individuals_can_be_left_out(report):
     assert json.loads(content)["group"] == json.loads(report.to_json())["group"]
 
 
+@pytest.mark.slow
 def test_the_page_has_a_limit_and_says_what_it_cut():
     rng, names = np.random.default_rng(0), ['"' * 300 + str(i) for i in range(4)]
     group = rng.integers(2, size=600)

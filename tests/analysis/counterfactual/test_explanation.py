@@ -64,6 +64,7 @@ def test_bad_lookups(table, engine):
         result.explain("p0")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recorded", [False, True])
 def test_people_explained_together_get_what_they_get_alone(lending, recorded):
     model = "repaid" if recorded else usual_model(lending)

@@ -102,6 +102,7 @@ def interval_runs(seeds, model="y", n=600, mechanisms=LINEAR, n_boot=10):
     return covered, pd.DataFrame([table["high"] - table["low"] for table in tables])
 
 
+@pytest.mark.slow
 def test_intervals_cover_the_closed_form_and_are_no_wider_than_need_be():
     covered, widths = interval_runs(range(8))
     assert covered.to_numpy().mean() >= 0.88

@@ -51,7 +51,12 @@ def gaussian_errors(method):
 
 
 @pytest.mark.parametrize(
-    ("method", "limit"), [("gaussian", 0.1), ("exact", 0.2), ("entropic", 0.2)]
+    ("method", "limit"),
+    [
+        ("gaussian", 0.1),
+        pytest.param("exact", 0.2, marks=pytest.mark.slow),
+        pytest.param("entropic", 0.2, marks=pytest.mark.slow),
+    ],
 )
 def test_person_by_person_against_the_closed_form(method, limit):
     assert max(gaussian_errors(method)) <= limit
@@ -85,6 +90,7 @@ def test_the_map_on_a_line_is_increasing_for_new_people():
     assert (engine.counterfactual(grid, 1)["a"].diff().dropna() >= -1e-12).all()
 
 
+@pytest.mark.slow
 def test_entropic_approaches_exact_as_the_regularisation_shrinks():
     rng = np.random.default_rng(0)
     data = two_groups(rng.normal(size=300), rng.gamma(2, size=300))

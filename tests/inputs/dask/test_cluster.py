@@ -11,6 +11,7 @@ import causalfair as cf
 from tests.inputs.dask.same import same, same_groups
 
 
+@pytest.mark.slow
 def test_an_audit_equals_pandas_for_any_partitioning(client, lending, fitted, model, partitioned):
     expected = cf.audit(model, lending.data, fitted, bound=0.2)
     report = cf.audit(model, partitioned(lending.data), fitted, bound=0.2)
@@ -46,6 +47,7 @@ def test_a_workers_error_names_the_cause(client, lending, fitted, model):
         result.summary()
 
 
+@pytest.mark.slow
 def test_the_result_is_the_same_when_a_worker_is_stopped_midway(client, lending, fitted, model):
     table = dd.from_pandas(lending.data, npartitions=16)
     result = cf.counterfactual_fairness(model, table, fitted).persist()

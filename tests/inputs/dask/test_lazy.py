@@ -9,7 +9,7 @@ import causalfair as cf
 from causalfair.inputs.dask import partitions
 from tests.inputs.dask.conftest import cut
 from tests.inputs.dask.same import same
-from tests.support import LINEAR, linear_table
+from tests.support import LINEAR, linear_table, quick_engines, slow_except
 
 
 def refuse(*_, **__):
@@ -28,6 +28,7 @@ def test_nothing_is_computed_until_it_is_asked_for(lending, fitted, model):
     assert table.assign(effect=result.individuals["effect"]).compute()["effect"].notna().all()
 
 
+@quick_engines("structural")
 def test_every_engine_moves_rows_as_in_pandas(make_engine, table):
     engine, parts = make_engine(LINEAR).fit(table), cut(table, [0, 1, 700])
     same(engine.counterfactual(parts, "v").compute(), engine.counterfactual(table, "v"))
@@ -61,7 +62,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", slow_except(CASES, "tolerance", "recorded"))
 def test_settings_mean_what_they_do_in_pandas(engine, table, case, monkeypatch):
     monkeypatch.setattr(partitions, "ROWS_AT_ONCE", 900)
     (model, options), data = CASES[case], table.sort_values("s")  # partitions of one group
@@ -78,6 +79,7 @@ def test_settings_mean_what_they_do_in_pandas(engine, table, case, monkeypatch):
     assert repr(lazy.compute().explain("p3")) == repr(expected.explain("p3"))
 
 
+@pytest.mark.slow
 def test_intersections_and_groups_too_small_to_be_a_target(table):
     data = table.assign(t=np.where(np.arange(len(table)) < 60, "few", "many"), id=range(len(table)))
     graph = cf.CausalGraph("{s t z} -> a; a -> b", sensitive=["s", "t"])

@@ -7,6 +7,7 @@ from dask import dataframe as dd
 
 import causalfair as cf
 from tests.inputs.dask.same import same, same_groups
+from tests.support import slow_except
 
 BRANCHES = pd.DataFrame({"branch": range(6), "size": range(10, 16)})
 SHUFFLES = {
@@ -19,8 +20,8 @@ SHUFFLES = {
 }
 
 
-@pytest.mark.parametrize("scheduler", ["threads", "cluster"])
-@pytest.mark.parametrize("shuffle", SHUFFLES)
+@pytest.mark.parametrize("scheduler", slow_except(["threads", "cluster"], "threads"))
+@pytest.mark.parametrize("shuffle", slow_except(SHUFFLES, "merge"))
 def test_scores_stay_with_their_people(lending, fitted, model, shuffle, scheduler, request):
     if scheduler == "cluster":
         request.getfixturevalue("client")

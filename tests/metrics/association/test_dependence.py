@@ -113,6 +113,7 @@ def test_a_constant_score_is_independent_and_has_no_correlation():
     assert "is constant" in repr(result)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("world", levels.INDEPENDENT)
 def test_p_values_hold_their_level(world):
     assert levels.false_alarms(world, runs=40, n_permutations=39).max() <= 0.125

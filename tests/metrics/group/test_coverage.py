@@ -9,7 +9,11 @@ from tests.metrics.group.coverage import coverage, power
 
 @pytest.mark.parametrize(
     ("population", "sizes", "weighted"),
-    [("equal", (300, 30), False), ("unequal", (100, 100), True), ("salaries", (30, 30), False)],
+    [
+        pytest.param("equal", (300, 30), False, marks=pytest.mark.slow),
+        pytest.param("unequal", (100, 100), True, marks=pytest.mark.slow),
+        ("salaries", (30, 30), False),
+    ],
 )
 def test_every_interval_holds_its_level(population, sizes, weighted):
     found = coverage(population, sizes, 150, weighted)
@@ -18,6 +22,7 @@ def test_every_interval_holds_its_level(population, sizes, weighted):
     assert found.mean() < 0.995  # an interval that holds everything says nothing
 
 
+@pytest.mark.slow
 def test_coin_flips_in_eight_groups_show_no_gap():
     rng, worst, together, alone = np.random.default_rng(0), [], [], []
     for _ in range(200):

@@ -126,6 +126,7 @@ ROW = st.tuples(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=50)
 @given(st.lists(st.lists(ROW, min_size=1, max_size=8), min_size=2, max_size=3))
 def test_in_tiny_groups_an_interval_holds_its_estimate_and_a_nan_has_a_reason(groups):

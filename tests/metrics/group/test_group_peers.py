@@ -13,6 +13,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.linear_model import LogisticRegression
 
 import causalfair as cf
+from tests.support import slow_except
 
 close = partial(np.testing.assert_allclose, rtol=0, atol=1e-9)
 RATES = {
@@ -37,7 +38,7 @@ def simulated(n=600, k=3):
     return (rng.random(n) < scores).astype(int), scores, pd.DataFrame({"g": group})
 
 
-@pytest.fixture(scope="module", params=["simulated", "compas", "adult"])
+@pytest.fixture(scope="module", params=slow_except(["simulated", "compas", "adult"], "simulated"))
 def case(request):
     """Outcomes, scores, groups and weights. Adult has intersections, and COMPAS no weights."""
     if request.param == "simulated":

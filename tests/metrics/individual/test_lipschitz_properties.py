@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import cdist
 
 import causalfair as cf
+from tests.support import slow_except
 
 METRICS = ["mahalanobis", "pooled", "blind", "seuclidean", "gower"]
 METRICS += ["euclidean", "cityblock", "chebyshev", "function"]
@@ -83,7 +84,7 @@ def brute_distances(table, metric, groups):
     return np.sqrt(np.where(squares < 1e-11, 0, squares))
 
 
-@pytest.mark.parametrize("metric", METRICS)
+@pytest.mark.parametrize("metric", slow_except(METRICS, "mahalanobis", "gower"))
 @settings(max_examples=40)
 @given(case=tables(), pairs=st.sampled_from(["all", "across"]))
 def test_every_distance_equals_brute_force(metric, case, pairs):
