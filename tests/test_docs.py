@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import slow_except
+
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WITH_EXAMPLES = [
@@ -20,7 +22,9 @@ def examples(page):
     return re.findall(r"^```python\n(.*?)^```", page.read_text(encoding="utf-8"), re.M | re.S)
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if examples(p)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", slow_except(filter(examples, PAGES), PAGES[0]), ids=lambda page: page.name
+)
 def test_examples_run_in_order(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": "__main__"}
@@ -39,9 +43,20 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
 
 
+def readme_commands():
+    return re.findall(r"^```sh\n(.*)\n```", PAGES[0].read_text(encoding="utf-8"), re.M)
+
+
 def test_ci_calls_the_readme_test_command():
-    command = re.search(r"^pip install .*pytest[^#\n]*", PAGES[0].read_text(encoding="utf-8"), re.M)
-    assert command[0].strip() in (ROOT / ".ci" / "run").read_text(encoding="utf-8")
+    command = readme_commands()[1]
+    assert "pytest" in command
+    assert f"\n{command} || exit 1\n" in (ROOT / ".ci" / "run").read_text(encoding="utf-8")
+
+
+def test_the_readme_commands_install_into_a_virtual_environment():
+    """Debian's and Homebrew's pip refuse to install anywhere else."""
+    for command in readme_commands()[:2]:
+        assert command.startswith("python3 -m venv .venv && . .venv/bin/activate && pip install")
 
 
 @pytest.mark.parametrize("module", WITH_EXAMPLES)

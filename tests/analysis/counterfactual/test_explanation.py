@@ -8,7 +8,7 @@ from sklearn.linear_model import LinearRegression
 import causalfair as cf
 from causalfair.analysis.core.shapley import shapley
 from causalfair.analysis.counterfactual.attribution import explain
-from tests.support import usual_model
+from tests.support import quick_engines, usual_model
 
 
 def test_a_linear_model_credits_weight_times_change(table, engine):
@@ -20,6 +20,7 @@ def test_a_linear_model_credits_weight_times_change(table, engine):
     assert shares.tolist() == pytest.approx([2 * change["a"], -change["b"], 0])
 
 
+@quick_engines("exact")
 def test_contributions_sum_to_the_effect(make_engine, lending):
     result = cf.counterfactual_fairness(
         usual_model(lending),
@@ -63,6 +64,7 @@ def test_bad_lookups(table, engine):
         result.explain("p0")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("recorded", [False, True])
 def test_people_explained_together_get_what_they_get_alone(lending, recorded):
     model = "repaid" if recorded else usual_model(lending)

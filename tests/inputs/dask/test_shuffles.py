@@ -7,6 +7,7 @@ from dask import dataframe as dd
 
 import causalfair as cf
 from tests.inputs.dask.same import same, same_groups
+from tests.support import slow_except
 
 BRANCHES = pd.DataFrame({"branch": range(6), "size": range(10, 16)})
 SHUFFLES = {
@@ -19,8 +20,8 @@ SHUFFLES = {
 }
 
 
-@pytest.mark.parametrize("scheduler", ["threads", "cluster"])
-@pytest.mark.parametrize("shuffle", SHUFFLES)
+@pytest.mark.parametrize("scheduler", slow_except(["threads", "cluster"], "threads"))
+@pytest.mark.parametrize("shuffle", slow_except(SHUFFLES, "merge"))
 def test_scores_stay_with_their_people(lending, fitted, model, shuffle, scheduler, request):
     if scheduler == "cluster":
         request.getfixturevalue("client")
@@ -29,6 +30,8 @@ def test_scores_stay_with_their_people(lending, fitted, model, shuffle, schedule
     report, expected = (cf.audit(model, rows, fitted, n_draws=4) for rows in (table, data))
     same_groups(report.group, expected.group)
     same(report.counterfactual.summary(), expected.counterfactual.summary())
+    rows = report.counterfactual.individuals.compute(), expected.counterfactual.individuals
+    same(*(each.sort_values("score", ignore_index=True) for each in rows))
 
     scores = report.counterfactual.individuals["score"]
     found = cf.group_fairness(table["repaid"], scores, sensitive_features=table["group"])
