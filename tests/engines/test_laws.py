@@ -14,7 +14,7 @@ import causalfair as cf
 from causalfair.extend import check_engine
 from causalfair.extend.check import check_laws
 from causalfair.extend.laws import Trial, same
-from tests.support import ENGINES
+from tests.support import ENGINES, quick_engines, slow_except
 
 SHAPES = {
     "continuous": lambda t: t,
@@ -73,11 +73,12 @@ def check_strictly(trial):
     same(trial.recoded_draws, trial.draws)
 
 
+@quick_engines("structural", "exact")
 def test_every_engine_passes_the_public_check(make_engine, lending):
     assert check_engine(make_engine(lending.graph)) is None
 
 
-@pytest.mark.parametrize("name", ENGINES)
+@pytest.mark.parametrize("name", slow_except(ENGINES, "structural", "gaussian"))
 @pytest.mark.parametrize(
     "n_tables",
     [3, pytest.param(int(os.environ.get("CAUSALFAIR_EXAMPLES", 20)), marks=pytest.mark.slow)],
@@ -114,6 +115,7 @@ def test_laws_on_public_data(make_engine, public, dataset, n_rows):
     check_strictly(Trial(engine, train, rows, with_known_labels(new, train), to))
 
 
+@pytest.mark.slow
 def test_another_process_draws_the_same():
     script = (
         "import causalfair as cf, pandas as pd\n"
@@ -142,6 +144,7 @@ def test_a_node_ignores_columns_that_are_not_its_ancestors(make, lending):
     assert first.equals(second)
 
 
+@quick_engines("structural", "exact")
 def test_fitting_leaves_the_global_random_state_alone(make_engine, lending):
     before = np.random.get_state()[1:3]  # noqa: NPY002
     make_engine(lending.graph, random_state=None).fit(lending.data).diagnose(lending.data, "A")

@@ -138,7 +138,7 @@ class Findings(Result):
             return str(error)
 
     def summary(self) -> pd.DataFrame:
-        """A row per group: its size, mean effect, and how many are flagged, harmed and confirmed."""
+        """A row per group: its size, its mean effect, and counts of its flags."""
         question, sums = self._question, self._totals
         table = sums[["n"]].assign(
             mean_score=sums["score"] / sums["n"],

@@ -16,7 +16,7 @@ from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_confidence, check_count, read_seed
 from causalfair.inputs.tables import align, check_complete, check_plain_values, only_column
 from causalfair.metrics.association.correlation import correlation
-from causalfair.metrics.association.mutual_information import (
+from causalfair.metrics.association.information import (
     Statistic,
     Variable,
     maximal_correlation,

@@ -8,7 +8,7 @@ from causalfair._utils.arrays import Floats
 from causalfair.inputs.encoding.one_hot import Encoding, is_quantity
 from causalfair.inputs.labels import group_codes, spoken
 from causalfair.inputs.notes import Note
-from causalfair.metrics.association.mutual_information import residual_axes
+from causalfair.metrics.association.information import residual_axes
 
 
 def correlation(
