@@ -41,7 +41,7 @@ def parts(tables: Mapping[str, pd.DataFrame], label: str, ax: Any) -> Any:
     """Bars with intervals, from frames of estimate, low and high; "through" rows are paler."""
     ax, legend, height = axes(ax), {}, 0.76 / len(tables)
     names = list(dict.fromkeys(name for table in tables.values() for name in table.index))
-    names.sort(key=lambda name: name == "spurious")
+    names.sort(key=lambda name: (name == "outside", name == "spurious"))
     for i, (source, table) in enumerate(tables.items()):
         rows = -np.array([names.index(name) for name in table.index]) + 0.38 - height * (i + 0.5)
         estimate, low, high = table.to_numpy().T

@@ -11,8 +11,14 @@ from causalfair._utils.arrays import Floats, spread_sample
 from causalfair.analysis.core.groups import MIN_TARGET_ROWS
 from causalfair.analysis.core.half_sampling import margin
 from causalfair.analysis.core.question import Question, fitted_engine, pose
+from causalfair.analysis.decomposition.confounding import confounders
 from causalfair.analysis.decomposition.estimator import PARTS, Gap, refit_share, replicates
-from causalfair.analysis.decomposition.outcome_regression import RecordedOutcome, chosen_mechanism
+from causalfair.analysis.decomposition.omissions import find_omissions
+from causalfair.analysis.decomposition.outcome_regression import (
+    RecordedOutcome,
+    chosen_mechanism,
+    decided,
+)
 from causalfair.analysis.decomposition.result import Decomposition
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import spoken
@@ -41,8 +47,9 @@ def decompose(
     """Split the gap between two groups' mean scores into direct, indirect and spurious parts.
 
     People of the `reference` group are given the label of `group` (the direct part), and then
-    the mediators that they would have had in it (the indirect part). What is left of the gap
-    comes from the groups' differing in columns that the sensitive one does not cause.
+    the mediators that they would have had in it (the indirect part). The spurious part is
+    what the graph's confounders carry. Where the model reads inputs that the graph lacks, or the
+    data show a link to the group that it lacks, the rest is a fourth part, ``outside``.
 
     Parameters
     ----------
@@ -96,13 +103,11 @@ def decompose(
 
 
 def _gap(question: Question, reference: Any, threshold: float | None) -> Gap:
-    gap = Gap(question, question.groups.named(reference), question.candidates()[0], threshold)
+    pair = question.groups.named(reference), question.candidates()[0]
     labels = question.groups.labels
-    if gap.reference == gap.group:
-        raise InputError(
-            f"`reference` and `group` are both {labels[gap.group]!r}. Name two groups."
-        )
-    for each in (gap.reference, gap.group):
+    if pair[0] == pair[1]:
+        raise InputError(f"`reference` and `group` are both {labels[pair[0]]!r}. Name two groups.")
+    for each in pair:
         audited, trained = (
             int((question.groups.of_row == each).sum()),
             question.groups.training_sizes[each],
@@ -112,7 +117,8 @@ def _gap(question: Question, reference: Any, threshold: float | None) -> Gap:
                 f"Group {labels[each]!r} has {audited} rows in the data and {trained} in "
                 "the engine's training. A gap needs at least two of each group in both."
             )
-    return gap
+    omissions = find_omissions(question, pair, decided(question.scores, threshold))
+    return Gap(question, *pair, threshold, omissions)
 
 
 def _result(gap: Gap, refits: Floats, n_boot: int) -> Decomposition:
@@ -123,7 +129,8 @@ def _result(gap: Gap, refits: Floats, n_boot: int) -> Decomposition:
     if question.scorer.recorded is None:  # a model's direct part is a plain mean
         reach[1] = margin(changes.std(ddof=1) / np.sqrt(len(changes)), len(changes) - 1)
     names = [*PARTS, *(f"through {spoken(name)}" for name in gap.mediators)]
-    table = _intervals(estimates, reach, names).iloc[[0, 1, 2, *range(4, len(names)), 3]]
+    order = [0, 1, 2, *range(len(PARTS), len(names)), 3, *([4] if gap.omissions else [])]
+    table = _intervals(estimates, reach, names).iloc[order]
     mediators = pd.Index(gap.mediators, name="mediator", tupleize_cols=False)
     labels = [question.groups.labels[each] for each in (gap.reference, gap.group)]
     return Decomposition(
@@ -131,7 +138,7 @@ def _result(gap: Gap, refits: Floats, n_boot: int) -> Decomposition:
         direct=float(estimates[1]),
         indirect=float(estimates[2]),
         spurious=float(estimates[3]),
-        by_mediator=pd.Series(estimates[4:], mediators, name="indirect"),
+        by_mediator=pd.Series(estimates[len(PARTS) :], mediators, name="indirect"),
         reference=labels[0],
         group=labels[1],
         n_reference=len(changes),
@@ -144,8 +151,15 @@ def _result(gap: Gap, refits: Floats, n_boot: int) -> Decomposition:
         engine=question.engine,
         baseline=None,
         amplification=None,
-        notes=(Note(_coverage(gap, len(refits), n_boot), "intervals"), *_cautions(gap)),
+        notes=(
+            Note(_coverage(gap, len(refits), n_boot), "intervals"),
+            *_remainder(gap),
+            *_cautions(gap),
+        ),
         _table=table,
+        outside=float(estimates[4]),
+        outside_inputs=gap.omissions.inputs,
+        unlinked=gap.omissions.unlinked,
     )
 
 
@@ -153,14 +167,25 @@ def _against(
     result: Decomposition, baseline: Decomposition, gaps: list[Gap], refits: list[Floats]
 ) -> Decomposition:
     """Both were measured on the same rows and refits, so their errors largely cancel."""
-    own, other = (each.summary()["estimate"][list(PARTS)] for each in (result, baseline))
-    reach = _refit_margin(refits[0][:, :4] - refits[1][:, :4])
+    parts = list(PARTS if any(gap.omissions for gap in gaps) else PARTS[:-1])
+    own, other = (
+        each.summary()["estimate"].reindex(parts, fill_value=0.0) for each in (result, baseline)
+    )
+    reach = _refit_margin(refits[0][:, : len(parts)] - refits[1][:, : len(parts)])
     reach[0] = _gap_margin(gaps[0], gaps[0].scores - gaps[1].scores)
-    table = _intervals((own - other).to_numpy(), reach, list(PARTS))
+    table = _intervals((own - other).to_numpy(), reach, parts)
     table = table.rename(columns={"estimate": "difference"})
     table.insert(0, "baseline", other)
     table.insert(0, "model", own)
-    notes = list(dict.fromkeys([*result.notes, *without(baseline.notes, "intervals")]))
+    notes = list(
+        dict.fromkeys([*result.notes, *without(baseline.notes, "intervals", "no_confounder")])
+    )
+    if result.outside_inputs and gaps[1].question.scorer.recorded is not None:
+        text = (
+            f"What {listing(result.outside_inputs)} carry counts as outside for the model, but "
+            "falls into the recorded baseline's other parts. Only the totals can be compared."
+        )
+        notes.append(Note(text, "unlike_parts", "caution"))
     shares = [bool(((gap.scores >= 0) & (gap.scores <= 1)).all()) for gap in gaps]
     if shares[0] != shares[1]:
         text = (
@@ -203,6 +228,28 @@ def _coverage(gap: Gap, n_refits: int, n_boot: int) -> str:
         f"by {n_refits} refits on {refit_share(gap):.0%} of them.{lost} They take the model, the "
         "graph and the form of each equation as given."
     )
+
+
+def _remainder(gap: Gap) -> list[Note]:
+    """What the direct and indirect parts leave is not always confounding."""
+    notes, question = [], gap.question
+    if unlinked := gap.omissions.unlinked:
+        text = (
+            f"The groups differ in {listing(unlinked, 30)} by more than the graph allows. Add an "
+            f"edge from {listing(question.groups.columns)}, or a common cause."
+        )
+        notes.append(Note(text, "missing_link", "warning"))
+    if gap.omissions:
+        text = (
+            f"The outside part of {question.scorer.name} is what neither the graph's paths nor its "
+            "confounders carry. It may be an effect of the group or have a common cause with it; "
+            "only a fuller graph can say which."
+        )
+        notes.append(Note(text, "outside_part"))
+    elif not confounders(question) and not question.engine.graph.confounded:
+        text = "The graph has no confounder, so the spurious part is chance or error of the fit."
+        notes.append(Note(text, "no_confounder"))
+    return notes
 
 
 def _cautions(gap: Gap) -> list[Note]:

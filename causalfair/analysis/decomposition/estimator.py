@@ -1,4 +1,4 @@
-"""The direct, indirect and spurious parts of a gap, and how they vary between samples."""
+"""The parts of a gap, and how they vary between samples."""
 
 from collections.abc import Hashable, Iterator
 from contextlib import suppress
@@ -14,12 +14,14 @@ from causalfair.analysis.core.effects import rescored
 from causalfair.analysis.core.half_sampling import subsample
 from causalfair.analysis.core.question import Question
 from causalfair.analysis.core.shapley import mean_shapley
+from causalfair.analysis.decomposition.confounding import carried
+from causalfair.analysis.decomposition.omissions import Omissions
 from causalfair.analysis.decomposition.outcome_regression import RecordedOutcome, decided
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.simulation.run import Block
 from causalfair.inputs.errors import ConvergenceError
 
-PARTS = ("total", "direct", "indirect", "spurious")
+PARTS = ("total", "direct", "indirect", "spurious", "outside")
 _DRAWS = 2**17  # over all distinct rows
 _REFIT_DRAWS = 2**13
 _DRAWS_PER_ROW = (4, 4096)
@@ -36,6 +38,7 @@ class Gap:
     reference: int
     group: int
     threshold: float | None
+    omissions: Omissions
 
     @property
     def scores(self) -> Floats:
@@ -87,7 +90,11 @@ class Gap:
         changes, scores = (start - score(everyone, factual))[kind], self.scores[rows]
         total = scores[group == self.group].mean() - scores[group == self.reference].mean()
         direct, indirect = changes.mean(), through.sum()
-        return np.r_[total, direct, indirect, total - direct - indirect, through], changes
+        spurious = rest = total - direct - indirect
+        if self.omissions:
+            pair = np.isin(group, [self.reference, self.group])
+            spurious = carried(question, rows[pair], group[pair] == self.group, scores[pair])
+        return np.r_[total, direct, indirect, spurious, rest - spurious, through], changes
 
 
 def refit_share(gap: Gap) -> float:

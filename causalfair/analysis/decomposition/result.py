@@ -7,11 +7,15 @@ from typing import Any
 import pandas as pd
 
 from causalfair.engines.base import CounterfactualEngine
+from causalfair.inputs.errors import listing
 from causalfair.inputs.labels import spoken
-from causalfair.inputs.notes import Note
+from causalfair.inputs.notes import Note, of_kind
 from causalfair.inputs.settings import Favorable
 from causalfair.report import causes
 from causalfair.report.document import Document, Result, Section, cell
+
+_SIZEABLE = 0.1  # of the total
+_NAMED = 6
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,13 +25,20 @@ class Decomposition(Result):
     Attributes
     ----------
     total : float
-        The mean score in `group` less that in `reference`. The next three add up to it.
+        The mean score in `group` less that in `reference`. The next four add up to it.
     direct : float
         What changing the label alone does to the reference group's mean score.
     indirect : float
         What changing their mediators then does.
     spurious : float
-        The rest: the groups differ in columns that the sensitive one does not cause.
+        What the graph's confounders carry.
+    outside : float
+        The rest, where there are `outside_inputs` or `unlinked` columns; otherwise 0, and not
+        shown. It may be an effect of the group.
+    outside_inputs : tuple
+        The model's inputs that the graph lacks, those associated with the group first.
+    unlinked : tuple
+        Columns behind the score in which the groups differ by more than the graph allows.
     by_mediator : Series
         Shapley shares of `indirect`, for the mediators that the score goes by. What a mediator
         passes on to another is credited to that one, as in ``explain``.
@@ -59,17 +70,20 @@ class Decomposition(Result):
     amplification: pd.DataFrame | None
     notes: tuple[Note, ...]
     _table: pd.DataFrame
+    outside: float = 0.0
+    outside_inputs: tuple[Hashable, ...] = ()
+    unlinked: tuple[Hashable, ...] = ()
 
     @property
     def finding(self) -> str:
         """The result in plain words."""
         measure = "mean score" if self.threshold is None else f"share above {self.threshold:g}"
         size = f"{cell(abs(self.total))} {'lower' if self.total < 0 else 'higher'} than"
+        unsure = ", within sampling error" if self.total and self._spans_zero("total") else ""
         finding = (
             f"In group {spoken(self.group)} the {measure} is "
-            f"{size if self.total else 'the same as'} in group {spoken(self.reference)}; a "
-            f"{self.favorable} score is favourable. Of this gap, {cell(self.direct)} is direct, "
-            f"{cell(self.indirect)} indirect and {cell(self.spurious)} spurious."
+            f"{size if self.total else 'the same as'} in group {spoken(self.reference)}{unsure}"
+            f"{self._omitted()}; a {self.favorable} score is favourable. {self._parts()}"
         )
         if len(self.by_mediator) > 1 and self.by_mediator.any():
             top = self.by_mediator.abs().argmax()
@@ -94,6 +108,39 @@ class Decomposition(Result):
         )
         return causes.parts(tables, label, ax)
 
+    def _spans_zero(self, part: str) -> bool:
+        return bool(self._table["low"][part] <= 0 <= self._table["high"][part])
+
+    def _omitted(self) -> str:
+        """A clause for the first sentence, where the outside part is sizeable or beyond chance."""
+        if "outside" not in self._table.index:
+            return ""
+        low, high = self._table["low"]["outside"], self._table["high"]["outside"]
+        if not (low > 0 or high < 0 or abs(self.outside) > _SIZEABLE * abs(self.total)):
+            return ""
+        ways = []
+        if self.outside_inputs:
+            ways.append(f"inputs that the graph lacks ({listing(self.outside_inputs, _NAMED)})")
+        if self.unlinked:
+            ways.append(
+                f"links that the graph lacks (from the group to {listing(self.unlinked, _NAMED)})"
+            )
+        # In the words of the total, which the sentence gives without a sign.
+        sign, way = (-1, "lower") if self.outside < 0 else (1, "higher")
+        ends = sorted([sign * low, sign * high])
+        interval = "" if pd.isna(low) else f" (95% interval {cell(ends[0])} to {cell(ends[1])})"
+        verb = "may make" if self._spans_zero("outside") else "make"
+        return f", and {' and '.join(ways)} {verb} it {cell(abs(self.outside))} {way}{interval}"
+
+    def _parts(self) -> str:
+        start = f"Of this gap, {cell(self.direct)} is direct, {cell(self.indirect)} indirect"
+        spurious = f"{cell(self.spurious)} spurious"
+        if "outside" in self._table.index:
+            return f"{start}, {spurious} and {cell(self.outside)} outside the graph."
+        if self.spurious and of_kind(self.notes, "no_confounder"):
+            spurious += " (chance or error of the fit, since the graph has no confounder)"
+        return f"{start} and {spurious}."
+
     def _comparison(self) -> str:
         if self.baseline is None or self.amplification is None:
             return ""
@@ -108,11 +155,12 @@ class Decomposition(Result):
 
     def _document(self) -> Document:
         positive = "" if self.pos_label is None else f", for class {self.pos_label!r}"
+        apart = " apart from the outside part" if "outside" in self._table.index else ""
         assumptions = [
             f"The score comes from {self.source}{positive}. Group {spoken(self.reference)} has "
             f"{self.n_reference:,} rows and group {spoken(self.group)} has {self.n_group:,}; "
             f"{type(self.engine).__name__} was fitted on {self.engine.n_training_rows:,}.",
-            f"The graph is right, and leaves out no common cause: {self.engine.graph}",
+            f"The graph is right{apart}, and leaves out no common cause: {self.engine.graph}",
         ]
         sections = [
             Section("Parts of the gap", [self._table]),
