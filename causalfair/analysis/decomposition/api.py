@@ -182,7 +182,7 @@ def _against(
     )
     if result.outside_inputs and gaps[1].question.scorer.recorded is not None:
         text = (
-            f"What {listing(result.outside_inputs)} carry counts as outside for the model, but "
+            f"What passes through {listing(result.outside_inputs)} is outside for the model, but "
             "falls into the recorded baseline's other parts. Only the totals can be compared."
         )
         notes.append(Note(text, "unlike_parts", "caution"))

@@ -129,7 +129,7 @@ class Decomposition(Result):
         sign, way = (-1, "lower") if self.outside < 0 else (1, "higher")
         ends = sorted([sign * low, sign * high])
         interval = "" if pd.isna(low) else f" (95% interval {cell(ends[0])} to {cell(ends[1])})"
-        verb = "may make" if self._spans_zero("outside") else "make"
+        verb = "may alone make" if self._spans_zero("outside") else "would alone make"
         return f", and {' and '.join(ways)} {verb} it {cell(abs(self.outside))} {way}{interval}"
 
     def _parts(self) -> str:
