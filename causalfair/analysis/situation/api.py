@@ -10,7 +10,7 @@ import pandas as pd
 from causalfair._utils.arrays import Ints, spread_sample
 from causalfair.analysis.core.graph_coverage import check_coverage
 from causalfair.analysis.core.question import fitted_engine
-from causalfair.analysis.situation.neighbors import Search
+from causalfair.analysis.situation.neighbors import DISTANT, Search
 from causalfair.analysis.situation.result import SituationResult
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.simulation.intervention import Resolving, read_target
@@ -31,7 +31,6 @@ from causalfair.metrics.geometry.distance import Metric, fit_distance
 from causalfair.metrics.geometry.points import Cloud
 from causalfair.metrics.intervals import critical_value
 
-_DISTANT = 1.5  # rarely passed where the groups have the same features
 _PROBE_ROWS = 5000
 
 
@@ -56,6 +55,9 @@ def situation_test(
 
     Without an engine both sets surround the person, so only direct discrimination shows. With
     one, the second set surrounds the person's counterfactual (Álvarez and Ruggieri).
+
+    Each interval is widened by the difference that the neighbours' features would explain. A
+    person with nobody like them in the other group gets neither an interval nor a verdict.
 
     Parameters
     ----------
@@ -136,7 +138,7 @@ def situation_test(
         index=data.index,
     )
     individuals = _with_verdicts(individuals.assign(**figures), tolerance or 0.0)
-    notes += _poor_matches(individuals)
+    notes += _withheld(individuals) + _poor_matches(individuals)
     assumed = [Note(text, "assumption") for text in (engine.assumptions() if engine else ())]
     return SituationResult(
         individuals=individuals,
@@ -155,15 +157,27 @@ def situation_test(
     )
 
 
+def _withheld(individuals: pd.DataFrame) -> list[Note]:
+    tested = individuals.dropna(subset="difference")
+    if not (count := tested["difference_low"].isna().sum()):
+        return []
+    text = (
+        f"For {count:,} of the {len(tested):,} tested, the interval and the verdict are withheld: "
+        "the other group has too few people like them, so a difference in decisions cannot be told "
+        "from one in features. They are not cleared."
+    )
+    return [Note(text, "withheld", "caution")]
+
+
 def _poor_matches(individuals: pd.DataFrame) -> list[Note]:
     """Where groups overlap little, the two sets differ in more than their group."""
     flagged = individuals[individuals["flagged"]]
-    distant = (flagged["other_distance"] > _DISTANT * flagged["own_distance"]).sum()
+    distant = (flagged["other_distance"] > DISTANT * flagged["own_distance"]).sum()
     if not distant:
         return []
     text = (
         f"For {distant:,} of the {len(flagged):,} flagged, the other group's neighbours are over "
-        f"{_DISTANT:g} times as far away as their own. Check these with `neighbors`."
+        f"{DISTANT:g} times as far away as their own. Check these with `neighbors`."
     )
     return [Note(text, "distant_neighbors", "caution")]
 
@@ -257,4 +271,4 @@ def _counterfactuals(
 def _with_verdicts(rows: pd.DataFrame, tolerance: float) -> pd.DataFrame:
     worse, better = rows["difference_low"] > tolerance, rows["difference_high"] < -tolerance
     verdicts = pd.DataFrame({"flagged": worse | better, "harmed": worse & ~rows["favored"]})
-    return rows.join(verdicts.astype("boolean").mask(rows["difference"].isna(), axis=0))
+    return rows.join(verdicts.astype("boolean").mask(rows["difference_low"].isna(), axis=0))

@@ -29,7 +29,9 @@ class SituationResult(Result):
         ``other_group``; the shares of favourable decisions among the neighbours, ``own_rate`` and
         ``other_rate``; their ``difference`` (other less own), ``difference_low`` and
         ``difference_high``; the mean ``own_distance`` and ``other_distance``; ``flagged`` and
-        ``harmed``. Figures are missing for those who were not tested.
+        ``harmed``. Figures are missing for those who were not tested. The limits allow for the
+        neighbours' features; they and the verdicts are missing where the other group has too few
+        people like the person.
     counterfactual : bool
         Whether the other group's neighbours surround the counterfactual.
     """
@@ -59,16 +61,24 @@ class SituationResult(Result):
     @property
     def finding(self) -> str:
         """The result in plain words."""
-        tested, flagged, harmed = self.summary()[["n", "flagged", "harmed"]].sum()
+        counts = self.summary()[["n", "flagged", "harmed", "withheld"]].sum()
+        tested, flagged, harmed, withheld = counts
+        why = "the other group has too few people like them"
+        if withheld == tested:
+            return f"None of the {people(tested)} tested could be judged: {why}."
+        rest = f"; another {withheld:,} could not be judged, since {why}" if withheld else ""
+        verb = "judged" if withheld else "tested"
         around = "their counterfactual's" if self.counterfactual else "their"
         return (
-            f"For {flagged:,} of {people(tested)} tested, their neighbours in their own group and "
-            f"{around} neighbours in the other get clearly different decisions. Harmed, that is "
-            f"refused where the other group's neighbours do better: {people(harmed)}."
+            f"For {flagged:,} of {people(tested - withheld)} {verb}, "
+            "their neighbours in their own group and "
+            f"{around} neighbours in the other get clearly different decisions{rest}. "
+            "Harmed, that is refused where the other group's neighbours do better: "
+            f"{people(harmed)}."
         )
 
     def summary(self) -> pd.DataFrame:
-        """Counts and mean figures for each group that was tested."""
+        """Counts and mean figures for each group that was tested; ``n`` includes ``withheld``."""
         rows = self.individuals.dropna(subset="difference").reset_index(drop=True)
         table = rows.groupby("group", sort=False).agg(
             other_group=("other_group", "first"),
@@ -78,8 +88,9 @@ class SituationResult(Result):
             difference=("difference", "mean"),
             own_distance=("own_distance", "mean"),
             other_distance=("other_distance", "mean"),
+            withheld=("difference_low", lambda limits: limits.isna().sum()),
         )
-        table = table.astype({"flagged": int, "harmed": int})
+        table = table.astype({"flagged": int, "harmed": int, "withheld": int})
         return table.sort_values("n", ascending=False, kind="stable")
 
     def neighbors(self, label: Hashable) -> pd.DataFrame:
@@ -118,8 +129,9 @@ class SituationResult(Result):
         """Draw each person's two rates against each other, and return the Axes."""
         rows = self.individuals.dropna(subset="difference")
         rates, flagged, harmed = rows[["own_rate", "other_rate"]], rows["flagged"], rows["harmed"]
+        rest = "not flagged, or not judged" if flagged.isna().any() else "not flagged"
         points = {
-            "not flagged": rates[~flagged],
+            rest: rates[~flagged.fillna(False)],
             "flagged, not harmed": rates[flagged & ~harmed],
             "harmed": rates[harmed],
         }

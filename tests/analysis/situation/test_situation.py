@@ -7,7 +7,8 @@ from scipy.spatial.distance import cdist
 from statsmodels.stats.proportion import confint_proportions_2indep
 
 import causalfair as cf
-from tests.benchmarks import dependence_levels as levels
+from causalfair.inputs.notes import of_kind
+from tests.benchmarks import situation_intervals
 
 
 def unaware(rows):
@@ -31,10 +32,12 @@ def test_rates_equal_brute_force(table, engine, counterfactual):
     np.testing.assert_allclose(rows["other_rate"], shares(centres, v, 15), atol=1e-11)
     assert result.individuals.loc[v.index, ["difference", "flagged"]].isna().all(axis=None)
     assert result.features == ("a", "b")
-    for row in rows.drop_duplicates(["own_rate", "other_rate"]).itertuples():
+    for row in rows.dropna().drop_duplicates(["own_rate", "other_rate"]).itertuples():
         low, high = confint_proportions_2indep(15 * row.other_rate, 15, 15 * row.own_rate, 15)
-        assert low - 0.06 < row.difference_low <= low + 1e-9  # Newcombe's, or a little wider
-        assert high - 1e-9 <= row.difference_high < high + 0.06
+        assert -1 <= row.difference_low <= low + 1e-9  # Newcombe's, or wider
+        assert high - 1e-9 <= row.difference_high <= 1
+    settled = rows.query("own_rate == other_rate == 0")
+    assert settled["difference_high"].median() == pytest.approx(0.21, abs=0.02)
 
 
 def test_indirect_discrimination_shows_only_with_an_engine(table, engine):
@@ -94,14 +97,23 @@ def test_the_neighbours_give_the_rates(table, engine, nested):
 def test_small_groups_are_named_and_not_cleared(table):
     data = table[:300].assign(t=np.arange(300) < 10)
     result = cf.situation_test(unaware, data, sensitive=["s", "t"])
-    assert result.individuals["flagged"].isna().equals(data["t"].rename("flagged"))
+    assert result.individuals["difference"].isna().equals(data["t"])
+    assert result.individuals["flagged"][data["t"]].isna().all()
     assert "were not tested: ('u', True), ('v', True)" in repr(result)
     with pytest.raises(cf.InputError, match="not tested"):
         result.neighbors("p0")
 
 
-def test_intervals_cover():
-    assert levels.situation(n=1000, runs=3)["coverage"] > 0.93
+@pytest.mark.parametrize(
+    ("rule", "shift", "engine", "power"),
+    [("smooth", 0, False, 0.3), ("step", 1, False, 0.5), ("jagged", 1, True, 0.45)],
+)
+def test_intervals_cover_in_small_groups(rule, shift, engine, power):
+    found = situation_intervals.measure(rule, 200, shift, engine, runs=3)
+    assert found["coverage"] > 0.93
+    assert found["false flags"] < 0.05
+    assert found["power"] > power
+    assert found["withheld"] < 0.2
 
 
 @pytest.mark.parametrize(
@@ -126,13 +138,36 @@ def test_features_that_the_engine_cannot_move_are_refused(table, engine):
         cf.situation_test(lambda d: d.c > 0, table.assign(c=table.a), engine)
 
 
-def test_flags_that_rest_on_distant_neighbours_are_counted():
+def test_nobody_is_judged_against_a_group_that_lies_elsewhere():
     own = np.linspace(0, 1, 40)
     data = pd.DataFrame({"s": np.repeat(["u", "v"], 40), "decision": np.repeat([0, 1], 40)})
     apart, alike = (
         cf.situation_test("decision", data.assign(a=np.r_[own, other]), sensitive="s", features="a")
         for other in (own + 5, own)
     )
-    assert len(apart.flagged) == len(alike.flagged) == 80
-    assert "For 80 of the 80 flagged" in str(apart)
-    assert "times as far" not in str(alike)
+    assert len(alike.flagged) == 80
+    assert not of_kind(alike.notes, "withheld", "distant_neighbors")
+    verdicts = ["difference_low", "difference_high", "flagged", "harmed"]
+    assert apart.individuals[verdicts].isna().all(axis=None)
+    assert apart.individuals["difference"].abs().eq(1).all()
+    assert apart.finding.startswith("None of the 80 people tested could be judged")
+    assert "For 80 of the 80 tested" in of_kind(apart.notes, "withheld")[0]
+    assert len(apart.neighbors(0)) > 30
+    apart.plot().figure.canvas.draw()
+
+
+def test_a_category_that_the_other_group_lacks_is_not_judged():
+    jobs = np.repeat(["x", "y", "x"], 40)
+    data = pd.DataFrame({"s": np.repeat(["u", "v"], [80, 40]), "job": jobs})
+    result = cf.situation_test(lambda d: d.job == "x", data, sensitive="s", to="v")
+    assert result.individuals["flagged"][:80].isna().tolist() == [False] * 40 + [True] * 40
+    assert result.summary().loc["u", ["n", "flagged", "withheld"]].tolist() == [80, 0, 40]
+    assert "another 40 could not be judged" in result.finding.split(". ")[0]
+
+
+def test_a_small_group_is_not_mistaken_for_a_distant_one():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.normal(size=(1000, 2)), columns=["a", "b"])
+    result = cf.situation_test(unaware, data.assign(s=data.index < 60), sensitive="s")
+    assert result.individuals["flagged"].isna().mean() < 0.06
+    assert result.individuals["flagged"].mean() < 0.02
