@@ -72,6 +72,7 @@ FORMER_PATHS = {
     "engines.hidden": "engines.simulation.latent_confounders",
     "engines.noise": "engines.simulation.noise",
     "engines.partitioned": "engines.dask_run",
+    "engines.partitioned:_moved": "engines.dask_run:_moved_in_first_release",
     "engines.simulation": "engines.simulation.run",
     "engines.steps": "engines.simulation.steps",
     "engines.support": "engines.diagnostics.overlap",

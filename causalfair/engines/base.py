@@ -70,9 +70,10 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     _replicates: Cache
     sampled_from_: int | None = None  # the size of the table, where training is a sample of it
 
-    def __init__(self, graph: CausalGraph, *, random_state: int | None = 0) -> None:
-        self.graph = graph
-        self.random_state = random_state
+    def __init__(self, graph: CausalGraph | None = None, *, random_state: int | None = 0) -> None:
+        if graph is not None:  # a subclass may pass nothing, and set its own
+            self.graph = graph
+            self.random_state = random_state
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)

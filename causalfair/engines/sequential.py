@@ -1,6 +1,7 @@
 """Counterfactuals by transport along the graph, one column at a time."""
 
 from causalfair.engines.nodewise import NodewiseEngine
+from causalfair.graph import CausalGraph
 from causalfair.mechanisms.core.base import Mechanism
 from causalfair.mechanisms.core.cases import Sample
 from causalfair.mechanisms.nonparametric.fit import fit_nonparametric
@@ -19,6 +20,10 @@ class SequentialTransport(NodewiseEngine):
     random_state : int or None
         Seeds the draws.
     """
+
+    def __init__(self, graph: CausalGraph, *, random_state: int | None = 0) -> None:
+        self.graph = graph
+        self.random_state = random_state
 
     @property
     def _concurrent(self) -> bool:

@@ -9,6 +9,7 @@ from causalfair.analysis.core.question import Question
 from causalfair.graph import GraphCheck
 from causalfair.inputs.errors import listing
 from causalfair.inputs.notes import Note, of_kind
+from causalfair.report.document import people
 
 _OFTEN = 0.05
 
@@ -29,6 +30,9 @@ def cautions(question: Question, totals: pd.DataFrame, check: GraphCheck | None)
     if share > _OFTEN:
         text = f"For {share:.0%} of people the counterfactual is extrapolated beyond the data."
         notes.append(Note(text, "extrapolation", "warning"))
+    if unjudged := int(totals["n"].sum() - totals["moved"].sum()):
+        text = f"{people(unjudged)} could not be judged, as no other group is large enough."
+        notes.append(Note(text, "no_target", "warning"))
     return notes + _small_groups(question, totals)
 
 

@@ -30,6 +30,8 @@ def headline(question: Question, totals: pd.DataFrame, assessment: Assessment | 
         small=question.groups.training_sizes[totals.index] < MIN_GROUP_ROWS,
     )
     asked = table[table["comparison_group"].notna() & (table["label"] != table["other"])]
+    if len(asked) and asked["small"].all() and table["comparison_group"].isna().any():
+        return "Nobody can be judged: only one group is large enough."
     if asked.empty:
         return f"Nobody can be judged: everyone is already in group {table['label'].iloc[0]}."
     words = _Headline(question, asked, assessment.evidence)

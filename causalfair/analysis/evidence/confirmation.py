@@ -13,7 +13,7 @@ from causalfair.analysis.evidence.changes import pairs_asked
 from causalfair.analysis.evidence.subsample import Subsample
 from causalfair.engines.base import CounterfactualEngine
 
-_STABLE = 0.85  # the share of replicates in which a flag must hold
+_STABLE = 0.9  # the share of replicates in which a flag must hold
 _NOISE_ROWS = 3000  # times the groups that they are sent to
 _NOISE_REPLICATES = 6
 _NOISE_DRAWS = 8

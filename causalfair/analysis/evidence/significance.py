@@ -16,7 +16,8 @@ ALPHA = 0.05
 def p_values(question: Question, changes: Changes, asked: Bools, sizes: Ints) -> Floats:
     """By pair of groups, both ways together, and adjusted for the number of pairs.
 
-    The net change is the keener test. All changes together also show effects that cancel.
+    The net change is the keener test, and all changes together also show effects that cancel. With
+    several pairs, a group that stands apart from all the rest vouches for each of its own.
     """
     people = asked * sizes[:, None]
     weights = people / np.maximum(people + people.T, 1)
@@ -31,19 +32,28 @@ def p_values(question: Question, changes: Changes, asked: Bools, sizes: Ints) ->
     with np.errstate(divide="ignore", invalid="ignore"):
         # Where no replicate changed anything, the error may still be one draw's worth.
         grain = pooled(changes.grain * weights) * square / total
-        net = np.abs(pooled(changes.fit[0] - changes.fit[1], -1))
-        error = np.sqrt((pooled(changes.net_error, -1) ** 2).mean(axis=0))
-        by_net = 2 * stats.t.sf(net / np.maximum(error, grain), count)
+        net, errors = pooled(changes.fit[0] - changes.fit[1], -1), pooled(changes.net_error, -1)
+        by_net, rows = _beyond_error(net, errors, grain), effective_rows(question)
+        by_group = _beyond_error((rows * net).sum(axis=-1), (rows * errors).sum(axis=-1), 1e-300)
         # Sums of absolute errors are skewed, and their roots hardly.
         roots = np.sqrt(pooled(changes.errors.sum(axis=1)))
         spread = np.maximum(roots.std(axis=0, ddof=1), np.sqrt(grain) / 2) * np.sqrt(1 + 1 / count)
         by_total = stats.t.sf((np.sqrt(total) - roots.mean(axis=0)) / spread, count - 1)
         # A small group may lack a common value by chance, and then so does every replicate.
-        by_chance = np.exp(-(total**2) / square * effective_rows(question))
-    found = np.where(total > 0, np.maximum(2 * np.minimum(by_net, by_total), by_chance), 1)
+        by_chance = np.exp(-(total**2) / square * rows)
     tested, adjusted = np.triu(asked | asked.T), np.ones(asked.shape)
-    adjusted[tested] = holm(found[tested])
+    several, least = tested.sum() > 1, np.where(total > 0, np.minimum(by_net, by_total), 1)
+    n_tests, floor = 2 + several, np.where(total > 0, by_chance, 1)
+    adjusted[tested] = holm(np.maximum(n_tests * least, floor)[tested])
+    if several:
+        apart = n_tests * (asked | asked.T).any(axis=0).sum() * np.minimum.outer(by_group, by_group)
+        adjusted = np.minimum(adjusted, np.max([apart, least, floor * tested.sum()], axis=0))
     return np.asarray(np.minimum(adjusted, adjusted.T))
+
+
+def _beyond_error(value: Floats, errors: Floats, least: Floats | float) -> Floats:
+    error = np.maximum(np.sqrt((errors**2).mean(axis=0)), least)
+    return np.asarray(2 * stats.t.sf(np.abs(value) / error, len(errors)))
 
 
 def effective_rows(question: Question) -> Floats:

@@ -68,7 +68,7 @@ def test_compare_without_flags_calls_nobody_fair(table, engine):
     comparison = cf.compare(aware, table, [engine, engine])
     assert comparison.effects.shape == (len(table), 2)
     assert comparison.flagged_by_none.empty
-    assert "Pass `threshold`" in repr(comparison)
+    assert "Pass `threshold`" in comparison.finding
 
 
 def test_compare_refuses_what_cannot_be_compared(table, engine):

@@ -123,10 +123,11 @@ def test_the_default_target_is_the_likeliest_flip_then_the_largest_effect():
 
 
 def test_rows_with_nowhere_to_go_are_undefined_not_fair():
-    data = several_groups().query("s in ['base', 'tiny']")
+    data = several_groups().query("s in ['base', 'tiny']").head(309)
     result = cf.counterfactual_fairness(lambda d: d.a, data, BINARY, threshold=0.5)
-    assert result.individuals[["effect", "flagged"]][:300].isna().all(axis=None)
-    assert result.finding.startswith("20 of 20 people")
+    assert result.individuals[["effect", "flagged", "confirmed"]][:300].isna().all(axis=None)
+    assert result.expected.loc["base"].drop("n").isna().all()
+    assert "300 people could not be judged" in result.finding
     assert "300 rows have no other group" in repr(result)
 
 
@@ -268,6 +269,9 @@ def test_a_result_is_frozen_picklable_and_detached(table):
 
 def test_flagged_rows_come_worst_first(lending):
     flagged = cf.counterfactual_fairness(usual_model(lending), lending.data, lending.graph).flagged
+    assert flagged["confirmed"].is_monotonic_decreasing
+    assert set(flagged["confirmed"]) == {True, False}
+    flagged = flagged[flagged["confirmed"]]
     assert flagged["harmed"].is_monotonic_decreasing
     assert set(flagged["harmed"]) == {True, False}
     assert flagged[flagged["harmed"]]["flip_probability"].nunique() > 10
