@@ -93,15 +93,19 @@ def test_only_a_change_that_breaks_a_call_is_a_fault(later, faults):
     assert list(broken_parameters(old, probe.parameters(later))) == faults
 
 
+# The only functions that a pickle names: in a model's scorer, and in the tasks of a Dask frame.
+STORED_FUNCTIONS = {"_class_probability", "_in_runs", "_moved", "_answers", "_part", "_boxed"}
+
+
 def definitions(code):
     for path in sorted(code.rglob("*.py")):
         module = ".".join(path.relative_to(code).with_suffix("").parts).removesuffix(".__init__")
         for node in ast.parse(path.read_bytes()).body:
-            if isinstance(node, ast.ClassDef | ast.FunctionDef):
+            if isinstance(node, ast.ClassDef) or getattr(node, "name", "") in STORED_FUNCTIONS:
                 yield module, node.name
 
 
-def test_every_class_and_function_is_found_by_its_former_path(release, tmp_path):
+def test_every_class_and_stored_function_is_found_by_its_former_path(release, tmp_path):
     """Pickles name private ones too. A name that moves needs a row in `former_paths.py`."""
     names = list(definitions(release))
     assert ("causalfair.metrics.consistency", "ConsistencyResult") in names

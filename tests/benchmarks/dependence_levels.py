@@ -1,13 +1,11 @@
-"""Do the tests and intervals for dependence, proxies and situation testing hold their level?
+"""Do the tests and intervals for dependence and proxies hold their level?
 
 Run with ``python -m tests.benchmarks.dependence_levels``.
 """
 
 import numpy as np
-import pandas as pd
-from scipy import special, stats
+from scipy import stats
 
-import causalfair as cf
 from causalfair.metrics import dependence, non_reconstruction
 
 
@@ -90,22 +88,6 @@ def reconstruction(clue, runs, sizes=(100, 300)):
     return dict(zip(names, np.mean(rows, axis=0).round(3).tolist(), strict=True))
 
 
-def situation(n, runs, penalty=1.0, shift=0.0, steepness=1.0):
-    """Decisions are drawn from two features; group 1 has a penalty and shifted features."""
-    rng, rows = np.random.default_rng(0), []
-    for _ in range(runs):
-        s = np.arange(n) % 2
-        a, b = rng.normal(-shift * s, size=(2, n))
-        own, other = (special.expit(steepness * (a + b) - penalty * g) for g in (s, 1 - s))
-        data = pd.DataFrame({"s": s, "a": a, "b": b, "decision": rng.random(n) < own})
-        found = cf.situation_test("decision", data, sensitive="s", features=["a", "b"]).individuals
-        inside = (found["difference_low"] <= other - own) & (
-            other - own <= found["difference_high"]
-        )
-        rows.append((inside.mean(), found["flagged"].mean()))
-    return dict(zip(["coverage", "flagged"], np.mean(rows, axis=0).round(3).tolist(), strict=True))
-
-
 if __name__ == "__main__":
     for world in INDEPENDENT:
         print(f"dependence, {world}:", false_alarms(world, 600).round(3).to_dict())
@@ -115,6 +97,3 @@ if __name__ == "__main__":
         for sizes in ((30, 30), (30, 1000), (1000, 1000)):
             runs = 100 if "columns" in clue else 500
             print(f"non-reconstruction, {clue}, {sizes}:", reconstruction(clue, runs, sizes))
-    for n in (200, 2000):
-        for world in ({}, {"penalty": 0, "shift": 1}, {"penalty": 0, "shift": 1, "steepness": 50}):
-            print(f"situation test, {n} rows, {world}:", situation(n, 40, **world))

@@ -71,6 +71,9 @@ def test_settings_mean_what_they_do_in_pandas(engine, table, case, monkeypatch):
     same(lazy.individuals.compute(), expected.individuals)
     same(lazy.scores.compute(), expected.scores)
     same(lazy.summary(), expected.summary())
+    same(lazy.expected, expected.expected)
+    same(lazy.compute().expected, expected.expected)
+    assert lazy.evidence.p_value == pytest.approx(expected.evidence.p_value, rel=1e-6)
     assert (lazy.settings, lazy.notes, lazy.finding) == (
         expected.settings,
         expected.notes,
