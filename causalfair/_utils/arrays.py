@@ -12,6 +12,7 @@ Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 
 EVERY = slice(None)
+_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def slices(n_rows: int, width: int, cells: int = 2_000_000) -> list[slice]:
@@ -41,6 +42,17 @@ def distinct(columns: Iterable[Any], n_rows: int) -> tuple[Ints, Ints]:
 
 
 def distinct_rows(matrix: Floats) -> tuple[Ints, Ints]:
+    """As `distinct`. One pass over a hash of each row is quicker than a pass for each column."""
+    if matrix.shape[1] > 2 and matrix.dtype == np.float64:
+        hashes = np.zeros(len(matrix), dtype=np.uint64)
+        for column in matrix.T:
+            hashes ^= (column + 0.0).view(np.uint64)  # adding zero turns -0.0 into 0.0
+            hashes ^= hashes >> np.uint64(31)
+            hashes *= _ODD_MULTIPLIER
+        codes = pd.factorize(hashes)[0]
+        first = first_of_each(codes)
+        if len(first) == len(matrix) or np.array_equal(matrix[first[codes]], matrix):
+            return first, codes
     return distinct(matrix.T, len(matrix))
 
 

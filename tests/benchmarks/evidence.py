@@ -92,8 +92,8 @@ def nothing(seeds):
             )
 
 
-def shuffled(seeds):
-    for name in ("compas", "adult"):
+def shuffled(seeds, names=("compas", "adult")):
+    for name in names:
         public = PUBLIC[name]()
         (sensitive,), data = public.graph.sensitive, public.data
         fitted = models(

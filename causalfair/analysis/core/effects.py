@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from causalfair._utils.arrays import Floats, Ints, distinct, slices
+from causalfair._utils.arrays import Floats, Ints, distinct_rows, slices
 from causalfair._utils.progress import progress
 from causalfair._utils.threads import in_parallel
 from causalfair.analysis.core.adaptive_draws import first_draws, in_doubt
@@ -49,7 +49,7 @@ def rescored(
     columns = question.scorer.columns
     at = simulation.schema.positions(name for name in simulation.nodes if name in columns)
     differs = np.flatnonzero((values[:, at] != simulation.factual[:, at][rows]).any(axis=1))
-    first, same = distinct([rest[differs], *values[:, at][differs].T], len(differs))
+    first, same = distinct_rows(np.column_stack([rest[differs], values[:, at][differs]]))
     scored, scores = differs[first], factual.copy()
     scores[differs] = question.scorer(simulation.frame(rows[scored], values[scored], columns))[same]
     return np.where(score_changes(scores, factual) == 0, factual, scores)
@@ -58,15 +58,19 @@ def rescored(
 def scores_by_draw(
     question: Question,
     rows: Ints,
-    group: int,
+    groups: Ints,
     n_draws: int,
     replicates: Sequence[CounterfactualEngine] = (),
 ) -> Floats:
-    """By engine, draw and row: the question's own engine, then its replicates on the same draws."""
+    """By engine, draw and row: the question's own engine, then its replicates on the same draws.
+
+    Each row is sent to its own one of `groups`.
+    """
     table = np.tile(question.scores[rows], (1 + len(replicates), n_draws, 1))
     cells = len(table) * n_draws * len(question.engine.graph.nodes)
+    targets = [question.groups.as_target(group) for group in range(len(question.groups))]
     for part in slices(len(rows), cells, _CELLS_AT_ONCE):
-        own = question.simulation(rows[part], group)
+        own = question.simulation(rows[part], 0).towards(targets, groups[part])
         runs = [own, *(own.by(partial(each.steps, nodes=own.nodes)) for each in replicates)]
         threads = None if own.concurrent else 1
         found = in_parallel(lambda run: list(run.blocks(n_draws)), runs, most_threads=threads)

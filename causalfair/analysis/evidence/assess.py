@@ -35,7 +35,7 @@ from causalfair.inputs.errors import ConvergenceError, collected_warnings
 _FEWEST_REPLICATES = 4
 _SCREEN_DRAWS = 2**21  # over all replicates, were every distinct training row flagged
 _SCREEN_REPLICATES = (8, 16)
-_SCREEN_DRAWS_PER_ROW = (8, 256)
+_SCREEN_DRAWS_PER_ROW = (8, 32)
 
 
 class Sums(NamedTuple):

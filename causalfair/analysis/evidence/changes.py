@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from causalfair._utils.arrays import Bools, Floats
+from causalfair._utils.arrays import Bools, Floats, slices
 from causalfair._utils.progress import progress
 from causalfair.analysis.core.effects import scores_by_draw
 from causalfair.analysis.core.question import Question
@@ -20,6 +20,7 @@ from causalfair.engines.base import CounterfactualEngine
 _DRAWS = 12_000  # of all rows to all groups, for each replicate
 _DRAWS_PER_PAIR = 800  # the fewest, however many groups there are
 _MOST_DRAWS_PER_ROW = 4096
+_PAIRS_AT_ONCE = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,28 +96,28 @@ def replicate(
     """The subsample's rows are positions in the question's data."""
     asked, group = pairs_asked(question) & (subsample.sizes > 0)[:, None], subsample.group
     budget = rows_per_group(question) * asked.sum() / max(1, asked[group].sum())
-    n_draws = int(min(2 ** int(np.log2(max(budget, 1))), _MOST_DRAWS_PER_ROW))
+    # Two draws a person are enough, but one row that stands for many people needs far more.
+    wanted = min(budget, 2 * subsample.copies.mean() ** 2, _MOST_DRAWS_PER_ROW)
+    n_draws = 2 ** int(np.log2(max(wanted, 1)))
     threshold, sign = (
         question.settings.threshold,
-        1 if question.settings.favorable == "high" else -1,
+        1.0 if question.settings.favorable == "high" else -1.0,
     )
     scores, decisions = (Changes.zeros(len(replicates), len(asked)) for _ in range(2))
     # Equal rows share their draws, so their errors add up. This is each row's squared share.
     shares, copies = subsample.shares, subsample.copies
     twins = shares**2 * (1 - 1 / copies) + shares / subsample.sizes[group]
-    targets = np.flatnonzero(asked.any(axis=0)).tolist()
-    with progress(len(targets), "Measuring fitting error", "group") as bar:
-        for target in targets:
-            sent = np.flatnonzero(asked[group, target])
-            drawn = scores_by_draw(question, subsample.rows[sent], target, n_draws, replicates)
-            for source in np.unique(group[sent]).tolist():
-                here = group[sent] == source
-                facts, own = question.scores[subsample.rows[sent[here]]], drawn[..., here]
-                rest = shares[sent[here]], twins[sent[here]], (source, target)
+    with progress(len(asked), "Measuring fitting error", "group") as bar:
+        for sources in slices(len(asked), len(asked), _PAIRS_AT_ONCE):
+            some = np.isin(group, np.arange(len(asked))[sources])
+            row, target = np.nonzero(asked[group] & some[:, None])
+            drawn = scores_by_draw(question, subsample.rows[row], target, n_draws, replicates)
+            for pair in map(tuple, np.unique(np.c_[group[row], target], axis=0)):
+                here = (group[row] == pair[0]) & (target == pair[1])
+                facts, own = question.scores[subsample.rows[row[here]]], drawn[..., here]
+                rest = shares[row[here]], twins[row[here]], pair
                 scores.record(sign * facts, sign * own, *rest)
                 if threshold is not None:
-                    decisions.record(
-                        sign * 1.0 * (facts > threshold), sign * 1.0 * (own > threshold), *rest
-                    )
-            bar.update()
+                    decisions.record(sign * (facts > threshold), sign * (own > threshold), *rest)
+            bar.update(len(asked[sources]))
     return Replication(subsample, asked, n_draws, scores, None if threshold is None else decisions)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from causalfair._utils.arrays import Bools, Floats, Ints
+from causalfair._utils.arrays import Bools, Floats, Ints, slices
 from causalfair.analysis.core.effects import scores_by_draw
 from causalfair.analysis.core.flags import Verdicts, is_flagged
 from causalfair.analysis.core.question import Question
@@ -14,9 +14,9 @@ from causalfair.analysis.evidence.subsample import Subsample
 from causalfair.engines.base import CounterfactualEngine
 
 _STABLE = 0.9  # the share of replicates in which a flag must hold
-_NOISE_ROWS = 3000  # times the groups that they are sent to
+_NOISE_ROWS = 1500  # times the groups that they are sent to
 _NOISE_REPLICATES = 6
-_NOISE_DRAWS = 8
+_NOISE_DRAWS = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +38,16 @@ class Screen:
         # Figures that lack evidence are left out, and so cannot flag anyone.
         flip = np.where(self.decisions_differ[pair], verdicts.flip[first], np.nan)
         effect = np.where(self.scores_differ[pair], verdicts.effect[first], np.nan)
-        tried, share = is_flagged(settings, effect, flip), np.zeros(len(first))
-        for target in np.unique(pair[1][tried]).tolist():
-            here = tried & (pair[1] == target)
-            drawn = scores_by_draw(question, first[here], target, self.n_draws, self.replicates)
-            flips = _flips(question, drawn, question.scores[first[here]])
-            effects = drawn.mean(axis=1)
+        tried, share = np.flatnonzero(is_flagged(settings, effect, flip)), np.zeros(len(first))
+        for part in slices(len(tried), self.n_draws * len(self.replicates)):
+            here = tried[part]
+            drawn = scores_by_draw(
+                question, first[here], pair[1][here], self.n_draws, self.replicates
+            )
+            flips, effects = (
+                _flips(question, drawn, question.scores[first[here]]),
+                drawn.mean(axis=1),
+            )
             # The audit's many draws give the level, and these few how a replicate shifts it. A
             # shift of under half a draw does not show, so it is assumed.
             shifted = flip[here] + flips[1:] - flips[0] - 0.5 / self.n_draws
@@ -60,12 +64,11 @@ def noise_flagged(
         return np.nan
     asked, replicates = pairs_asked(question), replicates[:_NOISE_REPLICATES]
     subsample = Subsample.of_data(question, max(20, _NOISE_ROWS // max(1, int(asked.sum()))))
+    row, target = np.nonzero(asked[subsample.group])
+    drawn = scores_by_draw(question, subsample.rows[row], target, _NOISE_DRAWS, replicates)
+    effects, flips = (drawn[1:] - drawn[0]).mean(axis=1), _flips(question, drawn[1:], drawn[0])
     flagged = np.zeros((len(replicates), len(subsample.rows)), dtype=bool)
-    for target in np.flatnonzero(asked.any(axis=0)).tolist():
-        sent = asked[subsample.group, target]
-        drawn = scores_by_draw(question, subsample.rows[sent], target, _NOISE_DRAWS, replicates)
-        effects, flips = (drawn[1:] - drawn[0]).mean(axis=1), _flips(question, drawn[1:], drawn[0])
-        flagged[:, sent] |= is_flagged(question.settings, effects, flips)
+    np.logical_or.at(flagged.T, row, is_flagged(question.settings, effects, flips).T)
     return float(flagged.mean(axis=0) @ (subsample.shares * sizes[subsample.group]))
 
 

@@ -50,7 +50,7 @@ def _bounds(question: Question, rows: Ints, group: int, step: MechanismStep) -> 
     gains, factual = np.zeros((2, *room.shape)), question.scores[rows][owner]
     for j, level in enumerate(levels):
         forced = replace(question, replaced={name: replace(step, mechanism=Forced(level))})
-        scores = scores_by_draw(forced, rows, group, n_draws).ravel()
+        scores = scores_by_draw(forced, rows, np.full(len(rows), group), n_draws).ravel()
         gains[0, :, j] = np.bincount(case, scores - factual)
         if threshold is not None:
             gains[1, :, j] = np.bincount(case, (scores > threshold) != (factual > threshold))

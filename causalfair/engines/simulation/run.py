@@ -1,6 +1,6 @@
 """Carrying an intervention through steps, block by block."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
@@ -13,7 +13,6 @@ from causalfair._utils.arrays import (
     Bools,
     Floats,
     Ints,
-    distinct,
     distinct_rows,
     first_of_each,
     slices,
@@ -81,11 +80,12 @@ class Simulation:
         self.seed, self.concurrent = seed, concurrent
         self.factual = self.schema.encode(data, self.nodes)
         self.target = {n: float(self.schema[n].levels.index(label)) for n, label in target.items()}
+        self.goals = np.tile(list(self.target.values()), (len(data), 1))  # by row
 
     def blocks(self, n_draws: int | None) -> Iterator[Block]:
         """Blocks that cover every row that changes group; `None` draws means the typical one."""
         names = list(self.target)
-        differs = self.factual[:, self.schema.positions(names)] != list(self.target.values())
+        differs = self.factual[:, self.schema.positions(names)] != self.goals
         first, pattern = distinct_rows(differs)
         # Rows that are alike share a block, where their equal counterfactuals can merge.
         alike = np.lexsort(self.factual.T[::-1])
@@ -120,6 +120,13 @@ class Simulation:
             ]
         return values
 
+    def towards(self, targets: Sequence[dict[Hashable, Hashable]], choice: Ints) -> Self:
+        """The same rows, each sent to the one of `targets` that `choice` gives it."""
+        codes = [[self.schema[n].levels.index(each[n]) for n in self.target] for each in targets]
+        other = copy(self)
+        other.goals = np.array(codes, dtype=float)[choice]
+        return other
+
     def by(self, steps: Callable[[Intervention], list[Step]]) -> Self:
         """The same rows with the same random numbers, under other steps."""
         other = copy(self)
@@ -146,7 +153,7 @@ class Simulation:
 
     def _run(self, rows: Ints, steps: list[Step], n_draws: int | None) -> Block:
         block = Block(rows, np.arange(len(rows)), self.factual[rows])
-        block.values[:, self.schema.positions(self.target)] = list(self.target.values())
+        block.values[:, self.schema.positions(self.target)] = self.goals[rows]
         for step in steps:
             block = self._advance(block, step, n_draws)
         return block
@@ -162,8 +169,8 @@ class Simulation:
         if not len(active):
             return block
         # States that differ only in columns which this step ignores are one case to it.
-        keys = [block.owner[active], *changed[:, differs.any(axis=0)][active].T]
-        first, case = distinct(keys, len(active))
+        keys = [block.owner[active], changed[:, differs.any(axis=0)][active]]
+        first, case = distinct_rows(np.column_stack(keys))
         chosen = active[first]
         cases = Cases(block.values[chosen][:, columns], seen[chosen], changed[chosen])
         if n_draws is None or not step.random:

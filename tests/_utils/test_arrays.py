@@ -1,0 +1,15 @@
+import numpy as np
+import pytest
+
+from causalfair._utils import arrays
+
+
+@pytest.mark.parametrize("multiplier", [arrays._ODD_MULTIPLIER, np.uint64(0)])
+def test_distinct_rows_are_those_of_each_column_even_if_every_hash_collides(
+    monkeypatch, multiplier
+):
+    monkeypatch.setattr(arrays, "_ODD_MULTIPLIER", multiplier)
+    matrix = np.random.default_rng(0).choice([0.0, -0.0, 1.0, -1.0, 1e300], (500, 4))
+    first, codes = arrays.distinct_rows(matrix)
+    np.testing.assert_equal((first, codes), arrays.distinct(matrix.T, 500))
+    assert len(first) == len(np.unique(matrix + 0.0, axis=0))
