@@ -10,6 +10,7 @@ nav:
   - Concepts: index.md
   - Auditing:
       - audit.md
+      - evidence.md
       - graph.md
       - engines.md
       - checking.md
@@ -33,6 +34,7 @@ nav:
       - glossary.md
       - references.md
       - api.md
+      - extending.md
       - development.md
 plugins:
   - search
