@@ -1,6 +1,6 @@
 """Estimators, callables and recorded columns behind one scoring interface."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
@@ -9,15 +9,17 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import check_is_fitted
 
 from causalfair._utils.arrays import Floats, Ints
 from causalfair._utils.pickling import Portable
 from causalfair.inputs.decisions import check_threshold_on_labels, holds_whole_numbers
-from causalfair.inputs.errors import InputError, InputTypeError
+from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.labels import indicator, positive_label
+from causalfair.inputs.libraries.intake import unknown_labels
+from causalfair.inputs.libraries.output import Predict
+from causalfair.inputs.libraries.reading import read_model
+from causalfair.inputs.libraries.thresholds import own_rule
+from causalfair.inputs.libraries.wrappers import kept_columns
 from causalfair.inputs.notes import Note, warned
 from causalfair.inputs.tables import check_complete, holds_numbers, require_columns
 
@@ -38,6 +40,7 @@ class Scorer:
     inputs: tuple[Hashable, ...] | None = None  # what it uses of them, where it says
     constants: dict[Hashable, Any] = field(default_factory=dict)  # shown in place of the data's
     looks_binary: bool = False  # its threshold is one half only because all scores seen were 0 or 1
+    threshold: float | None = None  # where the model has one of its own
 
     def __call__(self, rows: pd.DataFrame) -> Floats:
         blocks = range(0, len(rows), _SCORE_BLOCK)
@@ -145,24 +148,30 @@ def _plain_scorer(model: object, data: pd.DataFrame, pos_label: Hashable | None)
 
 
 def default_threshold(scorer: Scorer, scores: Floats, probe: pd.DataFrame) -> float | None:
+    if scorer.threshold is not None:
+        return scorer.threshold
     if scorer.probabilities or np.isin(np.r_[scores, scorer(probe)], (0, 1)).all():
         return 0.5
     return None
 
 
 def check_own_threshold(model: Any, scorer: Scorer, probe: pd.DataFrame) -> list[Note]:
-    """Warn where a classifier's `predict` does not decide at a probability of one half."""
-    if not (scorer.probabilities and hasattr(model, "predict") and len(model.classes_) == 2):
+    """Warn where a classifier's `predict` does not decide at the default threshold."""
+    if not scorer.probabilities and scorer.threshold is None:
         return []
+    _, output = read_model(model, probe)
+    if output.predict is None or len(output.classes) != 2:
+        return []
+    threshold = 0.5 if scorer.threshold is None else scorer.threshold
     rows = probe[list(scorer.columns)]
     scores = scorer(rows)
-    decisions = indicator(pd.Series(model.predict(rows)), scorer.pos_label)
-    differs = (decisions != (scores > 0.5)) & (np.abs(scores - 0.5) > 1e-6)
+    decisions = indicator(pd.Series(np.ravel(output.predict(rows))), scorer.pos_label)
+    differs = (decisions != (scores > threshold)) & (np.abs(scores - threshold) > 1e-6)
     if not differs.any():
         return []
     message = (
-        f"The model's own `predict` disagrees with a threshold of 0.5 on {differs.mean():.1%} "
-        "of rows. Pass the `threshold` that is really used."
+        f"The model's own `predict` disagrees with a threshold of {threshold:g} on "
+        f"{differs.mean():.1%} of rows. Pass the `threshold` that is really used."
     )
     return [warned(message, "threshold")]
 
@@ -187,46 +196,53 @@ def _positive_of(
 
 
 def _class_probability(model: Any, position: int, rows: pd.DataFrame) -> Any:
-    return np.asarray(model.predict_proba(rows))[:, position]
+    """Named by results that earlier releases stored."""
+    return _chance(model.predict_proba, position, rows)
+
+
+def _chance(chances: Predict, position: int, rows: pd.DataFrame) -> Any:
+    table = np.asarray(chances(rows))
+    if table.ndim != 2 or (np.abs(table[:, position] - 0.5) > 0.5 + 1e-6).any():
+        raise InputError(
+            "The model does not give a probability between 0 and 1 for each class. Pass a "
+            "function that returns its score, and a `threshold` on that scale."
+        )
+    return table[:, position]
+
+
+def _class(predict: Predict, classes: Sequence[Any], rows: pd.DataFrame) -> Any:
+    """Anything but a class would count as a refusal, for everyone alike."""
+    labels = predict(rows)
+    if unknown := unknown_labels(pd.Series(np.ravel(labels)), classes):
+        raise InputError(
+            f"The model has the classes {listing(classes)}, but predicts {listing(unknown, 3)}. "
+            "Pass a function that returns its score."
+        )
+    return labels
 
 
 def _estimator(model: Any, data: pd.DataFrame, pos_label: Hashable | None) -> Scorer:
-    if isinstance(model, BaseEstimator) and hasattr(model, "fit"):
-        check_is_fitted(model)
-    name = type(model).__name__
-    if not hasattr(model, "feature_names_in_"):
-        raise InputError(
-            f"This {name} does not know its columns by name. Fit it on a DataFrame, or pass a "
-            "function such as `lambda rows: model.predict_proba(rows[columns].to_numpy())[:, 1]`."
-        )
-    columns = tuple(map(str, model.feature_names_in_))
-    try:
-        require_columns(data, columns, "The model's input")
-    except InputError as error:
-        raise InputError(
-            f"{error} If the model was fitted on encoded columns, put the encoder in a Pipeline."
-        ) from None
-    make = partial(Scorer, name=name, columns=columns, inputs=_kept_columns(model, columns))
-    if not hasattr(model, "classes_"):
-        return make(Portable(model.predict), pos_label=pos_label)
-    positive = positive_label(model.classes_, pos_label, "the model")
-    if not hasattr(model, "predict_proba") or positive not in list(model.classes_):
-        return make(Portable(model.predict), positive=positive, pos_label=positive)
-    predict = partial(_class_probability, model, list(model.classes_).index(positive))
-    return make(Portable(predict), pos_label=positive, probabilities=True)
-
-
-def _kept_columns(model: Any, columns: tuple[str, ...]) -> tuple[str, ...]:
-    """The columns that a pipeline was fitted on, less those that its first step drops."""
-    first = model
-    while isinstance(first := getattr(first, "best_estimator_", first), Pipeline):
-        first = first[0]
-    remainder = getattr(first, "transformers_", [(None, None, [])])[-1]
-    if remainder[:2] != ("remainder", "drop"):
-        return columns
-    return tuple(
-        c for i, c in enumerate(columns) if c not in remainder[2] and i not in remainder[2]
-    )
+    intake, output = read_model(model, data)
+    name = type(model).__name__ + (f" ({output.remark})" if output.remark else "")
+    columns, classes = intake.columns, list(output.classes)
+    make = partial(Scorer, name=name, columns=columns, inputs=kept_columns(model, columns))
+    positive = positive_label(classes, pos_label, "the model") if classes else pos_label
+    if output.cut is not None:
+        score, threshold = own_rule(output, output.cut, positive, data[list(columns)].head(1))
+        probabilities = output.cut.margins is None
+        scorer = make(Portable(score), probabilities=probabilities, threshold=threshold)
+    elif output.chances is not None and positive in classes:
+        score = partial(_chance, output.chances, classes.index(positive))
+        scorer = make(Portable(score), probabilities=True)
+    elif output.predict is None:
+        raise InputError(f"This {name} knows only the class {listing(classes)}. Fit it on two.")
+    elif classes:
+        scorer = make(Portable(partial(_class, output.predict, classes)), positive=positive)
+    else:
+        scorer = make(Portable(output.predict))
+    if intake.formula:  # it may hold any code, such as `x - x.mean()`
+        _check_row_wise(scorer, data)
+    return replace(scorer, pos_label=positive)
 
 
 def _check_row_wise(scorer: Scorer, rows: pd.DataFrame) -> None:

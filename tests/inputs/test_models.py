@@ -6,7 +6,6 @@ import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
-from sklearn.model_selection import FixedThresholdClassifier
 from sklearn.pipeline import make_pipeline
 
 import causalfair as cf
@@ -44,7 +43,11 @@ def test_a_threshold_is_never_guessed_from_the_range(table, engine):
 
 
 def test_a_model_with_its_own_threshold_is_noticed(table, engine):
-    model = FixedThresholdClassifier(LogisticRegression(), threshold=0.8).fit(table[["a"]], table.y)
+    class Strict(LogisticRegression):
+        def predict(self, X):
+            return (self.predict_proba(X)[:, 1] > 0.8).astype(int)
+
+    model = Strict().fit(table[["a"]], table.y)
     with pytest.warns(cf.AuditWarning, match="disagrees with a threshold of 0.5"):
         people(model, table, engine)
     flagged = people(model, table, engine, threshold=0.8)["flagged"]

@@ -169,7 +169,8 @@ def pose(
         notes.append(Note(text, "sampled"))
     if threshold is None:
         threshold = default_threshold(scorer, scores, probe)
-        scorer = replace(scorer, looks_binary=threshold is not None and not scorer.probabilities)
+        stated = scorer.probabilities or scorer.threshold is not None
+        scorer = replace(scorer, looks_binary=threshold is not None and not stated)
         notes += check_own_threshold(model, scorer, probe)
     elif scorer.probabilities and not 0 <= threshold <= 1:
         text = f"The threshold of {threshold:g} is no probability, so no decision can flip."

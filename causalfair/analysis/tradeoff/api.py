@@ -22,6 +22,7 @@ from causalfair.inputs.decisions import read_outcome
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.groups import check_groups
 from causalfair.inputs.labels import group_codes, indicator, positive_label
+from causalfair.inputs.libraries.wrappers import is_thresholded, layers
 from causalfair.inputs.models import make_scorer
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count, read_seed
@@ -235,7 +236,7 @@ class _Trial:
             model,
             self.X.take(rows),
             engine,
-            threshold=0.5,
+            threshold=None if any(map(is_thresholded, layers(model))) else 0.5,
             pos_label=self.positive,
             resolving=self.resolving,
             n_draws=self.n_draws,

@@ -1,0 +1,1 @@
+"""How the models of each library take their columns, and what they return."""

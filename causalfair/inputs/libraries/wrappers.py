@@ -1,0 +1,73 @@
+"""Looking through pipelines, searches and ensembles to the estimators inside."""
+
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from sklearn.frozen import FrozenEstimator
+from sklearn.pipeline import FeatureUnion, Pipeline
+
+_THRESHOLDED = {"FixedThresholdClassifier", "TunedThresholdClassifierCV"}
+_ENSEMBLES = {"VotingClassifier", "VotingRegressor", "StackingClassifier", "StackingRegressor"}
+
+
+def lineage(model: object, library: str) -> set[str]:
+    """The names of those of the model's classes that a library defines, without importing it."""
+    return {c.__name__ for c in type(model).__mro__ if c.__module__.split(".")[0] == library}
+
+
+def is_thresholded(model: object) -> bool:
+    return bool(lineage(model, "sklearn") & _THRESHOLDED)
+
+
+def _inner(model: Any) -> Any:
+    """The estimator to which a wrapper leaves both its columns and its scores."""
+    if isinstance(model, FrozenEstimator):
+        return model.estimator
+    if is_thresholded(model):
+        return getattr(model, "estimator_", model.estimator)
+    return getattr(model, "best_estimator_", None)
+
+
+def _steps(pipeline: Pipeline) -> list[Any]:
+    return [step for _, step in pipeline.steps if not isinstance(step, str | None)]
+
+
+def layers(model: Any) -> Iterator[Any]:
+    """From the model inwards to the estimator whose scores it hands on."""
+    while model is not None:
+        yield model
+        model = [None, *_steps(model)][-1] if isinstance(model, Pipeline) else _inner(model)
+
+
+def receivers(model: Any) -> list[Any]:
+    """The estimators that are given the model's columns as they are."""
+    kinds = lineage(model, "sklearn")
+    if isinstance(model, Pipeline):
+        parts = _steps(model)[:1]
+    elif isinstance(model, FeatureUnion):
+        parts = [part for _, part in model.transformer_list if part != "drop"]
+    elif "CalibratedClassifierCV" in kinds:
+        parts = [each.estimator for each in model.calibrated_classifiers_]
+    elif "TransformedTargetRegressor" in kinds:
+        parts = [model.regressor_]
+    elif kinds & _ENSEMBLES:
+        parts = [*model.estimators_, *["passthrough"] * getattr(model, "passthrough", False)]
+    elif "OneVsRestClassifier" in kinds:
+        parts = model.estimators_
+    else:
+        parts = [] if (inner := _inner(model)) is None else [inner]
+    return [each for part in parts for each in receivers(part)] or [model]
+
+
+def kept_columns(model: Any, columns: tuple[Hashable, ...]) -> tuple[Hashable, ...]:
+    """The columns that a model is given, less those that its column transformers drop."""
+    kept: set[Hashable] = set()
+    for receiver in receivers(model):
+        # Names, positions, slices, masks and callables, as the fit resolved them.
+        positions = getattr(receiver, "_transformer_to_input_indices", None)
+        if positions is None or receiver.n_features_in_ != len(columns):
+            return columns
+        for name, transformer, _ in receiver.transformers_:
+            if transformer != "drop" and len(positions[name]):
+                kept.update(kept_columns(transformer, tuple(columns[i] for i in positions[name])))
+    return tuple(name for name in columns if name in kept)
