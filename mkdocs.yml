@@ -11,6 +11,7 @@ nav:
   - Auditing:
       - audit.md
       - evidence.md
+      - models.md
       - graph.md
       - engines.md
       - checking.md

@@ -69,8 +69,8 @@ def audit(
     Parameters
     ----------
     model : fitted estimator, callable or str
-        A scikit-learn estimator or pipeline fitted on a DataFrame; a function from a frame to
-        scores; or the name of a graph column that holds recorded scores or decisions.
+        An estimator, pipeline, booster or statsmodels result fitted on a DataFrame; a function from
+        a frame to scores; or the name of a graph column that holds recorded scores or decisions.
     data : DataFrame
         The people to audit: a pandas, Polars, Arrow or Dask table. In pandas, the index must not
         repeat, since people are looked up by it.
@@ -82,8 +82,8 @@ def audit(
         decision is likeliest to flip, among groups with at least 50 training rows; where there
         is none, to the largest that has 10.
     threshold : float, optional
-        A decision is ``score > threshold``. By default 0.5 for ``predict_proba`` and for scores
-        that are all 0 or 1; otherwise there is none, and nobody is flagged by their decision.
+        A decision is ``score > threshold``. By default the model's own, or else 0.5 for
+        probabilities and for scores that are all 0 or 1; otherwise there is none.
     tolerance : float, optional
         Also flag people whose score would differ by more than this. It is in units of the score,
         so is not applied to the group criteria, which compare rates.

@@ -54,8 +54,8 @@ def counterfactual_fairness(
     Parameters
     ----------
     model : fitted estimator, callable or str
-        A scikit-learn estimator or pipeline fitted on a DataFrame; a function from a frame to
-        scores; or the name of a graph column that holds recorded scores or decisions.
+        An estimator, pipeline, booster or statsmodels result fitted on a DataFrame; a function from
+        a frame to scores; or the name of a graph column that holds recorded scores or decisions.
     data : DataFrame
         The people to audit. The index must not repeat, except in a Dask frame.
     engine : engine or CausalGraph
@@ -65,8 +65,8 @@ def counterfactual_fairness(
         decision is likeliest to flip, among groups with at least 50 training rows; where there
         is none, to the largest that has 10.
     threshold : float, optional
-        A decision is ``score > threshold``. By default 0.5 for ``predict_proba`` and for
-        scores that are all 0 or 1; otherwise there is none.
+        A decision is ``score > threshold``. By default the model's own, or else 0.5 for
+        probabilities and for scores that are all 0 or 1; otherwise there is none.
     tolerance : float, optional
         Also flag rows whose absolute effect exceeds this.
     pos_label : label, optional

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 import causalfair as cf
 from causalfair.engines.simulation import run
-from tests.engines.laws import LAWS, Trial
+from causalfair.extend.laws import LAWS, Trial
 from tests.support import LINEAR
 
 ENGINES = {
