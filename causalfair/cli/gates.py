@@ -36,11 +36,12 @@ def _harmed(report: AuditReport[Any], limit: Any) -> str:
         raise InputError("--max-harmed counts decisions, and needs --threshold.")
     if evidence is None or np.isnan(evidence.p_value):
         raise InputError(f"--max-harmed cannot be checked. {report.finding}")
+    shown = table[table["harmed_low"] > 0].sort_values("harmed", ascending=False)
     if not limit.percent:
-        total = round(table["harmed"].sum())
-        passed = evidence.found and limit.passed_by(total, int(table["n"].sum()))
+        total = round(shown["harmed"].sum())
+        passed = limit.passed_by(total, int(table["n"].sum()))
         return f"About {total:,} people are harmed: over the limit of {limit}." if passed else ""
-    for row in table[table["harmed_low"] > 0].sort_values("harmed", ascending=False).itertuples():
+    for row in shown.itertuples():
         if limit.passed_by(round(row.harmed), row.n):
             return (
                 f"About {row.harmed / row.n:.1%} of group {spoken(row.Index)} are harmed: over the "

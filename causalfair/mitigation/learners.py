@@ -14,6 +14,7 @@ from sklearn.utils.validation import has_fit_parameter
 
 from causalfair._utils.arrays import Floats
 from causalfair.inputs.errors import InputError, InputTypeError, listing
+from causalfair.inputs.libraries.output import has_classes
 from causalfair.mitigation.encoding import FeatureEncoder, is_numeric
 
 # How scikit-learn, pandas and the boosting libraries say that they cannot read text.
@@ -70,7 +71,7 @@ def weight_argument(model: Any) -> str | None:
 
 def positive_score(model: Any, X: pd.DataFrame, label: Hashable) -> Floats:
     """A score in [0, 1] for one class: its probability, else a squashed margin, else 0 or 1."""
-    if not hasattr(model, "classes_"):
+    if not has_classes(model):
         raise InputTypeError(f"`estimator` must be a classifier; got {type(model).__name__}.")
     classes = list(model.classes_)
     if label not in classes or len(classes) > 2:

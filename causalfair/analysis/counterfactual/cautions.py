@@ -1,17 +1,20 @@
 """What could overturn a finding, and so stands beside it."""
 
+from collections.abc import Hashable
 from itertools import compress
 
 import pandas as pd
 
 from causalfair.analysis.core.groups import MIN_GROUP_ROWS, MIN_TARGET_ROWS
 from causalfair.analysis.core.question import Question
+from causalfair.analysis.evidence.significance import large_enough
 from causalfair.graph import GraphCheck
 from causalfair.inputs.errors import listing
 from causalfair.inputs.notes import Note, of_kind
 from causalfair.report.document import people
 
 _OFTEN = 0.05
+_MANY_ROWS = 50
 
 
 def cautions(question: Question, totals: pd.DataFrame, check: GraphCheck | None) -> list[Note]:
@@ -19,6 +22,11 @@ def cautions(question: Question, totals: pd.DataFrame, check: GraphCheck | None)
     notes = of_kind(question.notes, "threshold", "proxy_outside_graph")
     if not of_kind(notes, "proxy_outside_graph"):
         notes += of_kind(question.notes, "input_outside_graph")
+    threshold, sums = question.settings.threshold, totals.sum()
+    one_sided = sums["above"] in (0, sums["n"]) and not sums["flips"]
+    if threshold is not None and one_sided and sums["n"] >= _MANY_ROWS:
+        text = f"At a threshold of {threshold:g}, everyone gets the same decision in every group."
+        notes.append(Note(text, "threshold", "warning"))
     if check is not None and check.rejected:
         failed, tried = check.tests["violated"].sum(), check.tests["p_value"].count()
         text = (
@@ -36,17 +44,27 @@ def cautions(question: Question, totals: pd.DataFrame, check: GraphCheck | None)
     return notes + _small_groups(question, totals)
 
 
+def passed_over(question: Question) -> list[Hashable]:
+    """The groups that could be compared with, but are too small to be a default target."""
+    groups = question.groups
+    unused = ~question.targets.any(axis=0) & (groups.training_sizes >= MIN_GROUP_ROWS)
+    return list(compress(groups.labels, unused)) if question.settings.to is None else []
+
+
 def _small_groups(question: Question, totals: pd.DataFrame) -> list[Note]:
     groups, targets = question.groups, question.targets[totals.index].any(axis=0)
-    sizes, texts = groups.training_sizes, []
+    sizes, judged, texts = groups.training_sizes, large_enough(question), []
     if (small := targets & (sizes < MIN_TARGET_ROWS)).any():
         texts.append(
             f"The comparison with group {listing(compress(groups.labels, small), 3)} rests on "
             f"only {sizes[small].min()} rows."
         )
-    if tiny := [
-        groups.labels[g] for g in totals.index if sizes[g] < MIN_GROUP_ROWS and not small[g]
-    ]:
+    if others := passed_over(question):
+        texts.append(
+            f"Nobody was compared with {listing(others, 3)}, of under {MIN_TARGET_ROWS} rows, and "
+            "such a comparison could show more harm."
+        )
+    if tiny := [groups.labels[g] for g in totals.index if not judged[g] and not small[g]]:
         texts.append(
             f"Groups of under {MIN_GROUP_ROWS} rows are too small to judge: {listing(tiny, 3)}."
         )

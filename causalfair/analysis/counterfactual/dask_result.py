@@ -139,9 +139,7 @@ class LazyCounterfactualResult(Findings):
         """The Dask frames are stored as Dask stores them; rows in memory lose their names."""
         state, names = super().__getstate__(), unused_identifiers(self._question, self._sample)
         state = {name: value for name, value in state.items() if name not in ("_digest", "_rows")}
-        question = replace(self._question, data=blanked(self._question.data, names))
-        example = replace(self._example, _question=question)
-        return state | {"_sample": blanked(self._sample, names), "_example": example}
+        return state | {"_sample": blanked(self._sample, names)}
 
     @classmethod
     def _from_unversioned(cls, state: dict[str, Any]) -> dict[str, Any]:
@@ -228,7 +226,7 @@ def _digested(settings: Settings, groups: pd.Index, answers: pd.DataFrame) -> _D
     brief = answers.loc[:, :"_group"]
     lots = pd.util.hash_pandas_object(answers["score"], index=True).to_numpy()
     return _Digest(
-        totals(brief, group),
+        totals(brief, group, settings.threshold),
         brief.iloc[flagged],
         answers.iloc[worst],
         _thinned(brief.assign(_lot=lots)),

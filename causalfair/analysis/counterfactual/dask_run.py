@@ -18,6 +18,7 @@ from causalfair.analysis.counterfactual.dask_result import (
     with_data,
 )
 from causalfair.analysis.counterfactual.evaluate import evaluate_rows
+from causalfair.analysis.counterfactual.identifiers import blanked, unused_identifiers
 from causalfair.analysis.evidence.assess import FitError
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.graph import CausalGraph
@@ -64,7 +65,9 @@ def evaluate_lazily(question: Question, table: Any, sampled: bool) -> LazyCounte
     first = np.unique(question.groups.of_row, return_index=True)[1]
     rows = np.union1d(first, spread_sample(len(question.data), _EXAMPLES))
     error = FitError.of(question)
-    example = evaluate_rows(question.on(question.data.take(rows)), error)
+    # They go into the tasks, and so into any pickle of the result.
+    examples = blanked(question.data.take(rows), unused_identifiers(question, question.data))
+    example = evaluate_rows(question.on(examples), error)
     dtypes = example.individuals.dtypes
     meta = with_data(as_one_table(example).iloc[:0], table._meta)
     answers = map_rows(_answers, (example._question, dtypes, error), table, meta)

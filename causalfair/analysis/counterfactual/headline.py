@@ -4,11 +4,14 @@ from dataclasses import dataclass
 from math import ceil
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from causalfair.analysis.core.groups import MIN_GROUP_ROWS
+from causalfair.analysis.core.groups import MIN_GROUP_ROWS, MIN_TARGET_ROWS
 from causalfair.analysis.core.question import Question
+from causalfair.analysis.counterfactual.cautions import passed_over
 from causalfair.analysis.evidence.result import Assessment, Evidence
+from causalfair.analysis.evidence.significance import large_enough
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import of_kind
 from causalfair.report.document import cell, people
@@ -27,15 +30,17 @@ def headline(question: Question, totals: pd.DataFrame, assessment: Assessment | 
     table = assessment.expected.reset_index(drop=True).assign(
         label=[spoken(question.groups.labels[group]) for group in totals.index],
         other=[spoken(label) for label in assessment.expected["comparison_group"]],
-        small=question.groups.training_sizes[totals.index] < MIN_GROUP_ROWS,
+        small=~large_enough(question)[totals.index],
     )
     asked = table[table["comparison_group"].notna() & (table["label"] != table["other"])]
-    if len(asked) and asked["small"].all() and table["comparison_group"].isna().any():
-        return "Nobody can be judged: only one group is large enough."
     if asked.empty:
         return f"Nobody can be judged: everyone is already in group {table['label'].iloc[0]}."
+    if np.isnan(assessment.evidence.p_value):
+        return f"Nobody can be judged: a comparison needs two groups of {MIN_GROUP_ROWS} rows."
     words = _Headline(question, asked, assessment.evidence)
     lead = words.scores() if question.settings.threshold is None else words.decisions()
+    if counts["confirmed"] > 0 and not assessment.evidence.found:  # by the tolerance alone
+        return " ".join([words.beyond_tolerance(counts), *lead])
     return " ".join([*lead, words.individuals(counts)])
 
 
@@ -46,11 +51,7 @@ class _Headline:
     evidence: Evidence
 
     def decisions(self) -> list[str]:
-        total, bound = int(self.table["n"].sum()), ceil(self.evidence.harm_ruled_out - 1e-9)
-        share = _share(bound / total)
-        ruled_out = f"harm to more than {bound:,} of {self._everyone()} ({share}) is ruled out"
-        if not bound:
-            ruled_out = f"harm to any of {self._everyone()} is ruled out"
+        total, ruled_out = int(self.table["n"].sum()), self._ruled_out()
         if not self.evidence.found:
             return [f"No evidence was found that {self._claim()}, and {ruled_out}."]
         opening = f"There is evidence that {self._claim()}"
@@ -69,16 +70,19 @@ class _Headline:
             sentences = [
                 f"{opening}: {_count(favoured[0], 'favored')} are favoured, in that they would "
                 f"have lost the favourable decision in group {favoured[0].other}.",
-                f"No harm is shown, and {ruled_out}.",
+                f"{ruled_out[0].upper()}{ruled_out[1:]}.",
             ]
         else:
-            return [f"{opening}, but too little to say who is harmed; {ruled_out}."]
+            return [f"{opening}, but not of who is harmed here; {ruled_out}."]
         gains, losses = (round(self.table[name].sum()) for name in ("harmed", "favored"))
-        return [
-            *sentences,
-            f"In all, about {gains + losses:,} of {total:,} decisions would change: {gains:,} "
-            f"harmed and {losses:,} favoured.",
-        ]
+        if self.table["other"].nunique() == 1 or len(self.question.groups) == 2:
+            sentences.append(
+                f"In all, about {gains + losses:,} of {total:,} decisions would change: {gains:,} "
+                f"harmed and {losses:,} favoured."
+            )
+        elif harmed:  # to add those favoured against yet other groups would mean nothing
+            sentences.append(f"In all groups, about {gains:,} of {total:,} people are harmed.")
+        return sentences
 
     def scores(self) -> list[str]:
         favorable = self.question.settings.favorable
@@ -116,20 +120,44 @@ class _Headline:
         if not flagged:
             thin = ", as each person's own decision is likelier to stay than to change"
             return f"No individual is flagged or confirmed{thin * changes}."
-        listed = f"{people(flagged)} flagged"
-        if settings.tolerance is not None:
-            listed += f" for {_ways(self.question)}"
+        listed = f"{people(flagged)} flagged as likely to have had {_ways(self.question)}"
+        if settings.to is None and len(self.question.groups) > 2:
+            listed += " in some other group"
         if confirmed:
             return (
-                f"Of the {listed}, {confirmed:,} {'is' if confirmed == 1 else 'are'} confirmed "
-                f"individually: {harmed:,} harmed and {confirmed - harmed:,} favoured."
+                f"Of the {listed}, {confirmed:,} {'is' if confirmed == 1 else 'are'} confirmed, "
+                f"{harmed:,} of them harmed."
             )
         noise = round(evidence.noise_flagged)
         by_noise = f"; fitting error alone would flag about {noise:,}" * bool(noise)
         return f"Of the {listed}, none is confirmed{by_noise}."
 
-    def _claim(self) -> str:
-        question, about = self.question, self.evidence.about
+    def beyond_tolerance(self, counts: pd.Series) -> str:
+        return (
+            f"There is evidence that {self._claim('scores')}: those of "
+            f"{people(int(counts['confirmed']))} are confirmed to differ by over "
+            f"{self.question.settings.tolerance:g}, and {counts['confirmed_harmed']:,.0f} of them "
+            "are harmed."
+        )
+
+    def _ruled_out(self) -> str:
+        total, bound = int(self.table["n"].sum()), ceil(self.evidence.harm_ruled_out - 1e-9)
+        settings, everyone = self.question.settings, self._everyone()
+        if bound >= total:
+            return f"harm to {everyone} cannot be ruled out"
+        many = (
+            f"more than {bound:,} of {everyone} ({_share(bound / total)})"
+            if bound
+            else f"any of {everyone}"
+        )
+        harm = "harm to" if settings.tolerance is None else "a lost decision for"
+        against = f" against groups of {MIN_TARGET_ROWS} rows or more" * bool(
+            passed_over(self.question)
+        )
+        return f"{harm} {many} is ruled out{against}"
+
+    def _claim(self, about: str | None = None) -> str:
+        question, about = self.question, about or self.evidence.about
         whose = "this model's" if question.scorer.recorded is None else "the recorded"
         claim = f"{' or '.join(map(str, question.groups.columns))} changes {whose} {about}"
         if question.settings.resolving:
@@ -154,6 +182,8 @@ class _Headline:
 
 def _count(row: Any, name: str) -> str:
     value, low, high = (getattr(row, name + end) for end in ("", "_low", "_high"))
+    if high - low < 0.5:
+        return f"{value:,.0f} of the {people(row.n)} in group {row.label} ({_share(value / row.n)})"
     return (
         f"about {value:,.0f} of the {people(row.n)} in group {row.label} ({_share(value / row.n)}; "
         f"95% interval {low:,.0f} to {high:,.0f} people)"

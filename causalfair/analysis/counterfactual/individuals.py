@@ -21,11 +21,12 @@ def worst_first(flagged: pd.DataFrame) -> Ints:
     return np.lexsort([-np.asarray(key, dtype=float) for key in keys])
 
 
-def totals(individuals: pd.DataFrame, group: Ints) -> pd.DataFrame:
+def totals(individuals: pd.DataFrame, group: Ints, threshold: float | None) -> pd.DataFrame:
     """Sums by group, which add up over parts of a table. A sum of nothing is missing."""
     effect, labels = individuals["effect"], individuals[["group", "counterfactual_group"]]
     terms = individuals.reindex(columns=["score", "effect", *MARKS]).assign(
         n=1,
+        above=individuals["score"] > (np.nan if threshold is None else threshold),
         size=effect.abs(),
         flips=individuals["flip_probability"],
         moved=effect.notna(),

@@ -120,7 +120,7 @@ class CounterfactualResult(Findings):
 
     @property
     def _totals(self) -> pd.DataFrame:
-        return totals(self.individuals, self._question.groups.of_row)
+        return totals(self.individuals, self._question.groups.of_row, self.threshold)
 
     def _plotted(self) -> tuple[pd.DataFrame, Ints]:
         return self.individuals, self._question.groups.of_row

@@ -14,7 +14,6 @@ from causalfair.analysis.core.settings import Settings
 from causalfair.analysis.evidence.changes import (
     Changes,
     Replication,
-    pairs_asked,
     replicate,
     rows_per_group,
 )
@@ -27,7 +26,7 @@ from causalfair.analysis.evidence.expected import (
     mean_gains,
 )
 from causalfair.analysis.evidence.result import Assessment, Evidence
-from causalfair.analysis.evidence.significance import ALPHA, p_values
+from causalfair.analysis.evidence.significance import ALPHA, large_enough, p_values
 from causalfair.analysis.evidence.subsample import Subsample
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.inputs.errors import ConvergenceError, collected_warnings
@@ -131,9 +130,11 @@ def assess(question: Question, sums: Sums, error: FitError | None) -> Assessment
         )
     harm = gains if changes is None else decisions.side(0)
     worst = np.where(run.asked, harm.high, 0).max(axis=1)
+    judged = large_enough(question)
+    p_value = float(found.min()) if run.asked[judged][:, judged].any() else np.nan
     evidence = Evidence(
-        found=bool(real.any()),
-        p_value=float(found.min()) if pairs_asked(question).any() else np.nan,
+        found=p_value < ALPHA,
+        p_value=p_value,
         noise_flagged=noise,
         harm_ruled_out=float(worst.max() if changes is None else worst @ sums.sizes),
         about="scores" if changes is None else "decisions",

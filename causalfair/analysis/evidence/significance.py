@@ -4,6 +4,7 @@ import numpy as np
 from scipy import stats
 
 from causalfair._utils.arrays import Bools, Floats, Ints
+from causalfair.analysis.core.groups import MIN_GROUP_ROWS
 from causalfair.analysis.core.question import Question
 from causalfair.analysis.evidence.changes import Changes
 from causalfair.engines.simulation.intervention import Intervention
@@ -19,6 +20,8 @@ def p_values(question: Question, changes: Changes, asked: Bools, sizes: Ints) ->
     The net change is the keener test, and all changes together also show effects that cancel. With
     several pairs, a group that stands apart from all the rest vouches for each of its own.
     """
+    judged = large_enough(question)
+    asked = asked & judged & judged[:, None]
     people = asked * sizes[:, None]
     weights = people / np.maximum(people + people.T, 1)
 
@@ -54,6 +57,11 @@ def p_values(question: Question, changes: Changes, asked: Bools, sizes: Ints) ->
 def _beyond_error(value: Floats, errors: Floats, least: Floats | float) -> Floats:
     error = np.maximum(np.sqrt((errors**2).mean(axis=0)), least)
     return np.asarray(2 * stats.t.sf(np.abs(value) / error, len(errors)))
+
+
+def large_enough(question: Question) -> Bools:
+    """The groups on which a finding may rest. Without a fit, their size does not matter."""
+    return np.asarray((question.groups.training_sizes >= MIN_GROUP_ROWS) | is_exact(question))
 
 
 def effective_rows(question: Question) -> Floats:

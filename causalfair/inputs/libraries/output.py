@@ -32,22 +32,28 @@ class Output:
     remark: str = ""  # what a reader must know about the score
 
 
+def has_classes(model: Any) -> bool:
+    """Some regressors have a `classes_` too, but an empty one."""
+    classes = getattr(model, "classes_", None)
+    return classes is not None and len(classes) > 0
+
+
 def plain_output(model: Any) -> Output:
-    """By scikit-learn's conventions. Some regressors have a `classes_` too, but an empty one."""
-    predict, classes = getattr(model, "predict", None), getattr(model, "classes_", None)
-    if classes is None or len(classes) == 0:
+    """By scikit-learn's conventions."""
+    predict = getattr(model, "predict", None)
+    if not has_classes(model):
         if predict is None:
             raise InputError(
                 f"This {type(model).__name__} does not name its classes. Pass a function such as "
                 "`lambda rows: model.predict_proba(rows[columns])[:, 1]`."
             )
         return Output(predict)
-    if isinstance(classes[0], np.ndarray):
+    if isinstance(model.classes_[0], np.ndarray):
         raise InputError(
             f"This {type(model).__name__} predicts several targets. Pass a function that returns "
             "the score for one."
         )
-    return Output(predict, getattr(model, "predict_proba", None), list(classes))
+    return Output(predict, getattr(model, "predict_proba", None), list(model.classes_))
 
 
 def binary_output(probability: Predict) -> Output:

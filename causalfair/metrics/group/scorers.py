@@ -10,6 +10,7 @@ import pandas as pd
 
 from causalfair.inputs.errors import InputError, InputTypeError, warn
 from causalfair.inputs.labels import indicator, positive_label
+from causalfair.inputs.libraries.output import has_classes
 from causalfair.inputs.notes import without
 from causalfair.inputs.settings import Favorable, check_choice, check_favorable, check_number
 from causalfair.inputs.tables import require_columns
@@ -76,7 +77,7 @@ class FairnessScorer:
     def __call__(self, estimator: Any, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         groups, truth = _columns(X, self.sensitive), None if y is None else np.asarray(y)
         on_scores = CRITERIA[self.criterion].on_scores
-        if hasattr(estimator, "classes_"):
+        if has_classes(estimator):
             positive = positive_label(estimator.classes_, self.pos_label, "the model")
             if on_scores or self.threshold is not None:
                 scores = _class_scores(estimator, X, positive)
@@ -92,7 +93,7 @@ class FairnessScorer:
             scores,
             groups,
             threshold=None if on_scores else self.threshold,
-            pos_label=None if hasattr(estimator, "classes_") else self.pos_label,
+            pos_label=None if has_classes(estimator) else self.pos_label,
             sample_weight=None if sample_weight is None else np.asarray(sample_weight),
             strata=None if CRITERIA[self.criterion].figures else _columns(X, self.strata),
         )

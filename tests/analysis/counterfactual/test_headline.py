@@ -175,3 +175,30 @@ def test_with_the_evidence_off_nothing_passes_for_checked(table):
     assert result.individuals["confirmed"].isna().all()
     assert result.expected["harmed_low"].isna().all()
     assert result.expected["harmed"].sum() == result.individuals["harmed"].sum()
+
+
+def three_groups(size, shift):
+    s = np.repeat(["p", "q", "few"], [400, 400, size])
+    u = np.random.default_rng(1).normal(size=len(s))
+    return pd.DataFrame({"s": s, "a": u + shift * (s == "few")})
+
+
+def test_harm_is_not_ruled_out_against_a_group_that_was_passed_over():
+    result = cf.counterfactual_fairness(lambda d: d.a > 0, three_groups(49, 2), ONE_STEP)
+    assert re.search("group few .* are favoured", first_sentence(result))
+    assert "is ruled out against groups of 50 rows or more" in result.finding
+    assert "Nobody was compared with 'few'" in result.finding
+
+
+def test_no_finding_rests_on_under_ten_rows():
+    data = three_groups(9, -3)
+    says_nothing_found(cf.counterfactual_fairness(lambda d: d.a > 0, data, ONE_STEP))
+    result = cf.counterfactual_fairness(lambda d: d.a > 0, data, ONE_STEP, to="few")
+    assert result.finding.startswith("Nobody can be judged")
+    assert np.isnan(result.evidence.p_value)
+
+
+def test_scores_beyond_the_tolerance_lead_where_no_decision_changes(table, engine):
+    result = cf.counterfactual_fairness(lambda d: d.a, table, engine, threshold=99, tolerance=0.5)
+    assert re.match("There is evidence .* scores: .* over 0.5, .* harmed", first_sentence(result))
+    assert "everyone gets the same decision" in result.finding

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 import causalfair as cf
 from causalfair.engines.simulation import run
-from causalfair.extend.laws import LAWS, Trial
+from causalfair.extend.laws import LAWS, Trial, same
 from tests.support import LINEAR
 
 ENGINES = {
@@ -55,10 +55,14 @@ def many_jobs():
     data = pd.DataFrame({"s": s, "z": z, "job": [f"job {j}" for j in job], "y": job + z > 30})
     graph = cf.CausalGraph("{s z} -> job; job -> y", sensitive="s", outcome="y")
     train = data.head(2000)
-    return Trial(cf.StructuralModel(graph).fit(train), train, train.head(150), data.tail(200), 1)
+    return Trial(
+        cf.StructuralModel(graph).fit(train), train, train.head(150), data.tail(200), {"s": 1}
+    )
 
 
 @pytest.mark.parametrize("law", LAWS)
 def test_laws_for_a_column_of_many_levels_in_threads(many_jobs, law):
     with threadpool_limits(2):
-        law(many_jobs)
+        LAWS[law](many_jobs)
+        if law == "coding":
+            same(many_jobs.recoded_draws, many_jobs.draws)

@@ -1,3 +1,5 @@
+import pickle
+
 import dask
 import numpy as np
 import pandas as pd
@@ -174,3 +176,11 @@ def test_a_model_that_is_refitted_before_the_pass_is_noticed(engine, table):
     for use in (result.individuals.compute, result.summary, lambda: result.explain("p0")):
         with pytest.raises(cf.InputError, match="model has changed"):
             use()
+
+
+def test_a_pickled_result_of_parquet_files_holds_no_names(engine, table, tmp_path):
+    table.assign(name=[f"Surname{i}" for i in range(len(table))]).to_parquet(tmp_path / "t.parquet")
+    report = cf.audit(linear_score, dd.read_parquet(tmp_path / "t.parquet"), engine, threshold=1)
+    finding, stored = report.finding, pickle.dumps(report)
+    assert b"Surname" not in stored
+    assert pickle.loads(stored).finding == finding
