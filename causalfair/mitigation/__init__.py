@@ -19,6 +19,7 @@ from causalfair.mitigation.before.suppression import Suppression
 from causalfair.mitigation.causal.adapter import CounterfactualAdapter
 from causalfair.mitigation.causal.fair import CounterfactuallyFair
 from causalfair.mitigation.causal.features import CausalFeatures
+from causalfair.mitigation.causal.price import DiscriminationFreePrice
 from causalfair.mitigation.during.adversarial import AdversarialClassifier
 from causalfair.mitigation.during.covariance import CovarianceClassifier
 from causalfair.mitigation.during.hgr import HGRClassifier
@@ -32,6 +33,7 @@ __all__ = [
     "CounterfactuallyFair",
     "CovarianceClassifier",
     "DecoupledClassifier",
+    "DiscriminationFreePrice",
     "EqualizedOdds",
     "FairRepresentation",
     "GroupThresholds",

@@ -15,7 +15,7 @@ from causalfair.inputs.decisions import read_outcome
 from causalfair.inputs.errors import InputError, listing, plain
 from causalfair.inputs.groups import check_groups
 from causalfair.inputs.labels import find_group, group_codes, sorted_labels
-from causalfair.inputs.settings import check_choice, read_seed
+from causalfair.inputs.settings import check_choice, check_switch, read_seed
 from causalfair.inputs.tables import (
     align,
     check_complete,
@@ -23,6 +23,7 @@ from causalfair.inputs.tables import (
     only_column,
     require_columns,
 )
+from causalfair.mitigation.blinding import View, fit_without
 from causalfair.mitigation.learners import fit_learner, positive_score
 from causalfair.mitigation.randomness import row_uniforms
 
@@ -45,7 +46,20 @@ def read_target(X: pd.DataFrame, y: Any) -> pd.Series:
     return target if isinstance(y, pd.DataFrame) else target.rename(getattr(y, "name", None))
 
 
-class Mitigator(Stored, BaseEstimator):  # type: ignore[misc]
+class Correction(Stored, BaseEstimator):  # type: ignore[misc]
+    """Says whether it needs a person's group once it is fitted."""
+
+    @property
+    def reads_sensitive_(self) -> bool:
+        """Whether prediction reads the group. If not, the column may hold anything or be absent."""
+        check_is_fitted(self)
+        return self._reads_sensitive()
+
+    def _reads_sensitive(self) -> bool:
+        return True
+
+
+class Mitigator(Correction):
     """An estimator on a DataFrame that holds the sensitive column or columns.
 
     `fit` starts with `_learn_columns` and `_learn_groups`; later calls start with `_read`.
@@ -67,11 +81,11 @@ class Mitigator(Stored, BaseEstimator):  # type: ignore[misc]
         return codes
 
     def _read(self, X: Any) -> pd.DataFrame:
-        """The training columns of `X`, in their training order."""
-        check_is_fitted(self)
-        table = check_frame(X, "X")
-        require_columns(table, self.feature_names_in_, "The training column")
-        return table[list(self.feature_names_in_)]
+        """The training columns of `X`, in their training order, less any that it is blind to."""
+        hidden = [] if self.reads_sensitive_ else self._sensitive_names
+        table, names = check_frame(X, "X"), [n for n in self.feature_names_in_ if n not in hidden]
+        require_columns(table, names, "The training column")
+        return table[names]
 
     def _groups(self, X: pd.DataFrame) -> Ints:
         """Each row's position in `groups_`, whichever groups the batch holds."""
@@ -81,7 +95,7 @@ class Mitigator(Stored, BaseEstimator):  # type: ignore[misc]
 
     def _features(self, X: pd.DataFrame) -> pd.DataFrame:
         """`X` without the sensitive columns."""
-        return X.drop(columns=self._sensitive_names)
+        return X.drop(columns=self._sensitive_names, errors="ignore")
 
     def _uniforms(self, X: pd.DataFrame, stream: int = 0) -> Floats:
         """A uniform number per row, set by its values, the seed and `stream` alone."""
@@ -163,16 +177,34 @@ class Retrained(Classifier):
 
     estimator: Any
     estimator_: Any
+    use_sensitive: bool = True
+    _view: View | None = None  # set where the estimator is blind
+
+    def _reads_sensitive(self) -> bool:
+        return self._view is None
+
+    def _train_estimator(self, X: pd.DataFrame, y: Any, weights: Floats | None = None) -> None:
+        check_switch("use_sensitive", self.use_sensitive)
+        if self.use_sensitive:
+            self.estimator_, self._view = fit_learner(self.estimator, X, y, weights), None
+        else:
+            hidden = self._sensitive_names
+            self.estimator_, self._view = fit_without(self.estimator, X, y, hidden, weights)
+
+    def _shown(self, X: pd.DataFrame) -> pd.DataFrame:
+        check_is_fitted(self, "estimator_")
+        if self._view is not None:
+            return self._view(X)
+        self._groups(X)
+        return X
 
     def _probability(self, X: pd.DataFrame) -> Floats:
-        check_is_fitted(self, "estimator_")
-        self._groups(X)
-        return positive_score(self.estimator_, X, self.classes_[self._positive])
+        rows = self._shown(X)
+        return positive_score(self.estimator_, rows, self.classes_[self._positive])
 
     def _decide(self, X: pd.DataFrame) -> Bools:
-        check_is_fitted(self, "estimator_")
-        self._groups(X)
-        return np.asarray(self.estimator_.predict(X) == self.classes_[self._positive])
+        rows = self._shown(X)
+        return np.asarray(self.estimator_.predict(rows) == self.classes_[self._positive])
 
 
 class Sampler(Retrained):
@@ -200,5 +232,5 @@ class Sampler(Retrained):
     def fit(self, X: pd.DataFrame, y: Any) -> Self:
         """Train a clone of ``estimator`` on the corrected data."""
         table, labels = self.fit_resample(X, y)
-        self.estimator_ = fit_learner(self.estimator, table, labels.to_numpy())
+        self._train_estimator(table, labels.to_numpy())
         return self

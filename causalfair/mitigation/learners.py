@@ -1,7 +1,7 @@
 """Fitting and scoring the user's own estimator."""
 
 import re
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,11 +10,11 @@ from scipy.special import expit
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
 from causalfair._utils.arrays import Floats
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.libraries.output import has_classes
+from causalfair.inputs.libraries.wrappers import weight_argument
 from causalfair.mitigation.encoding import FeatureEncoder, is_numeric
 
 # How scikit-learn, pandas and the boosting libraries say that they cannot read text.
@@ -56,29 +56,20 @@ def _fit(model: Any, X: pd.DataFrame, y: Any, weights: Floats | None) -> Any:
     return model
 
 
-def weight_argument(model: Any) -> str | None:
-    """The argument of `fit` that takes weights to the final step, if there is one."""
-    if isinstance(model, Pipeline):
-        name, final = model.steps[-1]
-        inner = weight_argument(final)
-        return inner and f"{name}__{inner}"
-    if model is None or (hasattr(model, "fit") and has_fit_parameter(model, "sample_weight")):
-        return "sample_weight"
-    if hasattr(model, "refit") and hasattr(model, "estimator"):  # a search passes them on
-        return weight_argument(model.estimator)
-    return None
-
-
-def positive_score(model: Any, X: pd.DataFrame, label: Hashable) -> Floats:
-    """A score in [0, 1] for one class: its probability, else a squashed margin, else 0 or 1."""
-    if not has_classes(model):
+def check_classes(model: Any, classes: Sequence[Any], label: Hashable) -> None:
+    if not len(classes):
         raise InputTypeError(f"`estimator` must be a classifier; got {type(model).__name__}.")
-    classes = list(model.classes_)
     if label not in classes or len(classes) > 2:
         raise InputError(
             f"The estimator's classes are {listing(classes)}, but there must be two, and "
             f"{listing([label])} must be one of them."
         )
+
+
+def positive_score(model: Any, X: pd.DataFrame, label: Hashable) -> Floats:
+    """A score in [0, 1] for one class: its probability, else a squashed margin, else 0 or 1."""
+    classes = list(model.classes_) if has_classes(model) else []
+    check_classes(model, classes, label)
     if hasattr(model, "predict_proba"):
         return np.asarray(model.predict_proba(X), dtype=float)[:, classes.index(label)]
     if hasattr(model, "decision_function"):

@@ -118,8 +118,25 @@ def takes_three_groups_and_refuses_a_fourth(method):
     X, y = _data(method, groups="uvw")
     fitted = clone(method).fit(X, y)
     assert len(_outputs(fitted, X).drop_duplicates()) > 1
-    with pytest.raises(cf.InputError, match="'x'"):
-        _outputs(fitted, X.assign(s=X["s"].replace("w", "x")))
+    if fitted.reads_sensitive_:
+        with pytest.raises(cf.InputError, match="'x'"):
+            _outputs(fitted, X.assign(s=X["s"].replace("w", "x")))
+
+
+def is_blind_where_it_says_so(method):
+    X, y = _data(method)
+    assert not hasattr(clone(method), "reads_sensitive_")
+    optional = "use_sensitive" in method.get_params(deep=False)
+    method = clone(method).set_params(use_sensitive=False) if optional else clone(method)
+    fitted = method.fit(X, y)
+    if fitted.reads_sensitive_ is True and not optional:
+        with pytest.raises(cf.InputError, match="'s'"):
+            _outputs(fitted, X.drop(columns="s"))
+        return
+    assert fitted.reads_sensitive_ is False
+    swapped = X["s"].map({"u": "v", "v": "u"})
+    for other in (X.assign(s=swapped), X.assign(s="x"), X.assign(s=None), X.drop(columns="s")):
+        assert _outputs(fitted, other).equals(_outputs(fitted, X))
 
 
 def ignores_the_batch(method):
@@ -159,6 +176,7 @@ CHECKS = [
     works_in_a_pipeline_under_grid_search,
     takes_text_labels,
     takes_three_groups_and_refuses_a_fourth,
+    is_blind_where_it_says_so,
     ignores_the_batch,
     leaves_its_inputs_alone,
 ]

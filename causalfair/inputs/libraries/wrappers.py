@@ -5,6 +5,7 @@ from typing import Any
 
 from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import FeatureUnion, Pipeline
+from sklearn.utils.validation import has_fit_parameter
 
 _THRESHOLDED = {"FixedThresholdClassifier", "TunedThresholdClassifierCV"}
 _ENSEMBLES = {"VotingClassifier", "VotingRegressor", "StackingClassifier", "StackingRegressor"}
@@ -57,6 +58,19 @@ def receivers(model: Any) -> list[Any]:
     else:
         parts = [] if (inner := _inner(model)) is None else [inner]
     return [each for part in parts for each in receivers(part)] or [model]
+
+
+def weight_argument(model: Any) -> str | None:
+    """The argument of `fit` that takes weights to the final step, if there is one."""
+    if isinstance(model, Pipeline):
+        name, final = model.steps[-1]
+        inner = weight_argument(final)
+        return inner and f"{name}__{inner}"
+    if model is None or (hasattr(model, "fit") and has_fit_parameter(model, "sample_weight")):
+        return "sample_weight"
+    if hasattr(model, "refit") and hasattr(model, "estimator"):  # a search passes them on
+        return weight_argument(model.estimator)
+    return None
 
 
 def kept_columns(model: Any, columns: tuple[Hashable, ...]) -> tuple[Hashable, ...]:

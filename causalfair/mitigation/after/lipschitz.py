@@ -138,11 +138,13 @@ class LipschitzSmoother(Rescorer):
         self.estimator_ = score.model
         return score
 
+    def _named_features(self) -> list[Hashable]:
+        names: Any = self.features
+        return list(names) if pd.api.types.is_list_like(names) else [names]
+
     def _distance_columns(self, X: pd.DataFrame, score: Score) -> list[Hashable]:
         if self.features is not None:
-            names: list[Any] = (
-                list(self.features) if pd.api.types.is_list_like(self.features) else [self.features]
-            )
+            names = self._named_features()
             require_columns(X, names, "The feature")
             return names
         recorded = [self.estimator] if isinstance(self.estimator, str) else []
@@ -154,7 +156,12 @@ class LipschitzSmoother(Rescorer):
             return np.arange(len(points))
         return np.random.default_rng(self._seed).choice(len(points), self.max_rows, replace=False)
 
+    def _reads_sensitive(self) -> bool:
+        """Where no column is named as sensitive, any that the distance reads may be the group."""
+        names = self._sensitive_names
+        return not names or not set(names).isdisjoint(self._named_features())
+
     def _probability(self, X: pd.DataFrame) -> Floats:
-        if self._sensitive_names:
+        if self._sensitive_names and self._reads_sensitive():
             self._groups(X)
         return self._anchors.at(self._distance.embed(X, allow_unseen=True))

@@ -14,11 +14,13 @@ from sklearn.model_selection import check_cv
 from sklearn.utils.validation import check_is_fitted
 
 from causalfair._utils.arrays import Floats, Ints, spread_sample
-from causalfair.inputs.errors import InputError
+from causalfair.inputs.errors import InputError, InputTypeError
+from causalfair.inputs.libraries.output import Output
+from causalfair.inputs.libraries.reading import read_model
 from causalfair.inputs.models import make_scorer
 from causalfair.inputs.settings import check_choice, check_count
-from causalfair.inputs.tables import check_complete, require_columns
-from causalfair.mitigation.learners import positive_score
+from causalfair.inputs.tables import check_complete
+from causalfair.mitigation.learners import check_classes, positive_score
 
 Score: TypeAlias = Callable[[pd.DataFrame], Floats]
 Folds: TypeAlias = list[tuple[Ints, Ints]]
@@ -35,13 +37,19 @@ class ModelScore:
     label: Hashable | None
     hard: bool = False
     columns: tuple[Hashable, ...] | None = None
+    output: Output | None = None  # for a model that the user fitted, in whichever library
 
     def __call__(self, X: pd.DataFrame) -> Floats:
         rows = X if self.columns is None else X[list(self.columns)]
-        if self.label is None:
-            scores = np.asarray(self.model.predict(rows), dtype=float).reshape(len(X))
-        elif self.hard:
-            scores = np.asarray(self.model.predict(rows) == self.label, dtype=float)
+        output = self.output or Output(self.model.predict)
+        if output.predict is not None and self.label is None:
+            scores = np.asarray(output.predict(rows), dtype=float).reshape(len(X))
+        elif output.predict is not None and self.hard:
+            scores = np.asarray(np.ravel(output.predict(rows)) == self.label, dtype=float)
+        elif output.chances is not None:
+            chances = np.asarray(output.chances(rows), dtype=float)
+            scores = chances[:, list(output.classes).index(self.label)]
+            scores = (scores > 0.5) * 1.0 if self.hard else scores
         else:
             scores = positive_score(self.model, rows, self.label)
         if not np.isfinite(scores).all():
@@ -74,19 +82,18 @@ def function_score(function: Any, X: pd.DataFrame, pos_label: Hashable | None) -
 def fitted_score(model: Any, X: pd.DataFrame, label: Hashable | None, hard: bool) -> ModelScore:
     """A copy of a fitted model, given just the columns that it was fitted on."""
     check_prefit(model)
-    if not hasattr(model, "feature_names_in_"):
-        raise InputError(
-            f"This {type(model).__name__} does not know its columns by name. Fit it on a "
-            "DataFrame, or pass a function from a frame to scores."
-        )
-    require_columns(X, model.feature_names_in_, "The model's input")
-    score = ModelScore(deepcopy(model), label, hard, tuple(model.feature_names_in_))
+    model = deepcopy(model)
+    intake, output = read_model(model, X)
     if label is not None:
-        positive_score(model, X[list(model.feature_names_in_)].head(1), label)  # checks classes
-    return score
+        check_classes(model, output.classes, label)
+    elif output.predict is None:
+        raise InputTypeError(f"`estimator` must be a regressor; got {type(model).__name__}.")
+    return ModelScore(model, label, hard, intake.columns, output)
 
 
 def check_prefit(model: Any) -> None:
+    if hasattr(model, "predict") and not hasattr(model, "fit"):  # a booster, or a fit's results
+        return
     try:
         check_is_fitted(model)
     except (NotFittedError, TypeError):

@@ -45,6 +45,8 @@ class ImaginedExamples(Sampler):
         By default 30, and up to 200 on small tables.
     batch_size : int
     learning_rate : float
+    use_sensitive : bool
+        Whether `estimator` is given the group too. With False, no prediction reads it.
     pos_label : label, optional
         Needed unless the labels are 0 and 1, -1 and 1, or truth values.
     random_state : int or None
@@ -67,6 +69,7 @@ class ImaginedExamples(Sampler):
         n_epochs: int | None = None,
         batch_size: int = 256,
         learning_rate: float = 1e-3,
+        use_sensitive: bool = True,
         pos_label: Hashable | None = None,
         random_state: int | None = 0,
     ) -> None:
@@ -78,6 +81,7 @@ class ImaginedExamples(Sampler):
         self.n_epochs = n_epochs
         self.batch_size = batch_size
         self.learning_rate = learning_rate
+        self.use_sensitive = use_sensitive
         self.pos_label = pos_label
         self.random_state = random_state
 

@@ -32,6 +32,8 @@ class Massaging(Sampler):
     sensitive : column name or list of them
     ranker : classifier, optional
         Scores the rows. The default is a logistic regression.
+    use_sensitive : bool
+        Whether `estimator` is given the group too. With False, no prediction reads it.
     pos_label : label, optional
     random_state : int or None
         Orders rows whose scores are tied.
@@ -49,12 +51,14 @@ class Massaging(Sampler):
         *,
         sensitive: Sensitive,
         ranker: Any = None,
+        use_sensitive: bool = True,
         pos_label: Hashable | None = None,
         random_state: int | None = 0,
     ) -> None:
         self.estimator = estimator
         self.sensitive = sensitive
         self.ranker = ranker
+        self.use_sensitive = use_sensitive
         self.pos_label = pos_label
         self.random_state = random_state
 

@@ -124,10 +124,14 @@ class FairRepresentation(TransformerMixin, Mitigator):  # type: ignore[misc]
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
         """The translated rows."""
         X = self._read(X)
-        self._groups(X)
+        if self.keep_sensitive:
+            self._groups(X)
         features = self._codec.encode(self._features(X))
         result = self._codec.decode(neural.forward(self.layers_, features), X)
         return result if self.keep_sensitive else self._features(result)
+
+    def _reads_sensitive(self) -> bool:
+        return bool(self.keep_sensitive)
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """The columns of the output."""

@@ -28,6 +28,8 @@ class Resampling(Sampler):
         Draw each cell with replacement, or repeat and delete its most borderline rows.
     ranker : classifier, optional
         Says which rows are borderline. The default is a logistic regression.
+    use_sensitive : bool
+        Whether `estimator` is given the group too. With False, no prediction reads it.
     pos_label : label, optional
     random_state : int or None
 
@@ -45,6 +47,7 @@ class Resampling(Sampler):
         sensitive: Sensitive,
         method: Literal["uniform", "preferential"] = "uniform",
         ranker: Any = None,
+        use_sensitive: bool = True,
         pos_label: Hashable | None = None,
         random_state: int | None = 0,
     ) -> None:
@@ -52,6 +55,7 @@ class Resampling(Sampler):
         self.sensitive = sensitive
         self.method = method
         self.ranker = ranker
+        self.use_sensitive = use_sensitive
         self.pos_label = pos_label
         self.random_state = random_state
 

@@ -9,7 +9,6 @@ import pandas as pd
 from causalfair._utils.arrays import Floats, Ints
 from causalfair.inputs.labels import group_index
 from causalfair.mitigation.base import Retrained, Sensitive
-from causalfair.mitigation.learners import fit_learner
 
 
 def independent_counts(counts: Ints) -> Floats:
@@ -25,6 +24,8 @@ class Reweighing(Retrained):
     estimator : classifier, optional
         It, or its last step, must take ``sample_weight``. The default is a logistic regression.
     sensitive : column name or list of them
+    use_sensitive : bool
+        Whether `estimator` is given the group too. With False, no prediction reads it.
     pos_label : label, optional
         Needed unless the labels are 0 and 1, -1 and 1, or truth values.
 
@@ -38,10 +39,16 @@ class Reweighing(Retrained):
     """
 
     def __init__(
-        self, estimator: Any = None, *, sensitive: Sensitive, pos_label: Hashable | None = None
+        self,
+        estimator: Any = None,
+        *,
+        sensitive: Sensitive,
+        use_sensitive: bool = True,
+        pos_label: Hashable | None = None,
     ) -> None:
         self.estimator = estimator
         self.sensitive = sensitive
+        self.use_sensitive = use_sensitive
         self.pos_label = pos_label
 
     def fit(self, X: pd.DataFrame, y: Any) -> Self:
@@ -50,7 +57,7 @@ class Reweighing(Retrained):
         counts = self._cell_counts(groups, positive)
         cells = independent_counts(counts) / counts
         weights = cells[groups, positive.astype(int)]
-        self.estimator_ = fit_learner(self.estimator, X, self._labels(positive), weights)
+        self._train_estimator(X, self._labels(positive), weights)
         self.sample_weight_ = pd.Series(weights, index=X.index, name="weight")
         index = group_index(self.groups_, self._sensitive_names)
         self.weights_ = pd.DataFrame(cells, index, self._labels(np.array([False, True])))

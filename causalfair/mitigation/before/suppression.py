@@ -80,9 +80,10 @@ class Suppression(TransformerMixin, Mitigator):  # type: ignore[misc]
         check_is_fitted(self)
         X = check_frame(X, "X")
         require_columns(X, self._kept, "The training column")
-        if set(self._sensitive_names) <= set(X.columns):
-            self._groups(X)
         return X[self._kept].copy()
+
+    def _reads_sensitive(self) -> bool:
+        return False
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
         """The columns that `transform` returns."""

@@ -5,11 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin, clone
+from sklearn.base import OneToOneFeatureMixin, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
 from causalfair._utils.arrays import Ints
-from causalfair._utils.pickling import Stored
 from causalfair.analysis.core.effects import as_the_model_sees
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.simulation.intervention import Resolving, read_target
@@ -17,6 +16,7 @@ from causalfair.engines.structural import StructuralModel
 from causalfair.graph import CausalGraph
 from causalfair.inputs.errors import InputTypeError
 from causalfair.inputs.tables import check_frame
+from causalfair.mitigation.base import Correction
 from causalfair.mitigation.randomness import row_uniforms
 
 _DRAWS = 64
@@ -35,7 +35,7 @@ def fresh_engine(engine: Any) -> CounterfactualEngine:
     return fresh
 
 
-class CounterfactualAdapter(OneToOneFeatureMixin, TransformerMixin, Stored, BaseEstimator):  # type: ignore[misc]
+class CounterfactualAdapter(OneToOneFeatureMixin, TransformerMixin, Correction):  # type: ignore[misc]
     """Moves everyone to one group, as fairadapt does. The index, columns and dtypes are kept.
 
     An outcome column in the table moves too, so a model can be trained on adapted labels.

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, is_regressor
+from sklearn.base import is_regressor
 from sklearn.dummy import DummyClassifier
 from sklearn.metrics import accuracy_score, r2_score
 from sklearn.utils import ClassifierTags, RegressorTags
@@ -13,7 +13,6 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from causalfair._utils.arrays import Floats, Ints
-from causalfair._utils.pickling import Stored
 from causalfair.analysis.core.effects import as_the_model_sees
 from causalfair.analysis.core.graph_coverage import proxies_outside
 from causalfair.analysis.core.groups import MIN_TARGET_ROWS
@@ -24,7 +23,7 @@ from causalfair.inputs.errors import listing, warn
 from causalfair.inputs.labels import group_codes
 from causalfair.inputs.settings import check_count
 from causalfair.inputs.tables import align, check_frame, only_column, require_columns
-from causalfair.mitigation.base import read_target
+from causalfair.mitigation.base import Correction, read_target
 from causalfair.mitigation.causal.adapter import fresh_engine
 from causalfair.mitigation.learners import fit_learner
 
@@ -33,7 +32,7 @@ def _estimator_has(method: str) -> Callable[[Any], bool]:
     return lambda self: self.estimator is None or hasattr(self.estimator, method)
 
 
-class CounterfactuallyFair(Stored, BaseEstimator):  # type: ignore[misc]
+class CounterfactuallyFair(Correction):
     """Predicts from who a person would be in every group, which their own group does not change.
 
     The estimator learns from the data as it is. A prediction is its mean over the person's

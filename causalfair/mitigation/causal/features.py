@@ -5,11 +5,10 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import TransformerMixin
 from sklearn.utils.validation import check_is_fitted
 
 from causalfair._utils.arrays import Floats, sort_rows, spread_sample
-from causalfair._utils.pickling import Stored
 from causalfair._utils.threads import one_thread
 from causalfair.graph import CausalGraph
 from causalfair.inputs.encoding.columns import Column, Kind
@@ -26,13 +25,14 @@ from causalfair.inputs.tables import (
 )
 from causalfair.mechanisms.regression.basis import Basis
 from causalfair.mechanisms.regression.likelihood import least_squares
+from causalfair.mitigation.base import Correction
 from causalfair.mitigation.causal.factor import Evidence, fit_factor, trait_means
 from causalfair.mitigation.causal.families import choose_family
 
 _MAX_FACTOR_ROWS = 20_000
 
 
-class CausalFeatures(TransformerMixin, Stored, BaseEstimator):  # type: ignore[misc]
+class CausalFeatures(TransformerMixin, Correction):  # type: ignore[misc]
     """Replaces a table by features that do not depend on the sensitive column.
 
     Every level keeps the graph's non-descendants of the sensitive column as they are. The
@@ -116,6 +116,9 @@ class CausalFeatures(TransformerMixin, Stored, BaseEstimator):  # type: ignore[m
         check_is_fitted(self)
         added = [] if self.level == 1 else ["latent"] if self.level == 2 else list(self._lines)
         return np.array([*self._kept(), *added], dtype=object)
+
+    def _reads_sensitive(self) -> bool:
+        return self.level > 1
 
     def _check_settings(self) -> None:
         graph = self.graph

@@ -106,7 +106,6 @@ class AdversarialClassifier(EncodedClassifier):
         return self
 
     def _logits(self, X: pd.DataFrame) -> Floats:
-        self._groups(X)
         logits: Floats = neural.forward(self.layers_, self._matrix(X))[:, 0]
         return logits
 

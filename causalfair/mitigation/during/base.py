@@ -13,6 +13,11 @@ from causalfair.mitigation.limits import check_width
 class EncodedClassifier(Classifier):
     """A model on standardised numbers and one-hot labels. By default it is linear."""
 
+    use_sensitive: bool = False
+
+    def _reads_sensitive(self) -> bool:
+        return bool(self.use_sensitive)
+
     def _inputs(self, X: pd.DataFrame) -> pd.DataFrame:
         return self._features(X)
 
@@ -28,7 +33,6 @@ class EncodedClassifier(Classifier):
         self.coef_, self.intercept_ = problem.weights(point)
 
     def _logits(self, X: pd.DataFrame) -> Floats:
-        self._groups(X)
         logits: Floats = self._matrix(X) @ self.coef_[0] + self.intercept_[0]
         return logits
 

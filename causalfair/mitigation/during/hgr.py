@@ -127,9 +127,6 @@ class HGRClassifier(EncodedClassifier):
         ranks: Floats = (values.astype(float).rank().to_numpy() - 0.5) / len(values)
         return ranks
 
-    def _groups(self, X: pd.DataFrame) -> Any:
-        return None if self.continuous else super()._groups(X)
-
     def _train_against_networks(
         self, features: Floats, positive: Bools, basis: Floats, sets: list[Bools], strength: float
     ) -> None:
