@@ -69,15 +69,25 @@ def _named(estimators: Any) -> dict[Hashable, Any]:
             seen[name] += 1
             estimators[name if seen[name] == 1 else f"{name} {seen[name]}"] = each
     if not estimators:
-        raise InputError("`estimators` is empty. Pass a dict from names to classifiers.")
+        raise InputError("`estimators` is empty. Pass a dict from names to estimators.")
     for name, each in estimators.items():
         usable = all(hasattr(each, method) for method in ("fit", "predict", "get_params"))
-        if isinstance(each, type) or not usable or _is_regressor(each):
+        if isinstance(each, type) or not usable:
             raise InputTypeError(
-                f"Estimator {name!r} must be an instance of a scikit-learn classifier; got "
+                f"Estimator {name!r} must be an instance of a scikit-learn predictor; got "
                 f"{each!r}. Put a transformer in a Pipeline that ends with one."
             )
     return dict(estimators)
+
+
+def are_regressors(candidates: list[Candidate]) -> bool:
+    kinds = {each.name: _is_regressor(each.estimator) for each in candidates}
+    if len(set(kinds.values())) > 1:
+        raise InputTypeError(
+            f"{listing(name for name, regresses in kinds.items() if regresses)} is a regressor, "
+            "and cannot be compared with a classifier. Pass one kind."
+        )
+    return all(kinds.values())
 
 
 def _is_regressor(estimator: Any) -> bool:

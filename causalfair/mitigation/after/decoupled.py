@@ -9,6 +9,7 @@ import pandas as pd
 from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.labels import group_index
+from causalfair.inputs.libraries.wrappers import weight_argument
 from causalfair.inputs.settings import check_choice, check_number, check_share
 from causalfair.mitigation.after.base import Steps, ThresholdRule
 from causalfair.mitigation.after.curves import Curve
@@ -23,7 +24,7 @@ from causalfair.mitigation.after.scores import (
     settled,
 )
 from causalfair.mitigation.base import CONSTRAINTS, Constraint, Sensitive
-from causalfair.mitigation.learners import fit_learner, weight_argument
+from causalfair.mitigation.learners import fit_learner
 
 _CANDIDATES = 101
 

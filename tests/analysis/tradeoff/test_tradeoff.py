@@ -9,7 +9,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
-from sklearn.model_selection import KFold, ShuffleSplit, cross_val_predict
+from sklearn.metrics import f1_score, make_scorer
+from sklearn.model_selection import KFold, ShuffleSplit, cross_val_predict, cross_val_score
 from sklearn.pipeline import Pipeline, make_pipeline
 
 import causalfair as cf
@@ -119,6 +120,50 @@ def test_strengths_reach_into_pipelines_and_other_parameters():
     assert not hasattr(estimators["nested"][-1], "classes_")
 
 
+@pytest.mark.parametrize("scoring", ["roc_auc", "neg_log_loss", make_scorer(f1_score, pos_label=0)])
+def test_any_scoring_matches_scikit_learn(scoring):
+    found = tradeoff(logistic("a"), X, Y, sensitive="s", scoring=scoring, cv=KFold(3))
+    peer = cross_val_score(logistic("a"), X, Y, scoring=scoring, cv=KFold(3))
+    (name,) = found.scoring
+    assert found.folds[name].tolist() == pytest.approx(peer)
+    assert found.table[f"{name}_low"].item() < peer.mean() < found.table[f"{name}_high"].item()
+    assert name in found.finding
+
+
+def test_a_threshold_and_weights_reach_every_figure():
+    weights, words = np.exp(X["z"].to_numpy() / 2), Y.map({0: "b", 1: "a"})
+    settings = {"threshold": 0.7, "sample_weight": weights, "pos_label": "a", "cv": KFold(3)}
+    found = tradeoff(logistic("a"), X, words, sensitive="s", scoring=["f1", "accuracy"], **settings)
+    given = {"logisticregression__sample_weight": weights}
+    chances = cross_val_predict(
+        logistic("a"), X, Y, cv=KFold(3), method="predict_proba", params=given
+    )
+    decided, row = chances[:, 1] > 0.7, found.table.iloc[0]
+    assert row["accuracy"] == pytest.approx(np.average(decided == Y, weights=weights))
+    assert row["f1"] == pytest.approx(f1_score(Y, decided, sample_weight=weights), abs=0.005)
+    assert row["impact_ratio"] == pytest.approx(
+        metrics.demographic_parity_ratio(
+            Y, decided, sensitive_features=X["s"], sample_weight=weights
+        )
+    )
+    unweighted = tradeoff(Handicap(), X, Y, sample_weight=weights, cv=2)
+    assert "unweighted_fit" in {note.kind for note in unweighted.notes}
+
+
+def test_regressors_are_judged_by_their_mean_scores(engine):
+    line = make_pipeline(make_column_transformer(("passthrough", ["a"])), LinearRegression())
+    found = tradeoff(line, X, 2 * X["a"], engine=engine, cv=2)
+    row = found.frontier().iloc[0]
+    assert row["r2"] == pytest.approx(1)
+    assert row["weak_demographic_parity"] == pytest.approx(2 * np.ptp(X.groupby("s")["a"].mean()))
+    assert row["counterfactual_effect"] == pytest.approx(2, abs=0.2)
+    assert "mean scores" in repr(found)
+    cut = tradeoff(line, X, 2 * X["a"], sensitive="s", threshold=0, cv=2).table
+    assert cut["demographic_parity"].item() == pytest.approx(
+        np.ptp((X["a"] > 0).groupby(X["s"]).mean())
+    )
+
+
 def test_it_shows_itself(result):
     again = pickle.loads(pickle.dumps(result))
     assert "The most accurate is plain" in repr(again)
@@ -133,13 +178,17 @@ def test_it_shows_itself(result):
     ("changes", "message"),
     [
         ({"estimators": {}}, "is empty"),
-        ({"estimators": [LinearRegression()]}, "classifier"),
+        ({"estimators": [LinearRegression(), Handicap()]}, "classifier"),
         ({"estimators": [Handicap]}, "instance"),
         ({"estimators": logistic("a")}, "Pass `sensitive`"),
         ({"estimators": logistic("a"), "strengths": [1]}, "No estimator has"),
         ({"strengths": {"Handycap": [1]}}, "Did you mean 'Handicap'"),
         ({"strengths": 3}, "list of values"),
         ({"strengths": [1, 1.0]}, "repeat"),
+        ({"scoring": "roc_aux"}, "Did you mean 'roc_auc'"),
+        ({"scoring": f1_score}, "make_scorer"),
+        ({"threshold": 50}, "below 1"),
+        ({"sample_weight": -Y}, "zero or more"),
         ({"cv": 1}, "at least 2"),
         ({"cv": ShuffleSplit(5, test_size=0.5, random_state=0)}, "none twice"),
         ({"y": Y.reset_index(drop=True)}, "different indexes"),
