@@ -30,6 +30,7 @@ from causalfair.engines.simulation.intervention import Intervention, Resolving, 
 from causalfair.engines.simulation.latent_confounders import NotIdentifiedError
 from causalfair.engines.simulation.run import MAX_DRAWS, Simulation
 from causalfair.engines.simulation.steps import Step
+from causalfair.engines.structure.found import Structure
 from causalfair.graph import CausalGraph
 from causalfair.inputs.dask.sampling import sample_by_group
 from causalfair.inputs.encoding.columns import Column
@@ -43,7 +44,13 @@ from causalfair.inputs.errors import (
     nearest,
 )
 from causalfair.inputs.settings import check_count, read_seed
-from causalfair.inputs.tables import check_complete, check_frame, is_partitioned, require_columns
+from causalfair.inputs.tables import (
+    check_complete,
+    check_finite,
+    check_frame,
+    is_partitioned,
+    require_columns,
+)
 from causalfair.mechanisms.core.base import Description
 from causalfair.mechanisms.core.cases import Sample
 
@@ -68,6 +75,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     schema_: Schema
     training_: Floats
     _replicates: Cache
+    structure_ = Structure()
     sampled_from_: int | None = None  # the size of the table, where training is a sample of it
 
     def __init__(self, graph: CausalGraph | None = None, *, random_state: int | None = 0) -> None:
@@ -102,15 +110,18 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
             self.fit(sample.rows).sampled_from_ = sample.drawn_from
             return self
         data = check_frame(data)
-        nodes = [node for node in self.graph.nodes if not self._may_lack(node, data)]
-        require_columns(data, nodes, "The graph's node")
-        check_complete((node, data[node]) for node in nodes)
-        tie_break = row_signature(data[[node for node in nodes if node != self.graph.outcome]])
         fitted = copy(self)  # a fit that fails must not leave a half-fitted engine
+        graph = fitted.graph = self._full_graph(data)
+        nodes = [node for node in graph.nodes if not fitted._may_lack(node, data)]
+        require_columns(data, nodes, "The graph's node")
+        check_complete((node, data[node]) for node in graph.sensitive)
+        check_finite((node, data[node]) for node in nodes)
+        tie_break = row_signature(data[[node for node in nodes if node != graph.outcome]])
         fitted.sampled_from_ = None
         fitted.seed_ = read_seed(self.random_state)
         fitted.schema_ = Schema(self._column(node, data[node], tie_break) for node in nodes)
-        fitted._relearned(sort_rows(fitted.schema_.encode(data, nodes)))
+        fitted._refine(data)
+        fitted._relearned(sort_rows(fitted.schema_.encode(data, fitted.schema_.names)))
         self.__dict__.update(fitted.__dict__)
         return self
 
@@ -254,8 +265,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     def training_sample(self, node: Hashable, parents: Iterable[Hashable] | None = None) -> Sample:
         """For engine authors: a node's training rows, with its parents or with other columns."""
         parents = tuple(self.graph.parents(node) if parents is None else parents)
-        rows, schema = self.training_rows([node, *parents]), self.schema_
-        return Sample.sorted(schema[node], schema.select(parents), rows[:, 0], rows[:, 1:])
+        return self._sample(self.schema_[node], self.training_rows([node])[:, 0], parents)
 
     def refitted(self, rows: Ints) -> Self:
         """For engine authors: a copy fitted on some training rows, with the same column kinds."""
@@ -280,9 +290,12 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     def refitted_with(self, **settings: Any) -> Self:
         """For engine authors: a copy with other settings, such as a graph on the same columns."""
         other: Self = copy(self).set_params(**settings)
+        table = self.training_table(self.schema_.names)
+        other.graph = other._full_graph(table)
         names = [name for name in other.graph.nodes if name in self.schema_.names]
         other.schema_ = Schema(self.schema_.select(names))
-        return other._relearned(sort_rows(self.training_rows(names)))
+        other._refine(table)
+        return other._relearned(sort_rows(self.training_rows(other.schema_.names)))
 
     def simulation(
         self,
@@ -304,7 +317,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
             steps,
             data,
             target,
-            resolving,
+            self.structure_.whole_sets(resolving),
             graph=self.graph,
             schema=self.schema_,
             nodes=nodes,
@@ -345,6 +358,9 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         """Whether its steps may be fitted and run in several threads at once."""
         return False
 
+    def _sample(self, column: Column, y: Floats, parents: tuple[Hashable, ...]) -> Sample:
+        return Sample.sorted(column, self.schema_.select(parents), y, self.training_rows(parents))
+
     def _half(self, index: int) -> Ints:
         strata = distinct_rows(self.training_rows(self.graph.sensitive))[1]
         return np.flatnonzero(subsample(strata, 0.5, np.random.default_rng([self.seed_, index])))
@@ -370,7 +386,16 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     def _check_settings(self) -> None:
         """Refuse bad constructor arguments."""
 
+    def _full_graph(self, data: pd.DataFrame) -> CausalGraph:
+        """The graph that a fit starts from."""
+        return self.graph.declared
+
+    def _refine(self, data: pd.DataFrame) -> None:
+        """Adapt the graph and the schema to what the table shows."""
+
     def _column(self, node: Hashable, values: pd.Series, tie_break: Floats) -> Column:
+        """Steps of an engine's own making would take a gap's encoding for a number."""
+        check_complete([(node, values)])
         return describe_column(node, values, tie_break, sensitive=node in self.graph.sensitive)
 
     def _moving(self) -> list[Hashable]:

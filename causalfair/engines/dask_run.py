@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Floats
@@ -17,10 +18,13 @@ def typed_like(table: Any, schema: Schema, rows: Floats) -> pd.DataFrame:
     for name in (name for name in empty.columns if name in schema.names):
         values, dtype = schema[name].decode(rows[:, schema.names.index(name)]), empty[name].dtype
         if isinstance(dtype, pd.CategoricalDtype):
-            listed = table[name].cat.known and values.isin(dtype.categories).all()
+            listed = table[name].cat.known and values.dropna().isin(dtype.categories).all()
             columns[name] = values.astype(dtype if listed else "category")
         elif (dtype.kind in "iufb") == (values.dtype.kind in "iufb"):
-            columns[name] = (values.round() if dtype.kind in "iu" else values).astype(dtype)
+            whole = values.round() if dtype.kind in "iu" else values
+            columns[name] = (
+                whole if values.hasnans and isinstance(dtype, np.dtype) else whole.astype(dtype)
+            )
         else:  # the partitions will say what is wrong with it
             columns[name] = values
     return pd.DataFrame(columns)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from copy import copy
+from functools import partial
 from typing import Any, Self
 
 import networkx as nx
@@ -22,6 +23,7 @@ from causalfair.inputs.errors import GraphError, listing
 from causalfair.mechanisms.core.base import Mechanism
 from causalfair.mechanisms.core.cases import Sample
 from causalfair.mechanisms.dispatch import fit_mechanism
+from causalfair.mechanisms.gaps import fit_with_gaps
 
 
 def export(engine: NodewiseEngine) -> Any:
@@ -52,10 +54,19 @@ def _uniforms(shape: tuple[int, ...]) -> Floats:
 class NumberMechanism(InvertibleFunctionalCausalModel):  # type: ignore[misc]
     """gcm passes parents as an unnamed array, in the order of their sorted names."""
 
+    _names: tuple[Hashable, ...] = ()  # of all parents, where the mechanism reads only some
+
     def __init__(self, engine: NodewiseEngine, node: Hashable) -> None:
         self.causalfair_choice = engine.chosen_mechanism(node)
         self._blank, self._seed = clone(engine), engine.seed_
-        self._adopt(engine._step(node).mechanism, engine.training_sample(node))
+        sample, step = engine.training_sample(node), engine._step(node)
+        if step.columns == (node,) and step.parents == engine.graph.parents(node):
+            self._adopt(step.mechanism, sample)
+        elif node in engine.structure_.dummies:  # gcm moves one column at a time
+            self._fit_to(sample)
+        else:
+            self._names = engine.graph.parents(node)
+            self._adopt(step.mechanism, engine.training_sample(node, step.parents))
 
     def fit(self, X: Any, Y: Any) -> None:
         table = self._table(X)
@@ -68,8 +79,12 @@ class NumberMechanism(InvertibleFunctionalCausalModel):  # type: ignore[misc]
         )
         rows = schema.encode(table, schema.names)
         sample = Sample.sorted(schema.columns[0], schema.columns[1:], rows[:, 0], rows[:, 1:])
+        self._fit_to(sample)
+
+    def _fit_to(self, sample: Sample) -> None:
+        fit = partial(fit_mechanism, choice=self.causalfair_choice, seed=self._seed)
         with one_thread():
-            self._adopt(fit_mechanism(sample, self.causalfair_choice, self._seed), sample)
+            self._adopt(fit_with_gaps(fit, sample), sample)
 
     def estimate_noise(self, target_samples: Any, parent_samples: Any) -> Any:
         y = self._column.encode(self._series(target_samples))
@@ -98,7 +113,7 @@ class NumberMechanism(InvertibleFunctionalCausalModel):  # type: ignore[misc]
         return pd.Series(np.ravel(values)).infer_objects()
 
     def _table(self, parents: Any) -> pd.DataFrame:
-        names: list[Any] = list(self._parents.names)
+        names: list[Any] = list(self._names or self._parents.names)
         return pd.DataFrame(
             np.reshape(parents, (-1, len(names))), columns=sorted(names)
         ).infer_objects()

@@ -1,7 +1,7 @@
 """Engines that move one column at a time, each by its own mechanism."""
 
 from abc import abstractmethod
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
@@ -10,24 +10,26 @@ from typing import Self
 import numpy as np
 
 from causalfair._utils.progress import progress
-from causalfair._utils.threads import in_parallel, one_thread
-from causalfair.engines.base import N_REFITS, CounterfactualEngine
+from causalfair._utils.threads import in_parallel
+from causalfair.engines.base import N_REFITS
+from causalfair.engines.refining import RefiningEngine
 from causalfair.engines.simulation.intervention import Intervention
-from causalfair.engines.simulation.latent_confounders import Conditioning, conditioning
 from causalfair.engines.simulation.steps import MechanismStep, Step
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.core.base import Description, Mechanism
 from causalfair.mechanisms.core.cases import Sample
+from causalfair.mechanisms.gcm import FittedClassifier
+from causalfair.mechanisms.supplied import KnownEquation
 
 _N_DRAWN = 24  # replicates, where none needs a refit
 _THREADED_FROM = 2000  # rows; in smaller fits, threads mostly wait for the interpreter
 
 
-class NodewiseEngine(CounterfactualEngine):
+class NodewiseEngine(RefiningEngine):
     """An engine that moves one column at a time. A subclass supplies `fit_mechanism`."""
 
     def steps(self, change: Intervention, nodes: list[Hashable]) -> list[Step]:
-        moving = [node for node in change.affected() if node in nodes]
+        moving = self._leaders(change.affected(), nodes)
         for node in moving:
             self._conditioning(node).check_resolving(node, change.resolving)
         return [self._step(node) for node in moving]
@@ -45,7 +47,7 @@ class NodewiseEngine(CounterfactualEngine):
     def learn(self) -> None:
         self._steps: dict[Hashable, MechanismStep] = {}
         # Most audits never move the outcome, so its mechanism waits until it is needed.
-        features = [node for node in self._moving() if node != self.graph.outcome]
+        features = self._leaders(self._moving(), set(self.graph.nodes) - {self.graph.outcome})
         with progress(len(features), "Fitting", "column") as bar:
             for _ in in_parallel(self._step, features, most_threads=self._threads, each=8):
                 bar.update()
@@ -56,7 +58,7 @@ class NodewiseEngine(CounterfactualEngine):
 
     def _replicated(self, nodes: tuple[Hashable, ...]) -> list[Self]:
         """As many as the node with the fewest has."""
-        moving, engines = [node for node in self._moving() if node in nodes], []
+        moving, engines = self._leaders(self._moving(), nodes), []
         by_node = []
         with progress(len(moving), "Varying the fit", "column") as bar:
             for varied in in_parallel(self._varied, moving, most_threads=self._threads, each=8):
@@ -68,30 +70,34 @@ class NodewiseEngine(CounterfactualEngine):
         return engines
 
     def _varied(self, node: Hashable) -> list[MechanismStep]:
-        step, found = self._step(node), self._conditioning(node)
+        step = self._step(node)
         rng = np.random.default_rng([self.seed_, self.schema_.names.index(node)])
         with suppress(ConvergenceError):
-            sample = self.training_sample(node, step.parents)
+            sample = self._step_sample(node, step.parents)
             if drawn := step.mechanism.replicates(sample, _N_DRAWN, rng):
                 return [replace(step, mechanism=mechanism) for mechanism in drawn]
         steps, half = [], copy(self)
         for index in range(N_REFITS):
             half.training_ = self.training_[self._half(index)]
             with suppress(ConvergenceError):
-                mechanism = self.fit_mechanism(half.training_sample(node, found.given))
-                steps.append(found.step(step.column, mechanism))
+                steps.append(half._new_step(node))
         return steps
 
+    def _leaders(self, nodes: Iterable[Hashable], among: Iterable[Hashable]) -> list[Hashable]:
+        """The nodes that have a step of their own."""
+        among = set(among)
+        return [n for n in nodes if n in among and self.structure_.leader(n) == n]
+
     def _step(self, node: Hashable) -> MechanismStep:
-        if node not in self._steps:
-            found = self._conditioning(node)
-            with one_thread():
-                mechanism = self.fit_mechanism(self.training_sample(node, found.given))
-            self._steps[node] = found.step(self.schema_[node], mechanism)
+        if (node := self.structure_.leader(node)) not in self._steps:
+            self._steps[node] = self._new_step(node)
         return self._steps[node]
 
-    def _conditioning(self, node: Hashable) -> Conditioning:
-        return conditioning(self.graph, self.schema_, node)
+    def _new_step(self, node: Hashable) -> MechanismStep:
+        # A known equation sees its parents' gaps as the table has them.
+        fills = not isinstance(self.chosen_mechanism(node), KnownEquation | FittedClassifier)
+        found = self._conditioning(node)
+        return self._fitted_step(node, found, self.fit_mechanism, fill_parents=fills)
 
     def describe(self, node: Hashable) -> Description:
         mechanism = self._step(node).mechanism

@@ -3,10 +3,9 @@
 from collections.abc import Hashable
 from typing import Literal
 
-from causalfair._utils.threads import one_thread
-from causalfair.engines.base import CounterfactualEngine
+from causalfair.engines.refining import RefiningEngine
 from causalfair.engines.simulation.intervention import Intervention
-from causalfair.engines.simulation.latent_confounders import Conditioning, check_joint, conditioning
+from causalfair.engines.simulation.latent_confounders import Conditioning, check_joint
 from causalfair.engines.simulation.steps import MechanismStep, Step
 from causalfair.engines.transport.joint import JointStep
 from causalfair.engines.transport.solver import Solver
@@ -15,17 +14,19 @@ from causalfair.inputs.encoding.columns import Column, Kind
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.settings import check_choice, check_count, check_number
 from causalfair.mechanisms.core.base import Description
+from causalfair.mechanisms.derived.declared import Derived
 from causalfair.mechanisms.nonparametric.fit import fit_nonparametric
 
 Names = tuple[Hashable, ...]
 
 
-class OptimalTransport(CounterfactualEngine):
+class OptimalTransport(RefiningEngine):
     """Moves the sensitive column's descendants jointly, by as little as possible.
 
     The graph only says which columns move. The cost is the squared distance after each column
     is scaled to variance 1 over all training rows, and the map is conditional on the columns
     that stay fixed. An outcome or recorded score moves afterwards, by its rank given its parents.
+    So do derived columns, and amounts with gaps and sets of dummies follow the joint move by rank.
 
     Parameters
     ----------
@@ -40,6 +41,9 @@ class OptimalTransport(CounterfactualEngine):
     max_pairs : int
         The most pairs of distinct rows in one solve, at about 50 bytes each. A larger problem
         is solved in batches, with a warning.
+    derived : dict, optional
+        Columns that are computed from others, as in ``{"ratio": lambda d: d.debt / d.income}``.
+        The usual kinds are detected without this.
     random_state : int or None
         Seeds the draws.
     """
@@ -52,6 +56,7 @@ class OptimalTransport(CounterfactualEngine):
         regularization: float = 0.02,
         max_iter: int | None = None,
         max_pairs: int = 25_000_000,
+        derived: Derived | None = None,
         random_state: int | None = 0,
     ) -> None:
         self.graph = graph
@@ -59,6 +64,7 @@ class OptimalTransport(CounterfactualEngine):
         self.regularization = regularization
         self.max_iter = max_iter
         self.max_pairs = max_pairs
+        self.derived = derived
         self.random_state = random_state
 
     def steps(self, change: Intervention, nodes: list[Hashable]) -> list[Step]:
@@ -67,11 +73,17 @@ class OptimalTransport(CounterfactualEngine):
         joint = tuple(node for node in together if self._is_joint(self.schema_[node]))
         steps: list[Step] = [self._joint_step(change.sensitive, context, joint)] if joint else []
         known = change.sensitive + context + joint
-        for node in (node for node in together if node not in joint):
-            others = [p for p in self.graph.parents(node) if p in together and p not in joint]
+        leaders = [node for node in nodes if self.structure_.leader(node) == node]
+        for node in (node for node in together if node not in joint and node in leaders):
+            parents = (
+                self._conditioning(node).given
+                if node in self.structure_.dummies
+                else self.graph.parents(node)
+            )
+            others = [p for p in parents if p in together and p not in joint]
             steps.append(self._rank_step(node, Conditioning((*known, *others))))
-        for node in (node for node in after if node in nodes):
-            found = conditioning(self.graph, self.schema_, node)
+        for node in (node for node in after if node in leaders):
+            found = self._conditioning(node)
             found.check_resolving(node, change.resolving)
             steps.append(self._rank_step(node, found))
         return steps
@@ -116,12 +128,15 @@ class OptimalTransport(CounterfactualEngine):
         stranded = set(graph.descendants(*affected)) - moving
         last = {node for node in (graph.outcome, change.recorded) if node is not None} | stranded
         last |= {node for node in affected if change.resolving.into(node) & moving}
+        last |= set(self.structure_.derived).intersection(affected)
         last |= set(graph.descendants(*last))
         context = tuple(node for node in self.schema_.names if node not in moving | last)
         together = tuple(node for node in affected if node not in last)
         return context, together, tuple(node for node in affected if node in last)
 
     def _is_joint(self, column: Column) -> bool:
+        if column.gaps or column.name in self.structure_.dummies:
+            return False
         if self._solver.method != "gaussian" or column.kind is Kind.CONTINUOUS:
             return True
         shares = column.counts / column.counts.sum()
@@ -136,17 +151,17 @@ class OptimalTransport(CounterfactualEngine):
 
     def _rank_step(self, node: Hashable, found: Conditioning) -> MechanismStep:
         if (node, found) not in self._rank_steps:
-            with one_thread():
-                mechanism = fit_nonparametric(self.training_sample(node, found.given))
-            self._rank_steps[node, found] = found.step(self.schema_[node], mechanism)
+            self._rank_steps[node, found] = self._fitted_step(node, found, fit_nonparametric)
         return self._rank_steps[node, found]
 
     def describe(self, node: Hashable) -> Description:
         _, together, after = self._roles(Intervention(self.graph, self.graph.sensitive))
         if node not in together + after:
             return Description("set by the intervention", "")
+        if node in self.structure_.derived:
+            return self.structure_.derived[node].description
         if node in after:
-            given = conditioning(self.graph, self.schema_, node).given
+            given = self._conditioning(self.structure_.leader(node)).given
             return Description("rank, afterwards", self.training_sample(node, given).formula())
         step = next(s for s in self._usual_steps(self.graph.outcome) if node in s.columns)
         equation = f"{', '.join(map(str, step.columns))} ~ {' + '.join(map(str, step.parents))}"

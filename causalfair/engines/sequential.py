@@ -4,6 +4,7 @@ from causalfair.engines.nodewise import NodewiseEngine
 from causalfair.graph import CausalGraph
 from causalfair.mechanisms.core.base import Mechanism
 from causalfair.mechanisms.core.cases import Sample
+from causalfair.mechanisms.derived.declared import Derived
 from causalfair.mechanisms.nonparametric.fit import fit_nonparametric
 
 
@@ -17,12 +18,18 @@ class SequentialTransport(NodewiseEngine):
     Parameters
     ----------
     graph : CausalGraph
+    derived : dict, optional
+        Columns that are computed from others, as in ``{"ratio": lambda d: d.debt / d.income}``.
+        The usual kinds are detected without this.
     random_state : int or None
         Seeds the draws.
     """
 
-    def __init__(self, graph: CausalGraph, *, random_state: int | None = 0) -> None:
+    def __init__(
+        self, graph: CausalGraph, *, derived: Derived | None = None, random_state: int | None = 0
+    ) -> None:
         self.graph = graph
+        self.derived = derived
         self.random_state = random_state
 
     @property

@@ -17,6 +17,7 @@ from causalfair.inputs.encoding.infer_kinds import describe_column
 from causalfair.inputs.errors import InputError, InputTypeError, suggestion
 from causalfair.mechanisms.core.base import Mechanism
 from causalfair.mechanisms.core.cases import Sample
+from causalfair.mechanisms.derived.declared import Derived
 from causalfair.mechanisms.dispatch import fit_mechanism, read_choice
 from causalfair.mechanisms.gcm import as_fitted
 from causalfair.mechanisms.supplied import KnownEquation
@@ -35,6 +36,9 @@ class StructuralModel(NodewiseEngine):
         invertible ``dowhy.gcm`` mechanism, or a `causalfair.extend.Mechanism` of your own. Under
         ``"linear"``, a regressor or an equation the column becomes float, and is neither rounded
         nor clipped.
+    derived : dict, optional
+        Columns that are computed from others, as in ``{"ratio": lambda d: d.debt / d.income}``.
+        The usual kinds are detected without this.
     random_state : int or None
         Seeds the draws.
 
@@ -52,10 +56,12 @@ class StructuralModel(NodewiseEngine):
         graph: CausalGraph,
         *,
         mechanisms: Mapping[Hashable, Any] | None = None,
+        derived: Derived | None = None,
         random_state: int | None = 0,
     ) -> None:
         self.graph = graph
         self.mechanisms = mechanisms
+        self.derived = derived
         self.random_state = random_state
 
     @classmethod
@@ -115,7 +121,7 @@ class StructuralModel(NodewiseEngine):
         """
         check_is_fitted(self)
         check = FitCheck(self.graph, self.schema_, self.training_, self.seed_)
-        return check.plot(self._moving(), self._step, column, ax)
+        return check.plot(self._leaders(self._moving(), self.graph.nodes), self._step, column, ax)
 
     def chosen_mechanism(self, node: Hashable) -> object:
         """The node's entry in `mechanisms`, or None."""
@@ -137,12 +143,15 @@ class StructuralModel(NodewiseEngine):
                     f"`mechanisms` names {name!r}, which is not in the graph."
                     f"{suggestion(name, self.graph.nodes)}"
                 )
+            if choice is not None and name in (self.derived or ()):
+                raise InputError(f"{name!r} is in both `mechanisms` and `derived`. Leave one out.")
             if read_choice(name, choice)[1] and name in self.graph.sensitive:
                 raise InputError(f"The sensitive column {name!r} holds groups, not an equation.")
 
     def _column(self, node: Hashable, values: pd.Series, tie_break: Floats) -> Column:
-        kind, unbounded = read_choice(node, self.chosen_mechanism(node))
-        sensitive = node in self.graph.sensitive
+        if (choice := self.chosen_mechanism(node)) is None:
+            return super()._column(node, values, tie_break)
+        (kind, unbounded), sensitive = read_choice(node, choice), node in self.graph.sensitive
         return describe_column(
             node, values, tie_break, kind=kind, sensitive=sensitive, unbounded=unbounded
         )

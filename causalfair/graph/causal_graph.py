@@ -30,7 +30,8 @@ class CausalGraph(Dag):
     ----------
     edges : str, iterable of pairs or networkx.DiGraph
         DOT text (the ``digraph { }`` wrapper is optional; names with spaces go in double
-        quotes), or ``(cause, effect)`` pairs. In text, ``a <-> b`` is a hidden common cause.
+        quotes), or ``(cause, effect)`` pairs. In text, ``a <-> b`` is a hidden common cause,
+        and ``a, b [block=1]`` makes a block.
     sensitive : column name or list of them
         The attribute to intervene on. It may have parents.
     outcome : column name, optional
@@ -44,6 +45,8 @@ class CausalGraph(Dag):
     >>> graph.parents("pay")
     ('sex', 'job')
     """
+
+    _origin: "CausalGraph | None" = None
 
     def __init__(
         self,
@@ -73,13 +76,15 @@ class CausalGraph(Dag):
         sensitive : column name or list of them
             Points to the mediators and the outcome.
         mediators : list of column names
-            In causal order: each points to the later ones and to the outcome.
+            In causal order: each points to the later ones and to the outcome. A set among them,
+            as in ``["school", {"job", "hours"}]``, is a block: its columns have no order.
         confounders : list of column names
             Point to everything else.
         outcome : column name, optional
         """
-        causes, between, common = map(_as_names, (sensitive, mediators, confounders))
-        effects = between + ([] if outcome is None else [outcome])
+        causes, common = map(_as_names, (sensitive, confounders))
+        stages = _stages(mediators) + ([] if outcome is None else [[outcome]])
+        effects = [name for stage in stages for name in stage]
         names = common + causes + effects
         check_size(len(names))
         if repeated := {name for name in names if names.count(name) > 1}:
@@ -88,7 +93,10 @@ class CausalGraph(Dag):
         graph.add_nodes_from(names)
         graph.add_edges_from(product(common, causes + effects))
         graph.add_edges_from(product(causes, effects))
-        graph.add_edges_from(combinations(effects, 2))
+        for earlier, later in combinations(stages, 2):
+            graph.add_edges_from(product(earlier, later))
+        for number, stage in enumerate(stages):
+            graph.add_nodes_from(stage, block=number)
         return cls(graph, sensitive=causes, outcome=outcome)
 
     @classmethod
@@ -117,6 +125,19 @@ class CausalGraph(Dag):
                 raise GraphError(f"{listing(outcomes)} are all marked `outcome`. Pass `outcome`.")
             outcome = outcomes[0]
         return cls(graph, sensitive=sensitive, outcome=outcome)
+
+    @property
+    def declared(self) -> "CausalGraph":
+        """The graph as it was given. A fit adds edges for derived columns and for ties."""
+        return self._origin or self
+
+    def refined(self, dag: nx.DiGraph) -> "CausalGraph":
+        """For engine authors: a graph with these edges that remembers this one as `declared`."""
+        if set(dag) == set(self._declared) and set(dag.edges) == set(self._declared.edges):
+            return self
+        graph = CausalGraph(dag, sensitive=self._sensitive, outcome=self._outcome)
+        graph._origin = self.declared
+        return graph
 
     def roles(self) -> dict[Hashable, str]:
         """Each node's role: sensitive, confounder, mediator, outcome, unaffected or latent."""
@@ -220,8 +241,17 @@ class CausalGraph(Dag):
 
     def _identity(self) -> tuple[Hashable, ...]:
         edges = frozenset(self._declared.edges)
-        return self._nodes, edges, self.latent, self._sensitive, self._outcome
+        return self._nodes, edges, self.latent, self._sensitive, self._outcome, self.blocks
 
 
 def _as_names(names: Any) -> list[Hashable]:
     return list(names) if is_list_like(names) else [names]
+
+
+def _stages(mediators: Any) -> list[list[Hashable]]:
+    items = [mediators] if isinstance(mediators, set | frozenset) else _as_names(mediators)
+    if nested := [item for item in items if isinstance(item, list)]:
+        raise GraphError(
+            f"`mediators` holds the list {nested[0]}. Write a block as a set: {{...}}."
+        )
+    return [sorted(i, key=str) if isinstance(i, set | frozenset) else [i] for i in items]

@@ -55,7 +55,7 @@ def check_graph(
     check_alpha(alpha)
     check_count("max_rows", max_rows, MIN_ROWS)
     schema, rows, notes = read_rows(graph, data, max_rows, generator(random_state))
-    implications = Implications(graph.to_networkx(), schema.names)
+    implications = Implications(graph._completed(), schema.names)
     apart = [pair for pair in combinations(schema.names, 2) if not implications.joined(pair)]
     if len(apart) > MAX_TESTS:
         raise InputError(

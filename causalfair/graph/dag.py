@@ -1,11 +1,12 @@
 """The nodes and edges of a valid graph: all that its checks, drawings and formats read."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
+from functools import cached_property
 from itertools import combinations
 
 import networkx as nx
 
-from causalfair._utils.pickling import Stored
+from causalfair._utils.pickling import Cache, Stored
 from causalfair.graph.declared import Edge, HiddenCause, marked, project
 from causalfair.inputs.errors import GraphError, listing, suggestion
 
@@ -62,35 +63,66 @@ class Dag(Stored):
     @property
     def confounded(self) -> tuple[Edge, ...]:
         """The pairs of columns that share a hidden cause, named or not."""
+        if not self._shared.number_of_edges():
+            return ()
         return tuple(pair for pair in combinations(self._nodes, 2) if self._shared.has_edge(*pair))
+
+    @property
+    def blocks(self) -> tuple[tuple[Hashable, ...], ...]:
+        """The sets of columns that may affect each other, in no known order."""
+        members: dict[Hashable, list[Hashable]] = {}
+        for node in self._nodes:
+            members.setdefault(self._declared.nodes[node].get("block"), []).append(node)
+        return tuple(tuple(each) for key, each in members.items() if key is not None and each[1:])
 
     def parents(self, node: Hashable) -> tuple[Hashable, ...]:
         """The direct causes of a node."""
-        return self._in_order(self._graph.predecessors(self._known(node)))
+        return self._related(nx.DiGraph.predecessors, (node,))
 
     def children(self, node: Hashable) -> tuple[Hashable, ...]:
         """The direct effects of a node."""
-        return self._in_order(self._graph.successors(self._known(node)))
+        return self._related(nx.DiGraph.successors, (node,))
 
     def ancestors(self, *nodes: Hashable) -> tuple[Hashable, ...]:
         """Every node with a path to one of `nodes`."""
-        return self._in_order(a for n in nodes for a in nx.ancestors(self._graph, self._known(n)))
+        return self._related(nx.ancestors, nodes)
 
     def descendants(self, *nodes: Hashable) -> tuple[Hashable, ...]:
         """Every node with a path from one of `nodes`."""
-        return self._in_order(d for n in nodes for d in nx.descendants(self._graph, self._known(n)))
+        return self._related(nx.descendants, nodes)
 
     def to_networkx(self) -> nx.DiGraph:
-        """A copy as a ``networkx.DiGraph``. Each hidden cause is a node with ``latent=True``."""
+        """A copy as a ``networkx.DiGraph``.
+
+        Each hidden cause is a node with ``latent=True``, and a block's columns share a ``block``.
+        """
         graph = nx.DiGraph()
         graph.add_nodes_from(self._declared)
         graph.add_nodes_from(marked(self._declared, "latent"), latent=True)
+        for number, block in enumerate(self.blocks, start=1):
+            graph.add_nodes_from(block, block=number)
         graph.add_edges_from(self._declared.edges)
         return graph
 
-    def _in_order(self, nodes: Iterable[Hashable]) -> tuple[Hashable, ...]:
-        chosen = set(nodes)
-        return tuple(node for node in self._nodes if node in chosen)
+    def _completed(self) -> nx.DiGraph:
+        """With every edge inside each block. Any order there implies the same independences."""
+        graph = self.to_networkx()
+        graph.add_edges_from(pair for block in self.blocks for pair in combinations(block, 2))
+        return graph
+
+    @cached_property
+    def _relatives(self) -> Cache:
+        return Cache()
+
+    def _related(
+        self, find: Callable[..., Iterable[Hashable]], nodes: tuple[Hashable, ...]
+    ) -> tuple[Hashable, ...]:
+        known = tuple(map(self._known, nodes))
+        if (find, known) not in self._relatives:
+            chosen = {other for node in known for other in find(self._graph, node)}
+            self._relatives[find, known] = tuple(node for node in self._nodes if node in chosen)
+        found: tuple[Hashable, ...] = self._relatives[find, known]
+        return found
 
     def _known(self, node: Hashable, role: str = "The column") -> Hashable:
         _require(node, self._declared, role)

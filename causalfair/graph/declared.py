@@ -41,7 +41,7 @@ def check_size(n_nodes: int) -> None:
 
 
 def from_pairs(edges: Any) -> nx.DiGraph:
-    """Pairs or a networkx graph, as a new graph whose only attribute is `latent`."""
+    """Pairs or a networkx graph, as a new graph whose only attributes are `latent` and `block`."""
     graph = nx.DiGraph()
     if isinstance(edges, nx.Graph):
         if not edges.is_directed():
@@ -49,7 +49,7 @@ def from_pairs(edges: Any) -> nx.DiGraph:
         check_size(sum(not isinstance(node, HiddenCause) for node in edges))
         for node, marks in edges.nodes(data=True):
             hidden = marks.get("latent") or marks.get("observed") == "no"  # the second is dowhy's
-            graph.add_node(node, latent=bool(hidden))
+            graph.add_node(node, latent=bool(hidden), block=marks.get("block"))
         edges = edges.edges()
     if not is_list_like(edges):
         raise InputTypeError(

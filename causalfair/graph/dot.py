@@ -71,7 +71,9 @@ class _Reader:
     def graph(self) -> nx.DiGraph:
         graph, name = nx.DiGraph(), _names(self.nodes)
         for node, marks in self.nodes.items():
-            graph.add_node(name[node], **dict.fromkeys(_roles(marks), True))
+            graph.add_node(
+                name[node], block=marks.get("block"), **dict.fromkeys(_roles(marks), True)
+            )
         for (left, arrow, right, _), marks in self.edges.items():
             if "invis" not in marks.get("style", ""):  # such an edge only steers the layout
                 self._draw(graph, name[left], arrow, name[right], marks)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import combinations
 from typing import Any
 
 import networkx as nx
@@ -86,7 +87,8 @@ def falsify(
     schema, rows, notes = read_rows(graph, data, max_rows, rng)
     result = partial(Falsification, n_rows=len(rows), alpha=alpha, notes=tuple(notes))
     alias = {name: f"n{i:03}" for i, name in enumerate(schema.names)}
-    dag = nx.DiGraph((alias[a], alias[b]) for a, b in graph.edges if b in alias)
+    edges = [*graph.edges, *(pair for block in graph.blocks for pair in combinations(block, 2))]
+    dag = nx.DiGraph((alias[a], alias[b]) for a, b in edges if b in alias)
     dag.add_nodes_from(alias.values())
     n_pairs = len(dag) * (len(dag) - 1) // 2 - len(dag.edges)
     if not n_pairs:

@@ -11,7 +11,7 @@ from causalfair.inputs.errors import InputError, nearest
 from causalfair.inputs.groups import MAX_GROUPS
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count, check_number
-from causalfair.inputs.tables import check_complete, check_frame, require_columns
+from causalfair.inputs.tables import check_complete, check_finite, check_frame, require_columns
 
 MIN_ROWS = 50
 
@@ -46,13 +46,16 @@ def read_rows(
                 )
             )
     require_columns(data, nodes, "The graph's node")
-    check_complete((node, data[node]) for node in nodes)
+    check_complete((node, data[node]) for node in graph.sensitive)
+    check_finite((node, data[node]) for node in nodes)
     if len(data) < MIN_ROWS:
         raise InputError(f"`data` has {len(data)} rows; testing a graph needs {MIN_ROWS}.")
     tie_break = row_signature(data[nodes])
     # Numbered groups have no order. Unlike an audit, a check can also take a continuous column.
     grouped = [name for name in graph.sensitive if 2 < data[name].nunique() <= MAX_GROUPS]
-    schema = Schema(describe_column(n, data[n], tie_break, sensitive=n in grouped) for n in nodes)
+    schema = Schema(
+        describe_column(n, data[n], tie_break, sensitive=n in grouped, codes=True) for n in nodes
+    )
     if len(data) > max_rows:
         notes.append(
             Note(

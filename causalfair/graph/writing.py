@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable
 from functools import partial
+from itertools import combinations
 
 from causalfair.graph.dag import Dag
 from causalfair.graph.declared import HiddenCause
@@ -28,7 +29,9 @@ def to_dagitty(graph: Dag) -> str:
     marks[graph.outcome] = " [outcome]"
     lines = [name(node) + marks.get(node, "") for node in children]
     lines += [f"{name(node)} -> {name(child)}" for node in children for child in children[node]]
-    lines += [f"{name(left)} <-> {name(right)}" for left, right in bidirected]
+    # DAGitty has no blocks. Like them, a bidirected edge allows dependence and gives no order.
+    unordered = [pair for block in graph.blocks for pair in combinations(block, 2)]
+    lines += [f"{name(left)} <-> {name(right)}" for left, right in [*bidirected, *unordered]]
     return "dag {\n" + "".join(f"{line}\n" for line in lines) + "}"
 
 
@@ -40,6 +43,10 @@ def _statements(graph: Dag, latent: str, both: str) -> list[str]:
         *write_statements(shown),
         *(both.format(*map(quote, ends)) for ends in bidirected),
         *(latent.format(quote(node)) for node in graph.latent),
+        *(
+            f"{', '.join(map(quote, block))} [block={number}]"
+            for number, block in enumerate(graph.blocks, start=1)
+        ),
     ]
 
 

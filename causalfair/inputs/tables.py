@@ -100,6 +100,11 @@ def check_complete(
         )
 
 
+def check_finite(columns: Iterable[tuple[Hashable, pd.Series]]) -> None:
+    """For columns that may have gaps."""
+    check_complete((name, values.dropna()) for name, values in columns)
+
+
 def check_plain_values(name: Hashable, values: pd.Series) -> None:
     """Refuse sparse columns, and dates, which would otherwise pass for unordered labels."""
     if isinstance(values.dtype, pd.SparseDtype):

@@ -5,9 +5,12 @@ from contextlib import suppress
 import numpy as np
 
 from causalfair._utils.arrays import Floats
+from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.encoding.gaps import filled
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.core.cases import Probabilities, Sample
 from causalfair.mechanisms.families.cumulative_link import fit_cumulative
+from causalfair.mechanisms.gaps import without_gaps
 from causalfair.mechanisms.regression.additive import Trend
 from causalfair.mechanisms.regression.basis import Basis, cross_product
 
@@ -19,7 +22,10 @@ class ConditionalMean:
     passes for an effect of the group. The second step gives it back.
     """
 
+    parents: tuple[Column, ...] = ()  # stored fits lack them, and have no gaps
+
     def __init__(self, sample: Sample, *, linear: bool = False) -> None:
+        self.parents, sample = sample.parents, without_gaps(sample)
         self.chances: Probabilities | None = None
         self.trend: Trend | None = None
         if sample.parents and not linear:
@@ -39,6 +45,7 @@ class ConditionalMean:
         self.coefficients[0] += left.mean() - centre @ self.coefficients
 
     def __call__(self, x: Floats) -> Floats:
+        x = filled(self.parents, x)
         return np.asarray(self._smooth(x) + self.basis.design(self.terms, x) @ self.coefficients)
 
     def _smooth(self, x: Floats) -> Floats:

@@ -1,10 +1,12 @@
 """The whole audit: counterfactual, individual and group fairness together."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import replace
 from typing import Any, Unpack, overload
 
 import pandas as pd
 
+from causalfair.analysis.audit.assumed_graph import Roles, engine_for
 from causalfair.analysis.audit.measures import group_part, lipschitz_part
 from causalfair.analysis.audit.result import AuditReport
 from causalfair.analysis.core.question import pose
@@ -16,9 +18,10 @@ from causalfair.analysis.counterfactual.result import CounterfactualResult
 from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.settings import Favorable, check_number
 from causalfair.inputs.tables import Partitioned, is_partitioned
+from causalfair.mechanisms.derived.declared import Derived
 
 
-class _AuditOptions(Options, total=False):
+class _AuditOptions(Options, Roles, total=False):
     reference: Hashable | None
     bound: float | None
     random_state: int | None
@@ -27,27 +30,31 @@ class _AuditOptions(Options, total=False):
 # pandas is untyped for mypy, so to it the first form covers the others. Editors see three.
 @overload
 def audit(
-    model: Any, data: pd.DataFrame, graph_or_engine: Any, **options: Unpack[_AuditOptions]
+    model: Any, data: pd.DataFrame, graph_or_engine: Any = None, **options: Unpack[_AuditOptions]
 ) -> AuditReport[CounterfactualResult]: ...
 
 
 @overload
 def audit(  # type: ignore[overload-cannot-match]
-    model: Any, data: Partitioned, graph_or_engine: Any, **options: Unpack[_AuditOptions]
+    model: Any, data: Partitioned, graph_or_engine: Any = None, **options: Unpack[_AuditOptions]
 ) -> AuditReport[LazyCounterfactualResult]: ...
 
 
 @overload
 def audit(  # type: ignore[overload-cannot-match]
-    model: Any, data: Any, graph_or_engine: Any, **options: Unpack[_AuditOptions]
+    model: Any, data: Any, graph_or_engine: Any = None, **options: Unpack[_AuditOptions]
 ) -> AuditReport[CounterfactualResult]: ...
 
 
 def audit(
     model: Any,
     data: Any,
-    graph_or_engine: Any,
+    graph_or_engine: Any = None,
     *,
+    sensitive: Hashable | Sequence[Hashable] | None = None,
+    confounders: Hashable | Sequence[Hashable] = (),
+    outcome: Hashable | None = None,
+    derived: Derived | None = None,
     to: Any = None,
     threshold: float | None = None,
     tolerance: float | None = None,
@@ -74,9 +81,18 @@ def audit(
     data : DataFrame
         The people to audit: a pandas, Polars, Arrow or Dask table. In pandas, the index must not
         repeat, since people are looked up by it.
-    graph_or_engine : CausalGraph or engine
+    graph_or_engine : CausalGraph or engine, optional
         What causes what. A graph gets a `StructuralModel`, fitted on `data`; so is a copy of an
         engine that is not yet fitted.
+    sensitive : column name or list of them, optional
+        In place of a graph. The model's other inputs are then mediators in no known order.
+    confounders : list of column names
+        With `sensitive`: the columns that it does not affect, such as age. They stay as they are.
+    outcome : column name, optional
+        With `sensitive`: what the model predicts, for the groups' error rates.
+    derived : dict, optional
+        Columns that are computed from others, as in ``{"ratio": lambda d: d.debt / d.income}``,
+        and so recomputed in every counterfactual. The usual kinds are detected without this.
     to : group label, or ``{column: label}``, optional
         The group to send everyone to. By default each row goes to the other group in which its
         decision is likeliest to flip, among groups with at least 50 training rows; where there
@@ -129,11 +145,13 @@ def audit(
         "evidence": evidence,
         "random_state": random_state,
     }
-    sample = None
+    roles = Roles(sensitive=sensitive, confounders=confounders, outcome=outcome, derived=derived)
+    (engine, assumed), sample = engine_for([model], data, graph_or_engine, roles, options), None
     if is_partitioned(data):
-        question, sample = pose_on_sample(model, data, graph_or_engine, **options)
+        question, sample = pose_on_sample(model, data, engine, **options)
     else:
-        question = pose(model, data, graph_or_engine, **options)
+        question = pose(model, data, engine, **options)
+    question = replace(question, notes=(*assumed, *question.notes))
     if reference is not None:
         reference = question.groups.labels[question.groups.named(reference)]
     counterfactual = (

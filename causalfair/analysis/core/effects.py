@@ -14,7 +14,8 @@ from causalfair.analysis.core.adaptive_draws import first_draws, in_doubt
 from causalfair.analysis.core.question import Question
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.simulation.intervention import Resolving
-from causalfair.engines.simulation.run import Block, Simulation
+from causalfair.engines.simulation.run import Simulation
+from causalfair.engines.simulation.states import Block
 from causalfair.inputs.models import score_changes
 
 _CELLS_AT_ONCE = 2**23

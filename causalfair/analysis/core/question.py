@@ -152,13 +152,13 @@ def pose(
     engine = fitted_engine(engine, data, random_state)
     graph, schema = engine.graph, engine.schema_
     target = {} if to is None else read_target(to, graph, schema)
-    accepted = Resolving.read(resolving, graph)
+    accepted = engine.structure_.whole_sets(Resolving.read(resolving, graph))
     schema.encode(data, engine.nodes_in(data, needed=()))  # our messages before the model's own
 
     probe = _probe_rows(engine, data)
     scorer = make_scorer(model, data, probe, pos_label, threshold)
     inputs = scorer.inputs or ()
-    notes = check_coverage(scorer, inputs, data, graph)
+    notes = check_coverage(scorer, inputs, data, graph) + engine.structure_.notes(schema)
     distinct = DistinctRows.read(scorer, data, engine.nodes_in(data, inputs))
     scores = distinct.scores(scorer, data)
     if engine.sampled_from_ is not None:

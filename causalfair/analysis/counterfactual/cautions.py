@@ -19,7 +19,9 @@ _MANY_ROWS = 50
 
 def cautions(question: Question, totals: pd.DataFrame, check: GraphCheck | None) -> list[Note]:
     """`totals` holds the sums of the individuals' figures, with a row for each group present."""
-    notes = of_kind(question.notes, "threshold", "proxy_outside_graph")
+    notes = of_kind(
+        question.notes, "threshold", "proxy_outside_graph", "broken_relation", "assumed_graph"
+    )
     if not of_kind(notes, "proxy_outside_graph"):
         notes += of_kind(question.notes, "input_outside_graph")
     threshold, sums = question.settings.threshold, totals.sum()

@@ -16,7 +16,8 @@ def marked(individuals: pd.DataFrame, column: str) -> Bools:
 
 
 def worst_first(flagged: pd.DataFrame) -> Ints:
-    keys = [flagged["effect"].abs(), flagged["flip_probability"].fillna(0)]
+    # Single precision, since the last bits of equal effects differ between batches.
+    keys = [flagged["effect"].abs().astype(np.float32), flagged["flip_probability"].fillna(0)]
     keys += [marked(flagged, "harmed"), marked(flagged, "confirmed")]
     return np.lexsort([-np.asarray(key, dtype=float) for key in keys])
 

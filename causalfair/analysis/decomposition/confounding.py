@@ -9,10 +9,12 @@ import numpy as np
 from causalfair._utils.arrays import Bools, Floats, Ints, on_distinct
 from causalfair.analysis.core.question import Question
 from causalfair.graph import CausalGraph
+from causalfair.inputs.encoding.gaps import filled
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.conditional_mean import ConditionalMean
 from causalfair.mechanisms.core.cases import Sample
 from causalfair.mechanisms.families.cumulative_link import fit_cumulative
+from causalfair.mechanisms.gaps import without_gaps
 
 _FEW_ROWS = 20  # too few for a curve
 
@@ -50,8 +52,8 @@ def carried(question: Question, rows: Ints, in_group: Bools, scores: Floats) -> 
     fit = ConditionalMean(Sample.sorted(column, parents, y, x[in_group]), linear=len(y) < _FEW_ROWS)
     means, odds = on_distinct(fit, x), np.ones(len(y))
     with suppress(ConvergenceError):
-        membership = fit_cumulative(Sample.sorted(column, parents, in_group.astype(float), x))
-        chances = membership.probabilities(x[in_group]).clip(1e-9)
+        membership = fit_cumulative(without_gaps(Sample.sorted(column, parents, in_group * 1.0, x)))
+        chances = membership.probabilities(filled(parents, x[in_group])).clip(1e-9)
         odds = chances[:, 0] / chances[:, 1]
     odds = np.minimum(odds, odds.mean() * np.sqrt(len(odds)))  # so that no one row decides
     return float(y.mean() - means[~in_group].mean() - np.average(y - means[in_group], weights=odds))

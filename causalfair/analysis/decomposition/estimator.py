@@ -25,7 +25,7 @@ from causalfair.analysis.decomposition.confounding import carried
 from causalfair.analysis.decomposition.omissions import Omissions
 from causalfair.analysis.decomposition.outcome_regression import RecordedOutcome, decided
 from causalfair.engines.base import CounterfactualEngine
-from causalfair.engines.simulation.run import Block
+from causalfair.engines.simulation.states import Block
 from causalfair.inputs.errors import ConvergenceError
 
 PARTS = ("total", "direct", "indirect", "spurious", "outside")

@@ -77,4 +77,5 @@ def is_exact(question: Question) -> bool:
     read = [n for n in question.inputs if n in graph.nodes]
     read = [n for n in read if n not in question.resolving.into(graph.outcome)]
     moved = {*read, *graph.ancestors(*read)}.intersection(change.affected())
-    return all(isinstance(engine.chosen_mechanism(node), KnownEquation) for node in moved)
+    fitted = moved.difference(engine.structure_.derived)
+    return all(isinstance(engine.chosen_mechanism(node), KnownEquation) for node in fitted)

@@ -50,12 +50,14 @@ class Scenarios:
             )
             return
         for step in engine.steps(change, self.mediators):
-            if isinstance(step, MechanismStep) and step.parents == graph.parents(step.column.name):
+            name = step.columns[0]
+            if type(step) is MechanismStep and set(step.parents) <= set(graph.parents(name)):
                 self.steps[step.column.name] = step
         if hidden := [name for name in self.mediators if name not in self.steps]:
-            text = (
-                f"The noise of {listing(hidden)} is not varied: the graph's own hidden causes "
-                "already decide how it is carried over."
+            text = f"The noise of {listing(hidden)} is not varied: " + (
+                "they are dummies."
+                if set(hidden) <= set(engine.structure_.dummies)
+                else "the graph's own hidden causes already decide how it is carried over."
             )
             self.notes.append(Note(text, "not_varied", "caution"))
 

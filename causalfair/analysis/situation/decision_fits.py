@@ -1,11 +1,8 @@
 """How decisions change with the features, so that what the neighbours' places explain is known."""
 
-import warnings
-
 import numpy as np
 from scipy.special import expit
 from sklearn.ensemble import ExtraTreesRegressor
-from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 
 from causalfair._utils.arrays import Floats, Ints, slices, sort_rows
@@ -34,10 +31,8 @@ class DecisionFits:
         self.centre, self.scale = x.mean(axis=0), np.where(np.ptp(x, axis=0), x.std(axis=0), 1.0)
         self.slopes, levels = np.zeros(x.shape[1]), np.zeros(len(samples))
         if np.ptp(y):
-            line = LogisticRegression(C=_LOOSE, max_iter=300)
-            with warnings.catch_warnings():  # near the optimum is near enough for an allowance
-                warnings.simplefilter("ignore", ConvergenceWarning)
-                line.fit(np.c_[(x - self.centre) / self.scale, member], y)
+            line = LogisticRegression(C=_LOOSE, max_iter=10_000)
+            line.fit(np.c_[(x - self.centre) / self.scale, member], y)
             self.slopes, levels = np.split(line.coef_[0], [x.shape[1]])
             levels = levels + line.intercept_[0]
         self.levels = dict(zip(members, levels, strict=True))
@@ -80,9 +75,7 @@ def _trees(x: Floats, y: Floats) -> ExtraTreesRegressor:
         trees = ExtraTreesRegressor(
             _TREES, min_samples_leaf=leaf, bootstrap=bagged, oob_score=bagged, random_state=0
         )
-        with warnings.catch_warnings():  # a row may be in every bag
-            warnings.simplefilter("ignore", UserWarning)
-            return trees.fit(x, y)
+        return trees.fit(x, y)
 
     sharp, noisy = grown(1, True), grown(int(np.clip(len(y) // 15, 2, _NOISY_LEAF)), True)
     return grown(1, False) if sharp.oob_score_ > noisy.oob_score_ else noisy

@@ -9,9 +9,10 @@ import pandas as pd
 
 from causalfair._utils.arrays import Floats, spread_sample
 from causalfair._utils.threads import one_thread
-from causalfair.engines.simulation.steps import MechanismStep
+from causalfair.engines.simulation.steps import DummiesStep, MechanismStep
 from causalfair.graph import CausalGraph
 from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.encoding.gaps import gaps_as_nan
 from causalfair.inputs.encoding.schema import Schema, decode
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import group_codes, spoken
@@ -55,7 +56,8 @@ class FitCheck:
     def points(self, step: MechanismStep) -> pd.DataFrame:
         """Statistics of real rows beside those of simulated rows with the same parents."""
         schema, sensitive, rng = self.schema, self.graph.sensitive, np.random.default_rng(self.seed)
-        own = self.training[:, schema.positions([step.column.name, *step.parents])]
+        y, x = (self.training[:, schema.positions(n)] for n in (step.columns, step.parents))
+        own = np.column_stack([step.column.level_of(y) if isinstance(step, DummiesStep) else y, x])
         sample = Sample.sorted(step.column, schema.select(step.parents), own[:, 0], own[:, 1:])
         equation = step.mechanism.abduction(sample)
         codes, labels = group_codes(
@@ -71,7 +73,7 @@ class FitCheck:
             if _by_share(step.column):
                 found = _shares(rows[:, 0], drawn, step.column.values)
             else:
-                found = _binned(rows[:, 0], drawn)
+                found = _binned(*(gaps_as_nan(step.column, each) for each in (rows[:, 0], drawn)))
             points += [(spoken(labels[group]), *point) for point in found]
         return pd.DataFrame(points, columns=["group", "statistic", "fitted", "observed"])
 
@@ -97,8 +99,11 @@ def _shares(real: Floats, drawn: Floats, levels: Floats) -> list[tuple[str, floa
 def _binned(real: Floats, drawn: Floats) -> list[tuple[str, float, float]]:
     points = []
     # Other draws choose the bins, or chance alone would stretch the fitted values.
-    for rows in _bins(drawn[:_DRAWS].mean(axis=0), _MAX_BINS):
-        both = drawn[_DRAWS:, rows], real[rows]
+    key = np.ma.masked_invalid(drawn[:_DRAWS]).mean(axis=0).filled(0)
+    for rows in _bins(key, _MAX_BINS):
+        both = [each[~np.isnan(each)] for each in (drawn[_DRAWS:, rows], real[rows])]
+        if not all(map(len, both)):  # nothing but gaps
+            continue
         points.append(("mean", both[0].mean(), both[1].mean()))
         for level in (10, 90):
             fitted, observed = (float(np.percentile(values, level)) for values in both)

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from itertools import chain, product
 from typing import Any, Self
 
 from pandas.api.types import is_hashable, is_list_like
@@ -24,7 +25,7 @@ class Resolving:
     def read(cls, resolving: Any, graph: CausalGraph) -> Self:
         items = resolving if is_list_like(resolving) else [] if resolving is None else [resolving]
         columns, edges = set(), set()
-        for item in items:
+        for item in chain.from_iterable(map(_unblocked, items)):
             if is_list_like(item):
                 edges.add(_check_edge(tuple(item), graph))
             elif item not in graph.nodes:
@@ -49,6 +50,15 @@ class Resolving:
 
     def as_tuple(self) -> tuple[Hashable, ...]:
         return (*sorted(self.columns, key=str), *sorted(self.edges, key=str))
+
+
+def _unblocked(item: Any) -> list[Any]:
+    """A set stands for each of its columns, also at either end of an edge."""
+    if isinstance(item, set | frozenset):
+        return sorted(item, key=str)
+    if is_list_like(item) and any(isinstance(end, set | frozenset) for end in item):
+        return list(product(*map(_unblocked, item)))
+    return [item]
 
 
 def _check_edge(edge: tuple[Any, ...], graph: CausalGraph) -> Edge:

@@ -7,10 +7,11 @@ import numpy as np
 
 from causalfair._utils.arrays import Floats
 from causalfair.engines.simulation.intervention import Resolving
-from causalfair.engines.simulation.steps import MechanismStep
+from causalfair.engines.simulation.steps import DummiesStep, MechanismStep
 from causalfair.graph import CausalGraph
 from causalfair.graph.hidden import entanglement
 from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.encoding.dummies import Dummies
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import GraphError, listing
 from causalfair.mechanisms.core.abduction import Abduction
@@ -40,6 +41,8 @@ class Conditioning:
     def step(self, column: Column, mechanism: Mechanism) -> MechanismStep:
         if self.held:
             mechanism = _Holding(mechanism, [self.given.index(name) for name in self.held])
+        if isinstance(column, Dummies):
+            return DummiesStep(column, self.given, mechanism)
         return MechanismStep(column, self.given, mechanism)
 
     def check_resolving(self, node: Hashable, resolving: Resolving) -> None:

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from copy import copy
-from dataclasses import dataclass
 from functools import partial
 from typing import Self
 
@@ -14,12 +13,12 @@ from causalfair._utils.arrays import (
     Floats,
     Ints,
     distinct_rows,
-    first_of_each,
     slices,
 )
 from causalfair._utils.threads import in_parallel
 from causalfair.engines.simulation.intervention import Intervention, Resolving
 from causalfair.engines.simulation.noise import uniforms
+from causalfair.engines.simulation.states import Block, States
 from causalfair.engines.simulation.steps import PairedDraws, Step
 from causalfair.graph import CausalGraph
 from causalfair.inputs.encoding.columns import Kind
@@ -29,28 +28,11 @@ from causalfair.mechanisms.core.cases import Cases, Draws
 
 MAX_DRAWS = 2**16
 _BLOCK_DRAWS = 2**18
-_BLOCK_CHANCES = 2**23  # a discrete column may take a chance for each level and case
+_BLOCK_CELLS = 2**23  # a draw takes one for each column, and may for each level of a discrete one
+_KEYS = 20  # of more ancestors than these, the parents alone tell rows apart well enough
 _FEWEST_DRAWS = 16  # what a row counts as, for the arrays that it needs even without draws
 _TABLED = (Kind.UNORDERED, Kind.DISCRETE)
 _MOST_THREADS = 4  # more would add memory, and mostly wait for the interpreter
-
-
-@dataclass
-class Block:
-    """The counterfactuals of some rows, with equal draws of a row merged into one state."""
-
-    rows: Ints  # positions in the data
-    owner: Ints  # for each state, its position in `rows`
-    values: Floats  # the encoded states
-    state: Ints | None = None  # by row and draw; None while each row has one state
-
-    def weights(self) -> Floats:
-        """The share of its row's draws that each state holds."""
-        if self.state is None:
-            return np.ones(len(self.owner))
-        return np.asarray(
-            np.bincount(self.state.ravel(), minlength=len(self.owner)) / self.state.shape[1]
-        )
 
 
 class Simulation:
@@ -149,62 +131,69 @@ class Simulation:
         columns = [self.schema[name] for step in steps for name in step.columns]
         widest = max((len(c.values) for c in columns if c.kind in _TABLED), default=1)
         per_row = max(n_draws if any(step.random for step in steps) else 1, _FEWEST_DRAWS)
-        return max(1, min(_BLOCK_DRAWS, _BLOCK_CHANCES // widest) // per_row)
+        most = min(_BLOCK_DRAWS, _BLOCK_CELLS // max(widest, len(self.schema.names)))
+        return max(1, most // per_row)
 
     def _run(self, rows: Ints, steps: list[Step], n_draws: int | None) -> Block:
-        block = Block(rows, np.arange(len(rows)), self.factual[rows])
-        block.values[:, self.schema.positions(self.target)] = self.goals[rows]
+        factual = np.asfortranarray(self.factual[rows])
+        states = States(factual.copy(order="F"))
+        states.start[:, self.schema.positions(self.target)] = self.goals[rows]
         for step in steps:
-            block = self._advance(block, step, n_draws)
-        return block
+            self._advance(states, step, factual, n_draws)
+        return states.block(rows)
 
-    def _advance(self, block: Block, step: Step, n_draws: int | None) -> Block:
-        factual = self.factual[block.rows]
+    def _advance(self, states: States, step: Step, factual: Floats, n_draws: int | None) -> None:
         columns, parents = map(self.schema.positions, (step.columns, step.parents))
-        seen, changed = factual[:, parents][block.owner], block.values[:, parents]
-        held = [name in self.resolving.into(step.columns[0]) for name in step.parents]
+        # A unit is a row while its draws agree in the parents, and otherwise a state.
+        by_row = states.shared(parents)
+        owner = np.arange(len(factual)) if by_row else states.owner
+        changed = states.start[:, parents] if by_row else states.values(parents)
+        seen, accepted = factual[:, parents][owner], self.resolving.into(step.columns[0])
+        held = [name in accepted for name in step.parents]
         changed[:, held] = seen[:, held]
         differs = seen != changed
         active = np.flatnonzero(differs.any(axis=1))
         if not len(active):
-            return block
-        # States that differ only in columns which this step ignores are one case to it.
-        keys = [block.owner[active], changed[:, differs.any(axis=0)][active]]
-        first, case = distinct_rows(np.column_stack(keys))
-        chosen = active[first]
-        cases = Cases(block.values[chosen][:, columns], seen[chosen], changed[chosen])
+            return
+        chosen, case = active, np.arange(len(active))
+        if not by_row:  # states that differ only in columns which this step ignores are one case
+            keys = [owner[active], changed[:, differs.any(axis=0)][active]]
+            first, case = distinct_rows(np.column_stack(keys))
+            chosen = active[first]
+        own = factual[:, columns]
+        cases = Cases(own[owner[chosen]], seen[chosen], changed[chosen])
         if n_draws is None or not step.random:
             options, choice = step.move(cases, Draws.typical_of(len(chosen)))
-            block.values[active[:, None], columns] = options[choice[case]]
-            return block
+            values = own[owner]
+            values[active] = options[choice[case]]
+            if by_row:
+                states.start[:, columns] = values
+            else:
+                states.store(columns, values)
+            return
 
-        state = block.owner.repeat(n_draws) if block.state is None else block.state.ravel()
-        case_of_state = np.full(len(block.owner), -1)
-        case_of_state[active] = case
-        drawn = case_of_state[state]
+        case_of_unit = np.full(len(owner), -1)
+        case_of_unit[active] = case
+        drawn = case_of_unit.repeat(n_draws) if by_row else case_of_unit[states.state]
         moves = drawn >= 0
         draws = Draws(drawn[moves], self._uniforms(step, factual, n_draws)[moves])
         if step.paired:
             spare = self._uniforms(step, factual, n_draws, spare=True)[moves]
             draws = PairedDraws(draws.case, draws.uniform, spare=spare)
         options, choice = step.move(cases, draws)
-        taken = np.zeros(len(state), dtype=np.intp)
+        taken = np.full(len(drawn), len(options))
         taken[moves] = choice
-        refined = pd.factorize(state * len(options) + taken)[0]
-        first = first_of_each(refined)
-        values, moved = block.values[state[first]], moves[first]
-        values[np.flatnonzero(moved)[:, None], columns] = options[taken[first][moved]]
-        owner = block.owner[state[first]]
-        return Block(block.rows, owner, values, refined.reshape(len(block.rows), -1))
+        first = states.split(taken, len(options) + 1)
+        values, moved = own[states.owner], moves[first]
+        values[moved] = options[taken[first][moved]]
+        states.store(columns, values)
 
     def _uniforms(self, step: Step, factual: Floats, n_draws: int, spare: bool = False) -> Floats:
-        graph = self.graph
-        known = {*step.columns, *step.parents, *graph.ancestors(*step.columns)}
-        keys = (
-            column.nearest_position(values)
-            for column, values in zip(self.schema.columns, factual.T, strict=True)
-            if column.name in known
-        )
+        graph, schema = self.graph, self.schema
+        ancestors = graph.ancestors(*step.columns)
+        known = {*step.columns, *step.parents, *(ancestors if len(ancestors) <= _KEYS else ())}
+        at = sorted(schema.positions(known))
+        keys = (schema.columns[i].nearest_position(factual[:, i]) for i in at)
         moving = graph.descendants(*graph.sensitive)
         dimension = moving.index(step.columns[0]) + spare * len(moving)
         return uniforms(self.seed, dimension, keys, len(factual), n_draws).ravel()

@@ -2,12 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Floats, Ints
 from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.encoding.dummies import Dummies
 from causalfair.mechanisms.core.base import Mechanism
 from causalfair.mechanisms.core.cases import Cases, Draws
 
@@ -57,3 +59,17 @@ class MechanismStep(Step):
         moved = self.mechanism.move(Cases(values, cases.seen, cases.changed), draws)
         choice, options = pd.factorize(self.column.make_valid(moved, values[draws.case]))
         return options[:, None], choice
+
+
+@dataclass
+class DummiesStep(MechanismStep):
+    """Moves a set of dummies as one category."""
+
+    column: Dummies
+
+    def __post_init__(self) -> None:
+        self.columns, self.random = self.column.members, self.mechanism.random
+
+    def move(self, cases: Cases, draws: Draws) -> tuple[Floats, Ints]:
+        levels = replace(cases, values=self.column.level_of(cases.values))
+        return self.column.patterns, self.mechanism.move(levels, draws).astype(np.intp)

@@ -20,7 +20,8 @@ from causalfair.engines.transport.cells import Cells, traits
 from causalfair.engines.transport.maps import GaussianMap, Map, Options, onto_levels
 from causalfair.engines.transport.matching import Cloud, match
 from causalfair.engines.transport.solver import BYTES_PER_PAIR, Solver
-from causalfair.inputs.encoding.columns import Kind
+from causalfair.inputs.encoding.columns import Column, Kind
+from causalfair.inputs.encoding.gaps import filled, filled_columns
 from causalfair.inputs.encoding.schema import Schema, coordinates
 from causalfair.inputs.errors import InputError, warn
 from causalfair.inputs.labels import group_label
@@ -43,6 +44,8 @@ class _Group:
 class JointStep(Step):
     """Solves for a pair of groups when it is first needed, on training rows alone."""
 
+    context: tuple[Column, ...] = ()  # `fixed` before their gaps are filled; stored steps have none
+
     def __init__(
         self,
         schema: Schema,
@@ -54,7 +57,11 @@ class JointStep(Step):
     ) -> None:
         self.columns, self.parents, self.solver = columns, sensitive + context, solver
         self.sensitive, self.fixed, self.moving = map(schema.select, (sensitive, context, columns))
-        self.training = sort_rows(training[:, schema.positions(self.parents + columns)])
+        groups, fixed, moving = (
+            training[:, schema.positions(n)] for n in (sensitive, context, columns)
+        )
+        self.training = sort_rows(np.hstack([groups, filled(self.fixed, fixed), moving]))
+        self.context, self.fixed = self.fixed, filled_columns(self.fixed)
         continuous = np.array([column.kind is Kind.CONTINUOUS for column in self.moving])
         self.smooth = continuous | (solver.method == "gaussian")
         self.random = not continuous.all()
@@ -100,7 +107,7 @@ class JointStep(Step):
             source, target = tuple(cases.seen[row, :width]), tuple(cases.changed[row, :width])
             cells, maps = self._between(source, target)
             rows = np.flatnonzero(pair == index)
-            context, values = cases.seen[rows, width:], cases.values[rows]
+            context, values = filled(self.context, cases.seen[rows, width:]), cases.values[rows]
             values[:, self.smooth] -= self._group(source).trend(context)
             cell, trend = cells.of(context), self._group(target).trend(context)
             for each in np.unique(cell):
@@ -128,7 +135,7 @@ class JointStep(Step):
                     f"Group {self._label(key)!r} has no training rows to transport from or to. "
                     "Merge small groups, or use `StructuralModel`."
                 )
-            context, values = rows[:, len(key) : len(self.parents)], rows[:, len(self.parents) :]
+            context, values = np.hsplit(rows[:, len(key) :], [len(self.fixed)])
             trend = Trend(self.fixed, context, values[:, self.smooth])
             values[:, self.smooth] -= trend(context)
             self._groups[key] = _Group(context, values, trend)

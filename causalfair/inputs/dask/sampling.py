@@ -13,7 +13,7 @@ from causalfair.inputs.encoding.infer_kinds import MAX_LEVELS
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.groups import MAX_GROUPS, check_groups
 from causalfair.inputs.labels import group_codes, sorted_labels
-from causalfair.inputs.tables import check_complete, holds_numbers, require_columns
+from causalfair.inputs.tables import check_complete, check_finite, holds_numbers, require_columns
 
 SAMPLE_ROWS = 200_000
 ROWS_PER_GROUP = 5000
@@ -83,7 +83,8 @@ def _count(rows: pd.DataFrame, by: list[Hashable], nodes: list[Hashable]) -> dic
     if not len(rows):
         return {}
     with within_partition():
-        check_complete((name, rows[name]) for name in dict.fromkeys([*by, *nodes]))
+        check_complete((name, rows[name]) for name in by)
+        check_finite((name, rows[name]) for name in nodes)
         for name in (name for name in by if rows[name].nunique() > MAX_GROUPS):
             check_groups(f"The sensitive column {name!r}", list(rows[name].unique()))
     codes, labels = group_codes(rows[by])
@@ -108,4 +109,6 @@ def _fetch(
 
 
 def _label_codes(rows: pd.DataFrame, nodes: list[Hashable]) -> list[Ints]:
-    return [pd.factorize(rows[node])[0] for node in nodes if not holds_numbers(rows[node])]
+    """Of numbers, all that must not be missed is a gap."""
+    labels = (rows[n].isna() if holds_numbers(rows[n]) else rows[n] for n in nodes)
+    return [pd.factorize(values, use_na_sentinel=False)[0] for values in labels]

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,9 @@ class Column:
 
     Numbers stand for themselves and labels for their position in `levels`. Unordered levels
     are listed commonest first, so that no result depends on what they are called.
+
+    Among unordered labels a gap is the level None. In any other column each kind of gap has a
+    number of its own below the range, and `values` and `counts` speak of the recorded rows.
     """
 
     name: Hashable
@@ -38,6 +42,10 @@ class Column:
     step: float = 0.0  # every value is a multiple of this; 0 where there is no such grid
     sensitive: bool = False
     unbounded: bool = False  # under the user's own equation: neither rounded nor clipped
+    derived: bool = False  # recomputed from others, and so never clipped
+    gaps: tuple[float, ...] = ()  # NaN for a missing value, or a code such as -999
+    gap_counts: tuple[float, ...] = ()
+    blank: Any = np.nan  # a gap in a column of objects: encoders tell None from NaN
 
     @property
     def unordered(self) -> bool:
@@ -66,8 +74,36 @@ class Column:
         numbers = all(type(level) in (int, float) for level in self.levels)
         return len(self.levels) == 2 and numbers and not self.sensitive
 
+    @property
+    def gap_values(self) -> Floats:
+        """What each of `gaps` is encoded as. No measured value has these digits."""
+        if not self.gaps:
+            return np.zeros(0)
+        return np.asarray(self.values[0] - self.scale * (np.pi + np.arange(len(self.gaps))))
+
+    def gap_state(self, encoded: Floats) -> Ints:
+        """0 for a recorded value, and 1, 2, ... for each of `gaps`."""
+        return np.asarray(
+            np.equal.outer(encoded, self.gap_values) @ np.arange(1, len(self.gaps) + 1)
+        )
+
     def encode(self, values: pd.Series) -> Floats:
         check_plain_values(self.name, values)
+        absent, encoded = values.isna().to_numpy(), np.full(len(values), np.nan)
+        if absent.any() and not (None in self.levels or np.isnan(self.gaps).any()):
+            raise InputError(
+                f"Column {self.name!r} has {absent.sum():,} missing values, but had none in "
+                "training, so nothing is known of people who lack it. Fit on data with them."
+            )
+        if not self.gaps:
+            return self._encode_recorded(values)
+        for mark, value in zip(self.gaps, self.gap_values, strict=True):
+            encoded[absent if np.isnan(mark) else values.isin([mark]).to_numpy()] = value
+        if (recorded := np.isnan(encoded)).any():
+            encoded[recorded] = self._encode_recorded(values[recorded])
+        return encoded
+
+    def _encode_recorded(self, values: pd.Series) -> Floats:
         if self.levels and not (self._two_numbers and holds_numbers(values)):
             return self._encode_labels(values)
         if not (holds_numbers(values) or pd.api.types.is_bool_dtype(values)):
@@ -92,10 +128,18 @@ class Column:
                 f"{listing(sorted_labels(self.levels), 30)}.{suggestion(unknown[0], self.levels)} "
                 "Correct or merge the label, or fit on data that includes it."
             )
-        encoded: Floats = np.array([position[label] for label in seen])[codes]
+        encoded: Floats = np.array([*map(position.get, seen), position.get(None)], float)[codes]
         return encoded
 
     def decode(self, encoded: Floats) -> pd.Series:
+        if not self.gaps or not (state := self.gap_state(encoded)).any():
+            return self._decode_recorded(encoded)
+        values = self._decode_recorded(np.where(state > 0, self.values[0], encoded))
+        for index, mark in enumerate(self.gaps, start=1):
+            values = values.mask(state == index, mark)
+        return values
+
+    def _decode_recorded(self, encoded: Floats) -> pd.Series:
         if not self.levels:
             return pd.Series(encoded)
         if self._two_numbers and not np.isin(encoded, (0, 1)).all():
@@ -106,7 +150,7 @@ class Column:
     def overwrite(self, original: pd.Series, encoded: Floats, changed: Bools) -> pd.Series:
         """`original` with new values where `changed`, in its own dtype if that can hold them."""
         if self.unbounded:
-            return original.astype(float).mask(changed, encoded)
+            return original.astype(float).mask(changed, self.decode(encoded).to_numpy())
         if not changed.any():
             return original
         codes, first = pd.factorize(encoded[changed], sort=True)
@@ -114,7 +158,10 @@ class Column:
         result = _widened(original, new).array.copy()
         if result.dtype.kind in "iu":
             new = new.round()
-        result[changed] = new.astype(result.dtype).array.take(codes)
+        new = new.astype(result.dtype)
+        if pd.api.types.is_object_dtype(new):
+            new[new.isna()] = self.blank
+        result[changed] = new.array.take(codes)
         return pd.Series(result, index=original.index, dtype=result.dtype)
 
     def nearest_position(self, encoded: Floats) -> Ints:
@@ -123,8 +170,14 @@ class Column:
 
     def make_valid(self, moved: Floats, own: Floats) -> Floats:
         """Round to the column's grid, and clip to its range widened by the row's own value."""
-        if self.unbounded or self.unordered:
+        if self.unbounded or self.unordered or self.derived:
             return moved
+        if self.gaps:
+            own = np.where(self.gap_state(own) > 0, self.values[0], own)
+            return np.where(self.gap_state(moved) > 0, moved, self._valid_number(moved, own))
+        return self._valid_number(moved, own)
+
+    def _valid_number(self, moved: Floats, own: Floats) -> Floats:
         if self.step and self.kind in (Kind.CONTINUOUS, Kind.POINT_MASS):
             moved = np.where(moved == own, own, self.on_grid(np.round(moved / self.step)))
         return np.clip(moved, np.minimum(self.values[0], own), np.maximum(self.values[-1], own))
@@ -149,7 +202,11 @@ def nearest_position(grid: Floats, values: Floats) -> Ints:
 
 def _widened(original: pd.Series, new: pd.Series) -> pd.Series:
     """A batch may be typed more narrowly than the training data; never truncate to fit it."""
-    dtype = original.dtype
+    dtype, has_gap, new = original.dtype, new.hasnans, new.dropna()
+    if has_gap and isinstance(dtype, np.dtype) and dtype.kind in "iub":
+        return original.astype(object if dtype.kind == "b" else float)
+    if dtype.kind == "f" and not holds_numbers(new) and len(new):  # a batch with nothing but gaps
+        return original.astype(object)
     if isinstance(dtype, pd.CategoricalDtype):
         absent = [plain(label) for label in new if label not in dtype.categories]
         if not absent:

@@ -1,12 +1,14 @@
 """Deciding what kind of column a training table holds."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Floats, Ints
 from causalfair.inputs.encoding.columns import Column, Kind
+from causalfair.inputs.encoding.gap_codes import gap_codes
 from causalfair.inputs.errors import InputError, listing, plain
 from causalfair.inputs.groups import check_groups
 from causalfair.inputs.tables import check_plain_values, holds_numbers
@@ -34,9 +36,35 @@ def describe_column(
     kind: Kind | None = None,
     sensitive: bool = False,
     unbounded: bool = False,
+    codes: bool = False,
 ) -> Column:
-    """Describe a complete column; `tie_break` orders labels that are equally common."""
+    """`tie_break` orders labels that are equally common. With `codes`, -999 may be a gap."""
     check_plain_values(name, values)
+    absent = values.isna().to_numpy()
+    marks = {np.nan: absent} if absent.any() else {}
+    if codes and not sensitive and holds_numbers(values):
+        numbers = np.unique(values[~absent].to_numpy(dtype=float), return_counts=True)
+        marks |= {code: values.isin([code]).to_numpy() for code in gap_codes(*numbers)}
+    if not marks:
+        return _complete(name, values, tie_break, kind, sensitive, unbounded)
+    recorded = ~np.any(list(marks.values()), axis=0)
+    blank = values[absent].iloc[0] if absent.any() else np.nan
+    if recorded.any():
+        column = _complete(name, values[recorded], tie_break[recorded], kind, sensitive, unbounded)
+        if not column.unordered:
+            counts = tuple(float(rows.sum()) for rows in marks.values())
+            return replace(column, gaps=tuple(marks), gap_counts=counts, blank=blank)
+    return replace(_labels(name, values, tie_break, sensitive), blank=blank)
+
+
+def _complete(
+    name: Hashable,
+    values: pd.Series,
+    tie_break: Floats,
+    kind: Kind | None,
+    sensitive: bool,
+    unbounded: bool,
+) -> Column:
     n_distinct = values.nunique()
     numeric = holds_numbers(values)
     if sensitive:
@@ -70,9 +98,9 @@ def row_signature(data: pd.DataFrame) -> Floats:
     """A whole number per row that depends neither on row order, nor on units or label names."""
     total = np.zeros(len(data))
     for _, values in data.items():
-        codes, levels = pd.factorize(values)
+        codes, levels = pd.factorize(values, use_na_sentinel=False)
         if holds_numbers(values) and len(levels) > 2:
-            total += values.astype(float).rank(method="min").to_numpy()
+            total += values.rank(method="min", na_option="top").to_numpy(dtype=float)
         else:
             total += np.bincount(codes)[codes]
     return total
@@ -88,7 +116,7 @@ def _check_levels(name: Hashable, n_levels: int) -> None:
 
 
 def _labels(name: Hashable, values: pd.Series, tie_break: Floats, sensitive: bool) -> Column:
-    codes, seen = pd.factorize(values)
+    codes, seen = pd.factorize(values, use_na_sentinel=False)
     if len(seen) > max(_FEW_LABELS, 0.9 * len(values)):
         raise InputError(
             f"Column {name!r} has {len(seen):,} different labels in {len(values):,} rows, so looks "
@@ -103,7 +131,7 @@ def _labels(name: Hashable, values: pd.Series, tie_break: Floats, sensitive: boo
         Kind.BINARY if len(seen) == 2 else Kind.UNORDERED,
         np.arange(len(seen), dtype=float),
         counts[order].astype(float),
-        tuple(plain(seen[i]) for i in order),
+        tuple(None if pd.isna(seen[i]) is True else plain(seen[i]) for i in order),
         sensitive=sensitive,
     )
 

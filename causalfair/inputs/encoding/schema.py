@@ -1,13 +1,14 @@
 """Turning a table into one numeric matrix, and back."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Floats
 from causalfair.inputs.encoding.columns import Column
-from causalfair.inputs.tables import check_complete, require_columns
+from causalfair.inputs.tables import check_complete, check_finite, require_columns
 
 
 class Schema:
@@ -18,10 +19,14 @@ class Schema:
         self.names = tuple(column.name for column in self.columns)
 
     def __getitem__(self, name: Hashable) -> Column:
-        return self.columns[self.names.index(name)]
+        return self.columns[self._position[name]]
 
     def positions(self, names: Iterable[Hashable]) -> list[int]:
-        return [self.names.index(name) for name in names]
+        return [self._position[name] for name in names]
+
+    @cached_property
+    def _position(self) -> dict[Hashable, int]:
+        return {name: i for i, name in enumerate(self.names)}
 
     def select(self, names: Iterable[Hashable]) -> tuple[Column, ...]:
         return tuple(self[name] for name in names)
@@ -29,7 +34,8 @@ class Schema:
     def encode(self, data: pd.DataFrame, names: Sequence[Hashable]) -> Floats:
         """Check and encode the named columns; the matrix holds 0 for the others."""
         require_columns(data, names, "The graph's node")
-        check_complete((name, data[name]) for name in names)
+        check_complete((name, data[name]) for name in names if self[name].sensitive)
+        check_finite((name, data[name]) for name in names)
         matrix = np.zeros((len(data), len(self.columns)))
         for position in self.positions(names):
             column = self.columns[position]

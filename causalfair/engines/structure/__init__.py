@@ -1,0 +1,1 @@
+"""What a fit learns of a table beyond its graph: derived columns, ties and idle parents."""
