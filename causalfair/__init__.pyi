@@ -15,6 +15,7 @@ from .analysis.sensitivity.api import sensitivity
 from .analysis.sensitivity.result import Sensitivity
 from .analysis.situation.api import situation_test
 from .analysis.situation.result import SituationResult
+from .analysis.subgroups.result import Subgroups
 from .analysis.tradeoff.api import tradeoff
 from .analysis.tradeoff.result import Tradeoff
 from .engines.base import CounterfactualEngine
@@ -69,6 +70,7 @@ __all__ = [
     "SequentialTransport",
     "SituationResult",
     "StructuralModel",
+    "Subgroups",
     "Tradeoff",
     "UnawarenessResult",
     "__version__",

@@ -1,0 +1,1 @@
+"""Short rules for where harm is concentrated."""
