@@ -1,7 +1,7 @@
 """The interface that every counterfactual engine shares."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import partial
@@ -29,6 +29,12 @@ from causalfair.engines.diagnostics.overlap import outside_support
 from causalfair.engines.simulation.intervention import Intervention, Resolving, read_target
 from causalfair.engines.simulation.latent_confounders import NotIdentifiedError
 from causalfair.engines.simulation.run import MAX_DRAWS, Simulation
+from causalfair.engines.simulation.set_values import (
+    check_set_columns,
+    names_a_group,
+    read_values,
+    warn_of_range,
+)
 from causalfair.engines.simulation.steps import Step
 from causalfair.graph import CausalGraph
 from causalfair.inputs.dask.sampling import sample_by_group
@@ -40,6 +46,7 @@ from causalfair.inputs.errors import (
     InputError,
     InputTypeError,
     collected_warnings,
+    listing,
     nearest,
 )
 from causalfair.inputs.settings import check_count, read_seed
@@ -145,6 +152,31 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         simulation = self._simulation(data, to, resolving)
         return simulation.frame(np.arange(len(data)), simulation.typical(), data.columns)
 
+    def intervene(
+        self, data: pd.DataFrame, values: Mapping[Hashable, Any], *, resolving: Iterable[Any] = ()
+    ) -> pd.DataFrame:
+        """One typical counterfactual for each row, had any nodes been set to other values.
+
+        A column that is set no longer follows its causes. Its value is never rounded or clipped;
+        outside the training range, it warns. `sample` takes the same dict, and gives the draws.
+
+        Parameters
+        ----------
+        data : DataFrame
+        values : dict
+            By column: a constant, one value for each row, or a function from `data` to either.
+        resolving
+            As in `counterfactual`.
+
+        Returns
+        -------
+        DataFrame with the index, columns and dtypes of `data`. A column of whole numbers that is
+        set to fractions becomes float.
+        """
+        data = check_frame(data)
+        simulation = self.intervention(data, values, resolving)
+        return simulation.frame(np.arange(len(data)), simulation.typical(), data.columns)
+
     def sample(
         self, data: pd.DataFrame, to: Any, *, n_draws: int = 64, resolving: Iterable[Any] = ()
     ) -> pd.DataFrame:
@@ -153,7 +185,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         Parameters
         ----------
         data, to, resolving
-            As in `counterfactual`.
+            As in `counterfactual`. `to` may also be any dict that `intervene` takes.
         n_draws : int
             Powers of two are spread most evenly.
 
@@ -163,7 +195,8 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         """
         check_count("n_draws", n_draws, 1, MAX_DRAWS)
         data = check_frame(data)
-        simulation = self._simulation(data, to, resolving)
+        read = self._simulation if names_a_group(to, self.graph) else self.intervention
+        simulation = read(data, to, resolving)
         if data.size * n_draws > _MAX_SAMPLE_CELLS:
             raise InputError(
                 f"{n_draws:,} draws of this table make {data.size * n_draws:,} cells; the limit "
@@ -313,6 +346,20 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
             recorded=recorded,
         )
 
+    def intervention(
+        self, data: pd.DataFrame, values: Mapping[Hashable, Any], resolving: Iterable[Any] = ()
+    ) -> Simulation:
+        """For analyses: rows on their way to the values that `intervene` takes."""
+        check_is_fitted(self)
+        check_set_columns(values, self.graph)
+        steps = self._steps_setting(tuple(values), self.nodes_in(data, needed=None))
+        require_columns(data, values, "The graph's node")
+        simulation = self.simulation(data, {}, Resolving.read(resolving, self.graph))
+        goals = read_values(values, data, self.schema_)
+        for name, position in zip(goals, self.schema_.positions(goals), strict=True):
+            warn_of_range(self.schema_[name], goals[name], simulation.factual[:, position])
+        return simulation.by(steps).setting(goals)
+
     def outside_support(self, simulation: Simulation) -> Bools:
         """For analyses: whose counterfactual is unlike any training row of the target group."""
         return outside_support(simulation, self.training_)
@@ -344,6 +391,17 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     def _concurrent(self) -> bool:
         """Whether its steps may be fitted and run in several threads at once."""
         return False
+
+    def _steps_setting(
+        self, names: tuple[Hashable, ...], nodes: list[Hashable]
+    ) -> Callable[[Intervention], list[Step]]:
+        """How `nodes` move where `names` are set."""
+        if others := [name for name in names if name not in self.graph.sensitive]:
+            raise InputError(
+                f"{type(self).__name__} can only change the group, so it cannot set "
+                f"{listing(others)}. `StructuralModel` and `SequentialTransport` can set any node."
+            )
+        return lambda change: self.steps(change, nodes)
 
     def _half(self, index: int) -> Ints:
         strata = distinct_rows(self.training_rows(self.graph.sensitive))[1]

@@ -1,7 +1,7 @@
 """Engines that move one column at a time, each by its own mechanism."""
 
 from abc import abstractmethod
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
@@ -90,8 +90,26 @@ class NodewiseEngine(CounterfactualEngine):
             self._steps[node] = found.step(self.schema_[node], mechanism)
         return self._steps[node]
 
-    def _conditioning(self, node: Hashable) -> Conditioning:
-        return conditioning(self.graph, self.schema_, node)
+    def _steps_setting(
+        self, names: tuple[Hashable, ...], nodes: list[Hashable]
+    ) -> Callable[[Intervention], list[Step]]:
+        if not self.graph.confounded or set(names) == set(self.graph.sensitive):
+            return lambda change: self.steps(change, nodes)
+
+        def step(node: Hashable, change: Intervention) -> Step:
+            """What a hidden cause allows depends on which columns are set."""
+            found = self._conditioning(node, names)
+            found.check_resolving(node, change.resolving)
+            if (node, found) not in self._steps:
+                with one_thread():
+                    mechanism = self.fit_mechanism(self.training_sample(node, found.given))
+                self._steps[node, found] = found.step(self.schema_[node], mechanism)
+            return self._steps[node, found]
+
+        return lambda change: [step(node, change) for node in change.affected() if node in nodes]
+
+    def _conditioning(self, node: Hashable, changed: tuple[Hashable, ...] = ()) -> Conditioning:
+        return conditioning(self.graph, self.schema_, node, changed)
 
     def describe(self, node: Hashable) -> Description:
         mechanism = self._step(node).mechanism

@@ -147,10 +147,10 @@ class StructuralModel(NodewiseEngine):
             node, values, tie_break, kind=kind, sensitive=sensitive, unbounded=unbounded
         )
 
-    def _conditioning(self, node: Hashable) -> Conditioning:
+    def _conditioning(self, node: Hashable, changed: tuple[Hashable, ...] = ()) -> Conditioning:
         if isinstance(self.chosen_mechanism(node), KnownEquation):
             return Conditioning(self.graph.parents(node))  # only a fit can be confounded
-        return super()._conditioning(node)
+        return super()._conditioning(node, changed)
 
     def fit_mechanism(self, sample: Sample) -> Mechanism:
         return fit_mechanism(sample, self.chosen_mechanism(sample.column.name), self.seed_)

@@ -1,4 +1,4 @@
-"""An intervention on the sensitive columns, and which nodes it reaches."""
+"""An intervention, and which nodes it reaches."""
 
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -44,6 +44,13 @@ class Resolving:
     def plus(self, columns: Iterable[Hashable] = (), edges: Iterable[Edge] = ()) -> Self:
         return replace(self, columns=self.columns.union(columns), edges=self.edges.union(edges))
 
+    def check_free(self, changed: Iterable[Hashable]) -> None:
+        if held := self.columns.intersection(changed):
+            raise InputError(
+                f"`resolving` holds {listing(held)}, which is also being changed. Name only the "
+                "other columns to change, or resolve edges that leave it."
+            )
+
     def into(self, node: Hashable) -> set[Hashable]:
         return {cause for cause, effect in self.edges if effect == node}
 
@@ -65,7 +72,7 @@ def _check_edge(edge: tuple[Any, ...], graph: CausalGraph) -> Edge:
 
 @dataclass(frozen=True)
 class Intervention:
-    """Which sensitive columns change, and what is held as it was.
+    """Which columns change, and what is held as it was. They are sensitive, except in `intervene`.
 
     ``affected()`` lists the nodes that an engine must move.
     """

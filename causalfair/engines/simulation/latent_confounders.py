@@ -53,12 +53,16 @@ class Conditioning:
             )
 
 
-def conditioning(graph: CausalGraph, schema: Schema, node: Hashable) -> Conditioning:
+def conditioning(
+    graph: CausalGraph, schema: Schema, node: Hashable, changed: Collection[Hashable] = ()
+) -> Conditioning:
+    """`changed` are the columns that are set; by default, the sensitive ones."""
     if not graph.confounded:
         return Conditioning(graph.parents(node))
-    found = entanglement(graph, node)
-    reached = {*graph.sensitive, *graph.descendants(*graph.sensitive)}
-    sensitive = tuple(name for name in found.partners if name in graph.sensitive)
+    found, cause = entanglement(graph, node), "setting it" if changed else "the group"
+    changed = changed or graph.sensitive
+    reached = {*changed, *graph.descendants(*changed)}
+    sensitive = tuple(name for name in found.partners if name in changed)
     moving = tuple(name for name in found.partners if name in reached and name not in sensitive)
     if sensitive:
         causes = set().union(*map(graph.parents, (node, *found.partners)))
@@ -67,7 +71,7 @@ def conditioning(graph: CausalGraph, schema: Schema, node: Hashable) -> Conditio
                 graph,
                 node,
                 f"is not identified: hidden causes link it to {listing(sensitive)}, so the data "
-                "cannot tell their effect from that of the group",
+                f"cannot tell their effect from that of {cause}",
             )
         # This is the front door. It takes parents that move while what they rest on does not.
         if moving or not reached.isdisjoint(set().union(*map(graph.parents, found.partners))):

@@ -1,6 +1,6 @@
 """Carrying an intervention through steps, block by block."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import partial
@@ -24,7 +24,6 @@ from causalfair.engines.simulation.steps import PairedDraws, Step
 from causalfair.graph import CausalGraph
 from causalfair.inputs.encoding.columns import Kind
 from causalfair.inputs.encoding.schema import Schema
-from causalfair.inputs.errors import InputError, listing
 from causalfair.mechanisms.core.cases import Cases, Draws
 
 MAX_DRAWS = 2**16
@@ -70,11 +69,7 @@ class Simulation:
         concurrent: bool,
         recorded: Hashable | None = None,
     ) -> None:
-        if held := resolving.columns.intersection(target):
-            raise InputError(
-                f"`resolving` holds {listing(held)}, which is also being changed. Name only the "
-                "other sensitive columns in `to`, or resolve edges that leave it."
-            )
+        resolving.check_free(target)
         self.steps, self.data, self.resolving, self.recorded = steps, data, resolving, recorded
         self.graph, self.schema, self.nodes = graph, schema, nodes
         self.seed, self.concurrent = seed, concurrent
@@ -125,6 +120,14 @@ class Simulation:
         codes = [[self.schema[n].levels.index(each[n]) for n in self.target] for each in targets]
         other = copy(self)
         other.goals = np.array(codes, dtype=float)[choice]
+        return other
+
+    def setting(self, goals: Mapping[Hashable, Floats]) -> Self:
+        """The same rows, with any nodes set to an encoded value for each row."""
+        self.resolving.check_free(goals)
+        other, names = copy(self), [name for name in self.nodes if name in goals]
+        other.target = dict.fromkeys(names, np.nan)  # the rows share no one target
+        other.goals = np.column_stack([goals[name] for name in names])
         return other
 
     def by(self, steps: Callable[[Intervention], list[Step]]) -> Self:
@@ -206,5 +209,8 @@ class Simulation:
             if column.name in known
         )
         moving = graph.descendants(*graph.sensitive)
-        dimension = moving.index(step.columns[0]) + spare * len(moving)
+        if (name := step.columns[0]) in moving:
+            dimension = moving.index(name) + spare * len(moving)
+        else:  # only an intervention on another node moves it
+            dimension = 2 * (len(moving) + graph.nodes.index(name)) + spare
         return uniforms(self.seed, dimension, keys, len(factual), n_draws).ravel()

@@ -1,0 +1,97 @@
+"""The values to which a user sets columns: a constant, one for each row, or a function."""
+
+from collections.abc import Hashable, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_hashable, is_list_like
+
+from causalfair._utils.arrays import Floats
+from causalfair.graph import CausalGraph
+from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.encoding.schema import Schema
+from causalfair.inputs.errors import InputError, InputTypeError, listing, suggestion, warn
+from causalfair.inputs.tables import align, check_complete, holds_numbers
+
+
+def names_a_group(to: Any, graph: CausalGraph) -> bool:
+    """Whether `to` is one group for everyone, and no other intervention."""
+    if not isinstance(to, Mapping):
+        return True
+    return all(n in graph.sensitive and is_hashable(v) and not callable(v) for n, v in to.items())
+
+
+def check_set_columns(values: object, graph: CausalGraph) -> None:
+    if not isinstance(values, Mapping):
+        raise InputTypeError(
+            f"Say what to set as a dict from column to value, not as {type(values).__name__}."
+        )
+    if not values:
+        raise InputError("Name at least one column to set, as in `{column: value}`.")
+    for name in values:
+        if name not in graph.nodes:
+            raise InputError(
+                f"{name!r} is not in the graph, so nothing is known of what it affects."
+                f"{suggestion(name, graph.nodes)} The columns that can be set are "
+                f"{listing(graph.nodes, 30)}."
+            )
+
+
+def read_values(
+    values: Mapping[Hashable, Any], data: pd.DataFrame, schema: Schema
+) -> dict[Hashable, Floats]:
+    """Encoded values by column and row. Every function sees the rows as they were."""
+    encoded = {}
+    for name, value in values.items():
+        column = schema[name]
+        series = _by_row(column, _called(name, value, data) if callable(value) else value, data)
+        check_complete([(name, series)])
+        if not column.levels and not holds_numbers(series) and series.dtype.kind != "b":
+            raise InputError(
+                f"{name!r} holds numbers, so it cannot be set to {listing(series.unique(), 3)}."
+            )
+        encoded[name] = column.encode(series)
+    return encoded
+
+
+def warn_of_range(column: Column, goals: Floats, factual: Floats) -> None:
+    low, high = column.values[[0, -1]]
+    outside = ((goals < low) | (goals > high)) & (goals != factual)
+    if outside.any():
+        ends = column.decode(np.array([low, high]))
+        ends = ends.sort_values() if holds_numbers(ends) else ends
+        warn(
+            f"{column.name!r} is set outside the range seen in training ({listing(ends[:1])} to "
+            f"{listing(ends[1:])}) in {outside.sum():,} of {len(goals):,} rows, for example to "
+            f"{listing(column.decode(goals[outside][:1]))}. The value is kept, but its effects "
+            "are extrapolated, and the columns that follow stay within their own ranges."
+        )
+
+
+def _called(name: Hashable, function: Any, data: pd.DataFrame) -> Any:
+    try:
+        return function(data.copy())
+    except Exception as error:
+        error.add_note(f"The function for {name!r} is given the whole table: {_example(name)}.")
+        raise
+
+
+def _by_row(column: Column, value: Any, data: pd.DataFrame) -> pd.Series:
+    name = column.name
+    if not is_list_like(value) or (isinstance(value, tuple) and value in column.levels):
+        constant = value.item() if isinstance(value, np.ndarray) else value
+        return pd.Series([constant]).repeat(len(data))
+    if isinstance(value, Mapping | set | frozenset):
+        raise InputTypeError(f"The values for {name!r} must be in the rows' order, as in a list.")
+    given = align({"data": data[name], f"values[{name!r}]": value}).popitem()[1]
+    if given.shape[1] != 1:
+        raise InputError(
+            f"{name!r} needs one value for each row, not {given.shape[1]}. A function is given the "
+            f"whole table: {_example(name)}."
+        )
+    return given.iloc[:, 0]
+
+
+def _example(name: Hashable) -> str:
+    return f"write `lambda rows: rows[{name!r}] + 1`"
