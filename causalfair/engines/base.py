@@ -1,7 +1,7 @@
 """The interface that every counterfactual engine shares."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from functools import partial
@@ -33,9 +33,11 @@ from causalfair.engines.simulation.set_values import (
     check_set_columns,
     names_a_group,
     read_values,
-    warn_of_range,
+    warn_of_setting,
+    with_whole_sets,
 )
 from causalfair.engines.simulation.steps import Step
+from causalfair.engines.structure.found import Structure
 from causalfair.graph import CausalGraph
 from causalfair.inputs.dask.sampling import sample_by_group
 from causalfair.inputs.encoding.columns import Column
@@ -48,9 +50,17 @@ from causalfair.inputs.errors import (
     collected_warnings,
     listing,
     nearest,
+    warn,
 )
+from causalfair.inputs.notes import Note, of_kind
 from causalfair.inputs.settings import check_count, read_seed
-from causalfair.inputs.tables import check_complete, check_frame, is_partitioned, require_columns
+from causalfair.inputs.tables import (
+    check_complete,
+    check_finite,
+    check_frame,
+    is_partitioned,
+    require_columns,
+)
 from causalfair.mechanisms.core.base import Description
 from causalfair.mechanisms.core.cases import Sample
 
@@ -75,6 +85,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     schema_: Schema
     training_: Floats
     _replicates: Cache
+    structure_ = Structure()
     sampled_from_: int | None = None  # the size of the table, where training is a sample of it
 
     def __init__(self, graph: CausalGraph | None = None, *, random_state: int | None = 0) -> None:
@@ -109,15 +120,18 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
             self.fit(sample.rows).sampled_from_ = sample.drawn_from
             return self
         data = check_frame(data)
-        nodes = [node for node in self.graph.nodes if not self._may_lack(node, data)]
-        require_columns(data, nodes, "The graph's node")
-        check_complete((node, data[node]) for node in nodes)
-        tie_break = row_signature(data[[node for node in nodes if node != self.graph.outcome]])
         fitted = copy(self)  # a fit that fails must not leave a half-fitted engine
+        graph = fitted.graph = self._full_graph(data)
+        nodes = [node for node in graph.nodes if not fitted._may_lack(node, data)]
+        require_columns(data, nodes, "The graph's node")
+        check_complete((node, data[node]) for node in graph.sensitive)
+        check_finite((node, data[node]) for node in nodes)
+        tie_break = row_signature(data[[node for node in nodes if node != graph.outcome]])
         fitted.sampled_from_ = None
         fitted.seed_ = read_seed(self.random_state)
         fitted.schema_ = Schema(self._column(node, data[node], tie_break) for node in nodes)
-        fitted._relearned(sort_rows(fitted.schema_.encode(data, nodes)))
+        fitted._refine(data)
+        fitted._relearned(sort_rows(fitted.schema_.encode(data, fitted.schema_.names)))
         self.__dict__.update(fitted.__dict__)
         return self
 
@@ -287,8 +301,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     def training_sample(self, node: Hashable, parents: Iterable[Hashable] | None = None) -> Sample:
         """For engine authors: a node's training rows, with its parents or with other columns."""
         parents = tuple(self.graph.parents(node) if parents is None else parents)
-        rows, schema = self.training_rows([node, *parents]), self.schema_
-        return Sample.sorted(schema[node], schema.select(parents), rows[:, 0], rows[:, 1:])
+        return self._sample(self.schema_[node], self.training_rows([node])[:, 0], parents)
 
     def refitted(self, rows: Ints) -> Self:
         """For engine authors: a copy fitted on some training rows, with the same column kinds."""
@@ -313,9 +326,12 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     def refitted_with(self, **settings: Any) -> Self:
         """For engine authors: a copy with other settings, such as a graph on the same columns."""
         other: Self = copy(self).set_params(**settings)
+        table = self.training_table(self.schema_.names)
+        other.graph = other._full_graph(table)
         names = [name for name in other.graph.nodes if name in self.schema_.names]
         other.schema_ = Schema(self.schema_.select(names))
-        return other._relearned(sort_rows(self.training_rows(names)))
+        other._refine(table)
+        return other._relearned(sort_rows(self.training_rows(other.schema_.names)))
 
     def simulation(
         self,
@@ -337,7 +353,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
             steps,
             data,
             target,
-            resolving,
+            self.structure_.whole_sets(resolving),
             graph=self.graph,
             schema=self.schema_,
             nodes=nodes,
@@ -352,13 +368,22 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         """For analyses: rows on their way to the values that `intervene` takes."""
         check_is_fitted(self)
         check_set_columns(values, self.graph)
-        steps = self._steps_setting(tuple(values), self.nodes_in(data, needed=None))
         require_columns(data, values, "The graph's node")
-        simulation = self.simulation(data, {}, Resolving.read(resolving, self.graph))
+        factual = self.schema_.encode(data, self.nodes_in(data, needed=None))
         goals = read_values(values, data, self.schema_)
-        for name, position in zip(goals, self.schema_.positions(goals), strict=True):
-            warn_of_range(self.schema_[name], goals[name], simulation.factual[:, position])
-        return simulation.by(steps).setting(goals)
+        free = [
+            n for n in self.schema_.names if n not in {*self.graph.sensitive, self.graph.outcome}
+        ]
+        goals = with_whole_sets(goals, self.schema_, free, self.training_, factual)
+        engine = self._changing(tuple(goals))
+        warn_of_setting(goals, factual, self.schema_, self.graph)
+        for note in of_kind(engine.structure_.notes(self.schema_), "broken_relation"):
+            warn(note)
+        return engine.simulation(data, {}, Resolving.read(resolving, engine.graph)).setting(goals)
+
+    def fit_notes(self, read: Iterable[Hashable]) -> list[Note]:
+        """For analyses: what to know of the fit, for a model that reads these columns."""
+        return self.structure_.notes(self.schema_)
 
     def outside_support(self, simulation: Simulation) -> Bools:
         """For analyses: whose counterfactual is unlike any training row of the target group."""
@@ -392,16 +417,17 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         """Whether its steps may be fitted and run in several threads at once."""
         return False
 
-    def _steps_setting(
-        self, names: tuple[Hashable, ...], nodes: list[Hashable]
-    ) -> Callable[[Intervention], list[Step]]:
-        """How `nodes` move where `names` are set."""
+    def _changing(self, names: tuple[Hashable, ...]) -> Self:
+        """An engine whose steps follow a change in `names`."""
         if others := [name for name in names if name not in self.graph.sensitive]:
             raise InputError(
                 f"{type(self).__name__} can only change the group, so it cannot set "
                 f"{listing(others)}. `StructuralModel` and `SequentialTransport` can set any node."
             )
-        return lambda change: self.steps(change, nodes)
+        return self
+
+    def _sample(self, column: Column, y: Floats, parents: tuple[Hashable, ...]) -> Sample:
+        return Sample.sorted(column, self.schema_.select(parents), y, self.training_rows(parents))
 
     def _half(self, index: int) -> Ints:
         strata = distinct_rows(self.training_rows(self.graph.sensitive))[1]
@@ -428,7 +454,16 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     def _check_settings(self) -> None:
         """Refuse bad constructor arguments."""
 
+    def _full_graph(self, data: pd.DataFrame) -> CausalGraph:
+        """The graph that a fit starts from."""
+        return self.graph.declared
+
+    def _refine(self, data: pd.DataFrame) -> None:
+        """Adapt the graph and the schema to what the table shows."""
+
     def _column(self, node: Hashable, values: pd.Series, tie_break: Floats) -> Column:
+        """Steps of an engine's own making would take a gap's encoding for a number."""
+        check_complete([(node, values)])
         return describe_column(node, values, tie_break, sensitive=node in self.graph.sensitive)
 
     def _moving(self) -> list[Hashable]:

@@ -7,10 +7,11 @@ import numpy as np
 
 from causalfair._utils.arrays import Floats
 from causalfair.engines.simulation.intervention import Resolving
-from causalfair.engines.simulation.steps import MechanismStep
+from causalfair.engines.simulation.steps import DummiesStep, MechanismStep
 from causalfair.graph import CausalGraph
 from causalfair.graph.hidden import entanglement
 from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.encoding.dummies import Dummies
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import GraphError, listing
 from causalfair.mechanisms.core.abduction import Abduction
@@ -40,6 +41,8 @@ class Conditioning:
     def step(self, column: Column, mechanism: Mechanism) -> MechanismStep:
         if self.held:
             mechanism = _Holding(mechanism, [self.given.index(name) for name in self.held])
+        if isinstance(column, Dummies):
+            return DummiesStep(column, self.given, mechanism)
         return MechanismStep(column, self.given, mechanism)
 
     def check_resolving(self, node: Hashable, resolving: Resolving) -> None:
@@ -53,16 +56,12 @@ class Conditioning:
             )
 
 
-def conditioning(
-    graph: CausalGraph, schema: Schema, node: Hashable, changed: Collection[Hashable] = ()
-) -> Conditioning:
-    """`changed` are the columns that are set; by default, the sensitive ones."""
+def conditioning(graph: CausalGraph, schema: Schema, node: Hashable) -> Conditioning:
     if not graph.confounded:
         return Conditioning(graph.parents(node))
-    found, cause = entanglement(graph, node), "setting it" if changed else "the group"
-    changed = changed or graph.sensitive
-    reached = {*changed, *graph.descendants(*changed)}
-    sensitive = tuple(name for name in found.partners if name in changed)
+    found = entanglement(graph, node)
+    reached = {*graph.sensitive, *graph.descendants(*graph.sensitive)}
+    sensitive = tuple(name for name in found.partners if name in graph.sensitive)
     moving = tuple(name for name in found.partners if name in reached and name not in sensitive)
     if sensitive:
         causes = set().union(*map(graph.parents, (node, *found.partners)))
@@ -71,7 +70,7 @@ def conditioning(
                 graph,
                 node,
                 f"is not identified: hidden causes link it to {listing(sensitive)}, so the data "
-                f"cannot tell their effect from that of {cause}",
+                f"cannot tell their effect from that of a change in {listing(sensitive)}",
             )
         # This is the front door. It takes parents that move while what they rest on does not.
         if moving or not reached.isdisjoint(set().union(*map(graph.parents, found.partners))):

@@ -9,10 +9,12 @@ from pandas.api.types import is_hashable, is_list_like
 
 from causalfair._utils.arrays import Floats
 from causalfair.graph import CausalGraph
-from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.encoding.columns import Column, Kind
+from causalfair.inputs.encoding.dummies import on_code
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import InputError, InputTypeError, listing, suggestion, warn
-from causalfair.inputs.tables import align, check_complete, holds_numbers
+from causalfair.inputs.tables import align, check_complete, check_finite, holds_numbers
+from causalfair.mechanisms.derived.dummy_sets import dummy_sets
 
 
 def names_a_group(to: Any, graph: CausalGraph) -> bool:
@@ -46,8 +48,11 @@ def read_values(
     for name, value in values.items():
         column = schema[name]
         series = _by_row(column, _called(name, value, data) if callable(value) else value, data)
-        check_complete([(name, series)])
-        if not column.levels and not holds_numbers(series) and series.dtype.kind != "b":
+        if not (column.gaps or None in column.levels):
+            check_complete([(name, series)])
+        check_finite([(name, series)])
+        numeric = holds_numbers(series) or series.dtype.kind == "b" or series.isna().all()
+        if not column.levels and not numeric:
             raise InputError(
                 f"{name!r} holds numbers, so it cannot be set to {listing(series.unique(), 3)}."
             )
@@ -55,9 +60,53 @@ def read_values(
     return encoded
 
 
-def warn_of_range(column: Column, goals: Floats, factual: Floats) -> None:
+def with_whole_sets(
+    goals: dict[Hashable, Floats],
+    schema: Schema,
+    among: list[Hashable],
+    training: Floats,
+    factual: Floats,
+) -> dict[Hashable, Floats]:
+    """A dummy that is switched on switches off the others of its set."""
+    if not any(schema[name].kind is Kind.BINARY for name in goals if name in among):
+        return goals
+    goals, columns = dict(goals), schema.select(among)
+    for positions in dummy_sets(columns, training[:, schema.positions(among)]):
+        members = [columns[i] for i in positions]
+        if not (named := [c for c in members if c.name in goals]):
+            continue
+        taken = np.any([goals[c.name] == on_code(c) for c in named], axis=0)
+        at = schema.positions(names := [c.name for c in members])
+        for column, own in zip(members, factual[:, at].T, strict=True):
+            goals.setdefault(column.name, np.where(taken, 1 - on_code(column), own))
+        rows, known = np.column_stack([goals[n] for n in names]), np.unique(training[:, at], axis=0)
+        if not (rows[:, None] == known).all(axis=2).any(axis=1).all():
+            raise InputError(
+                f"{listing(names)} are a set of dummies, and these values give a combination that "
+                "no training row has. Switch on the one dummy that should hold."
+            )
+    return goals
+
+
+def warn_of_setting(
+    goals: Mapping[Hashable, Floats], factual: Floats, schema: Schema, graph: CausalGraph
+) -> None:
+    for name, position in zip(goals, schema.positions(goals), strict=True):
+        _warn_of_range(schema[name], goals[name], factual[:, position])
+    reached = {*goals, *graph.descendants(*goals)}
+    for block in graph.blocks:
+        named = [name for name in block if name in goals]
+        if named and (held := [name for name in block if name not in reached]):
+            warn(
+                f"The graph does not say how {listing(named, 3)} affects the rest of its block, so "
+                f"these are left as they were: {listing(held, 5)}. To let them follow, list the "
+                "mediators in causal order."
+            )
+
+
+def _warn_of_range(column: Column, goals: Floats, factual: Floats) -> None:
     low, high = column.values[[0, -1]]
-    outside = ((goals < low) | (goals > high)) & (goals != factual)
+    outside = ((goals < low) | (goals > high)) & (goals != factual) & (column.gap_state(goals) == 0)
     if outside.any():
         ends = column.decode(np.array([low, high]))
         ends = ends.sort_values() if holds_numbers(ends) else ends
