@@ -14,7 +14,7 @@ from causalfair.metrics.group.criteria import Tolerance, all_gaps, judge, read_t
 from causalfair.metrics.group.curves import Curves
 from causalfair.metrics.group.distribution_distances import Contrasts, contrast_groups
 from causalfair.metrics.group.impossibility import base_rates_differ, conflicts
-from causalfair.metrics.group.inputs import ONE_HALF, Scored, Threshold, read_scored
+from causalfair.metrics.group.inputs import ONE_HALF, Scored, Threshold, Unknown, read_scored
 from causalfair.metrics.group.notes import (
     conflict_notes,
     decision_notes,
@@ -22,7 +22,13 @@ from causalfair.metrics.group.notes import (
     tolerance_notes,
     undefined_notes,
 )
-from causalfair.metrics.group.rates import GroupRates, Scale, add_regression_errors, measure_group
+from causalfair.metrics.group.rates import (
+    NO_OUTCOMES,
+    GroupRates,
+    Scale,
+    add_regression_errors,
+    measure_group,
+)
 from causalfair.metrics.group.result import GroupResult
 from causalfair.metrics.group.score_counts import GroupTable, Tally
 from causalfair.metrics.group.strata import Strata
@@ -46,6 +52,7 @@ def group_fairness(
     confidence: float = 0.95,
     strata: Any = None,
     simultaneous: bool = True,
+    unknown: Unknown = "raise",
 ) -> GroupResult:
     """Compare scores, decisions and errors between groups.
 
@@ -55,7 +62,8 @@ def group_fairness(
     ----------
     y_true : array-like or None
         The outcome: two classes, several with `pos_label`, or the quantity that a regression
-        predicts. Without it, only scores and selection rates are compared.
+        predicts. Without it, only scores and selection rates are compared. A row where it is
+        missing counts in those, and is left out of every figure that needs the outcome.
     scores : array-like
         Scores for the positive class, hard labels, or a regression's predictions.
     sensitive_features : array-like or DataFrame
@@ -82,6 +90,9 @@ def group_fairness(
     simultaneous : bool
         Whether a metric's intervals against the reference hold for all groups together, or
         each alone. Those of `criteria` always hold together.
+    unknown : {"raise", "exclude"}
+        For rows whose group is missing: refuse them, or set them aside and count them in
+        ``n_unknown``.
 
     Returns
     -------
@@ -103,6 +114,7 @@ def group_fairness(
         pos_label=pos_label,
         sample_weight=sample_weight,
         strata=strata,
+        unknown=unknown,
     )
     return compare_groups(data, reference, favorable, tolerance, confidence, simultaneous)
 
@@ -153,6 +165,8 @@ def compare_groups(
             *tolerance_notes(tolerance, criteria),
         ),
         _curves=Curves(dict(zip(labels, tables, strict=True)), scale, favorable, confidence),
+        n_unknown=data.n_unknown,
+        n_missing_outcome=data.n_missing_outcome,
     )
 
 
@@ -180,10 +194,10 @@ def _measure(
     if data.quantity is not None:
         add_regression_errors(groups, members, data.quantity, data)
     if data.truth is not None and not hard:
-        edges = bin_edges(Tally.pooled(table.everyone for table in tables))
+        edges = bin_edges(Tally.pooled(table.with_outcome for table in tables))
         bins = [Bins.of(table.classes, edges) for table in tables if table.classes]
         for group, own in zip(groups, bins, strict=True) if scale.unit else ():
-            group.add("calibration_error", calibration_error(own))
+            group.add("calibration_error", calibration_error(own), NO_OUTCOMES)
     return tables, scale, groups, contrast_groups(tables, bins, scale)
 
 
@@ -191,10 +205,11 @@ def _table(data: Scored, rows: Ints, label: Hashable) -> GroupTable:
     def tally(among: Ints) -> Tally:
         return Tally.of(data.scores[among], data.weights[among], data.squares[among])
 
-    classes = None
+    classes, seen = None, rows[data.observed[rows]]
     if data.truth is not None:
-        classes = tally(rows[data.truth[rows]]), tally(rows[~data.truth[rows]])
-    return GroupTable(tally(rows), classes, data.threshold_of(label))
+        classes = tally(seen[data.truth[seen]]), tally(seen[~data.truth[seen]])
+    observed = tally(seen) if len(seen) < len(rows) else None
+    return GroupTable(tally(rows), classes, data.threshold_of(label), observed)
 
 
 def _strata(data: Scored) -> Strata | None:

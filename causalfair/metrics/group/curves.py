@@ -79,9 +79,11 @@ class Curves:
 
     def calibration(self, n_bins: int) -> dict[Hashable, pd.DataFrame]:
         check_count("n_bins", n_bins, 1, _MAX_BINS)
-        edges, z = bin_edges(self._pooled(), n_bins), critical_value(self.confidence)
+        by_group = {label: pair for label, pair in self._classes().items() if any(pair)}
+        pooled = Tally.pooled(table.with_outcome for table in self.tables.values())
+        edges, z = bin_edges(pooled, n_bins), critical_value(self.confidence)
         frames = {}
-        for label, classes in self._classes().items():
+        for label, classes in by_group.items():
             bins = Bins.of(classes, edges)
             rates = [bins.rate, *rate_interval(bins.rate, bins.size, z)]
             frames[label] = pd.DataFrame(
@@ -102,7 +104,7 @@ class Curves:
         frames = {}
         for label, table in self.tables.items():
             tallies = {"everyone": table.everyone}
-            if table.classes:
+            if table.classes and any(table.classes):
                 tallies = dict(zip(("positive", "negative"), table.classes, strict=True))
             frames[label] = pd.DataFrame(
                 {

@@ -96,6 +96,8 @@ def part_of_sum(a: Proportion, b: Proportion) -> Figure:
 def matthews(cells: Floats) -> Figure:
     """From the counts of TP, FP, FN and TN: the delta method on Fisher's scale."""
     weights, squares = cells.T
+    if not weights.any():
+        return NO_FIGURE
     typical = np.max(squares[weights > 0] / weights[weights > 0])  # in the heaviest cell
 
     def correlation(p: Floats) -> tuple[float, Floats]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ from causalfair.inputs.labels import (
     positive_label,
     sorted_labels,
 )
-from causalfair.inputs.settings import check_number
+from causalfair.inputs.settings import check_choice, check_number
 from causalfair.inputs.tables import (
     align,
     check_complete,
@@ -36,6 +36,7 @@ from causalfair.inputs.tables import (
 )
 
 Threshold: TypeAlias = float | Mapping[Any, float] | None
+Unknown: TypeAlias = Literal["raise", "exclude"]
 
 
 class _Unstated(float):
@@ -59,6 +60,12 @@ class Scored:
     threshold: Threshold
     strata: pd.DataFrame | None
     singled_out: Hashable | None  # the class that is set against several others
+    observed: Bools  # the rows with an outcome; in the others, `truth` and `quantity` mean nothing
+    n_unknown: int  # people of no known group, who are not among these rows
+
+    @property
+    def n_missing_outcome(self) -> int:
+        return int(self.counts[~self.observed].sum())
 
     def threshold_of(self, label: Hashable) -> float | None:
         return self.threshold[label] if isinstance(self.threshold, Mapping) else self.threshold
@@ -74,8 +81,10 @@ def read_scored(
     sample_weight: Any,
     strata: Any,
     repeats: Repeats | None = None,
+    unknown: Unknown = "raise",
 ) -> Scored:
     """`repeats` comes with inputs that are already reduced."""
+    check_choice("unknown", unknown, ("raise", "exclude"))
     if isinstance(threshold, pd.Series):
         threshold = threshold.to_dict()
     cuts = list(threshold.values()) if isinstance(threshold, Mapping) else [threshold]
@@ -88,15 +97,15 @@ def read_scored(
         required, optional = (
             {name: reduced[name] for name in each} for each in (required, optional)
         )
-    given = align(required, optional)
+    given, repeats, n_unknown = _of_known_groups(align(required, optional), repeats, unknown)
     groups, layers = given.pop("sensitive_features"), given.pop("strata", None)
-    counts = np.ones(len(groups), dtype=np.intp) if repeats is None else repeats.counts
+    counts = repeats.counts
+    outcome, observed = _observed(given.pop("y_true", None), counts)
     for source, frame in (("sensitive_features", groups), ("strata", layers)):
         if frame is not None:
             check_complete(((f"{source}[{n}]", values) for n, values in frame.items()), counts)
     vectors = {name: only_column(frame, name, counts) for name, frame in given.items()}
-    outcome, predicted = vectors.get("y_true"), vectors["scores"]
-    truth, quantity, values, several = _read(outcome, predicted, pos_label, cuts)
+    truth, quantity, values, several = _read(outcome, vectors["scores"], pos_label, cuts)
     if threshold is ONE_HALF and not _within_unit(values):
         labelled = "`pos_label`" if pos_label is None else f"`scores == {pos_label!r}`"
         raise InputError(
@@ -109,7 +118,7 @@ def read_scored(
     if threshold is None and layers is not None:
         raise InputError("`strata` compares decisions. Pass `threshold`.")
     weights = read_weights(vectors.get("sample_weight", pd.Series(counts)))
-    squares = weights**2 * (1.0 if repeats is None else repeats.concentration)
+    squares = weights**2 * repeats.concentration
     codes, labels = group_codes(groups)
     check_groups("`sensitive_features`", labels)
     sizes = np.bincount(codes, weights)
@@ -120,8 +129,8 @@ def read_scored(
     one = pos_label if several else None
     return Scored(
         values,
-        truth,
-        quantity,
+        _spread(truth, observed),
+        _spread(quantity, observed),
         weights,
         squares,
         counts,
@@ -131,7 +140,46 @@ def read_scored(
         threshold,
         layers,
         one,
+        observed,
+        n_unknown,
     )
+
+
+def _of_known_groups(
+    given: dict[str, pd.DataFrame], repeats: Repeats | None, unknown: Unknown
+) -> tuple[dict[str, pd.DataFrame], Repeats, int]:
+    """The rows whose group is known, and how many people the others stand for."""
+    known = given["sensitive_features"].notna().all(axis=1).to_numpy()
+    repeats = repeats or Repeats(np.ones(len(known), dtype=np.intp), np.ones(len(known)))
+    count = int(repeats.counts[~known].sum())
+    if not count:
+        return given, repeats, 0
+    if not known.any():
+        raise InputError("`sensitive_features` is missing in every row. Pass the groups.")
+    if unknown == "raise":
+        raise InputError(
+            f"`sensitive_features` has {count:,} missing. No row is dropped for you: pass "
+            "`unknown='exclude'` to set those rows aside and count them, or make 'missing' a group."
+        )
+    kept = Repeats(repeats.counts[known], repeats.concentration[known])
+    return {name: frame[known] for name, frame in given.items()}, kept, count
+
+
+def _observed(outcome: pd.DataFrame | None, counts: Ints) -> tuple[pd.Series | None, Bools]:
+    """The outcomes that are not missing, if any, and which rows hold them."""
+    if outcome is None:
+        return None, np.ones(len(counts), dtype=bool)
+    observed = outcome.notna().all(axis=1).to_numpy()
+    values = only_column(outcome[observed], "y_true", counts[observed])
+    return values if observed.any() else None, observed
+
+
+def _spread(values: Any, observed: Bools) -> Any:
+    if values is None:
+        return None
+    everyone = np.zeros(len(observed), dtype=values.dtype)
+    everyone[observed] = values
+    return everyone
 
 
 def _for_groups(threshold: Threshold, labels: list[Hashable]) -> Threshold:

@@ -89,6 +89,27 @@ def _each_of(labels: list[str]) -> str:
 
 def input_notes(data: Scored) -> list[Note]:
     notes = []
+    if data.n_unknown:
+        total = data.n_unknown + int(data.counts.sum())
+        notes.append(
+            Note(
+                f"The group is unknown in {data.n_unknown:,} of {total:,} rows, which are set "
+                "aside. If some groups are unknown more often, the comparison may be off.",
+                "unknown_group",
+                "caution",
+            )
+        )
+    if data.n_missing_outcome:
+        notes.append(
+            Note(
+                f"The outcome is missing in {data.n_missing_outcome:,} of {data.counts.sum():,} "
+                "rows. They count in the rates of decisions, but not in error rates or any other "
+                "figure that needs the outcome. Those describe only the people whose outcome is "
+                "known, who may differ from the rest.",
+                "missing_outcome",
+                "caution",
+            )
+        )
     if data.singled_out is not None:
         notes.append(
             Note(f"Class {data.singled_out} is set against all the others.", "one_against_rest")

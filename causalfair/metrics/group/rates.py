@@ -14,6 +14,7 @@ from causalfair.metrics.intervals import Estimate, Figure, Interval, Proportion,
 
 _NO_POSITIVES, _NO_NEGATIVES = "it has no positive outcomes", "it has no negative outcomes"
 _NO_MISSES, _NO_ERRORS = "it has no false negatives", "it has no errors"
+NO_OUTCOMES = "none of its outcomes is known"
 _RATE_REASONS = {
     "tpr": _NO_POSITIVES,
     "fnr": _NO_POSITIVES,
@@ -74,6 +75,11 @@ def measure_group(table: GroupTable, scale: Scale, favorable: str) -> GroupRates
     found.add("auc", estimates.auc(positives, negatives), one_class)
     found.add("mean_score_positives", scale.mean(positives), _NO_POSITIVES)
     found.add("mean_score_negatives", scale.mean(negatives), _NO_NEGATIVES)
+    if not table.with_outcome:
+        found.reasons = dict.fromkeys(found.reasons, NO_OUTCOMES)
+    elif table.observed is not None:
+        for name in found.reasons.keys() & {"ppv", "npv"}:
+            found.reasons[name] = found.reasons[name].replace("in it", "with a known outcome")
     return found
 
 
@@ -91,15 +97,15 @@ def add_regression_errors(
     groups: list[GroupRates], members: list[Ints], truth: Floats, data: Scored
 ) -> None:
     """For an outcome that is a quantity. `members` holds each group's row positions."""
-    errors = data.scores - truth
+    errors, members = data.scores - truth, [rows[data.observed[rows]] for rows in members]
     for name, values, signed in (
         ("mean_outcome", truth, True),
         ("mean_error", errors, True),
         ("mean_absolute_error", np.abs(errors), False),
         ("mean_squared_error", errors**2, False),
     ):
-        span = float(values.min()), float(values.max())
+        span = float(values[data.observed].min()), float(values[data.observed].max())
         for found, rows in zip(groups, members, strict=True):
             tally = Tally.of(values[rows], data.weights[rows], data.squares[rows])
             figure = estimates.mean(tally, span)
-            found.add(name, figure if signed else estimates.not_negative(figure))
+            found.add(name, figure if signed else estimates.not_negative(figure), NO_OUTCOMES)

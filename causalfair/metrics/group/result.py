@@ -49,6 +49,9 @@ class GroupResult(Result):
         reference's.
     notes : tuple of Note
         Why a figure is undefined, and other cautions.
+    n_rows, n_unknown, n_missing_outcome : int
+        The rows compared; those set aside, as their group is unknown; and those of `n_rows` that
+        have no outcome.
 
     Notes
     -----
@@ -69,6 +72,8 @@ class GroupResult(Result):
     n_rows: int
     notes: tuple[Note, ...]
     _curves: Curves
+    n_unknown: int = 0
+    n_missing_outcome: int = 0
 
     def roc_curve(self) -> pd.DataFrame:
         """By (``group``, ``threshold``): ``fpr``, ``tpr``, and whether it is ``on_hull``.

@@ -108,6 +108,11 @@ class GroupTable:
     everyone: Tally
     classes: tuple[Tally, Tally] | None  # positives, negatives
     threshold: float | None
+    observed: Tally | None = None  # those with an outcome, where some lack it
+
+    @property
+    def with_outcome(self) -> Tally:
+        return self.everyone if self.observed is None else self.observed
 
     def rates(self, thresholds: Any, favorable: str) -> dict[str, tuple[Floats, Floats]]:
         """For each rate, the counts of its hits and of its misses."""
@@ -133,4 +138,8 @@ class GroupTable:
     def shares(self, thresholds: Any, favorable: str) -> dict[str, tuple[Any, Any]]:
         """Each rate's value and effective sample size."""
         counts = self.rates(thresholds, favorable)
-        return {name: share(*pair, self.everyone.heaviest) for name, pair in counts.items()}
+        among = dict.fromkeys(("selection_rate", "favorable_rate"), self.everyone)
+        return {
+            name: share(*pair, among.get(name, self.with_outcome).heaviest)
+            for name, pair in counts.items()
+        }

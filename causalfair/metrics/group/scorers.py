@@ -97,6 +97,8 @@ class FairnessScorer:
             sample_weight=None if sample_weight is None else np.asarray(sample_weight),
             strata=None if CRITERIA[self.criterion].figures else _columns(X, self.strata),
         )
+        if data.n_missing_outcome:  # a bare number could not say that they were left out
+            raise InputError(f"`y` has {data.n_missing_outcome:,} missing. Drop those rows.")
         if on_scores:  # also where they are all 0 or 1, as those of a full-grown tree are
             data = replace(data, threshold=None)
         result = compare_groups(data, favorable=self.favorable)

@@ -32,6 +32,12 @@ CASES = {
     "labels": lambda d: (d.y, d.decision, d.g, {"pos_label": "yes", "reference": "c"}),
     "no outcome": lambda d: (None, d.score, d[["g", "h"]], {"threshold": None}),
     "quantity": lambda d: (d.pay, d.guess, d.g, {"threshold": 12, "sample_weight": d.w}),
+    "gaps": lambda d: (
+        d.y.where(d.desk > 0),
+        d.score,
+        d.g.where(d.pay != 9),
+        {"pos_label": "yes", "unknown": "exclude", "sample_weight": d.w},
+    ),
     "weights and strata": lambda d: (
         d.y == "yes",
         d.score,
