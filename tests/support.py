@@ -69,3 +69,9 @@ def linear_table(n=2000, seed=0):
     y = (a + b + rng.logistic(size=n) > 1).astype(int)
     table = pd.DataFrame({"z": z, "s": np.where(v, "v", "u"), "a": a, "b": b, "y": y})
     return table.set_axis([f"p{i}" for i in range(n)])
+
+
+def from_counts(counts):
+    """A row for each person, from each group's (favourable decisions, people)."""
+    rows = [(group, int(i < k)) for group, (k, n) in counts.items() for i in range(n)]
+    return pd.DataFrame(rows, columns=["group", "decision"])

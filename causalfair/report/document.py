@@ -1,6 +1,5 @@
 """One description of a result, rendered as text or as HTML."""
 
-import math
 import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Sized
@@ -12,9 +11,13 @@ import pandas as pd
 
 from causalfair._utils.pickling import Stored
 from causalfair.inputs.notes import as_notes
+from causalfair.report.numbers import cell as cell
+from causalfair.report.numbers import p_text
+from causalfair.report.numbers import people as people
 
 _WIDTH = 100
 _TEXT_CELL = 70
+_P_VALUES = ("p_value", "p_adjusted")
 _fill = partial(textwrap.fill, width=_WIDTH, break_on_hyphens=False)
 
 
@@ -75,37 +78,16 @@ class Result(Stored, ABC):
         return state | ({"notes": as_notes(state["notes"])} if "notes" in state else {})
 
 
-def cell(value: Any) -> str:
-    if isinstance(value, tuple):
-        return " / ".join(map(str, value))
-    if pd.api.types.is_bool(value):
-        return "yes" if value else "no"
-    if pd.isna(value) is True:
-        return "–"
-    if pd.api.types.is_integer(value):
-        return f"{value:,}"
-    if pd.api.types.is_float(value):
-        if math.isinf(value):
-            return "infinite"
-        if value == 0 or 0.001 <= abs(value) < 1000:
-            return f"{value + 0.0:.3f}"
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.1e}"
-    return str(value)
-
-
-def people(count: int) -> str:
-    return "1 person" if count == 1 else f"{count:,} people"
-
-
 def cells(frame: pd.DataFrame) -> tuple[list[str], list[list[str]], list[bool]]:
     """The header, the rows, and which columns hold numbers. Labels are shown as they are."""
     depth = frame.index.nlevels
+    shown = [p_text if name in _P_VALUES else cell for name in frame.columns]
     index = [labels if depth > 1 else (labels,) for labels in frame.index]
     header = ["" if name is None else str(name) for name in frame.index.names]
     header += [cell(name) if isinstance(name, tuple) else str(name) for name in frame.columns]
     rows = [
         [cell(label) if isinstance(label, tuple) else str(label) for label in labels]
-        + [cell(value) for value in values]
+        + [show(value) for show, value in zip(shown, values, strict=True)]
         for labels, values in zip(index, frame.astype(object).to_numpy(), strict=True)
     ]
     numeric = [dtype.kind in "iuf" for dtype in frame.dtypes]

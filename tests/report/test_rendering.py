@@ -81,7 +81,7 @@ def test_categories_can_be_plotted(results):
 
 def test_a_small_number_is_not_shown_as_zero():
     shown = [cell(value) for value in (0.0, 2e-5, 0.25, 1234.5678, np.inf, np.nan, pd.NA, True)]
-    assert shown == ["0.000", "2.0e-05", "0.250", "1,235", "infinite", "–", "–", "yes"]
+    assert shown == ["0.000", "0.00002", "0.250", "1,235", "infinite", "–", "–", "yes"]
 
 
 def test_progress_appears_on_long_runs_and_not_in_logs(table, engine, capsys, monkeypatch):

@@ -14,12 +14,13 @@ from causalfair.analysis.counterfactual.dask_run import evaluate_lazily, pose_on
 from causalfair.analysis.counterfactual.evaluate import evaluate
 from causalfair.analysis.counterfactual.result import CounterfactualResult
 from causalfair.inputs.errors import InputError, InputTypeError
-from causalfair.inputs.settings import Favorable, check_number
+from causalfair.inputs.settings import Favorable, check_number, check_share
 from causalfair.inputs.tables import Partitioned, is_partitioned
 
 
 class _AuditOptions(Options, total=False):
     reference: Hashable | None
+    min_share: float
     bound: float | None
     random_state: int | None
 
@@ -55,6 +56,7 @@ def audit(
     favorable: Favorable = "high",
     resolving: Iterable[Any] = (),
     reference: Hashable | None = None,
+    min_share: float = 0.0,
     bound: float | None = None,
     n_draws: int = 256,
     n_boot: int = 0,
@@ -95,7 +97,10 @@ def audit(
         Those whose dependence on the sensitive column you accept: they pass on their factual
         values. The edge ``(x, outcome)`` means that the model sees the factual ``x``.
     reference : group label, optional
-        The group that the group measures compare the others with; by default the largest.
+        The group that the group measures compare the others with; by default the largest, and
+        for the four-fifths rule the one with the highest rate of favourable decisions.
+    min_share : float
+        Groups with a smaller share of the people, such as 0.02, are left out of that rule.
     bound : float, optional
         The most that scores may differ per unit of distance between two people, over the model's
         inputs less the sensitive columns. Without it, the Lipschitz check ranks and does not flag.
@@ -117,6 +122,7 @@ def audit(
         A part that cannot be computed is None and says why; the rest stands.
     """
     check_number("bound", bound, minimum=0)
+    check_share("min_share", min_share)
     options: dict[str, Any] = {
         "to": to,
         "threshold": threshold,
@@ -141,7 +147,7 @@ def audit(
     )
     notes, skipped, group, lipschitz = list(counterfactual.notes), {}, None, None
     try:
-        group = group_part(question, None if sample is None else data, reference, notes)
+        group = group_part(question, None if sample is None else data, reference, min_share, notes)
         notes += group.notes
     except InputError as error:
         skipped["group"] = f"Not computed. {error}"

@@ -25,7 +25,7 @@ from causalfair.metrics.individual.lipschitz import LipschitzResult, lipschitz_f
 
 
 def group_part(
-    question: Question, table: Any, reference: Hashable | None, notes: list[Note]
+    question: Question, table: Any, reference: Hashable | None, min_share: float, notes: list[Note]
 ) -> GroupResult:
     """`table` is the Dask frame of which the question holds a sample, or None."""
     data, outcome = question.data, question.engine.graph.outcome
@@ -54,7 +54,7 @@ def group_part(
         strata=None,
         repeats=repeats,
     )
-    return compare_groups(scored, reference, question.settings.favorable)
+    return compare_groups(scored, reference, question.settings.favorable, min_share=min_share)
 
 
 def lipschitz_part(

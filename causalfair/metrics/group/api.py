@@ -1,20 +1,22 @@
 """Group fairness: rates and scores by group, and how they differ."""
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from causalfair._utils.arrays import Ints
 from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.labels import find_group
-from causalfair.inputs.settings import Favorable, check_favorable, check_number
+from causalfair.inputs.scored_values import ONE_HALF
+from causalfair.inputs.settings import Favorable, check_favorable, check_number, check_share
 from causalfair.metrics.group.calibration import Bins, bin_edges, calibration_error
 from causalfair.metrics.group.criteria import Tolerance, all_gaps, judge, read_tolerance
 from causalfair.metrics.group.curves import Curves
 from causalfair.metrics.group.distribution_distances import Contrasts, contrast_groups
+from causalfair.metrics.group.impact.table import large_enough
 from causalfair.metrics.group.impossibility import base_rates_differ, conflicts
-from causalfair.metrics.group.inputs import ONE_HALF, Scored, Threshold, Unknown, read_scored
+from causalfair.metrics.group.inputs import Scored, Threshold, Unknown, read_scored
 from causalfair.metrics.group.notes import (
     conflict_notes,
     decision_notes,
@@ -43,7 +45,7 @@ def group_fairness(
     scores: Any,
     *,
     sensitive_features: Any,
-    threshold: Threshold = ONE_HALF,
+    threshold: Threshold | Literal["median"] = ONE_HALF,
     reference: Hashable | None = None,
     pos_label: Hashable | None = None,
     favorable: Favorable = "high",
@@ -53,6 +55,7 @@ def group_fairness(
     strata: Any = None,
     simultaneous: bool = True,
     unknown: Unknown = "raise",
+    min_share: float = 0.0,
 ) -> GroupResult:
     """Compare scores, decisions and errors between groups.
 
@@ -68,11 +71,13 @@ def group_fairness(
         Scores for the positive class, hard labels, or a regression's predictions.
     sensitive_features : array-like or DataFrame
         Several columns give their intersections, labelled by tuples.
-    threshold : float, dict or None
+    threshold : float, dict, "median" or None
         A row is selected if ``score > threshold``. Scores outside [0, 1] need it given. A dict
         gives each group its own. With None, scores other than hard labels make no decision.
+        ``"median"`` is that of all the scores, rows of unknown group included.
     reference : group label, optional
-        What `disparities` and `distances` compare with. By default, the largest group.
+        What `disparities` and `distances` compare with. By default, the largest group; for
+        `impact`, the group with the highest rate of favourable decisions.
     pos_label : label, optional
         The positive class; needed unless the labels are 0/1, -1/1 or boolean. Of several
         classes, it is set against the rest.
@@ -93,6 +98,9 @@ def group_fairness(
     unknown : {"raise", "exclude"}
         For rows whose group is missing: refuse them, or set them aside and count them in
         ``n_unknown``.
+    min_share : float
+        A group with a smaller share of the people, such as 0.02, keeps its count and rate in
+        `impact`, but is left out of the ratios and of the four-fifths rule.
 
     Returns
     -------
@@ -106,6 +114,7 @@ def group_fairness(
     """
     tolerance = read_tolerance(tolerance)
     _check_settings(favorable, confidence, simultaneous)
+    check_share("min_share", min_share)
     data = read_scored(
         y_true,
         scores,
@@ -116,7 +125,9 @@ def group_fairness(
         strata=strata,
         unknown=unknown,
     )
-    return compare_groups(data, reference, favorable, tolerance, confidence, simultaneous)
+    return compare_groups(
+        data, reference, favorable, tolerance, confidence, simultaneous, min_share
+    )
 
 
 def compare_groups(
@@ -126,6 +137,7 @@ def compare_groups(
     tolerance: Tolerance = None,
     confidence: float = 0.95,
     simultaneous: bool = True,
+    min_share: float = 0.0,
 ) -> GroupResult:
     """`group_fairness`, for inputs that have been read and checked."""
     labels, largest = data.labels, int(np.bincount(data.codes, data.weights).argmax())
@@ -135,7 +147,9 @@ def compare_groups(
 
     gaps = all_gaps(groups, contrasts, layers, confidence, with_scores=not scale.labels)
     unit = scale.unit and data.quantity is None
-    criteria = judge(groups, gaps, tolerance, confidence, unit)
+    in_ratios = large_enough([table.everyone.total for table in tables], min_share)
+    in_ratios[base] |= reference is not None
+    criteria = judge(groups, gaps, tolerance, confidence, unit, in_ratios)
     unequal = base_rates_differ(groups, confidence)
     pairs = conflicts(groups, confidence) if unequal else []
     pairs = [pair for pair in pairs if set(pair) <= set(criteria.index)]
@@ -167,6 +181,9 @@ def compare_groups(
         _curves=Curves(dict(zip(labels, tables, strict=True)), scale, favorable, confidence),
         n_unknown=data.n_unknown,
         n_missing_outcome=data.n_missing_outcome,
+        min_share=min_share,
+        _reference_named=reference is not None,
+        _n_favorable=_count_favorable(data, favorable),
     )
 
 
@@ -213,7 +230,11 @@ def _table(data: Scored, rows: Ints, label: Hashable) -> GroupTable:
 
 
 def _strata(data: Scored) -> Strata | None:
-    if data.strata is None:
+    return None if data.strata is None else Strata(data.strata, data.selected, data)
+
+
+def _count_favorable(data: Scored, favorable: str) -> Ints | None:
+    if data.threshold is None:
         return None
-    thresholds = np.array([data.threshold_of(label) for label in data.labels])
-    return Strata(data.strata, data.scores > thresholds[data.codes], data)
+    rows = data.counts * (data.selected == (favorable == "high"))
+    return np.bincount(data.codes, rows).astype(np.intp)

@@ -3,16 +3,17 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import compress, permutations
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from causalfair._utils.arrays import Floats
+from causalfair._utils.arrays import Bools, Floats
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.settings import check_choice, check_number
 from causalfair.metrics.group.distribution_distances import Contrasts
+from causalfair.metrics.group.impact.table import FOUR_FIFTHS
 from causalfair.metrics.group.rates import GroupRates
 from causalfair.metrics.group.strata import Strata
 from causalfair.metrics.intervals import (
@@ -25,7 +26,6 @@ from causalfair.metrics.intervals import (
 )
 
 Tolerance: TypeAlias = float | Mapping[str, float] | None
-FOUR_FIFTHS = 0.8
 
 
 @dataclass(frozen=True)
@@ -148,10 +148,11 @@ def judge(
     tolerance: Tolerance,
     confidence: float,
     unit_scores: bool,
+    in_ratios: Bools,
 ) -> pd.DataFrame:
     rows = {}
     if "favorable_rate" in groups[0].figures:
-        rates = [group.figures["favorable_rate"] for group in groups]
+        rates = [group.figures["favorable_rate"] for group in compress(groups, in_ratios)]
         rows["four_fifths"] = _four_fifths(rates, confidence)
     for name, found in gaps.items():
         remedy = "`tolerance`" if tolerance is None else f"`tolerance={{{name!r}: ...}}`"
@@ -175,6 +176,8 @@ def _parity(gaps: Floats, tolerance: float | None, remedy: str) -> list[Any]:
 
 
 def _four_fifths(rates: list[Estimate], confidence: float) -> list[Any]:
+    if len(rates) < 2:
+        return [math.nan] * 3 + ["inconclusive", "`min_share` leaves no two groups to compare."]
     z = critical_value(confidence, math.comb(len(rates), 2))
     pairs = [(a, b) for a, b in permutations(rates, 2) if b.value > 0]
     if not pairs:

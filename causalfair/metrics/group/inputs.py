@@ -9,23 +9,11 @@ import pandas as pd
 
 from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.inputs.dask.distinct_counts import Repeats, reduce_rows
-from causalfair.inputs.decisions import (
-    check_threshold_on_labels,
-    holds_whole_numbers,
-    read_outcome,
-    read_predictions,
-    read_weights,
-)
-from causalfair.inputs.errors import InputError, listing
+from causalfair.inputs.decisions import read_weights
+from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.groups import check_groups
-from causalfair.inputs.labels import (
-    find_group,
-    group_codes,
-    group_index,
-    indicator,
-    positive_label,
-    sorted_labels,
-)
+from causalfair.inputs.labels import find_group, group_codes, group_index
+from causalfair.inputs.scored_values import ONE_HALF, read_values, within_unit
 from causalfair.inputs.settings import check_choice, check_number
 from causalfair.inputs.tables import (
     align,
@@ -34,16 +22,10 @@ from causalfair.inputs.tables import (
     is_partitioned,
     only_column,
 )
+from causalfair.metrics.group.score_counts import Tally
 
 Threshold: TypeAlias = float | Mapping[Any, float] | None
 Unknown: TypeAlias = Literal["raise", "exclude"]
-
-
-class _Unstated(float):
-    """The default threshold, told apart from the same number given on purpose."""
-
-
-ONE_HALF = _Unstated(0.5)
 
 
 @dataclass(frozen=True)
@@ -67,6 +49,12 @@ class Scored:
     def n_missing_outcome(self) -> int:
         return int(self.counts[~self.observed].sum())
 
+    @property
+    def selected(self) -> Bools:
+        """Only where there is a threshold."""
+        thresholds = np.array([self.threshold_of(label) for label in self.labels])
+        return np.asarray(self.scores > thresholds[self.codes])
+
     def threshold_of(self, label: Hashable) -> float | None:
         return self.threshold[label] if isinstance(self.threshold, Mapping) else self.threshold
 
@@ -76,7 +64,7 @@ def read_scored(
     scores: Any,
     sensitive_features: Any,
     *,
-    threshold: Threshold,
+    threshold: Threshold | Literal["median"],
     pos_label: Hashable | None,
     sample_weight: Any,
     strata: Any,
@@ -87,9 +75,6 @@ def read_scored(
     check_choice("unknown", unknown, ("raise", "exclude"))
     if isinstance(threshold, pd.Series):
         threshold = threshold.to_dict()
-    cuts = list(threshold.values()) if isinstance(threshold, Mapping) else [threshold]
-    for cut in cuts:
-        check_number("threshold", cut)
     required = {"scores": scores, "sensitive_features": sensitive_features}
     optional = {"y_true": y_true, "sample_weight": sample_weight, "strata": strata}
     if any(map(is_partitioned, (required | optional).values())):
@@ -97,7 +82,13 @@ def read_scored(
         required, optional = (
             {name: reduced[name] for name in each} for each in (required, optional)
         )
-    given, repeats, n_unknown = _of_known_groups(align(required, optional), repeats, unknown)
+    given = align(required, optional)
+    if isinstance(threshold, str):
+        threshold = _median(threshold, given, repeats)
+    cuts = list(threshold.values()) if isinstance(threshold, Mapping) else [threshold]
+    for cut in cuts:
+        check_number("threshold", cut)
+    given, repeats, n_unknown = _of_known_groups(given, repeats, unknown)
     groups, layers = given.pop("sensitive_features"), given.pop("strata", None)
     counts = repeats.counts
     outcome, observed = _observed(given.pop("y_true", None), counts)
@@ -105,8 +96,8 @@ def read_scored(
         if frame is not None:
             check_complete(((f"{source}[{n}]", values) for n, values in frame.items()), counts)
     vectors = {name: only_column(frame, name, counts) for name, frame in given.items()}
-    truth, quantity, values, several = _read(outcome, vectors["scores"], pos_label, cuts)
-    if threshold is ONE_HALF and not _within_unit(values):
+    truth, quantity, values, several = read_values(outcome, vectors["scores"], pos_label, cuts)
+    if threshold is ONE_HALF and not within_unit(values):
         labelled = "`pos_label`" if pos_label is None else f"`scores == {pos_label!r}`"
         raise InputError(
             f"The scores run from {values.min():g} to {values.max():g}, so are not "
@@ -143,6 +134,21 @@ def read_scored(
         observed,
         n_unknown,
     )
+
+
+def _median(word: str, given: dict[str, pd.DataFrame], repeats: Repeats | None) -> float:
+    """Of the whole sample, those of unknown group included."""
+    if word != "median":
+        raise InputTypeError(f"`threshold` must be a number or 'median'; got {word!r}.")
+    counts = np.ones(len(given["scores"]), dtype=np.intp) if repeats is None else repeats.counts
+    scores = only_column(given["scores"], "scores", counts)
+    if not holds_numbers(scores):
+        raise InputError("`threshold='median'` needs scores that are numbers, not labels.")
+    weights = given.get("sample_weight", pd.DataFrame(counts))
+    values = read_weights(only_column(weights, "sample_weight", counts))
+    if not values.any():
+        raise InputError("`sample_weight` is 0 in every row, so the scores have no median.")
+    return Tally.of(scores.to_numpy(dtype=float), values).median
 
 
 def _of_known_groups(
@@ -190,75 +196,3 @@ def _for_groups(threshold: Threshold, labels: list[Hashable]) -> Threshold:
     if absent := [label for label in labels if threshold.get(label) is None]:
         raise InputError(f"`threshold` has no value for group {listing(absent)}. Give each one.")
     return {label: float(threshold[label]) for label in labels}
-
-
-def _within_unit(values: Any) -> bool:
-    return bool(values.min() >= 0 and values.max() <= 1)
-
-
-def _read(
-    outcome: pd.Series | None, scores: pd.Series, pos_label: Hashable | None, cuts: list[Any]
-) -> tuple[Bools | None, Floats | None, Floats, bool]:
-    """The binary outcome, the numeric one, the scores, and whether classes were merged."""
-    plain_scores = holds_numbers(scores) and not holds_whole_numbers(scores)
-    if outcome is not None and outcome.nunique() > 2:
-        if pos_label is not None:
-            truth = _read_one_class(outcome, pos_label, "`y_true`")
-            if plain_scores:
-                return truth, None, scores.to_numpy(dtype=float), True
-            return truth, None, _one_class(scores, set(outcome.unique()), pos_label, cuts), True
-        numeric = holds_numbers(outcome) and holds_numbers(scores)
-        if numeric and (cuts == [None] or not _within_unit(scores)):
-            return None, outcome.to_numpy(dtype=float), scores.to_numpy(dtype=float), False
-        raise InputError(
-            f"There must be two classes, but `y_true` has {outcome.nunique():,} values: "
-            f"{listing(sorted_labels(outcome.unique()), 6)}. Pass `pos_label` to set one class "
-            "against the rest, or `threshold=None` if the scores predict a quantity."
-        )
-    if plain_scores:
-        binary = None if outcome is None else read_outcome(outcome, pos_label, "`y_true`")
-        return binary, None, scores.to_numpy(dtype=float), False
-    if outcome is None and pos_label is not None and scores.nunique() > 2:
-        undecided = len(cuts) == 1 and (cuts[0] is ONE_HALF or cuts[0] is None)
-        if undecided or not holds_numbers(scores):
-            return None, None, _one_class(scores, set(scores.unique()), pos_label, cuts), True
-    # The extremes stand for all thresholds in the check that one suits class labels.
-    for cut in {min(cuts, key=_or_half, default=None), max(cuts, key=_or_half, default=None)}:
-        binary, values = read_predictions(outcome, scores, pos_label, cut)
-    return binary, None, values, False
-
-
-def _or_half(cut: float | None) -> float:
-    return 0.5 if cut is None else cut
-
-
-def _read_one_class(values: pd.Series, pos_label: Hashable, source: str) -> Bools:
-    """One class of several, against the rest."""
-    if holds_numbers(values) and not holds_whole_numbers(values):
-        raise InputError(
-            f"There must be two classes, or several with one as `pos_label`, but {source} holds "
-            "fractions. Recode it, as in `y > cutoff`."
-        )
-    return np.asarray(indicator(values, positive_label(values.unique(), pos_label, source)) == 1)
-
-
-def _one_class(
-    scores: pd.Series, classes: set[Hashable], pos_label: Hashable, cuts: list[Any]
-) -> Floats:
-    """Predictions beside several classes: 0 and 1 where they are labels, else as they are."""
-    predicted, numbers = set(scores.unique()), holds_numbers(scores)
-    if scores.dtype.kind == "b" or (numbers and not predicted <= classes):
-        return np.asarray(scores.to_numpy(dtype=float))
-    if numbers and predicted <= {0, 1} and pos_label != 1:
-        raise InputError(
-            f"It is unclear whether the 0 and 1 in `scores` are classes, or say no and yes to "
-            f"class {pos_label!r}. Pass booleans, as in `predicted == {pos_label!r}`."
-        )
-    if not predicted <= classes and pos_label not in predicted:
-        raise InputError(
-            f"`scores` holds {listing(sorted_labels(predicted - classes), 6)}, but the classes "
-            f"of `y_true` are {listing(sorted_labels(classes))}. Use the same labels in both."
-        )
-    for cut in cuts:
-        check_threshold_on_labels(cut)
-    return indicator(scores, positive_label(classes, pos_label, "`scores`"))

@@ -6,16 +6,19 @@ from typing import Any
 
 import pandas as pd
 
+from causalfair._utils.arrays import Ints
 from causalfair.inputs.errors import InputError, suggestion
 from causalfair.inputs.labels import find_group, spoken
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable
 from causalfair.metrics.group.calibration import N_BINS
-from causalfair.metrics.group.criteria import FOUR_FIFTHS, Tolerance
+from causalfair.metrics.group.criteria import Tolerance
 from causalfair.metrics.group.curves import Curves, stacked
+from causalfair.metrics.group.impact import wording
+from causalfair.metrics.group.impact.table import FOUR_FIFTHS, Impact
 from causalfair.metrics.group.inputs import Threshold
 from causalfair.report import group_plots, plots
-from causalfair.report.document import Document, Result, Section, cell
+from causalfair.report.document import Document, Result, Section, cell, people
 
 _RATES = ["selection_rate", "base_rate", "tpr", "fpr", "ppv", "npv", "accuracy"]
 _SCORES = ["mean_score", "base_rate", "auc", "mean_outcome", "mean_error", "mean_absolute_error"]
@@ -74,6 +77,40 @@ class GroupResult(Result):
     _curves: Curves
     n_unknown: int = 0
     n_missing_outcome: int = 0
+    min_share: float = 0.0
+    _reference_named: bool = False
+    _n_favorable: Ints | None = None  # the first release stored none
+
+    @property
+    def impact(self) -> pd.DataFrame:
+        """The adverse-impact table, with a row per group.
+
+        Of its ``n`` people, ``favorable`` got the favourable decision. ``impact_ratio`` is its
+        ``favorable_rate`` over that of the ``comparison_group``: the one with the highest rate,
+        unless a reference was named. The ``verdict`` is the four-fifths rule's own, on that ratio
+        and not on its interval; where there is none, ``reason`` says why. ``p_value`` tests for
+        equal rates, ``shortfall`` is how many more favourable decisions equal rates would give,
+        and ``standardized_mean_difference`` is the gap in mean scores over the standard deviation
+        of all scores. With weights, the counts are of rows and all else is weighted.
+        """
+        return self._impact.table()
+
+    def impact_by(self, column: Hashable) -> pd.DataFrame:
+        """`impact` for one of several sensitive columns, in place of their intersections."""
+        return self._impact.by(column).table()
+
+    @property
+    def _impact(self) -> Impact:
+        return Impact.of(
+            list(self._curves.tables.values()),
+            self.by_group["n"],
+            self._n_favorable,
+            reference=self.reference if self._reference_named else None,
+            favorable=self.favorable,
+            min_share=self.min_share,
+            confidence=self.confidence,
+            simultaneous=self.simultaneous,
+        )
 
     def roc_curve(self) -> pd.DataFrame:
         """By (``group``, ``threshold``): ``fpr``, ``tpr``, and whether it is ``on_hull``.
@@ -219,7 +256,9 @@ class GroupResult(Result):
         return (
             f"The favourable decision (a {self.favorable} score) goes to {rates.iloc[0]:.1%} of "
             f"group {spoken(rates.index[0])} and {rates.iloc[-1]:.1%} of group "
-            f"{spoken(rates.index[-1])}. The four-fifths rule "
+            f"{spoken(rates.index[-1])}. "
+            f"{wording.verdicts(self.impact, named=self._reference_named)} Allowing for chance, "
+            "and between any two groups, the rule "
             f"{_VERDICTS[self.criteria.loc['four_fifths', 'verdict']]}."
         )
 
@@ -231,7 +270,10 @@ class GroupResult(Result):
             criteria = criteria[criteria.index.isin(_MAIN_CRITERIA)]
         if criteria["verdict"].isna().all():
             criteria = criteria.drop(columns="verdict")
+        unknown = f"The group is unknown for {people(self.n_unknown)}, who are in no table."
         return [
+            *([wording.ratio_table(self.impact)] if decided else []),
+            unknown * bool(self.n_unknown),
             self.by_group[["n", *(name for name in shown if name in self.by_group)]],
             f"Worst gap between any two groups, with {self._level} simultaneous intervals"
             + (" (for four_fifths, the lowest ratio):" if decided else ":"),

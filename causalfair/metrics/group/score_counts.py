@@ -94,6 +94,19 @@ class Tally:
         # The slack keeps rounding in the weights from choosing the next value.
         return self.values[np.searchsorted(self._running[0, 1:] / self.total, levels - 1e-10)]
 
+    @property
+    def median(self) -> float:
+        """Halfway between the two middle values, where the weight splits evenly."""
+        return float(self.quantiles(np.array([0.5, 0.5 + 2e-10])).mean())
+
+    @property
+    def standard_deviation(self) -> float:
+        if len(self.values) < 2 or self.size <= 1:
+            return 0.0
+        shares = self.counts[0] / self.total
+        variance = shares @ (self.values - shares @ self.values) ** 2
+        return math.sqrt(variance * self.size / (self.size - 1))
+
     def binned(self, upper_edges: Floats) -> Floats:
         """For each bin: the sum of weights, of their squares, and of weight times value."""
         bins = np.searchsorted(upper_edges, self.values)

@@ -12,7 +12,7 @@ def same(left, right):
 
 
 def same_groups(left, right):
-    for name in ("by_group", "disparities", "distances", "criteria", "by_stratum"):
+    for name in ("by_group", "disparities", "distances", "criteria", "by_stratum", "impact"):
         if getattr(right, name) is not None:
             same(getattr(left, name), getattr(right, name))
     assert (left.notes, left.n_rows, left.finding) == (right.notes, right.n_rows, right.finding)

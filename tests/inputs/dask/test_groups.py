@@ -38,6 +38,7 @@ CASES = {
         d.g.where(d.pay != 9),
         {"pos_label": "yes", "unknown": "exclude", "sample_weight": d.w},
     ),
+    "median": lambda d: (None, d.score, d[["g", "h"]], {"threshold": "median", "min_share": 0.06}),
     "weights and strata": lambda d: (
         d.y == "yes",
         d.score,

@@ -1,0 +1,1 @@
+"""The adverse-impact table, and what it says in words."""

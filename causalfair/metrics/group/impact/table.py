@@ -1,0 +1,179 @@
+"""Each group's rate of favourable decisions against one group's, and the four-fifths rule."""
+
+import math
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from functools import reduce
+from operator import add
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from causalfair._utils.arrays import Bools, Floats, Ints
+from causalfair.inputs.errors import InputError, listing
+from causalfair.inputs.labels import flat_index, sorted_labels
+from causalfair.metrics.group.score_counts import GroupTable, Tally, share
+from causalfair.metrics.intervals import (
+    UNDEFINED,
+    Proportion,
+    critical_value,
+    error_rate,
+    ratio,
+    ratio_interval,
+)
+
+FOUR_FIFTHS = 0.8
+_EXACT_BELOW = 30  # people in any cell of the two-by-two table
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True)
+class Counts:
+    """What the table needs of one group. Groups merge by adding."""
+
+    n: int
+    favorable: float  # rows, whatever their weight; NaN without a threshold
+    decisions: Floats  # favourable and not; of each, the sums of weights and of their squares
+    weight: float
+    score_sum: float
+    heaviest: float
+
+    @classmethod
+    def of(cls, table: GroupTable, n: int, favorable: str, count: float | None) -> Self:
+        """Without a `count` of the favourable decisions, rows are taken to weigh the same."""
+        tally, decisions = table.everyone, np.full((2, 2), np.nan)
+        if table.threshold is not None:
+            decisions = np.array(table.rates(table.threshold, favorable)["favorable_rate"])
+        if count is None:
+            count = np.rint(n * decisions[0, 0] / tally.total)
+        return cls(n, count, decisions, tally.total, tally.counts[0] @ tally.values, tally.heaviest)
+
+    def __add__(self, other: "Counts") -> "Counts":
+        return Counts(
+            self.n + other.n,
+            self.favorable + other.favorable,
+            self.decisions + other.decisions,
+            self.weight + other.weight,
+            self.score_sum + other.score_sum,
+            max(self.heaviest, other.heaviest),
+        )
+
+    @property
+    def rate(self) -> Proportion:
+        return Proportion(*map(float, share(self.decisions[0], self.decisions[1], self.heaviest)))
+
+    @property
+    def mean(self) -> float:
+        return self.score_sum / self.weight
+
+
+def large_enough(weights: Any, min_share: float) -> Bools:
+    return np.asarray(np.divide(weights, np.sum(weights)) >= min_share - _ROUNDING)
+
+
+@dataclass(frozen=True)
+class Impact:
+    groups: Sequence[Counts]
+    index: pd.Index
+    spread: float  # the standard deviation of all scores
+    reference: Hashable | None  # or else the best-treated group that is large enough
+    favorable: str
+    min_share: float
+    confidence: float
+    simultaneous: bool
+
+    @classmethod
+    def of(
+        cls, tables: Sequence[GroupTable], sizes: pd.Series, counts: Ints | None, **rule: Any
+    ) -> Self:
+        groups = [
+            Counts.of(table, n, rule["favorable"], None if counts is None else counts[i])
+            for i, (table, n) in enumerate(zip(tables, sizes, strict=True))
+        ]
+        spread = Tally.pooled(table.everyone for table in tables).standard_deviation
+        return cls(groups, sizes.index, spread, **rule)
+
+    def by(self, column: Hashable) -> Self:
+        """With the intersections merged into the groups of one column."""
+        names = list(self.index.names)
+        if len(names) == 1:
+            raise InputError("There is one sensitive column only, and `impact` is its table.")
+        if column not in names:
+            raise InputError(f"`column` must be one of {listing(names)}; got {column!r}.")
+        level, members = names.index(column), defaultdict(list)
+        for label, group in zip(self.index, self.groups, strict=True):
+            members[label[level]].append(group)
+        labels = sorted_labels(members)
+        return replace(
+            self,
+            groups=[reduce(add, members[label]) for label in labels],
+            index=flat_index(labels).rename(column),
+            reference=self.reference[level] if isinstance(self.reference, tuple) else None,
+        )
+
+    def table(self) -> pd.DataFrame:
+        groups, labels, named = self.groups, list(self.index), self.reference is not None
+        kept = large_enough([group.weight for group in groups], self.min_share)
+        base = labels.index(self.reference) if named else _best(groups, kept, self.favorable)
+        kept[base] = True
+        # Where the data choose the comparison group, the intervals must hold for every pair.
+        pairs = kept.sum() - 1 if named else math.comb(kept.sum(), 2)
+        z = critical_value(self.confidence, max(pairs, 1) if self.simultaneous else 1)
+        rows = [_row(g, groups[base], own, self, z) for g, own in zip(groups, kept, strict=True)]
+        table = pd.DataFrame(rows, self.index)
+        table.insert(3, "comparison_group", [labels[base]] * len(labels))
+        return table
+
+
+def _best(groups: Sequence[Counts], kept: Bools, favorable: str) -> int:
+    """Of equals, the largest. Without decisions, the mean score says who is best treated."""
+
+    def standing(i: int) -> tuple[Any, ...]:
+        rate, mean = groups[i].rate.value, groups[i].mean * (1 if favorable == "high" else -1)
+        return kept[i], mean if math.isnan(rate) else round(rate, 12), groups[i].weight
+
+    return max(range(len(groups)), key=standing)
+
+
+def _row(group: Counts, base: Counts, kept: bool, rule: Impact, z: float) -> dict[str, Any]:
+    own, other = group.rate, base.rate
+    value, (low, high), p_value, shortfall, reason = math.nan, UNDEFINED, math.nan, math.nan, ""
+    if math.isnan(own.value):
+        reason = "Without a threshold there is no decision to count."
+    elif not kept:
+        reason = f"The group is under {100 * rule.min_share:g}% of the people."
+    elif other.value == 0:
+        reason = "Nobody in the comparison group gets the favourable decision."
+    elif group is base:
+        value, low, high, shortfall = 1.0, 1.0, 1.0, 0.0
+    else:
+        value, (low, high) = ratio(own, other), ratio_interval(own, other, z)
+        value = FOUR_FIFTHS if abs(value - FOUR_FIFTHS) < _ROUNDING else value
+        p_value, shortfall = _p_value(own, other), group.n * max(other.value - own.value, 0.0)
+    gap = (group.mean - base.mean) / rule.spread if rule.spread > 0 else math.nan
+    return {
+        "n": group.n,
+        "favorable": group.favorable if math.isnan(group.favorable) else int(group.favorable),
+        "favorable_rate": own.value,
+        "impact_ratio": value,
+        "impact_ratio_low": low,
+        "impact_ratio_high": high,
+        "p_value": p_value,
+        "shortfall": shortfall,
+        "standardized_mean_difference": gap,
+        "verdict": None if reason else "passes" if value >= FOUR_FIFTHS else "fails",
+        "reason": reason,
+    }
+
+
+def _p_value(a: Proportion, b: Proportion) -> float:
+    """Two-sided: the pooled z test, or Fisher's exact test where counts are small."""
+    cells = np.rint([[p.n * p.rate, p.n * (1 - p.rate)] for p in (a, b)]).astype(int)
+    if cells.min() < _EXACT_BELOW:
+        return float(stats.fisher_exact(cells).pvalue)
+    pooled = (a.rate * a.n + b.rate * b.n) / (a.n + b.n)
+    error = math.sqrt(pooled * (1 - pooled) * (1 / a.n + 1 / b.n))
+    return error_rate(abs(a.rate - b.rate) / error)

@@ -1,0 +1,71 @@
+"""Numbers as people write them: never with an exponent, and never rounded across a limit."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+_MOST_DECIMALS = 12
+
+
+def cell(value: Any) -> str:
+    if isinstance(value, tuple):
+        return " / ".join(map(str, value))
+    if pd.api.types.is_bool(value):
+        return "yes" if value else "no"
+    if pd.isna(value) is True:
+        return "–"
+    if pd.api.types.is_integer(value):
+        return f"{value:,}"
+    if pd.api.types.is_float(value):
+        if math.isinf(value):
+            return "infinite"
+        if value == 0 or 0.001 <= abs(value) < 1000:
+            return f"{value + 0.0:.3f}"
+        if abs(value) < 10**-_MOST_DECIMALS:
+            return "almost 0"
+        return f"{value:,.0f}" if abs(value) >= 1000 else significant(value, 2)
+    return str(value)
+
+
+def significant(value: float, digits: int = 12) -> str:
+    """Without trailing zeros; by default, a setting as it was typed."""
+    text = np.format_float_positional(float(value), digits, fractional=False, trim="-")
+    whole, point, decimals = text.partition(".")
+    return (f"{int(whole):,}" if abs(value) >= 1000 else whole) + point + decimals
+
+
+def apart(value: float, limit: float | None = None, decimals: int = 2) -> str:
+    """With as many more decimals as it takes to show on which side of `limit` it lies."""
+    if not math.isfinite(value):
+        return cell(float(value))
+    while limit is not None and decimals < _MOST_DECIMALS:
+        if np.sign(round(value, decimals) - limit) == np.sign(value - limit):
+            break
+        decimals += 1
+    return f"{value:,.{decimals}f}"
+
+
+def score_text(value: float, threshold: float | None) -> str:
+    """As `cell`, but on the right side of the threshold."""
+    if value % 1 == 0:
+        return f"{value + 0.0:,.0f}"
+    return apart(value, threshold, len(cell(float(value)).partition(".")[2]))
+
+
+def chance(share: float) -> str:
+    """An estimate is never certain, and a bare majority is no tie."""
+    if math.isnan(share):
+        return "–"
+    if not 0.01 <= share <= 0.99:
+        return "under 1%" if share < 0.01 else "over 99%"
+    return apart(100 * share, 50, 0) + "%"
+
+
+def p_text(p_value: float) -> str:
+    return "under 0.001" if p_value < 0.001 else apart(p_value, 0.05, 3)
+
+
+def people(count: int) -> str:
+    return "1 person" if count == 1 else f"{count:,} people"
