@@ -111,12 +111,12 @@ def _effects(result: Findings, individuals: bool) -> list[Any]:
 
 
 def _groups(group: GroupResult) -> list[Any]:
-    rates, caption, criteria = group._tables()
+    *impact, rates, caption, criteria = group._tables()
     table = rates[["n"]].assign(
         **{in_words(name): _with_interval(group.by_group, name) for name in rates.columns[1:]}
     )
     gaps = criteria.assign(gap=_with_interval(criteria, "gap")).filter(["gap", "verdict"])
-    parts = [group.finding, table, f"In brackets: {group._level} intervals."]
+    parts = [group.finding, *impact, table, f"In brackets: {group._level} intervals."]
     if len(table) <= _PLOTTED_GROUPS:
         height = 1.1 + 0.35 * len(table)
         parts.append(Picture.draw(group.plot, "The groups side by side.", height))
