@@ -94,6 +94,19 @@ class Tally:
         # The slack keeps rounding in the weights from choosing the next value.
         return self.values[np.searchsorted(self._running[0, 1:] / self.total, levels - 1e-10)]
 
+    @property
+    def median(self) -> float:
+        """Halfway between the two middle values, where the weight splits evenly."""
+        return float(self.quantiles(np.array([0.5, 0.5 + 2e-10])).mean())
+
+    @property
+    def standard_deviation(self) -> float:
+        if len(self.values) < 2 or self.size <= 1:
+            return 0.0
+        shares = self.counts[0] / self.total
+        variance = shares @ (self.values - shares @ self.values) ** 2
+        return math.sqrt(variance * self.size / (self.size - 1))
+
     def binned(self, upper_edges: Floats) -> Floats:
         """For each bin: the sum of weights, of their squares, and of weight times value."""
         bins = np.searchsorted(upper_edges, self.values)
@@ -108,6 +121,11 @@ class GroupTable:
     everyone: Tally
     classes: tuple[Tally, Tally] | None  # positives, negatives
     threshold: float | None
+    observed: Tally | None = None  # those with an outcome, where some lack it
+
+    @property
+    def with_outcome(self) -> Tally:
+        return self.everyone if self.observed is None else self.observed
 
     def rates(self, thresholds: Any, favorable: str) -> dict[str, tuple[Floats, Floats]]:
         """For each rate, the counts of its hits and of its misses."""
@@ -133,4 +151,8 @@ class GroupTable:
     def shares(self, thresholds: Any, favorable: str) -> dict[str, tuple[Any, Any]]:
         """Each rate's value and effective sample size."""
         counts = self.rates(thresholds, favorable)
-        return {name: share(*pair, self.everyone.heaviest) for name, pair in counts.items()}
+        among = dict.fromkeys(("selection_rate", "favorable_rate"), self.everyone)
+        return {
+            name: share(*pair, among.get(name, self.with_outcome).heaviest)
+            for name, pair in counts.items()
+        }
