@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
+from dataclasses import asdict
 from functools import partial
 from typing import Any, Self
 
@@ -241,7 +242,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         return diagnose(self._simulation(data, to, ()), self.training_)
 
     def summary(self, *, outcome: bool = True) -> pd.DataFrame:
-        """Each node's kind, family, equation and fit, as a frame.
+        """Each node's kind, family, equation, fit and any misfit, as a frame.
 
         Parameters
         ----------
@@ -262,7 +263,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
             else:
                 description = Description("held fixed" if known else "not in the data", "")
             kind = self.schema_[node].kind.value if known else ""
-            rows[node] = {"kind": kind, **vars(description)}
+            rows[node] = {"kind": kind, **asdict(description)}
         return pd.DataFrame.from_dict(rows, orient="index").drop(columns="aic").rename_axis("node")
 
     @abstractmethod

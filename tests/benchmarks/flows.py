@@ -75,7 +75,7 @@ def fit_flow(model, train, seed):
 
 
 def measure(fit, model, seed):
-    """The mean distance from the true row, with each target at each quartile; and the fit's time."""
+    """The mean distance from the true row, with each target at each quartile; the fit's time."""
     train = pd.DataFrame(model.sample(20_000, seed)[0])
     (test, noise), start, errors = model.sample(2500, seed + 1), time.process_time(), []
     intervene = fit(model, train, seed)

@@ -23,6 +23,7 @@ class Description:
     fit: float = np.nan
     fit_measure: str = ""
     aic: float = np.inf  # comparable between the families for one column
+    misfit: str = ""  # how the fit departs from held-out rows, if it clearly does
 
 
 class LevelChances(NamedTuple):
