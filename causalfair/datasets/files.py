@@ -39,7 +39,7 @@ class PublicFile:
         except ValueError as error:
             cause = str(error).strip().rstrip(".")
             raise InputError(
-                f"Cannot read {path} as the published, comma-separated table: {cause}. {remedy}"
+                f"Cannot read {path} as the published table: {cause}. {remedy}"
             ) from error
         if len(table) != self.n_rows:
             raise InputError(f"{path} has {len(table):,} rows, not {self.n_rows:,}. {remedy}")

@@ -1,4 +1,4 @@
-"""Law school, COMPAS and Adult."""
+"""Law school, COMPAS, Adult and German credit."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -12,6 +12,7 @@ from causalfair.graph import CausalGraph
 from causalfair.inputs.settings import check_choice
 
 _ORIGIN = "https://raw.githubusercontent.com/"
+_BLOCK = "The graph assumes no order among the mediators."
 _ETHICML = (
     f"{_ORIGIN}wearepal/EthicML/629a6c4e2342fceaa1167a49f46149f3e7c18ba2/ethicml/data/csvs/raw/"
 )
@@ -39,6 +40,12 @@ _ADULT_TEST = PublicFile(
     "a2a9044bc167a35b2361efbabec64e89d69ce82d9790d2980119aac5fd7e9c05",
     16_281,
     "7043cd91a29b9730",
+)
+_GERMAN = PublicFile(
+    "https://archive.ics.uci.edu/ml/machine-learning-databases/statlog/german/german.data",
+    "b21f3d81db8071257d5ff1deaeba1fd4303b62712e6fcc9715c7a86202cb5871",
+    1_000,
+    "04b743e046e07dbd",
 )
 
 
@@ -103,12 +110,18 @@ def load_compas(*, sensitive: str | Sequence[str] = "race") -> Dataset:
     )
 
 
-def load_adult() -> Dataset:
+def load_adult(*, full: bool = False) -> Dataset:
     """48,842 census respondents, and whether their ``income`` was over $50,000.
 
     Both files come from the folder in ``CAUSALFAIR_DATA``, or are downloaded once and checked.
-    The training file's 32,561 rows come first. No row is dropped: a ``?`` becomes the category
-    ``"Unknown"``.
+    The training file's 32,561 rows come first. No row is dropped.
+
+    Parameters
+    ----------
+    full : bool
+        By default a ``?`` becomes the category ``"Unknown"``, and the graph is the usual one, of
+        eight columns and the outcome. If True, a ``?`` is a missing value, and the graph has
+        every column but the survey weight ``fnlwgt``, with the mediators in no known order.
 
     Returns
     -------
@@ -136,7 +149,12 @@ def load_adult() -> Dataset:
     data = pd.concat(parts, ignore_index=True)
     data["income"] = data["income"].str.startswith(">50K").astype(int)
     for name in (name for name, dtype in dtypes.items() if dtype is str and name != "income"):
-        data[name] = data[name].replace("?", "Unknown").astype("category")
+        data[name] = data[name].mask(data[name] == "?", None if full else "Unknown")
+        data[name] = data[name].astype("category")
+    credit = "Extracted from the 1994 US Census by Becker and Kohavi."
+    if full:
+        graph = _block_graph(data.drop(columns="fnlwgt"), ["age", "race", "native_country"])
+        return Dataset("Adult", data, graph, "high", f"{credit} {_BLOCK}")
     work = "workclass hours_per_week occupation capital_gain"
     edges = f"""
         {{sex age native_country}} -> {{marital_status education_num {work} income}}
@@ -149,8 +167,52 @@ def load_adult() -> Dataset:
         data,
         CausalGraph(edges, sensitive="sex", outcome="income"),
         "high",
-        "Extracted from the 1994 US Census by Becker and Kohavi. The graph is fairadapt's, with "
-        "capital gain added.",
+        f"{credit} The graph is fairadapt's, with capital gain added.",
+    )
+
+
+def load_german_credit() -> Dataset:
+    """1,000 loans from a German bank, and whether each was repaid as agreed (``good_credit``).
+
+    The file comes from the folder in ``CAUSALFAIR_DATA``, or is downloaded once and checked.
+    Categories keep their published codes, such as ``"A11"``, because the code book has known
+    errors (Groemping 2019). ``sex`` replaces the field "personal status and sex", read as the
+    literature reads it. That reading is one of the errors: use the table to try methods, and
+    draw no conclusion from it about women and men.
+
+    Returns
+    -------
+    Dataset
+        With sex as the sensitive column, and the mediators in no known order.
+    """
+    fields = """
+        checking_account duration credit_history purpose amount savings employment
+        installment_rate personal_status other_debtors residence property age other_plans housing
+        existing_credits job dependents telephone foreign_worker good_credit
+    """
+    numbers = "duration amount installment_rate residence age existing_credits dependents"
+    dtypes: dict[str, Any] = dict.fromkeys(fields.split(), "category")
+    dtypes |= dict.fromkeys([*numbers.split(), "good_credit"], int)
+    data = _GERMAN.read(dtypes, names=list(dtypes), sep=" ")
+    male = ~data.pop("personal_status").isin(["A92", "A95"])
+    data.insert(0, "sex", pd.Categorical.from_codes(male.astype(int), ["Female", "Male"]))
+    data["good_credit"] = (data["good_credit"] == 1).astype(int)
+    return Dataset(
+        "German credit",
+        data,
+        _block_graph(data, ["age", "foreign_worker"]),
+        "high",
+        "Given to the UCI repository by Hans Hofmann (1994), under CC BY 4.0. Its code book has "
+        f"known errors, so draw no conclusion from it about women and men. {_BLOCK}",
+    )
+
+
+def _block_graph(data: pd.DataFrame, confounders: list[str]) -> CausalGraph:
+    """Sex may cause every column but the confounders. The last column is the outcome."""
+    *inputs, outcome = data.columns
+    mediators = set(inputs) - {"sex", *confounders}
+    return CausalGraph.from_roles(
+        sensitive="sex", mediators=[mediators], confounders=confounders, outcome=outcome
     )
 
 

@@ -1,7 +1,9 @@
 import hashlib
+import os
 import threading
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -45,6 +47,28 @@ def test_public_data(public, name, n_rows, favorable, credit):
 def test_codes_become_labels(public):
     assert (public("law-sex").data["sex"] == "Female").sum() == 9537
     assert public("adult").data["income"].sum() == 11_687
+
+
+def test_adult_in_full_has_the_published_gaps(public):
+    usual, full = public("adult").data, cf.datasets.load_adult(full=True)
+    gaps = full.data.isna().sum()
+    assert gaps[gaps > 0].to_dict() == {
+        "workclass": 2799,
+        "occupation": 2809,
+        "native_country": 857,
+    }
+    assert full.data.isna().equals(usual == "Unknown")
+    assert set(full.graph.nodes) == set(usual) - {"fnlwgt"}
+
+
+def test_german_credit_has_the_published_counts():
+    if not Path(os.environ.get("CAUSALFAIR_DATA", ""), "german.data").is_file():
+        pytest.skip("CAUSALFAIR_DATA names no folder with german.data.")
+    german = cf.datasets.load_german_credit()
+    good = german.data.groupby("sex", observed=True)["good_credit"].agg(["sum", "size"])
+    assert good.to_numpy().tolist() == [[201, 310], [499, 690]]
+    assert len(german.features) == 20
+    assert set(german.graph.nodes) == set(german.data)
 
 
 @pytest.fixture
