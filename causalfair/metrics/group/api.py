@@ -1,20 +1,22 @@
 """Group fairness: rates and scores by group, and how they differ."""
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from causalfair._utils.arrays import Ints
 from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.labels import find_group
-from causalfair.inputs.settings import Favorable, check_favorable, check_number
+from causalfair.inputs.scored_values import ONE_HALF
+from causalfair.inputs.settings import Favorable, check_favorable, check_number, check_share
 from causalfair.metrics.group.calibration import Bins, bin_edges, calibration_error
 from causalfair.metrics.group.criteria import Tolerance, all_gaps, judge, read_tolerance
 from causalfair.metrics.group.curves import Curves
 from causalfair.metrics.group.distribution_distances import Contrasts, contrast_groups
+from causalfair.metrics.group.impact.table import large_enough
 from causalfair.metrics.group.impossibility import base_rates_differ, conflicts
-from causalfair.metrics.group.inputs import ONE_HALF, Scored, Threshold, read_scored
+from causalfair.metrics.group.inputs import Scored, Threshold, Unknown, read_scored
 from causalfair.metrics.group.notes import (
     conflict_notes,
     decision_notes,
@@ -22,7 +24,13 @@ from causalfair.metrics.group.notes import (
     tolerance_notes,
     undefined_notes,
 )
-from causalfair.metrics.group.rates import GroupRates, Scale, add_regression_errors, measure_group
+from causalfair.metrics.group.rates import (
+    NO_OUTCOMES,
+    GroupRates,
+    Scale,
+    add_regression_errors,
+    measure_group,
+)
 from causalfair.metrics.group.result import GroupResult
 from causalfair.metrics.group.score_counts import GroupTable, Tally
 from causalfair.metrics.group.strata import Strata
@@ -37,7 +45,7 @@ def group_fairness(
     scores: Any,
     *,
     sensitive_features: Any,
-    threshold: Threshold = ONE_HALF,
+    threshold: Threshold | Literal["median"] = ONE_HALF,
     reference: Hashable | None = None,
     pos_label: Hashable | None = None,
     favorable: Favorable = "high",
@@ -46,6 +54,8 @@ def group_fairness(
     confidence: float = 0.95,
     strata: Any = None,
     simultaneous: bool = True,
+    unknown: Unknown = "raise",
+    min_share: float = 0.0,
 ) -> GroupResult:
     """Compare scores, decisions and errors between groups.
 
@@ -55,16 +65,19 @@ def group_fairness(
     ----------
     y_true : array-like or None
         The outcome: two classes, several with `pos_label`, or the quantity that a regression
-        predicts. Without it, only scores and selection rates are compared.
+        predicts. Without it, only scores and selection rates are compared. A row where it is
+        missing counts in those, and is left out of every figure that needs the outcome.
     scores : array-like
         Scores for the positive class, hard labels, or a regression's predictions.
     sensitive_features : array-like or DataFrame
         Several columns give their intersections, labelled by tuples.
-    threshold : float, dict or None
+    threshold : float, dict, "median" or None
         A row is selected if ``score > threshold``. Scores outside [0, 1] need it given. A dict
         gives each group its own. With None, scores other than hard labels make no decision.
+        ``"median"`` is that of all the scores, rows of unknown group included.
     reference : group label, optional
-        What `disparities` and `distances` compare with. By default, the largest group.
+        What `disparities` and `distances` compare with. By default, the largest group; for
+        `impact`, the group with the highest rate of favourable decisions.
     pos_label : label, optional
         The positive class; needed unless the labels are 0/1, -1/1 or boolean. Of several
         classes, it is set against the rest.
@@ -82,6 +95,12 @@ def group_fairness(
     simultaneous : bool
         Whether a metric's intervals against the reference hold for all groups together, or
         each alone. Those of `criteria` always hold together.
+    unknown : {"raise", "exclude"}
+        For rows whose group is missing: refuse them, or set them aside and count them in
+        ``n_unknown``.
+    min_share : float
+        A group with a smaller share of the people, such as 0.02, keeps its count and rate in
+        `impact`, but is left out of the ratios and of the four-fifths rule.
 
     Returns
     -------
@@ -95,6 +114,7 @@ def group_fairness(
     """
     tolerance = read_tolerance(tolerance)
     _check_settings(favorable, confidence, simultaneous)
+    check_share("min_share", min_share)
     data = read_scored(
         y_true,
         scores,
@@ -103,8 +123,11 @@ def group_fairness(
         pos_label=pos_label,
         sample_weight=sample_weight,
         strata=strata,
+        unknown=unknown,
     )
-    return compare_groups(data, reference, favorable, tolerance, confidence, simultaneous)
+    return compare_groups(
+        data, reference, favorable, tolerance, confidence, simultaneous, min_share
+    )
 
 
 def compare_groups(
@@ -114,6 +137,7 @@ def compare_groups(
     tolerance: Tolerance = None,
     confidence: float = 0.95,
     simultaneous: bool = True,
+    min_share: float = 0.0,
 ) -> GroupResult:
     """`group_fairness`, for inputs that have been read and checked."""
     labels, largest = data.labels, int(np.bincount(data.codes, data.weights).argmax())
@@ -123,7 +147,9 @@ def compare_groups(
 
     gaps = all_gaps(groups, contrasts, layers, confidence, with_scores=not scale.labels)
     unit = scale.unit and data.quantity is None
-    criteria = judge(groups, gaps, tolerance, confidence, unit)
+    in_ratios = large_enough([table.everyone.total for table in tables], min_share)
+    in_ratios[base] |= reference is not None
+    criteria = judge(groups, gaps, tolerance, confidence, unit, in_ratios)
     unequal = base_rates_differ(groups, confidence)
     pairs = conflicts(groups, confidence) if unequal else []
     pairs = [pair for pair in pairs if set(pair) <= set(criteria.index)]
@@ -153,6 +179,11 @@ def compare_groups(
             *tolerance_notes(tolerance, criteria),
         ),
         _curves=Curves(dict(zip(labels, tables, strict=True)), scale, favorable, confidence),
+        n_unknown=data.n_unknown,
+        n_missing_outcome=data.n_missing_outcome,
+        min_share=min_share,
+        _reference_named=reference is not None,
+        _n_favorable=_count_favorable(data, favorable),
     )
 
 
@@ -180,10 +211,10 @@ def _measure(
     if data.quantity is not None:
         add_regression_errors(groups, members, data.quantity, data)
     if data.truth is not None and not hard:
-        edges = bin_edges(Tally.pooled(table.everyone for table in tables))
+        edges = bin_edges(Tally.pooled(table.with_outcome for table in tables))
         bins = [Bins.of(table.classes, edges) for table in tables if table.classes]
         for group, own in zip(groups, bins, strict=True) if scale.unit else ():
-            group.add("calibration_error", calibration_error(own))
+            group.add("calibration_error", calibration_error(own), NO_OUTCOMES)
     return tables, scale, groups, contrast_groups(tables, bins, scale)
 
 
@@ -191,14 +222,19 @@ def _table(data: Scored, rows: Ints, label: Hashable) -> GroupTable:
     def tally(among: Ints) -> Tally:
         return Tally.of(data.scores[among], data.weights[among], data.squares[among])
 
-    classes = None
+    classes, seen = None, rows[data.observed[rows]]
     if data.truth is not None:
-        classes = tally(rows[data.truth[rows]]), tally(rows[~data.truth[rows]])
-    return GroupTable(tally(rows), classes, data.threshold_of(label))
+        classes = tally(seen[data.truth[seen]]), tally(seen[~data.truth[seen]])
+    observed = tally(seen) if len(seen) < len(rows) else None
+    return GroupTable(tally(rows), classes, data.threshold_of(label), observed)
 
 
 def _strata(data: Scored) -> Strata | None:
-    if data.strata is None:
+    return None if data.strata is None else Strata(data.strata, data.selected, data)
+
+
+def _count_favorable(data: Scored, favorable: str) -> Ints | None:
+    if data.threshold is None:
         return None
-    thresholds = np.array([data.threshold_of(label) for label in data.labels])
-    return Strata(data.strata, data.scores > thresholds[data.codes], data)
+    rows = data.counts * (data.selected == (favorable == "high"))
+    return np.bincount(data.codes, rows).astype(np.intp)
