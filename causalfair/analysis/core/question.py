@@ -158,7 +158,7 @@ def pose(
     probe = _probe_rows(engine, data)
     scorer = make_scorer(model, data, probe, pos_label, threshold)
     inputs = scorer.inputs or ()
-    notes = check_coverage(scorer, inputs, data, graph) + engine.structure_.notes(schema)
+    notes = check_coverage(scorer, inputs, data, graph) + engine.fit_notes(inputs)
     distinct = DistinctRows.read(scorer, data, engine.nodes_in(data, inputs))
     scores = distinct.scores(scorer, data)
     if engine.sampled_from_ is not None:
