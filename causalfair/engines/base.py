@@ -23,6 +23,7 @@ from causalfair._utils.arrays import (
 )
 from causalfair._utils.pickling import Cache, Stored
 from causalfair._utils.progress import progress
+from causalfair._utils.weights import some
 from causalfair.engines.dask_run import lazy_counterfactual, typed_like
 from causalfair.engines.diagnostics.diagnosis import Diagnosis, diagnose
 from causalfair.engines.diagnostics.overlap import outside_support
@@ -51,6 +52,7 @@ from causalfair.inputs.tables import (
     is_partitioned,
     require_columns,
 )
+from causalfair.inputs.unknown_groups import check_known
 from causalfair.mechanisms.core.base import Description
 from causalfair.mechanisms.core.cases import Sample
 
@@ -76,6 +78,8 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     training_: Floats
     _replicates: Cache
     structure_ = Structure()
+    weights_: Floats | None = None  # of the training rows, with a mean of 1
+    takes_weights = False
     sampled_from_: int | None = None  # the size of the table, where training is a sample of it
 
     def __init__(self, graph: CausalGraph | None = None, *, random_state: int | None = 0) -> None:
@@ -114,7 +118,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         graph = fitted.graph = self._full_graph(data)
         nodes = [node for node in graph.nodes if not fitted._may_lack(node, data)]
         require_columns(data, nodes, "The graph's node")
-        check_complete((node, data[node]) for node in graph.sensitive)
+        check_known(data, graph.sensitive)
         check_finite((node, data[node]) for node in nodes)
         tie_break = row_signature(data[[node for node in nodes if node != graph.outcome]])
         fitted.sampled_from_ = None
@@ -269,7 +273,8 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
 
     def refitted(self, rows: Ints) -> Self:
         """For engine authors: a copy fitted on some training rows, with the same column kinds."""
-        return copy(self)._relearned(self.training_[np.sort(rows)])
+        other = self._on_rows(np.sort(rows))
+        return other._relearned(other.training_)
 
     def half_refit(self, index: int) -> Self:
         """For analyses: a copy fitted on a random half of each group.
@@ -359,7 +364,14 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         return False
 
     def _sample(self, column: Column, y: Floats, parents: tuple[Hashable, ...]) -> Sample:
-        return Sample.sorted(column, self.schema_.select(parents), y, self.training_rows(parents))
+        x = self.training_rows(parents)
+        return Sample.sorted(column, self.schema_.select(parents), y, x, self.weights_)
+
+    def _on_rows(self, rows: Ints) -> Self:
+        """A copy that has only some of the training rows, and has not yet learned from them."""
+        other = copy(self)
+        other.training_, other.weights_ = self.training_[rows], some(self.weights_, rows)
+        return other
 
     def _half(self, index: int) -> Ints:
         strata = distinct_rows(self.training_rows(self.graph.sensitive))[1]

@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, Unpack, overload
+from typing import Any, Literal, Unpack, overload
 
 import pandas as pd
 
 from causalfair.analysis.audit.assumed_graph import Roles, engine_for
 from causalfair.analysis.audit.measures import group_part, lipschitz_part
 from causalfair.analysis.audit.result import AuditReport
+from causalfair.analysis.core.exclusion import of_known_groups
 from causalfair.analysis.core.question import pose
 from causalfair.analysis.core.settings import Options
 from causalfair.analysis.counterfactual.dask_result import LazyCounterfactualResult
@@ -59,6 +60,8 @@ def audit(
     to: Any = None,
     threshold: float | None = None,
     tolerance: float | None = None,
+    relative: bool = False,
+    unknown: Literal["raise", "exclude"] = "raise",
     pos_label: Hashable | None = None,
     favorable: Favorable = "high",
     resolving: Iterable[Any] = (),
@@ -105,6 +108,11 @@ def audit(
     tolerance : float, optional
         Also flag people whose score would differ by more than this. It is in units of the score,
         so is not applied to the group criteria, which compare rates.
+    relative : bool
+        Effects and `tolerance` are shares of the person's own score, as suits prices and pay: 0.05
+        is 5%. Scores must be above zero. `threshold` stays in their units.
+    unknown : {"raise", "exclude"}
+        What to do with rows whose group is missing. Excluded ones are counted in ``n_unknown``.
     pos_label : label, optional
         The class that the score speaks for; needed unless the labels are 0/1, -1/1 or boolean.
     favorable : {"high", "low"}
@@ -143,6 +151,8 @@ def audit(
         "to": to,
         "threshold": threshold,
         "tolerance": tolerance,
+        "relative": relative,
+        "unknown": unknown,
         "pos_label": pos_label,
         "favorable": favorable,
         "resolving": resolving,
@@ -151,6 +161,7 @@ def audit(
         "evidence": evidence,
         "random_state": random_state,
     }
+    data, options = of_known_groups(data, graph_or_engine, options, sensitive)
     roles = Roles(sensitive=sensitive, confounders=confounders, outcome=outcome, derived=derived)
     (engine, assumed), sample = engine_for([model], data, graph_or_engine, roles, options), None
     if is_partitioned(data):

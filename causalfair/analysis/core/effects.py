@@ -23,7 +23,7 @@ _CELLS_AT_ONCE = 2**23
 
 @dataclass(frozen=True)
 class Effects:
-    """By row and group; NaN for a group that was not asked about."""
+    """By row and group; NaN for a group that was not asked about. In `Question.unit`s."""
 
     mean: Floats
     spread: Floats  # the standard deviation over draws
@@ -108,7 +108,7 @@ def _drawn(
         own, values = as_the_model_sees(simulation, block)
         factual = question.scores[rows[own]]
         scores = rescored(question, simulation, rows, own, values)
-        change, weights = scores - factual, block.weights()
+        change, weights = (scores - factual) / question.settings.unit(factual), block.weights()
         mean = np.bincount(block.owner, weights * change)
         variance = np.bincount(block.owner, weights * (change - mean[block.owner]) ** 2)
         result[:2, block.rows] = mean, np.sqrt(variance)

@@ -34,6 +34,6 @@ def bootstrap(question: Question, target: Ints, effect: Floats) -> tuple[Floats,
     reach = margin(np.sqrt(squares / n_boot), n_boot)
     low, high = effect - reach, effect + reach
     if question.scorer.probabilities or question.scorer.positive is not None:
-        low = np.maximum(low, np.minimum(-question.scores, effect))
-        high = np.minimum(high, np.maximum(1 - question.scores, effect))
+        low = np.maximum(low, np.minimum(-question.scores / question.unit, effect))
+        high = np.minimum(high, np.maximum((1 - question.scores) / question.unit, effect))
     return low, high, flagged / n_boot

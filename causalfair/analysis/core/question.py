@@ -21,7 +21,7 @@ from causalfair.engines.simulation.run import MAX_DRAWS, Simulation
 from causalfair.engines.simulation.steps import Step
 from causalfair.engines.structural import StructuralModel
 from causalfair.graph import CausalGraph
-from causalfair.inputs.errors import InputError, InputTypeError
+from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.labels import group_label
 from causalfair.inputs.models import Scorer, check_own_threshold, default_threshold, make_scorer
 from causalfair.inputs.notes import Note, as_notes, warned
@@ -33,6 +33,7 @@ from causalfair.inputs.settings import (
     check_switch,
 )
 from causalfair.inputs.tables import check_frame, check_unique_index
+from causalfair.inputs.unknown_groups import check_known
 
 _PROBE_ROWS = 1000
 
@@ -51,6 +52,7 @@ class Question(Stored):
     replaced: Mapping[Hashable, Step] = field(default_factory=dict)  # in place of the engine's own
     draws: Ints | None = None  # by row, once it is known who needs fewer than `n_draws`
     refits: tuple[CounterfactualEngine, ...] = ()  # for the intervals, where made in advance
+    n_unknown: int = 0  # rows of no known group, which are not among `data`
 
     @property
     def inputs(self) -> tuple[Hashable, ...]:
@@ -60,15 +62,22 @@ class Question(Stored):
     def targets(self) -> Bools:
         return self.groups.targets(self.settings.to)
 
+    @property
+    def unit(self) -> Floats:
+        """By row, what an effect of 1 adds to the score."""
+        return self.settings.unit(self.scores)
+
     def on(self, data: pd.DataFrame) -> "Question":
         """The same question about other rows, whose groups are among its own."""
         engine, seen = self.engine, spread_sample(len(self.data), _PROBE_ROWS)
         if not np.allclose(self.scorer(self.data.take(seen)), self.scores[seen], 1e-5, 1e-9):
             raise InputError("The model has changed since this result was made. Audit it again.")
+        check_known(data, engine.graph.sensitive)
         nodes = engine.nodes_in(data, self.inputs)
         engine.schema_.encode(data, nodes)  # our messages before the model's own
         distinct = DistinctRows.read(self.scorer, data, nodes)
         scores, groups = distinct.scores(self.scorer, data), self.groups.on(data)
+        _check_shares(self.settings.relative, scores, data.index)
         return replace(self, data=data, scores=scores, groups=groups, distinct=distinct, draws=None)
 
     def draws_for(self, rows: Ints) -> Ints:
@@ -133,6 +142,7 @@ def pose(
     to: Any = None,
     threshold: float | None = None,
     tolerance: float | None = None,
+    relative: bool = False,
     pos_label: Hashable | None = None,
     favorable: Favorable = "high",
     resolving: Iterable[Any] = (),
@@ -140,6 +150,7 @@ def pose(
     n_boot: int = 0,
     evidence: bool = False,
     random_state: int | None = 0,
+    n_unknown: int = 0,
 ) -> Question:
     check_favorable(favorable)
     check_number("threshold", threshold)
@@ -147,6 +158,7 @@ def pose(
     check_count("n_draws", n_draws, 1, MAX_DRAWS)
     check_count("n_boot", n_boot, 0)
     check_switch("evidence", evidence)
+    check_switch("relative", relative)
     data = check_frame(data).copy()
     check_unique_index(data.index)
     engine = fitted_engine(engine, data, random_state)
@@ -161,6 +173,16 @@ def pose(
     notes = check_coverage(scorer, inputs, data, graph) + engine.structure_.notes(schema)
     distinct = DistinctRows.read(scorer, data, engine.nodes_in(data, inputs))
     scores = distinct.scores(scorer, data)
+    _check_shares(relative, scores, data.index)
+    if relative and tolerance is not None and tolerance >= 1:
+        text = f"A relative tolerance is a share: {tolerance:g} means {tolerance:,.0%}."
+        notes.append(warned(text, "threshold"))
+    if n_unknown:
+        text = (
+            f"The group is unknown in {n_unknown:,} more row{'s' * (n_unknown > 1)}, which this "
+            "audit leaves out."
+        )
+        notes.append(Note(text, "unknown_group", "caution"))
     if engine.sampled_from_ is not None:
         text = (
             f"The engine was fitted on a sample by group: {engine.n_training_rows:,} of "
@@ -189,13 +211,33 @@ def pose(
         n_draws=int(n_draws),
         n_boot=int(n_boot),
         evidence=evidence,
+        relative=bool(relative),
     )
     if scorer.recorded is not None:  # an edge into the model is an edge into its recorded score
         seen = accepted.into(graph.outcome).intersection(graph.parents(scorer.recorded))
         accepted = accepted.plus(edges=[(name, scorer.recorded) for name in seen])
     return Question(
-        data, engine, scorer, scores, settings, accepted, groups, distinct, tuple(notes)
+        data,
+        engine,
+        scorer,
+        scores,
+        settings,
+        accepted,
+        groups,
+        distinct,
+        tuple(notes),
+        n_unknown=n_unknown,
     )
+
+
+def _check_shares(relative: bool, scores: Floats, index: pd.Index) -> None:
+    if relative and (bad := scores <= 0).any():
+        raise InputError(
+            "With `relative=True`, an effect is a share of the person's own score, which must be "
+            f"above zero. It is not in {bad.sum():,} of {len(bad):,} rows (first: "
+            f"{listing(index[bad][:3])}; lowest: {scores.min():g}). Leave out `relative`, or "
+            "those rows. If the model predicts a logarithm, audit its exponential."
+        )
 
 
 def as_batch(engine: CounterfactualEngine, data: pd.DataFrame, training: Ints) -> pd.DataFrame:

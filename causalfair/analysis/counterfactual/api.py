@@ -1,10 +1,11 @@
 """Counterfactual fairness: would this person have been scored otherwise in another group?"""
 
 from collections.abc import Hashable, Iterable
-from typing import Any, Unpack, overload
+from typing import Any, Literal, Unpack, overload
 
 import pandas as pd
 
+from causalfair.analysis.core.exclusion import of_known_groups
 from causalfair.analysis.core.question import pose
 from causalfair.analysis.core.settings import Options
 from causalfair.analysis.counterfactual.dask_result import LazyCounterfactualResult
@@ -42,6 +43,8 @@ def counterfactual_fairness(
     to: Any = None,
     threshold: float | None = None,
     tolerance: float | None = None,
+    relative: bool = False,
+    unknown: Literal["raise", "exclude"] = "raise",
     pos_label: Hashable | None = None,
     favorable: Favorable = "high",
     resolving: Iterable[Any] = (),
@@ -69,6 +72,11 @@ def counterfactual_fairness(
         probabilities and for scores that are all 0 or 1; otherwise there is none.
     tolerance : float, optional
         Also flag rows whose absolute effect exceeds this.
+    relative : bool
+        Effects and `tolerance` are shares of the person's own score, as suits prices and pay: 0.05
+        is 5%. Scores must be above zero. `threshold` stays in their units.
+    unknown : {"raise", "exclude"}
+        What to do with rows whose group is missing. Excluded ones are counted in ``n_unknown``.
     pos_label : label, optional
         The class that the score speaks for; needed unless the labels are 0/1, -1/1 or boolean.
     favorable : {"high", "low"}
@@ -91,10 +99,12 @@ def counterfactual_fairness(
     CounterfactualResult
         For a Dask frame, a `LazyCounterfactualResult`.
     """
-    options: Options = {
+    given: Options = {
         "to": to,
         "threshold": threshold,
         "tolerance": tolerance,
+        "relative": relative,
+        "unknown": unknown,
         "pos_label": pos_label,
         "favorable": favorable,
         "resolving": resolving,
@@ -102,6 +112,7 @@ def counterfactual_fairness(
         "n_boot": n_boot,
         "evidence": evidence,
     }
+    data, options = of_known_groups(data, engine, given)
     if is_partitioned(data):
         question, sampled = pose_briefly(model, data, engine, **options)
         return evaluate_lazily(question, data, sampled)

@@ -107,6 +107,7 @@ class _Batch:
             "from sampled orders, and still sum to the effect."
         )
         score, (effect, _, flip) = question.scores[row], self.effects(())[:, person]
+        effect *= question.unit[row]
         return Explanation(
             label=plain(label),
             group=question.groups.labels[question.groups.of_row[row]],
@@ -147,7 +148,7 @@ class _Batch:
 
         def worth_of(members: Bools) -> float:
             held = tuple(name for name, member in zip(players, members, strict=True) if not member)
-            return float(self.effects(held)[0, person])
+            return float(self.effects(held)[0, person] * self.question.unit[self.rows[person]])
 
         return shapley(
             len(players), lambda rows: np.array(list(map(worth_of, rows))), 2**_EXACT_PARENTS

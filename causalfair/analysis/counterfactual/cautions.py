@@ -20,7 +20,12 @@ _MANY_ROWS = 50
 def cautions(question: Question, totals: pd.DataFrame, check: GraphCheck | None) -> list[Note]:
     """`totals` holds the sums of the individuals' figures, with a row for each group present."""
     notes = of_kind(
-        question.notes, "threshold", "proxy_outside_graph", "broken_relation", "assumed_graph"
+        question.notes,
+        "threshold",
+        "proxy_outside_graph",
+        "broken_relation",
+        "assumed_graph",
+        "unknown_group",
     )
     if not of_kind(notes, "proxy_outside_graph"):
         notes += of_kind(question.notes, "input_outside_graph")

@@ -27,8 +27,8 @@ def assessed(rows: CounterfactualResult, error: FitError | None) -> Counterfactu
     """With what is said of all its rows together."""
     assert rows._flips is not None
     question = rows._question
-    effects = rows.scores.to_numpy() - question.scores[:, None]
-    sums = Sums.of(question.settings, question.groups.of_row, question.scores, effects, rows._flips)
+    changes = rows.scores.to_numpy() - question.scores[:, None]
+    sums = Sums.of(question.settings, question.groups.of_row, question.scores, changes, rows._flips)
     return replace(rows, _assessment=assess(question, sums, error), _flips=None)
 
 
@@ -45,7 +45,7 @@ def evaluate_rows(question: Question, error: FitError | None) -> CounterfactualR
         "group": labels[question.groups.of_row],
         "score": question.scores,
         "counterfactual_group": target_labels(question, verdicts.target),
-        "counterfactual_score": question.scores + verdicts.effect,
+        "counterfactual_score": question.scores + question.unit * verdicts.effect,
         "effect": verdicts.effect,
         "flip_probability": verdicts.flip,
         "flagged": maybe_flags(verdicts.flagged, verdicts.defined),
@@ -64,7 +64,7 @@ def evaluate_rows(question: Question, error: FitError | None) -> CounterfactualR
         *counted_notes(int((verdicts.target < 0).sum()), int(extrapolated.sum())),
     )
     scores = pd.DataFrame(
-        question.scores[:, None] + effects.mean,
+        question.scores[:, None] + question.unit[:, None] * effects.mean,
         index=index,
         columns=group_index(question.groups.labels, question.groups.columns),
     )

@@ -14,7 +14,7 @@ from causalfair.analysis.evidence.result import Assessment, Evidence
 from causalfair.analysis.evidence.significance import large_enough
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import of_kind
-from causalfair.report.document import cell, people
+from causalfair.report.document import people
 
 _NAMED_GROUPS = 3
 _TO_FLAG = "Pass `threshold` or `tolerance` to flag anyone."
@@ -85,9 +85,9 @@ class _Headline:
         return sentences
 
     def scores(self) -> list[str]:
-        favorable = self.question.settings.favorable
+        favorable, text = self.question.settings.favorable, self.question.settings.effect_text
         if not self.evidence.found:
-            bound = cell(max(self.evidence.harm_ruled_out, 0.0))
+            bound = text(max(self.evidence.harm_ruled_out, 0.0))
             return [
                 f"No evidence was found that {self._claim()}, and a mean harm of more than {bound} "
                 "to any group's scores is ruled out."
@@ -104,8 +104,8 @@ class _Headline:
         low, high = sorted(abs(row[f"mean_effect_{end}"]) for end in ("low", "high"))
         return [
             f"{opening}: the {people(row['n'])} in group {row['label']} would score "
-            f"{cell(abs(row['mean_effect']))} {'higher' if row['mean_effect'] > 0 else 'lower'} on "
-            f"average in group {row['other']} (95% interval {cell(low)} to {cell(high)}), and a "
+            f"{text(abs(row['mean_effect']))} {'higher' if row['mean_effect'] > 0 else 'lower'} on "
+            f"average in group {row['other']} (95% interval {text(low)} to {text(high)}), and a "
             f"{favorable} score is favourable."
         ]
 
@@ -136,8 +136,8 @@ class _Headline:
         return (
             f"There is evidence that {self._claim('scores')}: those of "
             f"{people(int(counts['confirmed']))} are confirmed to differ by over "
-            f"{self.question.settings.tolerance:g}, and {counts['confirmed_harmed']:,.0f} of them "
-            "are harmed."
+            f"{self.question.settings.tolerance_text}, and {counts['confirmed_harmed']:,.0f} of "
+            "them are harmed."
         )
 
     def _ruled_out(self) -> str:
@@ -198,7 +198,7 @@ def _ways(question: Question) -> str:
     settings = question.settings
     ways = [] if settings.threshold is None else ["a different decision"]
     if settings.tolerance is not None:
-        ways.append(f"a score that differs by over {settings.tolerance:g}")
+        ways.append(f"a score that differs by over {settings.tolerance_text}")
     return " or ".join(ways)
 
 
@@ -209,7 +209,7 @@ def _unchecked(question: Question, counts: pd.Series) -> str:
     )
     opening = "Fitting error was not measured, so this may be noise:"
     if settings.threshold is None:
-        size = cell(counts["size"] / counts["asked"]) if counts["asked"] else cell(0.0)
+        size = settings.effect_text(counts["size"] / counts["asked"] if counts["asked"] else 0.0)
         lead = f"{opening} people's scores would differ by {size} on average {had}."
     else:
         lead = (

@@ -35,7 +35,8 @@ class CounterfactualResult(Findings):
     ----------
     individuals : DataFrame
         On the data's index: ``group``, ``score``, ``counterfactual_group``,
-        ``counterfactual_score``, ``effect`` (counterfactual minus factual),
+        ``counterfactual_score``, ``effect`` (counterfactual minus factual; with ``relative``,
+        over the factual),
         ``flip_probability``, ``flagged``, ``harmed`` (flagged, and better off there),
         ``borderline`` (other draws could reverse the verdict) and ``extrapolated`` (the
         counterfactual is unlike anyone in that group). With ``n_boot``, also ``effect_low``,

@@ -83,6 +83,11 @@ class Findings(Result):
         return self._question.settings
 
     @property
+    def n_unknown(self) -> int:
+        """How many rows were left out, as their group is unknown. They are not among `n_rows`."""
+        return self._question.n_unknown
+
+    @property
     def threshold(self) -> float | None:
         """The threshold that was used, if any."""
         return self.settings.threshold
@@ -104,7 +109,8 @@ class Findings(Result):
         Of its ``n`` people, ``harmed`` would have had the favourable decision in its
         ``comparison_group``, and ``favored`` would have lost it. These are sums of flip
         probabilities, less what fitting error adds, and are missing without a threshold.
-        ``mean_effect`` is in the score's units. Each has a 95% interval in ``_low`` and ``_high``.
+        ``mean_effect`` is in the score's units, or with `relative` the mean of people's own shares.
+        Each has a 95% interval in ``_low`` and ``_high``.
         """
         if self._assessment is None:
             raise InputError(
@@ -194,7 +200,9 @@ class Findings(Result):
         return f" Of the flagged, {' and '.join(doubts)}." if doubts else ""
 
     def _flagged_table(self, count: int) -> pd.DataFrame:
-        return self.flagged.head(count).filter(_HEADINGS).rename(columns=_HEADINGS)
+        return self.settings.shown(
+            self.flagged.head(count).filter(_HEADINGS).rename(columns=_HEADINGS)
+        )
 
     def _people(self) -> Section:
         parts = []
@@ -205,13 +213,14 @@ class Findings(Result):
 
     def _groups(self) -> list[Section]:
         summary = self.summary().drop(columns=["mean_absolute_effect", "flag_rate"])
+        summary = self.settings.shown(summary)
         flags = Section("Flags by group", [summary.rename(columns={"harmed": "flagged_as_harmed"})])
         return [Section("Who is affected", self._affected()), flags]
 
     def _affected(self) -> list[Any]:
         if self._assessment is None:
             return []
-        return expected_in_words(self._assessment, counts=self.threshold is not None)
+        return expected_in_words(self._assessment, self.settings)
 
     def _nodes(self) -> pd.DataFrame:
         return self.engine.summary(outcome=self.engine.graph.outcome in self._question.inputs)
@@ -226,6 +235,8 @@ class Findings(Result):
             f"The graph is right, and leaves out no common cause: {engine.graph}",
             *engine.assumptions(),
         ]
+        if settings.relative:
+            points.append("Effects and the tolerance are shares of each person's own score.")
         if settings.resolving:
             points.append(f"Accepted as fair, and so held: {listing(settings.resolving, 30)}.")
         few, most = first_draws(question), settings.n_draws

@@ -43,12 +43,13 @@ class Sums(NamedTuple):
     sizes: Ints
     at_stake: Floats  # the people who could gain the favourable decision, and who could lose it
     flips: Floats  # the expected gains and losses of it
-    gains: Floats  # in score, counted so that more is better
+    gains: Floats  # the effects, counted so that more is better
 
     @classmethod
     def of(
-        cls, settings: Settings, group: Ints, scores: Floats, effects: Floats, flips: Floats
+        cls, settings: Settings, group: Ints, scores: Floats, changes: Floats, flips: Floats
     ) -> Self:
+        effects = changes / settings.unit(scores)[:, None]
         count, threshold, high = effects.shape[1], settings.threshold, settings.favorable == "high"
         refused = (scores > (np.nan if threshold is None else threshold)) != high
 

@@ -116,7 +116,8 @@ def replicate(
                 here = (group[row] == pair[0]) & (target == pair[1])
                 facts, own = question.scores[subsample.rows[row[here]]], drawn[..., here]
                 rest = shares[row[here]], twins[row[here]], pair
-                scores.record(sign * facts, sign * own, *rest)
+                unit = sign * question.settings.unit(facts)
+                scores.record(facts / unit, own / unit, *rest)
                 if threshold is not None:
                     decisions.record(sign * (facts > threshold), sign * (own > threshold), *rest)
             bar.update(len(asked[sources]))

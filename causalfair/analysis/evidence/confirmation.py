@@ -46,7 +46,7 @@ class Screen:
             )
             flips, effects = (
                 _flips(question, drawn, question.scores[first[here]]),
-                drawn.mean(axis=1),
+                drawn.mean(axis=1) / question.unit[first[here]],
             )
             # The audit's many draws give the level, and these few how a replicate shifts it. A
             # shift of under half a draw does not show, so it is assumed.
@@ -67,6 +67,7 @@ def noise_flagged(
     row, target = np.nonzero(asked[subsample.group])
     drawn = scores_by_draw(question, subsample.rows[row], target, _NOISE_DRAWS, replicates)
     effects, flips = (drawn[1:] - drawn[0]).mean(axis=1), _flips(question, drawn[1:], drawn[0])
+    effects /= question.unit[subsample.rows[row]]
     flagged = np.zeros((len(replicates), len(subsample.rows)), dtype=bool)
     np.logical_or.at(flagged.T, row, is_flagged(question.settings, effects, flips).T)
     return float(flagged.mean(axis=0) @ (subsample.shares * sizes[subsample.group]))

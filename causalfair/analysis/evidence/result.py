@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 import pandas as pd
 
+from causalfair.analysis.core.settings import Settings
 from causalfair.report.document import Document, Result, Section, cell, people
 
 
@@ -25,7 +26,7 @@ class Evidence(Result):
         threshold or a tolerance.
     harm_ruled_out : float
         An upper 95% bound on the people harmed, against any group that they could be sent to.
-        Without a threshold, on any group's mean loss of score.
+        Without a threshold, on any group's mean loss of score: a share, if effects are relative.
     about : {"decisions", "scores"}
         Without a threshold, the test is about scores.
     n_replicates : int
@@ -71,14 +72,14 @@ def p_in_words(p_value: float) -> str:
     return f"p = {p_value:.3f}" if p_value < 0.1 else f"p = {p_value:.2f}"
 
 
-def expected_in_words(assessment: Assessment, *, counts: bool) -> list[Any]:
+def expected_in_words(assessment: Assessment, settings: Settings) -> list[Any]:
     """The parts of a document that show the expected counts, or else the mean effects."""
-    expected, evidence = assessment
+    (expected, evidence), counts = assessment, settings.threshold is not None
     names = (
         {"harmed": "harmed", "favored": "favoured"} if counts else {"mean_effect": "mean effect"}
     )
     table = expected[["n", "comparison_group"]].set_axis(["people", "compared with"], axis=1)
-    shown = "{:,.0f}".format if counts else cell
+    shown = "{:,.0f}".format if counts else settings.effect_text
     for name, heading in names.items():
         table[heading] = [
             cell(value)
@@ -93,7 +94,8 @@ def expected_in_words(assessment: Assessment, *, counts: bool) -> list[Any]:
         "people would have lost it. The counts add up each person's chance of that, so they "
         "include people who cannot be named."
         if counts
-        else "The effect is the score in the other group less the real one."
+        else "The effect is the score in the other group less the real one"
+        f"{', as a share of the real one' * settings.relative}."
     )
     if evidence is None:
         return [table, meaning]

@@ -6,7 +6,8 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows, sort_rows
+from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows
+from causalfair._utils.weights import effective_size, effective_weights, some, sorted_with
 from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.schema import coordinates
 
@@ -23,17 +24,37 @@ class Sample:
         What training showed of each: its ``name``, ``kind``, distinct ``values`` and ``levels``.
     y : array by row
     x : array by row and parent
+    weights : array by row, or None
+        Above zero, and free of units. None means that all rows count the same.
     """
 
     column: Column
     parents: tuple[Column, ...]
     y: Floats
     x: Floats
+    weights: Floats | None = None
 
     @classmethod
-    def sorted(cls, column: Column, parents: tuple[Column, ...], y: Floats, x: Floats) -> Self:
-        rows = sort_rows(np.column_stack([x, y]))
-        return cls(column, parents, rows[:, -1], rows[:, :-1])
+    def sorted(
+        cls,
+        column: Column,
+        parents: tuple[Column, ...],
+        y: Floats,
+        x: Floats,
+        weights: Floats | None = None,
+    ) -> Self:
+        rows, weights = sorted_with(np.column_stack([x, y]), weights)
+        return cls(column, parents, rows[:, -1], rows[:, :-1], weights)
+
+    @property
+    def effective_size(self) -> float:
+        """How many rows of equal weight would say as much: the size for tests and criteria."""
+        return len(self) if self.weights is None else effective_size(self.weights)
+
+    @property
+    def effective_weights(self) -> Floats:
+        """The weights for a likelihood, which sum to `effective_size`. Ones, if there are none."""
+        return effective_weights(self.weights, len(self))
 
     def __len__(self) -> int:
         return len(self.y)
@@ -48,7 +69,7 @@ class Sample:
 
     def take(self, rows: Ints | Bools) -> Self:
         """Some of the rows."""
-        return replace(self, y=self.y[rows], x=self.x[rows])
+        return replace(self, y=self.y[rows], x=self.x[rows], weights=some(self.weights, rows))
 
 
 class Groups:

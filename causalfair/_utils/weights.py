@@ -1,0 +1,50 @@
+"""Statistics of rows whose weights are free of units. None means that all count the same."""
+
+from typing import Any
+
+import numpy as np
+
+from causalfair._utils.arrays import Floats, Ints
+
+
+def effective_size(weights: Floats) -> float:
+    """Kish's: so many rows of equal weight would give a mean as precisely."""
+    return float(weights.sum() ** 2 / (weights @ weights)) if len(weights) else 0.0
+
+
+def effective_weights(weights: Floats | None, n_rows: int) -> Floats:
+    """Scaled to sum to the effective size, so that a likelihood claims no more than it knows."""
+    if weights is None or not n_rows:
+        return np.ones(n_rows)
+    return np.asarray(weights * (weights.sum() / (weights @ weights)))
+
+
+def some(weights: Floats | None, rows: Any) -> Floats | None:
+    return None if weights is None else weights[rows]
+
+
+def variance(values: Floats, weights: Floats | None) -> Any:
+    """Along the first axis."""
+    if weights is None:
+        return values.var(axis=0)
+    return np.average((values - np.average(values, 0, weights)) ** 2, 0, weights)
+
+
+def median(values: Floats, weights: Floats | None) -> float:
+    if weights is None:
+        return float(np.median(values))
+    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+
+
+def tally(values: Floats | Ints, weights: Floats | None) -> tuple[Any, Any]:
+    """The distinct values, and the rows or the weight that each has."""
+    if weights is None:
+        return np.unique(values, return_counts=True)
+    levels, codes = np.unique(values, return_inverse=True)
+    return levels, np.bincount(codes, weights)
+
+
+def sorted_with(matrix: Floats, weights: Floats | None) -> tuple[Floats, Floats | None]:
+    """Rows and their weights, in an order that their values alone decide."""
+    order = np.lexsort(matrix.T[::-1] if weights is None else [weights, *matrix.T[::-1]])
+    return matrix[order], some(weights, order)

@@ -1,0 +1,45 @@
+"""Rows whose group is unknown."""
+
+import pandas as pd
+import pytest
+
+import causalfair as cf
+from tests.support import LINEAR, linear_table
+
+
+def model(rows):
+    assert rows["s"].notna().all()
+    return rows["a"] + (rows["s"] == "v").astype(float)
+
+
+@pytest.fixture
+def gappy():
+    table = linear_table(400)
+    return table.assign(s=table["s"].mask(table["b"] > table["b"].nlargest(31).min()))
+
+
+def as_dask(table):
+    return pytest.importorskip("dask.dataframe").from_pandas(table, npartitions=2, sort=False)
+
+
+@pytest.mark.parametrize("ask", [cf.audit, cf.counterfactual_fairness])
+def test_by_default_the_error_points_to_the_option(ask, gappy, engine):
+    for each in (LINEAR, engine):
+        with pytest.raises(cf.InputError, match=r"'s' has 30 missing.*unknown='exclude'"):
+            ask(model, gappy, each)
+    with pytest.raises(cf.InputError, match="must be one of"):
+        ask(model, gappy, engine, unknown="drop")
+    with pytest.raises(cf.InputError, match="unknown in every row"):
+        ask(model, gappy.assign(s=None), engine, unknown="exclude")
+
+
+@pytest.mark.parametrize("held", [pd.DataFrame, as_dask])
+def test_excluded_rows_are_counted_and_change_nothing_else(held, gappy):
+    options = {"sensitive": "s", "confounders": ["z"], "outcome": "y", "threshold": 1}
+    report = cf.audit(model, held(gappy), unknown="exclude", **options)
+    dropped = cf.audit(model, gappy.dropna(), **options)
+    pd.testing.assert_frame_equal(report.expected, dropped.expected)
+    assert list(report.flagged.index) == list(dropped.flagged.index)
+    assert (report.counterfactual.n_rows, report.counterfactual.n_unknown) == (370, 30)
+    assert "The group is unknown in 30 more rows" in report.finding
+    assert "unknown" not in dropped.finding
