@@ -5,16 +5,22 @@ from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 
+from causalfair._utils.pickling import Cache
 from causalfair._utils.progress import progress
-from causalfair._utils.threads import in_parallel
+from causalfair._utils.threads import in_parallel, one_thread
 from causalfair.engines.base import N_REFITS
 from causalfair.engines.refining import RefiningEngine
 from causalfair.engines.simulation.intervention import Intervention
+from causalfair.engines.simulation.latent_confounders import NotIdentifiedError
 from causalfair.engines.simulation.steps import MechanismStep, Step
+from causalfair.engines.structure.discover import discover
+from causalfair.graph import CausalGraph
+from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.core.base import Description, Mechanism
 from causalfair.mechanisms.core.cases import Sample
@@ -46,6 +52,7 @@ class NodewiseEngine(RefiningEngine):
 
     def learn(self) -> None:
         self._steps: dict[Hashable, MechanismStep] = {}
+        self._variants = Cache()
         # Most audits never move the outcome, so its mechanism waits until it is needed.
         features = self._leaders(self._moving(), set(self.graph.nodes) - {self.graph.outcome})
         with progress(len(features), "Fitting", "column") as bar:
@@ -82,6 +89,50 @@ class NodewiseEngine(RefiningEngine):
             with suppress(ConvergenceError):
                 steps.append(half._new_step(node))
         return steps
+
+    def _changing(self, names: tuple[Hashable, ...]) -> Self:
+        """A copy in which `names` have the sensitive columns' place.
+
+        What is derived, screened out or confounded is then judged for a change in them.
+        """
+        if (key := frozenset(names)) <= set(self.graph.sensitive):
+            return self
+        if key not in self._variants:
+            other, known = copy(self), self.structure_.derived
+            outcome = None if self.graph.outcome in key else self.graph.outcome
+            graph = CausalGraph(self.graph.to_networkx(), sensitive=names, outcome=outcome)
+            chosen = [n for n in self.schema_.names if self.chosen_mechanism(n) is not None]
+            with one_thread():
+                other.graph, found = discover(
+                    graph, self.schema_, self.training_, {}, [*chosen, *known]
+                )
+            sources = {name: formula.source_names for name, formula in known.items()}
+            derived = {**found.derived, **known}
+            other.structure_ = replace(found, derived=derived, given={**found.given, **sources})
+            other.schema_ = Schema(
+                replace(c, derived=c.name in derived) for c in self.schema_.columns
+            )
+            other._steps = {}
+            self._variants[key] = other
+        variant: Self = self._variants[key]
+        for engine in (self, *self._variants.values()):
+            variant._borrow_steps(engine)
+        return variant
+
+    @cached_property
+    def _variants(self) -> Cache:
+        return Cache()
+
+    def _borrow_steps(self, other: Self) -> None:
+        """Takes over the steps that it would fit in just the same way."""
+        for node in self._leaders(self._moving(), other._steps.keys() - self._steps.keys()):
+            with suppress(NotIdentifiedError):
+                if self._recipe(node) == other._recipe(node):
+                    self._steps[node] = other._steps[node]
+
+    def _recipe(self, node: Hashable) -> tuple[object, ...]:
+        dummies = self.structure_.dummies.get(node)
+        return self._conditioning(node), self.schema_[node].derived, dummies and dummies.members
 
     def _leaders(self, nodes: Iterable[Hashable], among: Iterable[Hashable]) -> list[Hashable]:
         """The nodes that have a step of their own."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalfair._utils.arrays import Bools, Floats, Ints
+from causalfair._utils.arrays import Floats, Ints
 from causalfair.analysis.core.question import Question
 from causalfair.inputs.dask.distinct_counts import Reduced, joined, reduce_part
 from causalfair.inputs.dask.partitions import gather
@@ -54,7 +54,8 @@ def group_part(
         strata=None,
         repeats=repeats,
     )
-    return compare_groups(scored, reference, question.settings.favorable, min_share=min_share)
+    result = compare_groups(scored, reference, question.settings.favorable, min_share=min_share)
+    return replace(result, n_unknown=question.n_unknown)
 
 
 def lipschitz_part(
@@ -95,7 +96,8 @@ def _tied(scores: Floats, threshold: float | None) -> Floats:
     return np.asarray(values[starts][starts.cumsum() - 1][codes])
 
 
-def _outcome(question: Question, values: pd.Series | None, repeats: Ints | None) -> Bools:
+def _outcome(question: Question, values: pd.Series | None, repeats: Ints | None) -> Floats:
+    """1 or 0, and NaN where it is missing."""
     outcome = question.engine.graph.outcome
     if outcome is None:
         raise InputError("The graph declares none.")
@@ -103,10 +105,14 @@ def _outcome(question: Question, values: pd.Series | None, repeats: Ints | None)
         raise InputError(f"The data has no column {outcome!r}.")
     if outcome == question.scorer.recorded:
         raise InputError(f"Column {outcome!r} is itself the score under audit.")
-    check_complete([(outcome, values)], repeats)
+    if not (seen := values.notna().to_numpy()).any():
+        raise InputError(f"Column {outcome!r} is missing in every row.")
+    check_complete([(outcome, values[seen])], None if repeats is None else repeats[seen])
     if values.nunique() > 2:  # nothing says that the score is in its units
         raise InputError(
             f"Column {outcome!r} has more than two classes or is a quantity. To compare errors "
             "in it, call `group_fairness`."
         )
-    return read_outcome(values, question.settings.pos_label, f"column {outcome!r}")
+    truth = np.full(len(values), np.nan)
+    truth[seen] = read_outcome(values[seen], question.settings.pos_label, f"column {outcome!r}")
+    return truth

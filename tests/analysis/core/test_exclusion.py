@@ -43,3 +43,19 @@ def test_excluded_rows_are_counted_and_change_nothing_else(held, gappy):
     assert (report.counterfactual.n_rows, report.counterfactual.n_unknown) == (370, 30)
     assert "The group is unknown in 30 more rows" in report.finding
     assert "unknown" not in dropped.finding
+    assert report.group.n_unknown == 30
+
+
+@pytest.mark.parametrize("held", [pd.DataFrame, as_dask])
+def test_a_missing_outcome_leaves_only_the_error_rates(held):
+    table = linear_table(400)
+    approved = table["a"] > -0.5
+    options = {"threshold": 1, "evidence": False}
+    report = cf.audit(model, held(table.assign(y=table["y"].where(approved))), LINEAR, **options)
+    whole, seen = (cf.audit(model, rows, LINEAR, **options) for rows in (table, table[approved]))
+    assert report.group.n_missing_outcome == (~approved).sum() > 0
+    pd.testing.assert_frame_equal(report.expected, whole.expected)
+    rates = report.group.by_group
+    assert list(rates["selection_rate"]) == list(whole.group.by_group["selection_rate"])
+    assert list(rates["fpr"]) == list(seen.group.by_group["fpr"])
+    assert list(rates["fpr"]) != list(whole.group.by_group["fpr"])
