@@ -4,16 +4,22 @@ import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Sized
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import cache, cached_property, partial
+from inspect import getmembers_static
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from causalfair._utils.pickling import Stored
+from causalfair.inputs.errors import InputError
 from causalfair.inputs.notes import as_notes
+from causalfair.report.atomic_write import write_whole
 from causalfair.report.numbers import cell as cell
 from causalfair.report.numbers import p_text
 from causalfair.report.numbers import people as people
+from causalfair.report.serialize import JSON_FORMAT, Exported, to_json
 
 _WIDTH = 100
 _TEXT_CELL = 70
@@ -56,7 +62,7 @@ def has_content(part: Any) -> bool:
     return not isinstance(part, Sized) or len(part) > 0
 
 
-class Result(Stored, ABC):
+class Result(Stored, Exported, ABC):
     """Shows itself in a terminal and in Jupyter."""
 
     @abstractmethod
@@ -67,6 +73,30 @@ class Result(Stored, ABC):
         """The result in plain words."""
         return self._document().finding
 
+    def to_json(self, path: str | PathLike[str] | None = None) -> str:
+        """Every public attribute, and the summary, as strict JSON; undefined figures are null.
+
+        Parameters
+        ----------
+        path : path, optional
+            Where to write the text too.
+        """
+        heading = {"format": JSON_FORMAT, "result": type(self).__name__}
+        return written(to_json(heading | self._content()), path)
+
+    def _content(self) -> dict[str, Any]:
+        computed = getmembers_static(
+            type(self), lambda m: isinstance(m, property | cached_property)
+        )
+        content = {}
+        for name in ("finding", *vars(self), *dict(computed)):
+            if not name.startswith("_"):
+                try:
+                    content[name] = getattr(self, name)
+                except InputError:  # it says that this result has no such figure
+                    content[name] = None
+        return content | ({"summary": self.summary()} if hasattr(self, "summary") else {})
+
     def __repr__(self) -> str:
         return self._document().to_text()
 
@@ -76,6 +106,12 @@ class Result(Stored, ABC):
     @classmethod
     def _from_unversioned(cls, state: dict[str, Any]) -> dict[str, Any]:
         return state | ({"notes": as_notes(state["notes"])} if "notes" in state else {})
+
+
+def written(text: str, path: str | PathLike[str] | None) -> str:
+    if path is not None:
+        write_whole({Path(path).expanduser(): text})
+    return text
 
 
 def cells(frame: pd.DataFrame) -> tuple[list[str], list[list[str]], list[bool]]:

@@ -2,13 +2,27 @@
 
 import json
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
+from dataclasses import fields, is_dataclass
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from causalfair.inputs.dask.partitions import in_memory
 from causalfair.inputs.errors import plain
 from causalfair.inputs.labels import spoken
+from causalfair.inputs.tables import is_partitioned
+
+JSON_FORMAT = 1
+
+
+class Exported(ABC):
+    """Says what of it goes into JSON."""
+
+    @abstractmethod
+    def _content(self) -> dict[str, Any]: ...
 
 
 def to_json(content: Mapping[str, Any]) -> str:
@@ -30,11 +44,26 @@ def _as_text(value: Any) -> Any:
     return f"'{value}" if formula else value
 
 
-def _jsonable(value: Any) -> Any:
-    value = plain(value)
+def _unpacked(value: Any) -> Any:
+    """As a mapping or a list, if it holds other values."""
+    if isinstance(value, Exported):
+        return value._content()
+    if is_partitioned(value):
+        (value,) = in_memory(value)
     if isinstance(value, pd.DataFrame):
         rows = value.astype(object).to_numpy().tolist()
-        value = {"index": list(value.index), "columns": list(value.columns), "data": rows}
+        return {"index": list(value.index), "columns": list(value.columns), "data": rows}
+    if isinstance(value, pd.Series):
+        return {"index": list(value.index), "data": value.astype(object).tolist()}
+    if is_dataclass(value):
+        return {f.name: getattr(value, f.name) for f in fields(value) if f.name[0] != "_"}
+    return value.tolist() if isinstance(value, np.ndarray | pd.Index) else value
+
+
+def _jsonable(value: Any) -> Any:
+    value = plain(value)
+    if not isinstance(value, str | int | float):  # most are, and a table has millions
+        value = _unpacked(value)
     if isinstance(value, Mapping):
         return {str(key): _jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -1,5 +1,6 @@
 """Every result shows itself, and a user's text stays text."""
 
+import json
 import pickle
 import sys
 
@@ -49,7 +50,8 @@ def test_html_is_escaped(results, name):
 
 @pytest.mark.parametrize("name", sorted(set(NAMES) - {"lipschitz", "diagnosis"}))
 def test_the_favourable_direction_is_printed(results, name):
-    assert "high score" in " ".join(repr(results[name]).split())
+    words = "takes a score above the cut-off" if name == "explanation" else "high score"
+    assert words in " ".join(repr(results[name]).split())
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -91,3 +93,24 @@ def test_progress_appears_on_long_runs_and_not_in_logs(table, engine, capsys, mo
         monkeypatch.setattr(sys.stderr, "isatty", lambda terminal=terminal: terminal)
         cf.counterfactual_fairness(lambda d: d.a, table, engine)
         assert ("Scoring counterfactuals" in capsys.readouterr().err) == expected
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_result_has_strict_json(results, name, tmp_path):
+    text = results[name].to_json(tmp_path / "result.json")
+    content = json.loads(text, parse_constant=pytest.fail)
+    assert (content["format"], content["finding"]) == (1, results[name].finding)
+    assert (tmp_path / "result.json").read_text("utf-8") == text
+    assert " object at 0x" not in text
+
+
+def test_json_holds_fields_computed_tables_and_nested_results(results):
+    group, person, audit = (
+        json.loads(results[name].to_json()) for name in ("group", "explanation", "counterfactual")
+    )
+    ratios = pd.DataFrame(**group["impact"])["impact_ratio"]
+    assert ratios.to_dict() == results["group"].impact["impact_ratio"].to_dict()
+    assert sum(person["contributions"]["data"]) == pytest.approx(person["effect"])
+    assert audit["evidence"]["p_value"] == results["counterfactual"].evidence.p_value
+    assert pd.DataFrame(**audit["summary"])["n"].sum() == 400
+    assert audit["settings"]["threshold"] == 0

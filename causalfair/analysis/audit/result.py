@@ -3,7 +3,6 @@
 from collections.abc import Hashable, Iterable
 from dataclasses import asdict, dataclass
 from os import PathLike
-from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import pandas as pd
@@ -19,18 +18,16 @@ from causalfair.inputs.settings import check_count
 from causalfair.inputs.tables import is_partitioned
 from causalfair.metrics.group.result import GroupResult
 from causalfair.metrics.individual.lipschitz import LipschitzResult
-from causalfair.report.atomic_write import write_whole
-from causalfair.report.document import Document, Result, Section
+from causalfair.report.document import Document, Result, Section, written
 from causalfair.report.page import to_page
-from causalfair.report.serialize import to_csv, to_json
+from causalfair.report.serialize import JSON_FORMAT, to_csv, to_json
 
 Counterfactual = TypeVar("Counterfactual", bound=Findings, covariant=True)
 
-_JSON_FORMAT = 1
 _LIPSCHITZ_KEYS = ("finding", "constant", "finite_constant", "bound", "metric")
 _GROUP_KEYS = (
     *("finding", "by_group", "disparities", "distances", "criteria"),
-    *("reference", "threshold", "confidence"),
+    *("reference", "threshold", "confidence", "impact", "min_share", "n_unknown"),
 )
 
 
@@ -110,7 +107,7 @@ class AuditReport(Result, Generic[Counterfactual]):
         parts = page.Parts(
             self.counterfactual, self.lipschitz, self.group, self.skipped, self.notes
         )
-        return _written(to_page(page.document(parts, individuals, max_people)), path)
+        return written(to_page(page.document(parts, individuals, max_people)), path)
 
     def to_json(self, path: str | PathLike[str] | None = None, *, individuals: bool = True) -> str:
         """Every figure of the report as strict JSON; undefined ones are null.
@@ -126,7 +123,7 @@ class AuditReport(Result, Generic[Counterfactual]):
         if tables and is_partitioned(tables[0]):
             tables = in_memory(*tables)
         content = {
-            "format": _JSON_FORMAT,
+            "format": JSON_FORMAT,
             "versions": page.versions(),
             "finding": self.finding,
             "n_rows": result.n_rows,
@@ -149,7 +146,7 @@ class AuditReport(Result, Generic[Counterfactual]):
             "skipped": self.skipped,
             "notes": self.notes,
         }
-        return _written(to_json(content), path)
+        return written(to_json(content), path)
 
     def to_csv(self, path: str | PathLike[str] | None = None) -> str:
         """The flagged people for a spreadsheet. Text that starts like a formula gets an apostrophe.
@@ -159,7 +156,7 @@ class AuditReport(Result, Generic[Counterfactual]):
         path : path, optional
             Where to write the text too.
         """
-        return _written(to_csv(self.flagged), path)
+        return written(to_csv(self.flagged), path)
 
     def _document(self, individuals: bool = True) -> Document:
         group, lipschitz = self.group, self.lipschitz
@@ -186,9 +183,3 @@ class AuditReport(Result, Generic[Counterfactual]):
 
 def _picked(result: object, names: Iterable[str]) -> dict[str, Any]:
     return {name: getattr(result, name) for name in names}
-
-
-def _written(text: str, path: str | PathLike[str] | None) -> str:
-    if path is not None:
-        write_whole({Path(path).expanduser(): text})
-    return text

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -12,9 +12,11 @@ from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable
 from causalfair.report import causes
 from causalfair.report.document import Document, Result, Section, cell
+from causalfair.report.numbers import chance, score_text, significant
 
 _BARS = 12
 _NOTABLE = 0.2  # of the largest contribution
+_SURE = 0.99
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,6 +33,9 @@ class Explanation(Result):
     changes : DataFrame
         For each column that may change: its ``factual`` value, its typical ``counterfactual``
         and its ``change_probability``.
+    chosen : {"named", "only", "best", None}
+        Why this is the comparison group: it was named, there is no other, or of several it
+        makes the most difference.
     """
 
     label: Hashable
@@ -45,20 +50,12 @@ class Explanation(Result):
     contributions: pd.Series
     changes: pd.DataFrame
     notes: tuple[Note, ...]
+    chosen: Literal["named", "only", "best"] | None = None  # the first release stored none
 
     @property
     def finding(self) -> str:
-        """The explanation in plain words."""
-        if self.group == self.counterfactual_group:
-            return f"This person is already in group {spoken(self.group)}, so nothing would differ."
-        finding = (
-            f"In group {spoken(self.counterfactual_group)} instead of {spoken(self.group)}, this "
-            f"person would score {cell(self.counterfactual_score)} on average instead of "
-            f"{cell(self.score)}; a {self.favorable} score is favourable."
-        )
-        if not np.isnan(self.flip_probability):
-            finding += f" The decision would flip with probability {self.flip_probability:.2f}."
-        return f"{finding} {self._drivers()}"
+        """The explanation in a few sentences that could go into a letter."""
+        return self._letter()
 
     def plot(self, ax: Any = None) -> Any:
         """Draw a waterfall from the score to the counterfactual score, and return the Axes."""
@@ -76,13 +73,52 @@ class Explanation(Result):
             ax,
         )
 
-    def _change(self, name: Hashable) -> str:
-        factual, typical, chance = self.changes.iloc[list(self.changes.index).index(name)]
-        if factual == typical:  # likelier to stay than to take any one other value
-            return f"{spoken(name)} ({chance:.0%} chance of leaving {cell(factual)})"
-        return f"{spoken(name)} ({cell(factual)} to {cell(typical)})"
+    def _letter(self, decision: str | None = None) -> str:
+        """`decision` is the favourable one in the user's words, such as "approved"."""
+        if self.group == self.counterfactual_group:
+            return f"This person is already in group {spoken(self.group)}, so nothing would differ."
+        decision = decision or "given the favourable decision"
+        sentences = self._as_is(decision), self._otherwise(decision), self._why(), self._reasons()
+        return " ".join(filter(None, sentences))
 
-    def _drivers(self) -> str:
+    @property
+    def _has_favorable(self) -> bool:
+        return self.threshold is not None and (self.score > self.threshold) == (
+            self.favorable == "high"
+        )
+
+    def _as_is(self, decision: str) -> str:
+        opening = f"This person scores {score_text(self.score, self.threshold)}"
+        if self.threshold is None:
+            return f"{opening}; a {self.favorable} score is favourable."
+        return (
+            f"{opening} and is {'not ' * (not self._has_favorable)}{decision}: that takes "
+            f"{favorable_score(self.favorable, self.threshold)}."
+        )
+
+    def _otherwise(self, decision: str) -> str:
+        sentence = (
+            f"Had they been in group {spoken(self.counterfactual_group)} instead of "
+            f"{spoken(self.group)}, they would score "
+            f"{score_text(self.counterfactual_score, self.threshold)} on average"
+        )
+        if self.threshold is None:
+            return f"{sentence}."
+        return (
+            f"{sentence}, and their chance of {'not ' * self._has_favorable}being {decision} "
+            f"would be {chance(self.flip_probability)}."
+        )
+
+    def _why(self) -> str:
+        best = "decision is likeliest to" if self.flip_probability > 0 else "score would most"
+        reasons = {
+            "named": "it was asked for",
+            "only": "it is the only other group in the data that is large enough",
+            "best": f"it is the one, of those large enough, in which their {best} differ",
+        }
+        return f"That group is compared because {reasons[self.chosen]}." if self.chosen else ""
+
+    def _reasons(self) -> str:
         shares = [(name, share) for name, share in self.contributions.items() if share]
         if not shares:
             return "Nothing that the score goes by would make a difference."
@@ -90,16 +126,45 @@ class Explanation(Result):
         notable = [(n, s) for n, s in shares if abs(s) >= _NOTABLE * abs(shares[0][1])]
         along = [(n, s) for n, s in notable if s * sign > 0] or shares[:1]
         against = [(n, s) for n, s in notable if s * sign < 0 and (n, s) not in along]
-        first, *others = (self._clause(*each) for each in along[:2])
-        sentence = f"The main driver is {first}" + "".join(f", then {o}" for o in others) + "."
-        return sentence + "".join(f" Against that works {self._clause(*a)}." for a in against[:1])
+        named = [
+            *zip(("The main reason is", "Next comes"), along, strict=False),
+            *zip(("Against that works",), against, strict=False),
+        ]
+        return " ".join(f"{opening} {self._reason(*each)}." for opening, each in named)
 
-    def _clause(self, name: Hashable, share: float) -> str:
-        verb = "adds" if share > 0 else "takes off"
-        return f"{self._change(name)}, which {verb} {cell(abs(share))}"
+    def _reason(self, name: Hashable, share: float) -> str:
+        factual, typical, likelihood = self._values(name)
+        if factual != typical:
+            other = self.counterfactual_group
+            certain = typical in map(str, other if isinstance(other, tuple) else [other])
+            change = f"would {'typically ' * (not certain)}be {typical} instead of {factual}"
+        elif likelihood > _SURE:
+            change = f"would stay close to {factual}"
+        else:
+            change = f"would typically stay {factual} but might not (chance {chance(likelihood)})"
+        verb = "raises" if share > 0 else "lowers"
+        return f"{spoken(name)}, which {change}; that {verb} the score by {cell(abs(share))}"
+
+    def _change(self, name: Hashable) -> str:
+        factual, typical, _ = self._values(name)
+        change = f"may differ from {factual}" if factual == typical else f"{factual} to {typical}"
+        return f"{spoken(name)} ({change})"
+
+    def _values(self, name: Hashable) -> tuple[str, str, float]:
+        factual, typical, likelihood = self.changes.iloc[list(self.changes.index).index(name)]
+        return _value(factual), _value(typical), likelihood
 
     def _table(self) -> pd.DataFrame:
-        return self.changes.assign(contribution=self.contributions.reindex(self.changes.index))
+        """The largest contributions first."""
+        changes, shares = self.changes, self.contributions.reindex(self.changes.index)
+        columns = {
+            "as is": list(map(_value, changes["factual"])),
+            "typical in the other group": list(map(_value, changes["counterfactual"])),
+            "chance of a change": list(map(chance, changes["change_probability"])),
+            "effect on the score": shares.to_numpy(),
+        }
+        order = np.argsort(-shares.abs().to_numpy(), kind="stable")
+        return pd.DataFrame(columns, changes.index).iloc[order]
 
     def _document(self) -> Document:
         sections = [
@@ -107,3 +172,14 @@ class Explanation(Result):
             Section("Notes", [list(self.notes)]),
         ]
         return Document(f"Row {spoken(self.label)}", self.finding, sections)
+
+
+def favorable_score(favorable: Favorable, threshold: float) -> str:
+    side = "above" if favorable == "high" else "at or below"
+    return f"a score {side} the cut-off of {significant(threshold)}"
+
+
+def _value(value: Any) -> str:
+    if pd.isna(value) is True:
+        return "missing"
+    return score_text(value, None) if pd.api.types.is_float(value) else cell(value)

@@ -1,0 +1,58 @@
+"""A person's explanation, as it would read in a letter."""
+
+from dataclasses import replace
+
+import pandas as pd
+import pytest
+
+from causalfair.analysis.counterfactual.explanation import Explanation
+
+PERSON = Explanation(
+    label=7,
+    group="A",
+    counterfactual_group="B",
+    score=0.50004,
+    counterfactual_score=0.3,
+    effect=-0.20004,
+    flip_probability=0.87,
+    threshold=0.5,
+    favorable="low",
+    contributions=pd.Series({"race": -0.15, "priors": -0.05066, "age": 0.00062}),
+    changes=pd.DataFrame(
+        [["A", "B", 1.0], [0.0, 0.0, 0.44], [pd.NA, 30, 0.6]],
+        ["race", "priors", "age"],
+        ["factual", "counterfactual", "change_probability"],
+    ),
+    notes=(),
+    chosen="best",
+)
+
+
+def test_the_letter_gives_the_decision_the_cut_off_and_the_reasons():
+    assert PERSON._letter("rated low risk") == (
+        "This person scores 0.50004 and is not rated low risk: that takes a score at or below the "
+        "cut-off of 0.5. Had they been in group B instead of A, they would score 0.300 on average, "
+        "and their chance of being rated low risk would be 87%. That group is compared because it "
+        "is the one, of those large enough, in which their decision is likeliest to differ. The "
+        "main reason is race, which would be B instead of A; that lowers the score by 0.150. Next "
+        "comes priors, which would typically stay 0 but might not (chance 44%); that lowers the "
+        "score by 0.051."
+    )
+    assert "0.00062" in repr(PERSON)
+    assert "missing" in repr(PERSON)
+
+
+@pytest.mark.parametrize(
+    ("score", "favorable", "has_it"),
+    [(0.5, "high", False), (0.5, "low", True), (0.6, "high", True), (0.6, "low", False)],
+)
+def test_the_decision_and_its_opposite_are_the_right_way_round(score, favorable, has_it):
+    letter = replace(PERSON, score=score, favorable=favorable)._letter("approved")
+    assert ("is approved" in letter) == ("chance of not being approved" in letter) == has_it
+
+
+def test_without_a_threshold_no_decision_is_claimed():
+    finding = replace(PERSON, threshold=None, flip_probability=float("nan")).finding
+    assert "decision" not in finding
+    assert "a low score is favourable" in finding
+    assert "their score would most differ" in finding
