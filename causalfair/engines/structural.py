@@ -51,6 +51,8 @@ class StructuralModel(NodewiseEngine):
     True
     """
 
+    takes_weights = True
+
     def __init__(
         self,
         graph: CausalGraph,
