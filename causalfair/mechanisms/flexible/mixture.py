@@ -1,0 +1,159 @@
+"""Noise of any shape, such as several humps or sharp edges, as a mixture of normal laws."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+from scipy.optimize import elementwise
+
+from causalfair._utils.arrays import Floats, Ints, spread_sample
+from causalfair.inputs.errors import ConvergenceError
+from causalfair.mechanisms.core.base import Description
+from causalfair.mechanisms.core.cases import Sample
+from causalfair.mechanisms.core.transforms import Scale
+from causalfair.mechanisms.families.location_scale import LocationScaleLaw, Noise, Standard, finish
+from causalfair.mechanisms.regression.basis import Basis
+from causalfair.mechanisms.regression.likelihood import Likelihood, LikelihoodFit
+from causalfair.mechanisms.regression.term_selection import SEARCH_ROWS, Terms, select_terms
+
+_MOST_PARTS = 6
+_NARROWEST = 0.04  # of the noise's spread
+_EM_STEPS = 120
+
+
+@dataclass(frozen=True)
+class Mixture(Noise):
+    """Beside location and scale, the parents may set three things about its parts.
+
+    "share" moves weight to the higher ones, "width" widens all, and "skew" the higher ones.
+    """
+
+    means: Floats  # each of these is a column, with a row for each part
+    log_widths: Floats
+    log_shares: Floats
+
+    def name(self, terms: Terms) -> str:
+        return f", mixture of {len(self.means)} normals"
+
+    def likelihood(self, residuals: Floats) -> Likelihood:
+        return _Mixed(self, residuals)
+
+    def parts(self, eta: Floats) -> tuple[Floats, Floats]:
+        """The logarithms of the shares and of the widths, by part and row."""
+        shares = self.log_shares + self.means * eta[2]
+        shares -= shares.max(axis=0)
+        shares -= np.log(np.exp(shares).sum(axis=0))
+        return shares, self.log_widths + eta[3] + self.means * eta[4]
+
+    def score(self, residuals: Floats, eta: Floats) -> Floats:
+        log_shares, log_widths = self.parts(eta)
+        r = (residuals - eta[0]) * np.exp(-eta[1])
+        return _normal_score(log_shares, (r - self.means) * np.exp(-log_widths))
+
+    def residual(self, z: Floats, eta: Floats, row: Ints | slice) -> Floats:
+        log_shares, log_widths = (each[:, row] for each in self.parts(eta))
+        widths = np.exp(log_widths)
+
+        def excess(r: Floats, at: Ints) -> Floats:
+            return _normal_score(log_shares[:, at], (r - self.means) / widths[:, at]) - z[at]
+
+        ends = self.means + widths * z
+        bracket = ends.min(axis=0) - 1e-6, ends.max(axis=0) + 1e-6
+        r = elementwise.find_root(
+            excess, bracket, args=(np.arange(len(z)),), tolerances={"xatol": 1e-11}
+        ).x
+        return np.asarray(eta[0][row] + r * np.exp(eta[1])[row])
+
+
+def _normal_score(log_shares: Floats, u: Floats) -> Floats:
+    """From the nearer tail, so that an outlier keeps a rank of its own."""
+    side = np.where((np.exp(log_shares) * u).sum(axis=0) > 0, -1.0, 1.0)
+    logs = log_shares + special.log_ndtr(side * u)
+    top = logs.max(axis=0)
+    tail = np.minimum(top + np.log(np.exp(logs - top).sum(axis=0)), -1e-300)
+    return np.asarray(side * special.ndtri_exp(tail))
+
+
+class _Mixed(Likelihood):
+    def __init__(self, mixture: Mixture, y: Floats) -> None:
+        self.mixture, self.y = mixture, y
+
+    def slopes(self, eta: Floats) -> tuple[Floats, Floats]:
+        (log_shares, log_widths), means = self.mixture.parts(eta), self.mixture.means
+        shrink, narrow = np.exp(-eta[1]), np.exp(-log_widths)
+        r = (self.y - eta[0]) * shrink
+        u = (r - means) * narrow
+        each, chances = _summed(log_shares - log_widths - u * u / 2)
+        pull, by_width = (chances * u * narrow).sum(axis=0), chances * (u * u - 1)
+        by_share = means[:, 0] @ (chances - np.exp(log_shares))
+        slopes = pull * shrink, pull * r - 1, by_share, by_width.sum(axis=0), means[:, 0] @ by_width
+        return each - eta[1], np.array(slopes)
+
+    def curvature(self, eta: Floats, slopes: Floats, active: list[int]) -> Floats:
+        """The scores' outer product: between humps, the true curvature has the wrong sign."""
+        return slopes[:, None] * slopes[None, :]
+
+
+def _summed(logs: Floats) -> tuple[Floats, Floats]:
+    """The logarithm of each column's sum, and each entry's share of it."""
+    top = logs.max(axis=0)
+    terms = np.exp(logs - top)
+    total = terms.sum(axis=0)
+    return top + np.log(total), terms / total
+
+
+def _of_residuals(r: Floats, weights: Floats, most: int, narrowest: float) -> Mixture:
+    """By expectation–maximisation on binned residuals, with as many parts as BIC takes."""
+    bins = np.unique((r / _NARROWEST * 2).round(), return_inverse=True)[1]
+    mass = np.bincount(bins, weights)
+    centres, fits = np.bincount(bins, weights * r) / mass, []
+    for size in range(2, most + 1):
+        part = np.minimum((mass.cumsum() - mass / 2) / mass.sum() * size // 1, size - 1)
+        chances = (part == np.arange(size)[:, None]) + 1e-3
+        for _ in range(_EM_STEPS):
+            held = (chances @ mass + 1e-9)[:, None]
+            means = (chances @ (mass * centres))[:, None] / held
+            squares = (centres - means) ** 2
+            # One row's worth of the whole spread keeps a part from closing in on a few rows.
+            spread = np.maximum(((chances * squares @ mass)[:, None] + 1) / (held + 1), narrowest**2)
+            mixture = Mixture(means, np.log(spread) / 2, np.log(held / held.sum()))
+            each, chances = _summed(mixture.log_shares - mixture.log_widths - squares / spread / 2)
+        fits.append((3 * size * np.log(mass.sum()) - 2 * each @ mass, mixture))
+    return min(fits, key=lambda fit: fit[0])[1]
+
+
+def fit_mixture(sample: Sample, like: LocationScaleLaw) -> tuple[LocationScaleLaw, Description]:
+    """`like` is a fit with the same parents, from whose scale and terms the search starts."""
+    searched, own = sample.take(spread_sample(len(sample), SEARCH_ROWS)), like.standard.scale
+    basis, starts = like.equations.basis, []
+    for scale in dict.fromkeys([Scale("raw", own.low, own.high), own]):
+        standard = Standard.of(scale, basis, sample)
+        with suppress(ConvergenceError):
+            noise, fit = _started(searched, standard, basis, like.equations.terms)
+            starts.append((fit.bic + standard.jacobian(searched), standard, noise, fit))
+    if not starts:
+        raise ConvergenceError("The mixture's fit did not converge.")
+    _, standard, noise, fit = min(starts, key=lambda start: start[0])
+    return finish(sample, standard, select_terms(fit), noise)
+
+
+def _started(
+    sample: Sample, standard: Standard, basis: Basis, like: Terms
+) -> tuple[Mixture, LikelihoodFit]:
+    """Two parts with free shares come first, as a line through unequal humps would blur them."""
+    r, weights = standard.forward(sample.y, sample.x), sample.effective_weights
+    mains = tuple(term for term in basis.main_terms() if basis.width(term) < 10)
+    terms: Terms = {"location": like["location"], "scale": ((),), "skew": (), "tail": ()}
+    fit = LikelihoodFit(standard.likelihood(sample), basis, sample.x, weights, terms)
+    terms = {"location": like["location"], "scale": ((), *mains), "share": ((), *mains)}
+    terms |= {"width": (), "skew": ()}
+    start = {name: np.zeros(sum(map(basis.width, each))) for name, each in terms.items()}
+    start["location"], start["scale"][0] = fit.coefficients["location"], fit.eta[1].mean()
+    grid = sample.column.step * np.median(standard.scale.slope(sample.y)) / standard.unit
+    for most in (2, _MOST_PARTS, _MOST_PARTS):
+        narrowest = max(_NARROWEST, grid / np.exp(fit.eta[1].mean()))
+        noise = _of_residuals((r - fit.eta[0]) * np.exp(-fit.eta[1]), weights, most, narrowest)
+        fit = LikelihoodFit(noise.likelihood(r), basis, sample.x, weights, terms, start)
+        start = fit.coefficients
+    return noise, fit
