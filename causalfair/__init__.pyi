@@ -11,6 +11,8 @@ from .analysis.counterfactual.explanation import Explanation
 from .analysis.counterfactual.result import CounterfactualResult
 from .analysis.decomposition.api import decompose
 from .analysis.decomposition.result import Decomposition
+from .analysis.model_comparison.api import compare_models
+from .analysis.model_comparison.result import ModelComparison
 from .analysis.sensitivity.api import sensitivity
 from .analysis.sensitivity.result import Sensitivity
 from .analysis.situation.api import situation_test
@@ -62,6 +64,7 @@ __all__ = [
     "KnownEquation",
     "LazyCounterfactualResult",
     "LipschitzResult",
+    "ModelComparison",
     "Note",
     "OptimalTransport",
     "PlaceboResult",
@@ -76,6 +79,7 @@ __all__ = [
     "__version__",
     "audit",
     "compare",
+    "compare_models",
     "conditional_effect",
     "counterfactual_fairness",
     "datasets",

@@ -47,6 +47,10 @@ class Outputs:
         decided = indicator(pd.Series(np.ravel(model.predict(X))), positive)
         return cls(model, decided if scores is None else scores, decided == 1)
 
+    def of_rows(self, rows: Any, model: Any = None) -> "Outputs":
+        decisions = None if self.decisions is None else self.decisions[rows]
+        return Outputs(model, self.scores[rows], decisions)
+
 
 def read_scoring(scoring: Any, default: str) -> dict[str, Any]:
     """By the name of its column, each scorer or its name in scikit-learn."""
@@ -87,8 +91,10 @@ class Replay:
         if self._positive is not None:
             self.classes_ = np.array([0, 1]) if named else np.asarray(model.classes_)
             position = 1 if named else list(self.classes_).index(self._positive)
-            decided = np.asarray(self._outputs.decisions)[kept]
-            self._answers["predict"] = self.classes_[np.where(decided, position, 1 - position)]
+            self._answers = {}
+            if (decided := self._outputs.decisions) is not None:
+                chosen = np.where(decided[kept], position, 1 - position)
+                self._answers["predict"] = self.classes_[chosen]
             if hasattr(model, "predict_proba"):
                 both = np.column_stack([1 - scores, scores])
                 self._answers["predict_proba"] = both if position else both[:, ::-1]

@@ -27,8 +27,30 @@ from causalfair.metrics.group.api import group_fairness
 from causalfair.metrics.individual.lipschitz import lipschitz_fairness
 from causalfair.metrics.intervals import critical_value, wilson
 
+ENDS = ("", "_low", "_high")
 PEOPLE_PER_FOLD = 2000
 _STEEP_QUANTILE = 0.95
+
+
+def group_gaps(
+    truth: Bools | None,
+    outputs: Outputs,
+    groups: Any,
+    threshold: float | None,
+    favorable: Favorable,
+    weights: Floats | None,
+) -> dict[str, float]:
+    """The measures of `group_fairness` that these inputs give, with their intervals."""
+    criteria = group_fairness(
+        truth,
+        outputs.scores if truth is None else outputs.decisions,
+        sensitive_features=groups,
+        threshold=threshold if truth is None else 0.5,
+        favorable=favorable,
+        sample_weight=weights,
+    ).criteria.rename(index={"four_fifths": "impact_ratio"})
+    names = criteria.index.intersection(["impact_ratio", *GROUP_MEASURES, *SCORE_MEASURES])
+    return {name + end: criteria.at[name, f"gap{end}"] for name in names for end in ENDS}
 
 
 @dataclass(frozen=True, eq=False)
@@ -158,17 +180,8 @@ class Trial:
             figures["favorable_rate"] = self.mean(self.favoured(decided), rows)
         if len(np.unique(self.groups[rows])) < 2:  # a user's fold may hold a single group
             return figures
-        criteria = group_fairness(
-            truth,
-            outputs.scores if truth is None else decided,
-            sensitive_features=groups,
-            threshold=self.threshold if truth is None else 0.5,
-            favorable=self.favorable,
-            sample_weight=self.weights_of(rows),
-        ).criteria.rename(index={"four_fifths": "impact_ratio"})
-        for name in criteria.index.intersection(["impact_ratio", *GROUP_MEASURES, *SCORE_MEASURES]):
-            figures |= {name + end: criteria.at[name, f"gap{end}"] for end in ("", "_low", "_high")}
-        return figures
+        weights = self.weights_of(rows)
+        return figures | group_gaps(truth, outputs, groups, self.threshold, self.favorable, weights)
 
     def counterfactual_figures(self, model: Any, rows: Ints, engine: Any) -> dict[str, float]:
         if engine is None:

@@ -1,0 +1,179 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+from fairlearn import metrics
+from scipy.special import expit
+from sklearn.ensemble import HistGradientBoostingClassifier
+from sklearn.metrics import f1_score, make_scorer, r2_score, roc_auc_score
+
+import causalfair as cf
+
+GRAPH = cf.CausalGraph("s -> a; a -> y; z -> y", sensitive="s", outcome="y")
+
+
+def population(n, seed):
+    rng = np.random.default_rng(seed)
+    s, z = rng.integers(0, 2, n), rng.normal(size=n)
+    a = s + rng.normal(size=n)
+    data = pd.DataFrame({"s": s, "a": a, "z": z, "y": (rng.random(n) < expit(a + z - 0.5)) * 1})
+    return data.set_axis(np.arange(n) + 100)
+
+
+def current(d):
+    return expit(d["a"] + d["z"] - 0.5)
+
+
+def milder(d):
+    return expit(0.5 * d["a"] + d["z"] - 0.25)
+
+
+def jagged(d):
+    return expit(np.floor(d["a"] - d["s"]) + d["z"] + 0.5)
+
+
+DATA = population(1500, 0)
+
+
+@pytest.fixture(scope="module")
+def engine():
+    return cf.StructuralModel(GRAPH).fit(DATA)
+
+
+@pytest.fixture(scope="module")
+def result(engine):
+    models = {"current": current, "new": milder, "again": current}
+    return cf.compare_models(models, DATA, engine, threshold=0.5)
+
+
+def test_a_model_differs_from_itself_by_exactly_zero(result):
+    assert (result.differences.loc["again"] == 0).all(axis=None)
+    assert "again" not in set(result.people["model"])
+    assert "to 'again', nothing changes" in result.finding
+
+
+def test_the_figures_are_those_of_peers_and_of_the_audit(result, engine):
+    row, decided, groups = result.table.loc["new"], milder(DATA) > 0.5, DATA["s"]
+    audit = cf.counterfactual_fairness(milder, DATA, engine, threshold=0.5, evidence=False)
+    assert row["accuracy"] == pytest.approx((decided == DATA["y"]).mean())
+    assert row["roc_auc"] == pytest.approx(roc_auc_score(DATA["y"], milder(DATA)))
+    assert row["harmed"] == pytest.approx(audit.individuals["harmed"].mean())
+    for name, peer in [
+        ("impact_ratio", metrics.demographic_parity_ratio),
+        ("equalized_odds", metrics.equalized_odds_difference),
+    ]:
+        assert row[name] == pytest.approx(peer(DATA["y"], decided, sensitive_features=groups))
+    change = result.differences.loc["new", "difference"]
+    assert change.tolist() == pytest.approx((row - result.table.loc["current"])[change.index])
+
+
+def test_it_lists_who_gains_and_who_loses(result):
+    before, after = current(DATA) > 0.5, milder(DATA) > 0.5
+    assert list(result.people.index) == list(DATA.index[before != after])
+    assert result.people["gains"].equals(after[before != after].rename("gains"))
+    assert result.by_group.at[("new", 0), "gain"] == (after & ~before & (DATA["s"] == 0)).sum()
+
+
+def test_it_shows_itself(result):
+    again = pickle.loads(pickle.dumps(result))
+    assert "the impact ratio goes from" in repr(again)
+    assert "(better)" in again.finding
+    assert "<table" in again._repr_html_()
+    assert len(again.plot().get_yticks()) == len(again.differences.loc["new"])
+
+
+def test_a_low_score_turns_gains_into_losses(engine, result):
+    models = {"current": lambda d: 1 - current(d), "new": lambda d: 1 - milder(d)}
+    low = cf.compare_models(models, DATA, engine, threshold=0.5, favorable="low", evidence=False)
+    for name in ("impact_ratio", "counterfactual_harm"):
+        assert low.table[name].tolist() == pytest.approx(result.table[name][:2])
+    assert low.people["gains"].equals(result.people["gains"])
+
+
+def test_the_one_line_form_takes_gaps_thresholds_and_any_scoring():
+    data = DATA.assign(a=DATA["a"].mask(DATA.index % 9 == 0), y=DATA["y"].map({0: "n", 1: "p"}))
+    model = HistGradientBoostingClassifier(max_iter=5).fit(data[["a", "z"]], data["y"])
+    data.loc[:149, "y"] = None
+    found = cf.compare_models(
+        {"strict": model, "lenient": model},
+        data,
+        sensitive="s",
+        outcome="y",
+        pos_label="p",
+        threshold={"lenient": 0.45},
+        scoring=make_scorer(f1_score, pos_label="n"),
+        n_draws=8,
+    )
+    known = data.dropna(subset="y")
+    peer = f1_score(known["y"], model.predict(known[["a", "z"]]), pos_label="n")
+    assert found.table.at["strict", "score"] == pytest.approx(peer)
+    assert len(found.people)
+    assert found.people["gains"].all()
+    assert {"assumed_graph", "missing_outcome"} <= {note.kind for note in found.notes}
+
+
+def test_prices_are_compared_without_a_decision(engine):
+    data = DATA.assign(y=2 * DATA["a"] + DATA["z"])
+    models = {"current": lambda d: 2 * d["a"] + d["z"], "new": lambda d: d["a"] + d["z"]}
+    found = cf.compare_models(models, data, engine, favorable="low", evidence=False)
+    change = found.differences.loc["new", "difference"]
+    assert change["weak_demographic_parity"] == pytest.approx(
+        -np.ptp(data.groupby("s")["a"].mean())
+    )
+    assert change["counterfactual_effect"] == pytest.approx(-1, abs=0.15)
+    assert change["r2"] == pytest.approx(r2_score(data["y"], data["a"] + data["z"]) - 1)
+    assert found.people["gains"].equals(data["a"].gt(0).rename("gains"))
+
+
+@pytest.mark.parametrize(
+    ("models", "options", "message"),
+    [
+        ([current, milder], {}, "must be a dict"),
+        ({"a": current, "b": milder}, {"threshold": {"c": 0.5}}, "names 'c'"),
+        ({"a": current, "b": milder}, {"threshold": {"a": 0.5}}, "'b' makes no decision"),
+        ({"a": current, "b": milder}, {"scoring": "accuracy"}, "without a `threshold`"),
+    ],
+)
+def test_bad_input_is_refused(engine, models, options, message):
+    with pytest.raises((cf.InputError, cf.InputTypeError), match=message):
+        cf.compare_models(models, DATA, engine, evidence=False, **options)
+
+
+def true_figures(model):
+    data = population(1_000_000, 99)
+    other = data.assign(s=1 - data["s"], a=data["a"] + 1 - 2 * data["s"])
+    decided, there = model(data) > 0.5, model(other) > 0.5
+    rates, by_label = (
+        decided.groupby(data["s"]).mean(),
+        decided.groupby([data["s"], data["y"]]).mean(),
+    )
+    figures = {
+        "accuracy": (decided == data["y"]).mean(),
+        "impact_ratio": rates.min() / rates.max(),
+        "equalized_odds": (by_label[0] - by_label[1]).abs().max(),
+        "counterfactual_harm": (there & ~decided).mean(),
+        "counterfactual_effect": (model(other) - model(data)).abs().mean(),
+    }
+    return pd.Series(figures)
+
+
+def coverage(runs):
+    """By model and measure. The jagged model is exactly fair, where every measure has a kink."""
+    models = {"current": current, "milder": milder, "jagged": jagged}
+    truth = pd.concat({n: true_figures(m) - true_figures(current) for n, m in models.items()})
+    truth, covered = truth.drop("current"), []
+    for seed in range(runs):
+        found = cf.compare_models(
+            models, population(1000, seed), GRAPH, threshold=0.5, scoring="accuracy"
+        )
+        _, low, high = found.differences.reindex(truth.index).to_numpy().T
+        covered.append((low <= truth) & (truth <= high))
+    return pd.DataFrame(covered).mean()
+
+
+@pytest.mark.slow
+def test_paired_intervals_cover_the_truth():
+    found = coverage(12)
+    assert found.mean() >= 0.93
+    assert found.min() >= 0.8
