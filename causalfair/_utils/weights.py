@@ -12,6 +12,18 @@ def effective_size(weights: Floats) -> float:
     return float(weights.sum() ** 2 / (weights @ weights)) if len(weights) else 0.0
 
 
+def size_of(weights: Floats | None, n_rows: int) -> float:
+    return n_rows if weights is None else effective_size(weights)
+
+
+def effective_sizes(codes: Ints, weights: Floats | None, n_codes: int = 0) -> Any:
+    """By code. Rounded, so that equal weights give whole numbers."""
+    if weights is None:
+        return np.bincount(codes, minlength=n_codes)
+    sums, squares = (np.bincount(codes, each, n_codes) for each in (weights, weights**2))
+    return np.round(sums**2 / np.where(squares > 0, squares, 1), 6)
+
+
 def effective_weights(weights: Floats | None, n_rows: int) -> Floats:
     """Scaled to sum to the effective size, so that a likelihood claims no more than it knows."""
     if weights is None or not n_rows:

@@ -48,6 +48,8 @@ class OptimalTransport(RefiningEngine):
         Seeds the draws.
     """
 
+    takes_weights = True
+
     def __init__(
         self,
         graph: CausalGraph,
@@ -146,7 +148,9 @@ class OptimalTransport(RefiningEngine):
     def _joint_step(self, sensitive: Names, context: Names, columns: Names) -> JointStep:
         key = sensitive, context, columns
         if key not in self._joint_steps:
-            self._joint_steps[key] = JointStep(self.schema_, self.training_, *key, self._solver)
+            self._joint_steps[key] = JointStep(
+                self.schema_, self.training_, *key, self._solver, self.weights_
+            )
         return self._joint_steps[key]
 
     def _rank_step(self, node: Hashable, found: Conditioning) -> MechanismStep:

@@ -25,6 +25,8 @@ class SequentialTransport(NodewiseEngine):
         Seeds the draws.
     """
 
+    takes_weights = True
+
     def __init__(
         self, graph: CausalGraph, *, derived: Derived | None = None, random_state: int | None = 0
     ) -> None:

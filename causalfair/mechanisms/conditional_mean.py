@@ -12,7 +12,7 @@ from causalfair.mechanisms.core.cases import Probabilities, Sample
 from causalfair.mechanisms.families.cumulative_link import fit_cumulative
 from causalfair.mechanisms.gaps import without_gaps
 from causalfair.mechanisms.regression.additive import Trend
-from causalfair.mechanisms.regression.basis import Basis, cross_product
+from causalfair.mechanisms.regression.basis import Basis, column_means, cross_product
 
 
 class ConditionalMean:
@@ -33,16 +33,17 @@ class ConditionalMean:
                 with suppress(ConvergenceError):
                     self.chances = fit_cumulative(sample).probabilities
             if self.chances is None:
-                self.trend = Trend(sample.parents, sample.x, sample.y[:, None])
-        self.basis = Basis(sample.parents, sample.x)
+                self.trend = Trend(sample.parents, sample.x, sample.y[:, None], sample.weights)
+        self.basis = Basis(sample.parents, sample.x, sample.weights)
         self.terms = ((), *self.basis.main_terms())
         design, left = self.basis.design(self.terms, sample.x), sample.y - self._smooth(sample.x)
         # The faint ridge leaves a level that these rows lack to the smooth fit.
-        centre = np.asarray(design.mean(axis=0)).ravel()
-        moments = cross_product(design, np.ones(len(left)), design)
-        moments += 1e-6 * np.eye(len(centre)) - len(left) * np.outer(centre, centre)
-        self.coefficients = np.linalg.solve(moments, design.T @ (left - left.mean()))
-        self.coefficients[0] += left.mean() - centre @ self.coefficients
+        centre, mean = column_means(design, sample.weights), np.average(left, 0, sample.weights)
+        weights = sample.effective_weights
+        moments = cross_product(design, weights, design)
+        moments += 1e-6 * np.eye(len(centre)) - sample.effective_size * np.outer(centre, centre)
+        self.coefficients = np.linalg.solve(moments, design.T @ (weights * (left - mean)))
+        self.coefficients[0] += mean - centre @ self.coefficients
 
     def __call__(self, x: Floats) -> Floats:
         x = filled(self.parents, x)

@@ -11,6 +11,7 @@ from causalfair.mechanisms.core.abduction import Abduction
 from causalfair.mechanisms.core.base import Description, LevelChances, Mechanism
 from causalfair.mechanisms.core.cases import Cases, Draws, Sample
 from causalfair.mechanisms.core.ranks import Ranks
+from causalfair.mechanisms.supplied import refuse_weights
 
 
 class Custom(Mechanism):
@@ -18,6 +19,9 @@ class Custom(Mechanism):
 
     def __init__(self, unfitted: Mechanism, sample: Sample) -> None:
         self.column, self.name = sample.column, type(unfitted).__name__
+        if not unfitted.takes_weights:
+            remedy = "If its `fit` reads `sample.weights`, set `takes_weights = True` on it."
+            refuse_weights(sample, unfitted, remedy)
         self.mechanism = deepcopy(unfitted).fit(sample)
         if not isinstance(self.mechanism, Mechanism):
             raise InputTypeError(f"`{self.name}.fit` must return the fitted mechanism.")

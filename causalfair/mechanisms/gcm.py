@@ -15,7 +15,7 @@ from causalfair.inputs.errors import InputError, listing
 from causalfair.mechanisms.core.base import Description, Mechanism
 from causalfair.mechanisms.core.cases import Sample
 from causalfair.mechanisms.core.coupling import DiscreteRank, GumbelMax
-from causalfair.mechanisms.supplied import KnownEquation, fit_known
+from causalfair.mechanisms.supplied import KnownEquation, fit_known, refuse_weights
 
 
 def is_invertible(candidate: object) -> bool:
@@ -23,6 +23,7 @@ def is_invertible(candidate: object) -> bool:
 
 
 def fit_invertible(mechanism: Any, sample: Sample) -> Mechanism:
+    refuse_weights(sample, mechanism, "Pass a scikit-learn estimator in its place.")
     order = sorted((parent.name for parent in sample.parents), key=str)
     fitted = mechanism.clone()
     fitted.fit(decode(sample.parents, sample.x)[order].to_numpy(), sample.y)

@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier
 from sklearn.compose import ColumnTransformer
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import has_fit_parameter
 
 from causalfair._utils.arrays import Floats, on_distinct
 from causalfair._utils.pickling import Portable
@@ -103,7 +105,7 @@ class _Additive(Mechanism):
         self, predict: Callable[[Floats], Floats], sample: Sample, family: str, equation: str
     ) -> None:
         self.predict = predict
-        fit = explained_variance(sample.y, predict(sample.x).ravel())
+        fit = explained_variance(sample.y, predict(sample.x).ravel(), sample.weights)
         self.description = Description(family, equation, fit, "R²")
 
     def move(self, cases: Cases, draws: Draws) -> Floats:
@@ -112,7 +114,8 @@ class _Additive(Mechanism):
 
 
 def fit_linear(sample: Sample) -> Mechanism:
-    line = least_squares(Basis(sample.parents, sample.x), sample.x, sample.y)
+    basis = Basis(sample.parents, sample.x, sample.weights)
+    line = least_squares(basis, sample.x, sample.y, sample.weights)
     return _Additive(line, sample, "linear", sample.formula())
 
 
@@ -153,6 +156,27 @@ class _Estimator:
         return np.asarray(chances / chances.sum(axis=1, keepdims=True))
 
 
+def refuse_weights(sample: Sample, mechanism: object, remedy: str) -> None:
+    if sample.weights is not None:
+        raise InputError(
+            f"{type(mechanism).__name__}, the mechanism of {sample.column.name!r}, cannot use "
+            f"`sample_weight`. {remedy}"
+        )
+
+
+def _weight_argument(estimator: Any, sample: Sample) -> dict[str, Floats]:
+    """In a pipeline, the weights go to the last step."""
+    if sample.weights is None:
+        return {}
+    prefix = ""
+    while isinstance(estimator, Pipeline):
+        name, estimator = estimator.steps[-1]
+        prefix += f"{name}__"
+    if not has_fit_parameter(estimator, "sample_weight"):
+        refuse_weights(sample, estimator, "Choose an estimator whose `fit` takes it.")
+    return {f"{prefix}sample_weight": sample.effective_weights}
+
+
 def fit_estimator(estimator: Any, sample: Sample, seed: int) -> Mechanism:
     estimator, column, family = clone(estimator), sample.column, type(estimator).__name__
     settings = estimator.get_params()
@@ -161,12 +185,13 @@ def fit_estimator(estimator: Any, sample: Sample, seed: int) -> Mechanism:
     )
     one_hot = not any(isinstance(part, ColumnTransformer) for part in settings.values())
     fitted = _Estimator(estimator, sample.parents, one_hot, len(column.values))
+    weighted = _weight_argument(estimator, sample)
     if not is_classifier(estimator):
-        estimator.fit(fitted.features(sample.x), sample.y)
+        estimator.fit(fitted.features(sample.x), sample.y, **weighted)
         return _Additive(fitted.mean, sample, f"{family} with additive noise", sample.formula())
     if not hasattr(estimator, "predict_proba"):
         raise InputTypeError(f"The classifier for {column.name!r} needs `predict_proba`.")
-    estimator.fit(fitted.features(sample.x), column.nearest_position(sample.y))
+    estimator.fit(fitted.features(sample.x), column.nearest_position(sample.y), **weighted)
     description = Description(family, sample.formula())
     if column.unordered:
         return GumbelMax(fitted.probabilities, description, len(column.values))

@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special, stats
 
 from causalfair._utils.arrays import Bools, Floats, Ints, steady
+from causalfair._utils.weights import effective_size, effective_weights, some, tally
 from causalfair.inputs.encoding.columns import Column
 from causalfair.mechanisms.regression.additive import Index
 
@@ -33,17 +34,24 @@ class Cells:
     """A tree that splits for as long as a test finds dependence in either of two groups."""
 
     def __init__(
-        self, fixed: Sequence[Column], context: Floats, traits: Floats, first_group: Bools
+        self,
+        fixed: Sequence[Column],
+        context: Floats,
+        traits: Floats,
+        first_group: Bools,
+        weights: Floats | None = None,
     ) -> None:
         self.fixed, self.n_cells = tuple(fixed), 0
         self.indexes = [
-            Index(fixed, context[group], traits[group], width=2)
+            Index(fixed, context[group], traits[group], 2, some(weights, group))
             for group in (first_group, ~first_group)
         ]
         self.nodes: list[tuple[_Split, int] | int] = []  # a split and its first child, or a cell
         context, pending = self._positions(context), [np.arange(len(context))]
         for rows in pending:
-            split = self._best_split(context[rows], traits[rows], first_group[rows])
+            split = self._best_split(
+                context[rows], traits[rows], first_group[rows], some(weights, rows)
+            )
             if split is None:
                 self.nodes.append(self.n_cells)
                 self.n_cells += 1
@@ -72,27 +80,37 @@ class Cells:
         """Summaries of the fixed columns that predict the moving ones, in either group."""
         return np.hstack([index(context) for index in self.indexes])
 
-    def _best_split(self, context: Floats, traits: Floats, first_group: Bools) -> _Split | None:
+    def _best_split(
+        self, context: Floats, traits: Floats, first_group: Bools, weights: Floats | None
+    ) -> _Split | None:
         groups = (first_group, ~first_group)
+
+        def size(rows: Bools) -> float:
+            return int(rows.sum()) if weights is None else effective_size(weights[rows])
+
         offers = [
             (split, left)
             for split in self._offers(context)
             for left in [split(context)]
-            if all(_MIN_ROWS <= left[g].sum() <= g.sum() - _MIN_ROWS for g in groups)
+            if all(size(g & left) >= _MIN_ROWS <= size(g & ~left) for g in groups)
         ]
         if not offers:
             return None
         sides = np.array([left for _, left in offers], dtype=float)
         statistic, freedom = np.zeros(len(offers)), 0
         for group in groups:
-            centred = traits[group] - traits[group].mean(axis=0)
-            variances, axes = np.linalg.eigh(centred.T @ centred / len(centred))
+            own = some(weights, group)
+            centred = traits[group] - np.average(traits[group], 0, own)
+            counts, total = effective_weights(own, len(centred)), size(group)
+            rooted = centred * np.sqrt(counts)[:, None]
+            variances, axes = np.linalg.eigh(rooted.T @ rooted / total)
             kept = variances > 1e-9
-            sums = sides[:, group] @ centred @ axes[:, kept]
-            sizes = sides[:, group].sum(axis=1)
-            statistic += (sums**2 / variances[kept]).sum(axis=1) / (
-                sizes * (1 - sizes / len(centred))
-            )
+            sums = sides[:, group] @ (centred * counts[:, None]) @ axes[:, kept]
+            sizes = sides[:, group] @ counts
+            spread = sizes * (1 - sizes / total)
+            if own is not None:  # the variance of a weighted sum, each side less its share
+                spread = (sides[:, group] - sizes[:, None] / total) ** 2 @ counts**2
+            statistic += (sums**2 / variances[kept]).sum(axis=1) / spread
             freedom += int(kept.sum())
         best = int(statistic.round(6).argmax())
         chance = special.chdtrc(freedom, statistic[best]) if freedom else 1.0
@@ -109,14 +127,21 @@ class Cells:
             yield from (_Split(position, cut, unordered) for cut in cuts)
 
 
-def traits(columns: Sequence[Column], values: Floats) -> Floats:
+def _ranks(x: Floats, weights: Floats | None) -> Floats:
+    if weights is None:
+        return np.asarray(stats.rankdata(x) / len(x))
+    values, shares = tally(x, weights / weights.sum())
+    return np.asarray((shares.cumsum() - shares / 2)[np.searchsorted(values, x)])
+
+
+def traits(columns: Sequence[Column], values: Floats, weights: Floats | None = None) -> Floats:
     """Bounded summaries of rows, whose means shift with location, spread or dependence."""
     parts, ranks = [], []
     for column, x in zip(columns, values.T, strict=True):
         if column.unordered:
             parts.append(np.equal.outer(x, column.values[:_MAX_LEVELS]))
         else:
-            ranks.append(stats.rankdata(steady(x / column.scale)) / len(x) - 0.5)
+            ranks.append(_ranks(steady(x / column.scale), weights) - 0.5)
             parts.append(np.column_stack([ranks[-1], ranks[-1] ** 2]))
     parts += [(a * b)[:, None] for a, b in combinations(ranks[:_MAX_PAIRED], 2)]
     return np.hstack(parts).astype(float)

@@ -10,10 +10,10 @@ from causalfair._utils.arrays import (
     Ints,
     distinct_rows,
     first_of_each,
-    sort_rows,
 )
 from causalfair._utils.progress import progress
 from causalfair._utils.threads import one_thread
+from causalfair._utils.weights import some, sorted_with
 from causalfair.engines.simulation.steps import Step
 from causalfair.engines.transport.balance import overlap_weights
 from causalfair.engines.transport.cells import Cells, traits
@@ -39,12 +39,14 @@ class _Group:
     context: Floats
     values: Floats
     trend: Trend
+    weights: Floats | None = None
 
 
 class JointStep(Step):
     """Solves for a pair of groups when it is first needed, on training rows alone."""
 
     context: tuple[Column, ...] = ()  # `fixed` before their gaps are filled; stored steps have none
+    weights: Floats | None = None
 
     def __init__(
         self,
@@ -54,13 +56,15 @@ class JointStep(Step):
         context: tuple[Hashable, ...],
         columns: tuple[Hashable, ...],
         solver: Solver,
+        weights: Floats | None = None,
     ) -> None:
         self.columns, self.parents, self.solver = columns, sensitive + context, solver
         self.sensitive, self.fixed, self.moving = map(schema.select, (sensitive, context, columns))
         groups, fixed, moving = (
             training[:, schema.positions(n)] for n in (sensitive, context, columns)
         )
-        self.training = sort_rows(np.hstack([groups, filled(self.fixed, fixed), moving]))
+        rows = np.hstack([groups, filled(self.fixed, fixed), moving])
+        self.training, self.weights = sorted_with(rows, weights)
         self.context, self.fixed = self.fixed, filled_columns(self.fixed)
         continuous = np.array([column.kind is Kind.CONTINUOUS for column in self.moving])
         self.smooth = continuous | (solver.method == "gaussian")
@@ -129,16 +133,18 @@ class JointStep(Step):
 
     def _group(self, key: Key) -> _Group:
         if key not in self._groups:
-            rows = self.training[(self.training[:, : len(key)] == key).all(axis=1)]
+            members = (self.training[:, : len(key)] == key).all(axis=1)
+            rows, weights = self.training[members], some(self.weights, members)
+            weights = None if weights is None else weights / weights.mean()
             if not len(rows):
                 raise InputError(
                     f"Group {self._label(key)!r} has no training rows to transport from or to. "
                     "Merge small groups, or use `StructuralModel`."
                 )
             context, values = np.hsplit(rows[:, len(key) :], [len(self.fixed)])
-            trend = Trend(self.fixed, context, values[:, self.smooth])
+            trend = Trend(self.fixed, context, values[:, self.smooth], weights)
             values[:, self.smooth] -= trend(context)
-            self._groups[key] = _Group(context, values, trend)
+            self._groups[key] = _Group(context, values, trend, weights)
         return self._groups[key]
 
     def _between(self, source: Key, target: Key) -> tuple[Cells, list[Map]]:
@@ -149,30 +155,32 @@ class JointStep(Step):
 
     def _solve(self, first: Key, second: Key) -> None:
         a, b = self._group(first), self._group(second)
-        summaries = np.vstack([traits(self.moving, a.values), traits(self.moving, b.values)])
+        summaries = np.vstack([traits(self.moving, each.values, each.weights) for each in (a, b)])
         in_first = np.arange(len(summaries)) < len(a.values)
         context, values = np.vstack([a.context, b.context]), np.vstack([a.values, b.values])
-        cells = Cells(self.fixed, context, summaries, in_first)
+        given = None if self.weights is None else np.r_[a.weights, b.weights]
+        cells = Cells(self.fixed, context, summaries, in_first, given)
         cell_of = cells.of(context)
         weights: Floats = np.ones(len(context))
         if not self.smooth.all():  # smooth columns have already lost their trend
-            weights = overlap_weights(cells.prognosis(context), in_first, cell_of)
+            weights = overlap_weights(cells.prognosis(context), in_first, cell_of, given)
         maps: list[tuple[Map, Map]] = []
         oversize = 0
         with progress(cells.n_cells, "Solving transport", "cell") as bar:
             for cell in range(cells.n_cells):
                 i, j = (cell_of == cell) & in_first, (cell_of == cell) & ~in_first
                 if self.solver.method == "gaussian":
-                    between = GaussianMap.between
-                    maps.append(
-                        (
-                            between(self.moving, values[i], values[j]),
-                            between(self.moving, values[j], values[i]),
+                    forth, back = (
+                        GaussianMap.between(
+                            self.moving, values[k], values[m], (some(given, k), some(given, m))
                         )
+                        for k, m in ((i, j), (j, i))
                     )
+                    maps.append((forth, back))
                 else:
                     clouds = [
-                        Cloud(self.moving, self.smooth, values[k], weights[k]) for k in (i, j)
+                        Cloud(self.moving, self.smooth, values[k], weights[k], some(given, k))
+                        for k in (i, j)
                     ]
                     forward, backward, pairs = match(clouds[0], clouds[1], self.solver)
                     maps.append((forward, backward))

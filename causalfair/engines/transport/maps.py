@@ -7,6 +7,7 @@ from typing import Protocol, Self
 import numpy as np
 
 from causalfair._utils.arrays import Floats, Ints
+from causalfair._utils.weights import effective_weights, size_of
 from causalfair.inputs.encoding.columns import Column
 
 
@@ -31,26 +32,35 @@ class GaussianMap:
     shift: Floats
 
     @classmethod
-    def between(cls, columns: Sequence[Column], source: Floats, target: Floats) -> Self:
+    def between(
+        cls,
+        columns: Sequence[Column],
+        source: Floats,
+        target: Floats,
+        weights: tuple[Floats | None, Floats | None] = (None, None),
+    ) -> Self:
         from ot.gaussian import bures_wasserstein_mapping
 
         if not columns:
             return cls(np.zeros((0, 0)), np.zeros(0))
         scales = np.array([column.scale for column in columns])
         zero = np.zeros(len(columns))
-        covariances = _covariance(source / scales), _covariance(target / scales)
+        ends = list(zip((source, target), weights, strict=True))
+        covariances = (_covariance(rows / scales, own) for rows, own in ends)
+        start, end = (np.average(rows, 0, own) for rows, own in ends)
         matrix = bures_wasserstein_mapping(zero, zero, *covariances)[0] * scales / scales[:, None]
-        return cls(matrix, target.mean(axis=0) - source.mean(axis=0) @ matrix)
+        return cls(matrix, end - start @ matrix)
 
     def __call__(self, values: Floats) -> Options:
         moved = values @ self.matrix + self.shift
         return Options(np.arange(len(values)), moved, np.ones(len(values)))
 
 
-def _covariance(points: Floats) -> Floats:
+def _covariance(points: Floats, weights: Floats | None) -> Floats:
     """Invertible even for a handful of rows, or for columns that copy each other."""
-    n_rows, width = points.shape
-    centred = points - points.mean(axis=0)
+    n_rows, width = size_of(weights, len(points)), points.shape[1]
+    centred = points - np.average(points, 0, weights)
+    centred *= np.sqrt(effective_weights(weights, len(points)))[:, None]
     prior = float(n_rows < 10 * width)  # one imagined row with the pooled spread
     variances, axes = np.linalg.eigh(
         (centred.T @ centred + prior * np.eye(width)) / (n_rows + prior)

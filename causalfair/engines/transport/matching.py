@@ -10,8 +10,9 @@ import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
 
-from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows, sort_rows, steady
+from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows, steady
 from causalfair._utils.threads import in_parallel
+from causalfair._utils.weights import sorted_with
 from causalfair.engines.transport.maps import GaussianMap, Options
 from causalfair.engines.transport.solver import Solver
 from causalfair.inputs.encoding.columns import Column
@@ -27,11 +28,19 @@ class Cloud:
     """A group's rows, with duplicates merged into anchors. A pattern is the discrete part."""
 
     def __init__(
-        self, columns: Sequence[Column], smooth: Bools, rows: Floats, weights: Floats
+        self,
+        columns: Sequence[Column],
+        smooth: Bools,
+        rows: Floats,
+        weights: Floats,
+        given: Floats | None = None,
     ) -> None:
+        """`weights` balance the groups, and `given` are the rows' own."""
         self.columns, self.smooth = tuple(columns), smooth
-        weighted = sort_rows(np.column_stack([rows, weights]))
+        weighted, self.given = sorted_with(np.column_stack([rows, weights]), given)
         self.rows, self.weights = weighted[:, :-1], weighted[:, -1]
+        if self.given is not None:
+            self.weights = self.weights * self.given
         first, self.anchor = distinct_rows(self.rows)
         self.values = self.rows[first]
         self.points = coordinates(columns, self.values)
@@ -95,7 +104,7 @@ class Matching:
         )
         smooth_columns = [column for column, chosen in zip(columns, smooth, strict=True) if chosen]
         ends = source.rows[:, smooth], target.rows[:, smooth]
-        self.slope = GaussianMap.between(smooth_columns, *ends).matrix
+        self.slope = GaussianMap.between(smooth_columns, *ends, (source.given, target.given)).matrix
         linear = flows.sums[:, [0]] * (source.values[:, smooth] @ self.slope)[flows.anchor]
         departures = flows.sums - np.pad(linear, ((0, 0), (1, 0)))
         self.flows = _Flows(flows.anchor, flows.pattern, departures)

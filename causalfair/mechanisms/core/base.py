@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from causalfair._utils.arrays import Floats, Ints
+from causalfair._utils.arrays import Floats
+from causalfair._utils.weights import variance
 from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.errors import InputError
 from causalfair.mechanisms.core.abduction import Abduction, GumbelNoise, NoNoise, RankNoise
@@ -44,10 +45,13 @@ class Mechanism(ABC):
     description : Description, optional
     random : bool
         False where a case has a single counterfactual, so needs no draws.
+    takes_weights : bool
+        Set it to True if `fit` uses ``sample.weights``. Otherwise a weighted fit refuses it.
     """
 
     description: Description
     random = True
+    takes_weights = False
 
     def fit(self, sample: Sample) -> "Mechanism":
         """Learn from training rows, and return the fitted mechanism: this one, or another.
@@ -110,11 +114,13 @@ class Constant(Mechanism):
         return [self] * count
 
 
-def explained_variance(y: Floats, predicted: Floats) -> float:
-    return float(1 - np.var(y - predicted) / np.var(y)) if np.ptp(y) > 0 else np.nan
+def explained_variance(y: Floats, predicted: Floats, weights: Floats | None = None) -> float:
+    if np.ptp(y) == 0:
+        return np.nan
+    return float(1 - variance(y - predicted, weights) / variance(y, weights))
 
 
-def explained_deviance(log_likelihood: float, counts: Ints) -> float:
+def explained_deviance(log_likelihood: float, counts: Floats) -> float:
     """McFadden's R²: the gain over knowing only the share of each level."""
     counts = counts[counts > 0]
     baseline = counts @ np.log(counts / counts.sum())

@@ -7,7 +7,13 @@ from typing import Protocol, Self
 import numpy as np
 
 from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows
-from causalfair._utils.weights import effective_size, effective_weights, some, sorted_with
+from causalfair._utils.weights import (
+    effective_sizes,
+    effective_weights,
+    size_of,
+    some,
+    sorted_with,
+)
 from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.schema import coordinates
 
@@ -49,7 +55,7 @@ class Sample:
     @property
     def effective_size(self) -> float:
         """How many rows of equal weight would say as much: the size for tests and criteria."""
-        return len(self) if self.weights is None else effective_size(self.weights)
+        return size_of(self.weights, len(self))
 
     @property
     def effective_weights(self) -> Floats:
@@ -58,6 +64,18 @@ class Sample:
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def squares(self) -> Floats | None:
+        """Of the effective weights, for a sandwich's variance; None without weights."""
+        return None if self.weights is None else self.effective_weights**2
+
+    def merged(self) -> tuple[Floats, Floats, Floats, Floats | None]:
+        """The distinct rows' `x` and `y`, their effective weights, and any sums of their squares."""
+        first, row = distinct_rows(np.column_stack([self.x, self.y]))
+        weights = self.effective_weights
+        squares = None if self.weights is None else np.bincount(row, self.squares)
+        return self.x[first], self.y[first], np.bincount(row, weights), squares
 
     def features(self, x: Floats) -> Floats:
         """Rows of parents as a matrix for a regression: standardised, with categories one-hot."""
@@ -79,9 +97,8 @@ class Groups:
         self.positions = [i for i, parent in enumerate(sample.parents) if parent.sensitive]
         keys = sample.x[:, self.positions]
         first, codes = distinct_rows(keys)
-        counts = np.bincount(codes)
-        order = np.argsort(-counts, kind="stable")
-        self.keys = keys[first[order[counts[order] >= min_rows]]]
+        order = np.argsort(-np.bincount(codes, sample.weights), kind="stable")
+        self.keys = keys[first[order[effective_sizes(codes, sample.weights)[order] >= min_rows]]]
 
     def __len__(self) -> int:
         return len(self.keys)

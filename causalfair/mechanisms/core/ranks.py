@@ -8,6 +8,7 @@ import numpy as np
 from scipy import special, stats
 
 from causalfair._utils.arrays import EVERY, Floats, Ints, distinct_rows
+from causalfair._utils.weights import variance
 from causalfair.inputs.encoding.columns import nearest_position
 from causalfair.mechanisms.core.cases import Cases, Draws, Mover, Probabilities, Sample, look_up
 from causalfair.mechanisms.core.transforms import NormalScores
@@ -82,9 +83,9 @@ class _Anchored:
     def __init__(self, mechanism: Mover, sample: Sample, additive: bool) -> None:
         self.mechanism, self.anchor = mechanism, sample.x[len(sample) // 2]
         noise, ends = self._noise(sample.y, sample.x), np.array([-1.0, 1.0])
-        self.spread = float(noise.std())
-        line = NormalScores(noise.mean() + self.spread * ends, ends)
-        self.scores = line if additive else NormalScores.of(noise)
+        self.spread = float(np.sqrt(variance(noise, sample.weights)))
+        line = NormalScores(np.average(noise, 0, sample.weights) + self.spread * ends, ends)
+        self.scores = line if additive else NormalScores.of(noise, sample.weights)
 
     def score(self, y: Floats, x: Floats) -> Floats:
         return self.scores.forward(self._noise(y, x))

@@ -37,3 +37,9 @@ def error_axes(information: Floats, least: Floats) -> Floats:
     spectrum, axes = linalg.eigh(information, np.diag(least))
     # The symmetric root, since rounding decides the axes' signs.
     return np.asarray(axes / np.sqrt(np.maximum(spectrum, 1)) @ axes.T * np.sqrt(least))
+
+
+def widened(root: Floats, outer: Floats) -> Floats:
+    """In each direction, the model's own variance or the sandwich's, whichever is larger."""
+    excess, axes = linalg.eigh(root.T @ outer @ root)
+    return np.asarray(root @ (axes * np.sqrt(np.maximum(excess, 1))) @ axes.T)

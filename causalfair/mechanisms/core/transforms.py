@@ -7,6 +7,7 @@ import numpy as np
 from scipy import special
 
 from causalfair._utils.arrays import Floats
+from causalfair._utils.weights import median, tally
 
 
 @dataclass(frozen=True)
@@ -17,9 +18,10 @@ class NormalScores:
     scores: Floats
 
     @classmethod
-    def of(cls, sample: Floats) -> Self:
-        values, counts = np.unique(sample, return_counts=True)
-        return cls(values, special.ndtri((np.cumsum(counts) - counts / 2) / len(sample)))
+    def of(cls, sample: Floats, weights: Floats | None = None) -> Self:
+        values, counts = tally(sample, weights)
+        ranks = (np.cumsum(counts) - counts / 2) / counts.sum()
+        return cls(values, special.ndtri(np.minimum(ranks, 1 - 1e-16)))
 
     def forward(self, values: Floats) -> Floats:
         return interpolate(values, self.values, self.scores)
@@ -76,7 +78,7 @@ class Scale:
         return t if self.name == "log" else t - np.log(self.ceiling - y)
 
 
-def plausible_scales(y: Floats) -> list[Scale]:
+def plausible_scales(y: Floats, weights: Floats | None = None) -> list[Scale]:
     """The raw scale, and those that suit a column with a lower bound or with two bounds."""
     values = np.unique(y)
     low, high = float(values[0]), float(values[-1])
@@ -89,7 +91,7 @@ def plausible_scales(y: Floats) -> list[Scale]:
     ceiling = high + max((high - values[-6]) / 5, 1e-9 * span, 1e-12 * abs(high))
     if 0 < low < span:
         floor = 0.0
-    if np.median(y) - low < 0.35 * span:
+    if median(y, weights) - low < 0.35 * span:
         scales += [Scale("log", low, high, floor), Scale("sqrt", low, high, floor)]
     natural = [top for top in (1.0, 100.0) if low > 0 and top / 2 < high < top]
     if natural:

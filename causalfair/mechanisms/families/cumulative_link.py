@@ -9,7 +9,8 @@ from typing import cast
 import numpy as np
 from scipy import sparse, special, stats
 
-from causalfair._utils.arrays import Floats, Ints, merge_rows, spread_sample
+from causalfair._utils.arrays import Floats, Ints, spread_sample
+from causalfair._utils.weights import tally
 from causalfair.inputs.encoding.columns import Column, nearest_position
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.core.base import Description, LevelChances, Mechanism, explained_deviance
@@ -137,8 +138,8 @@ class CumulativeLink(Mechanism):
 
     def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list[Mechanism]:
         own = self.equations
-        merged, weights = merge_rows(np.column_stack([sample.x, sample.y]))
-        x, level = merged[:, :-1], np.searchsorted(self.levels, merged[:, -1])
+        x, y, weights, squares = sample.merged()
+        level = np.searchsorted(self.levels, y)
         points = _CutPoints(self.link, level, self._cut_set(x), weights)
         cuts = np.concatenate(
             [edges[present[1:]] for edges, present in zip(self.edges, points.present, strict=True)]
@@ -146,7 +147,7 @@ class CumulativeLink(Mechanism):
         fit = LikelihoodFit(points, own.basis, x, weights, own.terms, own.coefficients, cuts)
         return [
             replace(self, equations=equations, edges=np.sort(points.table(cuts, len(self.levels))))
-            for cuts, equations in fit.redrawn(own, count, rng)
+            for cuts, equations in fit.redrawn(own, count, rng, squares)
         ]
 
     def level_chances(self, column: Column) -> LevelChances:
@@ -159,7 +160,7 @@ class CumulativeLink(Mechanism):
 class _Problem:
     def __init__(self, sample: Sample, basis: Basis) -> None:
         self.sample, self.basis, self.groups = sample, basis, Groups(sample, _MIN_ROWS_FOR_CUTS)
-        self.levels, self.counts = np.unique(sample.y, return_counts=True)
+        self.levels, self.counts = tally(sample.y, sample.effective_weights)
 
     def fit(
         self,
@@ -170,8 +171,8 @@ class _Problem:
         near: LikelihoodFit | None = None,
     ) -> LikelihoodFit:
         """`near` is a fit with the same link and terms, from which to start."""
-        merged, weights = merge_rows(np.column_stack([rows.x, rows.y]))
-        x, level = merged[:, :-1], np.searchsorted(self.levels, merged[:, -1])
+        x, y, weights, _ = rows.merged()
+        level = np.searchsorted(self.levels, y)
         cuts = _CutPoints(link, level, np.maximum(self.groups.of(x), 0) * own_cuts, weights)
         fit = partial(LikelihoodFit, cuts, self.basis, x, weights, terms)
         if near is not None:
@@ -218,7 +219,7 @@ def _cut_points(fit: LikelihoodFit) -> _CutPoints:
 
 def fit_cumulative(sample: Sample) -> CumulativeLink:
     """Choose the link and the terms on a subsample, then fit them to every row."""
-    problem = _Problem(sample, Basis(sample.parents, sample.x))
+    problem = _Problem(sample, Basis(sample.parents, sample.x, sample.weights))
     searched = sample.take(spread_sample(len(sample), SEARCH_ROWS))
     terms: Terms = {"location": tuple(problem.basis.main_terms()), "scale": ()}
     fit = problem.best_link(searched, problem.fit(searched, "logit", terms))

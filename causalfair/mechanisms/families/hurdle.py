@@ -34,13 +34,16 @@ class Hurdle(Mechanism):
         fits = {s: fit_continuum(part) for s, part in enumerate(parts) if np.ptp(part.y) > 0}
         self.laws = {s: law for s, (law, _) in fits.items()}
         within = [description for _, description in fits.values()]
+        # Each part was fitted at its own effective size, and rival families at that of the whole.
+        sizes = np.bincount(segment, sample.effective_weights)
+        aic = sum(d.aic * (sizes[s] / parts[s].effective_size) for s, (_, d) in fits.items())
         masses = ", ".join(f"{mass:g}" for mass in self.masses)
         self.description = Description(
             f"hurdle at {masses}: " + "; ".join(dict.fromkeys(d.family for d in [which, *within])),
             "; else ".join([f"mass: {which.equation}", *(d.equation for d in within)]),
             which.fit,
             which.fit_measure,
-            which.aic + sum(description.aic for description in within),
+            which.aic + aic,
         )
 
     def move(self, cases: Cases, draws: Draws) -> Floats:

@@ -4,12 +4,13 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import stats
 
 from causalfair._utils.arrays import EVERY, Floats, Ints, spread_sample
+from causalfair._utils.weights import size_of, some, variance
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.core.base import Description, explained_variance
 from causalfair.mechanisms.core.cases import Groups, Sample
+from causalfair.mechanisms.core.shape_tests import p_normal, p_same_law
 from causalfair.mechanisms.core.transforms import NormalScores, Scale, plausible_scales
 from causalfair.mechanisms.regression.basis import Basis
 from causalfair.mechanisms.regression.likelihood import (
@@ -71,9 +72,10 @@ class _Standard:
     def inverse(self, residuals: Floats, x: Floats, row: Ints | slice) -> Floats:
         return self.scale.inverse(self.line(x)[0][row] + self.unit * residuals)
 
-    def jacobian(self, y: Floats) -> float:
+    def jacobian(self, sample: Sample) -> float:
         """What turns the deviance of the residuals into that of the column itself."""
-        return float(np.sum(np.log(2 * np.pi) - 2 * np.log(self.scale.slope(y) / self.unit)))
+        each = np.log(2 * np.pi) - 2 * np.log(self.scale.slope(sample.y) / self.unit)
+        return float(np.sum(sample.effective_weights * each))
 
     def likelihood(self, sample: Sample) -> _SinhArcsinh:
         """The faint ripple bounds the likelihood of a column that its parents fix exactly."""
@@ -109,36 +111,42 @@ class LocationScaleLaw:
         self, sample: Sample, count: int, rng: np.random.Generator
     ) -> list["LocationScaleLaw"]:
         likelihood, own = self.standard.likelihood(sample), self.equations
-        weights = np.ones(len(sample))
+        weights = sample.effective_weights
         fit = LikelihoodFit(likelihood, own.basis, sample.x, weights, own.terms, own.coefficients)
         z, group = replace(self, quantiles={}).score(sample.y, sample.x), self.groups.of(sample.x)
         apart = [g for g, scores in self.quantiles.items() if scores is not self.quantiles[-1]]
+        shapes = {g: (z[group == g], some(sample.weights, group == g)) for g in apart}
         return [
             replace(
                 self,
                 equations=equations,
-                quantiles=self.quantiles | {g: _other_shape(z[group == g], rng) for g in apart},
+                quantiles=self.quantiles | {g: _other_shape(*shapes[g], rng) for g in apart},
             )
-            for _, equations in fit.redrawn(own, count, rng)
+            for _, equations in fit.redrawn(own, count, rng, sample.squares)
         ]
 
 
-def _other_shape(z: Floats, rng: np.random.Generator) -> NormalScores:
+def _other_shape(z: Floats, weights: Floats | None, rng: np.random.Generator) -> NormalScores:
     """A random half's quantiles. The error of their mean and spread is the equations' already."""
-    half = rng.permutation(z)[: len(z) // 2]
-    return NormalScores.of(z.mean() + (half - half.mean()) * z.std() / (half.std() or 1))
+    rows = rng.permutation(len(z))[: len(z) // 2]
+    half, own = z[rows], some(weights, rows)
+    spread, own_spread = np.sqrt([variance(z, weights), variance(half, own)])
+    centred = half - np.average(half, 0, own)
+    return NormalScores.of(np.average(z, 0, weights) + centred * spread / (own_spread or 1), own)
 
 
 def fit_location_scale(sample: Sample) -> tuple[LocationScaleLaw, Description]:
-    basis = Basis(sample.parents, sample.x)
+    basis = Basis(sample.parents, sample.x, sample.weights)
     searched = sample.take(spread_sample(len(sample), SEARCH_ROWS))
     standard, fit = _best_scale(sample, searched, basis)
     if len(searched) < len(sample):
-        likelihood, weights = standard.likelihood(sample), np.ones(len(sample))
+        likelihood, weights = standard.likelihood(sample), sample.effective_weights
         fit = LikelihoodFit(likelihood, basis, sample.x, weights, fit.terms, fit.coefficients)
     groups = Groups(sample, _MIN_ROWS_FOR_QUANTILES)
     law = LocationScaleLaw(standard, fit.equations(), groups)
-    quantiles, by_group = _residual_quantiles(law.score(sample.y, sample.x), groups.of(sample.x))
+    quantiles, by_group = _residual_quantiles(
+        law.score(sample.y, sample.x), groups.of(sample.x), sample.weights
+    )
     law = replace(law, quantiles=quantiles)
 
     name, scale = sample.column.name, standard.scale
@@ -149,47 +157,51 @@ def fit_location_scale(sample: Sample) -> tuple[LocationScaleLaw, Description]:
     return law, Description(
         family,
         law.equations.formula(name if scale.name == "raw" else f"{scale.name}({name})"),
-        explained_variance(scale.forward(sample.y), medians),
+        explained_variance(scale.forward(sample.y), medians, sample.weights),
         "R²",
-        fit.aic + standard.jacobian(sample.y),
+        fit.aic + standard.jacobian(sample),
     )
 
 
 def _best_scale(sample: Sample, searched: Sample, basis: Basis) -> tuple[_Standard, LikelihoodFit]:
     terms: Terms = {"location": ((), *basis.main_terms()), "scale": ((),), "skew": (), "tail": ()}
-    weights, fits = np.ones(len(searched)), []
-    for scale in plausible_scales(sample.y):
+    weights, fits = searched.effective_weights, []
+    for scale in plausible_scales(sample.y, sample.weights):
         t = scale.forward(sample.y)
-        line = least_squares(basis, sample.x, t)
-        spread = float(np.std(t - line(sample.x)[0]))
+        line = least_squares(basis, sample.x, t, sample.weights)
+        spread = float(np.sqrt(variance(t - line(sample.x)[0], sample.weights)))
         finest = 1e-6 * (float(t.std()) or sample.column.scale)
         standard = _Standard(scale, line, max(spread, finest))
         with suppress(ConvergenceError):
             fit = LikelihoodFit(standard.likelihood(searched), basis, searched.x, weights, terms)
-            if spread <= finest or len(sample) < _MIN_ROWS_TO_SEARCH:
+            if spread <= finest or sample.effective_size < _MIN_ROWS_TO_SEARCH:
                 return standard, fit
             fit = select_terms(fit)
-            price = (scale.name != "raw") * np.log(len(searched))  # raw wins a near tie
-            fits.append((fit.bic + standard.jacobian(searched.y) + price, standard, fit))
+            price = (scale.name != "raw") * np.log(searched.effective_size)  # raw wins a near tie
+            fits.append((fit.bic + standard.jacobian(searched) + price, standard, fit))
     if not fits:
         raise ConvergenceError("The maximum-likelihood fit did not converge.")
     return min(fits, key=lambda entry: entry[0])[1:]
 
 
-def _residual_quantiles(z: Floats, group: Ints) -> tuple[dict[int, NormalScores], bool]:
+def _residual_quantiles(
+    z: Floats, group: Ints, weights: Floats | None
+) -> tuple[dict[int, NormalScores], bool]:
     """Empirical quantiles where the family misses: by group if groups differ, else shared."""
     labels = np.unique(group).tolist()
     differ = len(labels) > 1 and any(
-        stats.ks_2samp(z[group == g], z[group != g], method="asymp").pvalue < _OWN_QUANTILES_BELOW
-        for g in labels
-        if g >= 0
+        p_same_law(z, group == g, weights) < _OWN_QUANTILES_BELOW for g in labels if g >= 0
     )
-    misfit = len(z) >= _MIN_ROWS_FOR_QUANTILES and (
-        stats.kstest(z, "norm", method="asymp").pvalue < _OWN_QUANTILES_BELOW
+    misfit = size_of(weights, len(z)) >= _MIN_ROWS_FOR_QUANTILES and (
+        p_normal(z, weights) < _OWN_QUANTILES_BELOW
     )
     if not (differ or misfit) or z.std() < 0.1:
         return {}, False
-    pooled = NormalScores.of(z)
-    own = {g: NormalScores.of(z[group == g]) for g in labels if differ and g >= 0}
+    pooled = NormalScores.of(z, weights)
+    own = {
+        g: NormalScores.of(z[group == g], some(weights, group == g))
+        for g in labels
+        if differ and g >= 0
+    }
     own = {g: scores for g, scores in own.items() if len(scores.values) > 1}
     return dict.fromkeys([-1, *labels], pooled) | own, differ

@@ -12,7 +12,7 @@ from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.core.base import Description, explained_deviance
 from causalfair.mechanisms.core.cases import Sample
 from causalfair.mechanisms.core.coupling import MANY_LEVELS
-from causalfair.mechanisms.core.replicates import error_axes
+from causalfair.mechanisms.core.replicates import error_axes, widened
 from causalfair.mechanisms.families.multinomial_adam import descend
 from causalfair.mechanisms.regression.basis import Basis, Term, cross_product
 from causalfair.mechanisms.regression.term_selection import (
@@ -45,10 +45,13 @@ class MultinomialLaw:
         That is exact where the chances are constant, and the weights make it so for two levels.
         """
         width, n_levels = self.coefficients.shape
-        x = sample.x[spread_sample(len(sample), _INFORMATION_ROWS)]
+        if sample.weights is not None and n_levels > MANY_LEVELS:
+            return []  # one shared matrix cannot hold each level's sandwich
+        rows = spread_sample(len(sample), _INFORMATION_ROWS)
+        x, counts = sample.x[rows], sample.effective_weights[rows]
         design, least = self.basis.design(self.terms, x), self.basis.least_information(self.terms)
         errors = rng.standard_normal((n_levels, width, count))
-        shares = np.bincount(sample.y.astype(np.intp), minlength=n_levels) / len(sample)
+        shares = _totals(sample, n_levels) / sample.effective_size
         if n_levels > MANY_LEVELS:  # the levels share one matrix
             moments = cross_product(design, np.full(len(x), len(sample) / len(x)), design)
             spectrum, axes = linalg.eigh(moments, np.diag(least))
@@ -58,10 +61,17 @@ class MultinomialLaw:
             chances = self(x)
             weights = chances * (1 - chances) / (1 - shares) * len(sample) / len(x)
             for level, own in enumerate(weights.T):
-                errors[level] = (
-                    error_axes(cross_product(design, own, design), least) @ errors[level]
-                )
+                root = error_axes(cross_product(design, own * counts, design), least)
+                if sample.weights is not None:
+                    misses = ((sample.y[rows] == level) - chances[:, level]) ** 2
+                    outer = counts**2 * misses / (1 - shares[level]) * len(sample) / len(x)
+                    root = widened(root, cross_product(design, outer, design))
+                errors[level] = root @ errors[level]
         return [replace(self, coefficients=self.coefficients + error) for error in errors.T]
+
+
+def _totals(sample: Sample, n_levels: int) -> Floats:
+    return np.bincount(sample.y.astype(np.intp), sample.effective_weights, n_levels)
 
 
 def _softmax(logits: Floats) -> Floats:
@@ -175,7 +185,7 @@ def _fit_to(
 ) -> _MultinomialFit:
     first, codes = distinct_rows(sample.x)
     cells = (codes, sample.y.astype(np.intp))
-    counts = sparse.csr_array((np.ones(len(sample)), cells), (len(first), n_levels))
+    counts = sparse.csr_array((sample.effective_weights, cells), (len(first), n_levels))
     if start is None:
         start = _shares_alone(sample, basis, n_levels, terms)
     return _MultinomialFit(basis, sample.x[first], counts, {"location": terms}, start)
@@ -183,7 +193,7 @@ def _fit_to(
 
 def _shares_alone(sample: Sample, basis: Basis, n_levels: int, terms: tuple[Term, ...]) -> Floats:
     start = np.zeros((sum(map(basis.width, terms)), n_levels))
-    start[0] = np.log(np.bincount(sample.y.astype(np.intp), minlength=n_levels) + 0.5)
+    start[0] = np.log(_totals(sample, n_levels) + 0.5)
     start[0] -= start[0].mean()
     return start
 
@@ -204,13 +214,14 @@ def _fitted(
         fit = _fit_to(sample, basis, n_levels, terms, start)
         return MultinomialLaw(basis, terms, fit.coefficients), fit.log_likelihood
     level, start = sample.y.astype(np.intp), _shares_alone(sample, basis, n_levels, terms)
-    coefficients = descend(basis.design(terms, sample.x), level, _ridge(basis, terms), start)
+    design, weights = basis.design(terms, sample.x), sample.effective_weights
+    coefficients = descend(design, level, _ridge(basis, terms), start, weights)
     law = MultinomialLaw(basis, terms, coefficients)
     chances = [
         np.take_along_axis(law(sample.x[part]), level[part, None], axis=1)
         for part in slices(len(sample), n_levels, _BLOCK_CELLS)
     ]
-    return law, float(np.log(np.maximum(np.vstack(chances), 1e-300)).sum())
+    return law, float((weights[:, None] * np.log(np.maximum(np.vstack(chances), 1e-300))).sum())
 
 
 def fit_multinomial_terms(
@@ -221,7 +232,7 @@ def fit_multinomial_terms(
 
 def fit_multinomial(sample: Sample, n_levels: int) -> tuple[MultinomialLaw, Description]:
     """Choose the terms on a subsample, then fit them to every row."""
-    basis = Basis(sample.parents, sample.x)
+    basis = Basis(sample.parents, sample.x, sample.weights)
     terms, start = ((), *basis.main_terms()), None
     if 1 < n_levels <= MANY_LEVELS:
         searched = sample.take(spread_sample(len(sample), SEARCH_ROWS))
@@ -231,7 +242,7 @@ def fit_multinomial(sample: Sample, n_levels: int) -> tuple[MultinomialLaw, Desc
     return law, Description(
         "multinomial logit",
         f"{sample.column.name} ~ {basis.formula(terms)}",
-        explained_deviance(log_likelihood, np.unique(sample.y, return_counts=True)[1]),
+        explained_deviance(log_likelihood, _totals(sample, n_levels)),
         "McFadden R²",
         2 * (law.coefficients[:, 1:].size - log_likelihood),
     )

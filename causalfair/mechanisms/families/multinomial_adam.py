@@ -18,11 +18,13 @@ _COMMON_RATE, _RARE_RATE = 0.03, 0.3  # a rare column is in few batches, so take
 _MOMENTUM = 0.9
 
 
-def descend(design: Design, level: Ints, ridge: Floats, start: Floats) -> Floats:
+def descend(design: Design, level: Ints, ridge: Floats, start: Floats, weights: Floats) -> Floats:
     """The coefficients that about maximise the penalised likelihood of each row's level."""
     rng, n_rows = np.random.default_rng(0), len(level)
     order = rng.permutation(n_rows)
     design, level = sparse.csr_array(design)[order], level[order]
+    weights = weights[order, None].astype(np.float32)
+    weighted = (weights != 1).any()
     is_common = np.bincount(design.indices, minlength=len(start)) > _COMMON_FROM * n_rows
     common, rare = design[:, is_common].toarray(), design[:, ~is_common].astype(np.float32)
     # Uncorrelated columns let one rate suit them all.
@@ -36,13 +38,15 @@ def descend(design: Design, level: Ints, ridge: Floats, start: Floats) -> Floats
     free = np.vstack([linalg.solve(whiten, start[is_common]), start[~is_common]]).astype(np.float32)
     rates = np.where(np.arange(len(free)) < width, _COMMON_RATE, _RARE_RATE).astype(np.float32)
     parts = np.array_split(np.arange(n_rows), len(slices(n_rows, 1, _BATCH_ROWS)))
-    batches = [(common[rows], rare[rows], level[rows]) for rows in parts]
+    batches = [(common[rows], rare[rows], level[rows], weights[rows]) for rows in parts]
     passes = max(_PASSES, _FEWEST_STEPS // len(batches))
     schedule = np.concatenate([rng.permutation(len(batches)) for _ in range(passes)])
     mean, square = np.zeros_like(free), np.zeros_like(free)
     for step, index in enumerate(schedule):
-        x, z, y = batches[index]
+        x, z, y, w = batches[index]
         misses = _misses(x @ free[:width] + z @ free[width:], y)
+        if weighted:
+            misses *= w
         gradient = np.vstack(
             [
                 x.T @ misses + len(y) * (prior @ free[:width]),

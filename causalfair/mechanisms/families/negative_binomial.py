@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from causalfair._utils.arrays import Floats, merge_rows
+from causalfair._utils.arrays import Floats
+from causalfair._utils.weights import tally
 from causalfair.inputs.encoding.columns import Column
 from causalfair.mechanisms.core.base import Description, explained_deviance
 from causalfair.mechanisms.core.cases import Sample
@@ -63,13 +64,14 @@ class _CountLaw:
     def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list["_CountLaw"]:
         own = self.equations
         fit = _fit_to(sample, own.basis, own.terms, own.coefficients)
-        return [replace(self, equations=each) for _, each in fit.redrawn(own, count, rng)]
+        drawn = fit.redrawn(own, count, rng, sample.merged()[3])
+        return [replace(self, equations=each) for _, each in drawn]
 
 
 def _fit_to(rows: Sample, basis: Basis, terms: Terms, start: Any = None) -> LikelihoodFit:
-    merged, weights = merge_rows(np.column_stack([rows.x, rows.y]))
-    count = np.round(merged[:, -1] / rows.column.step)
-    return LikelihoodFit(_NegativeBinomial(count), basis, merged[:, :-1], weights, terms, start)
+    x, y, weights, _ = rows.merged()
+    count = np.round(y / rows.column.step)
+    return LikelihoodFit(_NegativeBinomial(count), basis, x, weights, terms, start)
 
 
 def could_be_count(column: Column) -> bool:
@@ -87,7 +89,7 @@ def fit_negative_binomial(sample: Sample, rival_aic: float) -> DiscreteRank:
     description = Description(
         "negative binomial",
         equations.formula(column.name),
-        explained_deviance(fit.log_likelihood, np.unique(sample.y, return_counts=True)[1]),
+        explained_deviance(fit.log_likelihood, tally(sample.y, sample.effective_weights)[1]),
         "McFadden R²",
         fit.aic,
     )

@@ -72,14 +72,15 @@ class Censored(Mechanism):
     def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list[Mechanism]:
         own = self.equations
         fit = _fit_to(sample, own.basis, own.terms, own.coefficients)
-        return [replace(self, equations=each) for _, each in fit.redrawn(own, count, rng)]
+        drawn = fit.redrawn(own, count, rng, sample.squares)
+        return [replace(self, equations=each) for _, each in drawn]
 
     def ranks(self, sample: Sample, *, additive: bool = False) -> Ranks:
         return _Bounded(self)
 
 
 def _fit_to(rows: Sample, basis: Basis, terms: Terms, start: Any = None) -> LikelihoodFit:
-    return LikelihoodFit(_CensoredNormal(rows), basis, rows.x, np.ones(len(rows)), terms, start)
+    return LikelihoodFit(_CensoredNormal(rows), basis, rows.x, rows.effective_weights, terms, start)
 
 
 def fit_censored(sample: Sample, rival_aic: float) -> Mechanism:
@@ -89,7 +90,7 @@ def fit_censored(sample: Sample, rival_aic: float) -> Mechanism:
     equations = fit.equations()
     medians = np.clip(column.mean + column.scale * fit.eta[0], *column.values[[0, -1]])
     family = "normal, censored at " + ", ".join(f"{mass:g}" for mass in column.masses)
-    explained = explained_variance(sample.y, medians)
+    explained = explained_variance(sample.y, medians, sample.weights)
     description = Description(family, equations.formula(column.name), explained, "R²", fit.aic)
     return Censored(column, equations, description)
 

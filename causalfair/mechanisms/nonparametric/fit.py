@@ -87,17 +87,20 @@ class _RankLaw:
     """A forest for the law of what a smooth trend leaves; forests alone follow slopes badly."""
 
     def __init__(self, sample: Sample) -> None:
-        self.scores: NormalScores | None = NormalScores.of(sample.y)
+        self.scores: NormalScores | None = NormalScores.of(sample.y, sample.weights)
         scales = np.column_stack([sample.y, self.scores.forward(sample.y)])
-        self.trend = Trend(sample.parents, sample.x, scales)
+        self.trend = Trend(sample.parents, sample.x, scales, sample.weights)
         fitted = self.trend(sample.x)
-        raw, ranked = (explained_variance(*pair) for pair in zip(scales.T, fitted.T, strict=True))
+        raw, ranked = (
+            explained_variance(y, mean, sample.weights)
+            for y, mean in zip(scales.T, fitted.T, strict=True)
+        )
         if not ranked > raw + 0.005:
             self.scores = None
         residuals = (scales - fitted)[:, int(self.scores is not None)]
         # Residuals that are only rounding error have no ranks worth keeping.
         self.exact = bool(raw > 1 - 1e-9)
-        self.residuals = NormalScores.of(residuals)
+        self.residuals = NormalScores.of(residuals, sample.weights)
         level = self._bin(special.ndtr(self.residuals.forward(residuals)))
         binned = replace(sample, y=level.astype(float))
         self.forest = ConditionalForest(binned, len(_EDGES) - 1, detrended=True)

@@ -8,6 +8,7 @@ from scipy import sparse
 from sklearn.tree import ExtraTreeRegressor
 
 from causalfair._utils.arrays import Floats, Ints, distinct_rows, spread_sample, steady
+from causalfair._utils.weights import some
 from causalfair.inputs.encoding.columns import Column
 from causalfair.mechanisms.core.cases import Sample
 from causalfair.mechanisms.nonparametric.pilot import Pilot, fit_pilot
@@ -35,11 +36,12 @@ class ConditionalForest:
     def __init__(self, sample: Sample, n_levels: int, *, detrended: bool = False) -> None:
         """`sample.y` holds the levels' positions."""
         level, self.parents = sample.y.astype(np.intp), sample.parents
-        counts = np.bincount(level, minlength=n_levels)
-        self.marginal = counts / len(level)
+        weights = None if sample.weights is None else sample.effective_weights
+        counts = np.bincount(level, weights, n_levels)
+        self.marginal = counts / counts.sum()
         self.pilot = Pilot(self.marginal)
         self.trees: list[tuple[Any, Ints, Floats]] = []
-        if not self.parents or len(level) < 10 or counts.max() == len(level):
+        if not self.parents or sample.effective_size < 10 or np.count_nonzero(counts) == 1:
             return
         if not detrended:
             self.pilot = fit_pilot(sample, self.marginal)
@@ -47,16 +49,16 @@ class ConditionalForest:
         x, summaries = sample.x[first], _summaries(counts, not sample.column.unordered)
         expected = self.pilot(x)
         misses = steady(summaries[level] - (expected @ summaries)[row], bits=12)
-        expected *= np.bincount(row)[:, None]
+        expected *= np.bincount(row, weights)[:, None]
         self.orders = [
             _level_order(p, v, misses) for p, v in zip(self.parents, sample.x.T, strict=True)
         ]
         features = self._features(x)
-        grown, smoothing = _grow(features[row], misses)
+        grown, smoothing = _grow(features[row], misses, weights)
         for tree in grown:
             leaf, n_nodes = tree.tree_.apply(features), tree.tree_.node_count
             into = sparse.csr_array((np.ones(len(x)), (leaf, np.arange(len(x)))), (n_nodes, len(x)))
-            seen = np.bincount(leaf[row] * n_levels + level, minlength=n_nodes * n_levels)
+            seen = np.bincount(leaf[row] * n_levels + level, weights, n_nodes * n_levels)
             totals = (
                 _summed_upwards(tree, t) for t in (seen.reshape(-1, n_levels), into @ expected)
             )
@@ -83,7 +85,7 @@ class ConditionalForest:
         return np.ascontiguousarray(np.hstack(parts), dtype=np.float32)
 
 
-def _grow(features: Floats, targets: Floats) -> tuple[list[Any], Floats]:
+def _grow(features: Floats, targets: Floats, weights: Floats | None) -> tuple[list[Any], Floats]:
     """The trees, and the smoothing under which they best predict rows they did not see."""
     rng, n_rows = np.random.default_rng(0), len(features)
     in_bag = min(int(_IN_BAG * n_rows), _MAX_BAG)
@@ -93,7 +95,8 @@ def _grow(features: Floats, targets: Floats) -> tuple[list[Any], Floats]:
     for seed in range(_TREES):
         bag = rng.permutation(n_rows) < in_bag
         tree = ExtraTreeRegressor(min_samples_split=max(8, in_bag // 250), random_state=seed)
-        sizes = tree.fit(features[bag], targets[bag]).tree_.n_node_samples[:, None, None]
+        tree.fit(features[bag], targets[bag], some(weights, bag))
+        sizes = tree.tree_.weighted_n_node_samples[:, None, None]
         sums = tree.tree_.value[:, None, :, 0] * sizes
         unseen = ~bag[judges]
         leaves = tree.tree_.apply(features[judges[unseen]])
@@ -101,6 +104,8 @@ def _grow(features: Floats, targets: Floats) -> tuple[list[Any], Floats]:
         votes += unseen
         trees.append(tree)
     errors = (held_out / np.maximum(votes, 1)[:, None, None] - targets[judges, None]) ** 2
+    if weights is not None:
+        errors *= weights[judges, None, None]
     return trees, _SMOOTHING[[errors.sum(axis=(0, 2)).argmin()]]
 
 

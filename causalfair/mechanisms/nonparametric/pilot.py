@@ -33,12 +33,12 @@ class Pilot:
 
 def fit_pilot(sample: Sample, marginal: Floats) -> Pilot:
     """An additive spline logit; or the plain shares, where there are too few rows for one."""
-    basis, seen = Basis(sample.parents, sample.x), np.flatnonzero(marginal)
-    informative = len(sample) * (1 - marginal.max())
+    basis, seen = Basis(sample.parents, sample.x, sample.weights), np.flatnonzero(marginal)
+    informative = sample.effective_size * (1 - marginal.max())
     curves = min(_MAX_CURVES, int(informative // _ROWS_PER_CURVE))
     splines = (t for i in range(len(sample.parents)) for t in basis.spline(i, curves) if curves)
     terms = tuple(dict.fromkeys([*basis.main_terms(), *splines]))
-    if terms and len(sample) >= _ROWS_PER_COLUMN * sum(map(basis.width, terms)):
+    if terms and sample.effective_size >= _ROWS_PER_COLUMN * sum(map(basis.width, terms)):
         with suppress(ConvergenceError):  # the forest can do without
             if sample.column.unordered:
                 coded = replace(sample, y=np.searchsorted(seen, sample.y).astype(float))

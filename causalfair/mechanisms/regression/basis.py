@@ -10,6 +10,7 @@ from scipy import linalg, sparse
 from scipy.interpolate import CubicSpline
 
 from causalfair._utils.arrays import Floats, Ints, slices
+from causalfair._utils.weights import median, some, tally, variance
 from causalfair.inputs.encoding.columns import Column
 
 _MAX_KNOTS = 14
@@ -32,20 +33,22 @@ Design: TypeAlias = Any  # a dense or a sparse matrix
 class _NumericShapes:
     """Functions of a numeric parent, each of about unit variance."""
 
-    def __init__(self, column: Column, x: Floats) -> None:
-        self.mean, self.scale = x.mean(), x.std() or 1.0
+    def __init__(self, column: Column, x: Floats, weights: Floats | None) -> None:
+        self.mean, self.scale = np.average(x, 0, weights), np.sqrt(variance(x, weights)) or 1.0
         self.masses = np.array(column.masses)
-        values, counts = np.unique(x, return_counts=True)
-        skewness = np.mean(self.main(x) ** 3)
+        values, counts = tally(x, weights)
+        skewness = np.average(self.main(x) ** 3, 0, weights)
         self.n_values = len(values)
         self.has_log = bool(len(values) > 3 and values[0] >= 0 and skewness > 0.5)
         self.curves_on_log = self.has_log and skewness > 1
         if self.has_log:
             positive = values[values > 0]
-            self.offset = 0.0 if values[0] > 0 else max(positive[0], np.median(x[x > 0]) / 20)
+            middle = 0.0 if values[0] > 0 else median(x[x > 0], some(weights, x > 0))
+            self.offset = 0.0 if values[0] > 0 else max(positive[0], middle / 20)
             self.lowest = values[0] / 2
             logs = np.log(x + self.offset)
-            self.log_mean, self.log_scale = logs.mean(), logs.std()
+            self.log_mean = np.average(logs, 0, weights)
+            self.log_scale = np.sqrt(variance(logs, weights))
         self.n_curves = 0
         if len(values) > 2:
             self._fit_curves(self._curve_axis(values), counts)
@@ -102,10 +105,10 @@ def _natural(spline: CubicSpline, x: Floats) -> Floats:
 class Basis:
     """Every term that the parents of one column offer."""
 
-    def __init__(self, parents: Sequence[Column], x: Floats) -> None:
+    def __init__(self, parents: Sequence[Column], x: Floats, weights: Floats | None = None) -> None:
         self.parents = tuple(parents)
         self._shapes = {
-            i: _NumericShapes(parent, x[:, i])
+            i: _NumericShapes(parent, x[:, i], weights)
             for i, parent in enumerate(parents)
             if not parent.unordered
         }
@@ -234,6 +237,11 @@ class Basis:
 def _row_products(left: Floats, right: Floats) -> Floats:
     width = left.shape[1] * right.shape[1]
     return (left.T[:, None, :] * right.T[None, :, :]).reshape(width, len(left)).T
+
+
+def column_means(design: Design, weights: Floats | None) -> Floats:
+    means = design.mean(axis=0) if weights is None else design.T @ weights / weights.sum()
+    return np.asarray(means).ravel()
 
 
 def scaled_rows(design: Design, weights: Floats) -> Design:

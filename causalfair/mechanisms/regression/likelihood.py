@@ -10,9 +10,10 @@ import numpy as np
 from scipy import linalg, sparse
 
 from causalfair._utils.arrays import Floats, on_distinct, spread_sample
+from causalfair._utils.weights import effective_weights
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.core.cases import Sample
-from causalfair.mechanisms.core.replicates import balanced_normals, error_axes
+from causalfair.mechanisms.core.replicates import balanced_normals, error_axes, widened
 from causalfair.mechanisms.regression.basis import Basis, Design, Term, cross_product, scaled_rows
 from causalfair.mechanisms.regression.term_selection import (
     SEARCH_ROWS,
@@ -81,15 +82,16 @@ class Equations:
         return "; ".join(parts)
 
 
-def least_squares(basis: Basis, x: Floats, y: Floats) -> Equations:
+def least_squares(basis: Basis, x: Floats, y: Floats, weights: Floats | None = None) -> Equations:
     """Ordinary least squares on the parents' main effects."""
     terms = ((), *basis.main_terms())
     design = basis.design(terms, x)
-    moments = cross_product(design, np.ones(len(x)), design)
+    mean, weights = np.average(y, 0, weights), effective_weights(weights, len(x))
+    moments = cross_product(design, weights, design)
     coefficients = np.linalg.pinv(moments, rcond=1e-12, hermitian=True) @ (
-        design.T @ (y - y.mean())
+        design.T @ (weights * (y - mean))
     )
-    coefficients[0] += y.mean()
+    coefficients[0] += mean
     return Equations(basis, {"location": terms}, {"location": coefficients}, {})
 
 
@@ -138,23 +140,22 @@ class LikelihoodFit:
         return Equations(self.basis, self.terms, self.coefficients, ranges)
 
     def redrawn(
-        self, fitted: Equations, count: int, rng: np.random.Generator
+        self, fitted: Equations, count: int, rng: np.random.Generator, squares: Floats | None = None
     ) -> list[tuple[Floats, Equations]]:
         """Cut points and equations from the sampling law of this fit, whose own are `fitted`.
 
-        In each direction the variance is the model's own or the sandwich's, whichever is larger.
+        `squares` are each row's sum of squared weights, where those are not counts.
         """
         active = [k for k, *_ in self._active()]
         with np.errstate(all="ignore"):
             information = self._information(
                 self.likelihood.curvature(self.eta, self._slopes, active)
             )
-        outer = self._outer_information()
+        outer = self._outer_information(1.0 if squares is None else squares / self.weights)
         floors = [self.basis.least_information(terms) for terms in self.terms.values()]
         least = np.concatenate([np.ones(len(self.cuts)), *floors])
         root = error_axes(information if np.isfinite(information).all() else outer, least)
-        excess, axes = linalg.eigh(root.T @ outer @ root)
-        root = root @ (axes * np.sqrt(np.maximum(excess, 1))) @ axes.T
+        root = widened(root, outer)
         parts = dict(zip(self.terms, (p for _, p in self._blocks[-len(self.terms) :]), strict=True))
         return [
             (
@@ -214,8 +215,8 @@ class LikelihoodFit:
             self._root = linalg.cholesky(self._outer_information(), lower=True)
         return self._root
 
-    def _outer_information(self) -> Floats:
-        information = self._information(self._slopes[:, None] * self._slopes[None, :])
+    def _outer_information(self, factor: Floats | float = 1.0) -> Floats:
+        information = self._information(self._slopes[:, None] * (factor * self._slopes)[None, :])
         return information + 1e-9 * np.diag(np.diag(information))
 
     def _active(self) -> list[tuple[int, Design, slice]]:
@@ -290,10 +291,10 @@ def search_and_fit(
     sample: Sample, fit_to: Callable[..., LikelihoodFit], rival_aic: float
 ) -> LikelihoodFit:
     """Choose the terms of a location and a scale on a subsample, then fit them to every row."""
-    basis = Basis(sample.parents, sample.x)
+    basis = Basis(sample.parents, sample.x, sample.weights)
     searched = sample.take(spread_sample(len(sample), SEARCH_ROWS))
     fit = fit_to(searched, basis, {"location": ((), *basis.main_terms()), "scale": ((),)})
-    if fit.aic / len(searched) < rival_aic / len(sample) + _HOPELESS:
+    if fit.aic / searched.effective_size < rival_aic / sample.effective_size + _HOPELESS:
         fit = select_terms(fit)
     if len(searched) == len(sample):
         return fit
