@@ -18,13 +18,12 @@ from causalfair._utils.arrays import (
     Floats,
     Ints,
     distinct_rows,
-    sort_rows,
     spread_sample,
     subsample,
 )
 from causalfair._utils.pickling import Cache, Stored
 from causalfair._utils.progress import progress
-from causalfair._utils.weights import some
+from causalfair._utils.weights import some, sorted_with
 from causalfair.engines.dask_run import lazy_counterfactual, typed_like
 from causalfair.engines.diagnostics.diagnosis import Diagnosis, diagnose
 from causalfair.engines.diagnostics.overlap import outside_support
@@ -40,6 +39,7 @@ from causalfair.engines.simulation.set_values import (
 )
 from causalfair.engines.simulation.steps import Step
 from causalfair.engines.structure.found import Structure
+from causalfair.engines.weighting import fit_weights, reweighted
 from causalfair.graph import CausalGraph
 from causalfair.inputs.dask.sampling import sample_by_group
 from causalfair.inputs.encoding.columns import Column
@@ -64,6 +64,7 @@ from causalfair.inputs.tables import (
     require_columns,
 )
 from causalfair.inputs.unknown_groups import check_known
+from causalfair.inputs.weights import weight_column
 from causalfair.mechanisms.core.base import Description
 from causalfair.mechanisms.core.cases import Sample
 
@@ -89,7 +90,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     training_: Floats
     _replicates: Cache
     structure_ = Structure()
-    weights_: Floats | None = None  # of the training rows, with a mean of 1
+    weights_: Floats | None = None  # of the training rows; above zero, and free of units
     takes_weights = False
     sampled_from_: int | None = None  # the size of the table, where training is a sample of it
 
@@ -103,12 +104,20 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         for former, name in _FORMER_HOOKS.items():  # of engines written for the first release
             if former in vars(cls):
                 setattr(cls, name, vars(cls)[former])
+        if {"learn", "fit_mechanism"} & vars(cls).keys():  # a fit of its own must say so itself
+            cls.takes_weights = vars(cls).get("takes_weights", False)
 
-    def fit(self, data: pd.DataFrame) -> Self:
+    def fit(self, data: pd.DataFrame, sample_weight: Any = None) -> Self:
         """Learn from a table that holds every node of the graph; the outcome may be absent.
 
         Of a Dask frame with over 200,000 rows, it takes a sample by group; `sampled_from_` then
         holds the frame's size.
+
+        Parameters
+        ----------
+        data : DataFrame
+        sample_weight : array or column name, optional
+            Survey weights or exposures, in any unit. For a Dask frame, a column's name.
 
         Returns
         -------
@@ -120,9 +129,15 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
                 "Write `CausalGraph(edges, sensitive=...)`."
             )
         self._check_settings()
+        if sample_weight is not None and not self.takes_weights:
+            raise InputError(
+                f"{type(self).__name__} cannot use `sample_weight`. If it reads `weights_` or its "
+                "samples' `weights`, set `takes_weights = True` on the class."
+            )
         if is_partitioned(data):
+            weighted = () if (name := weight_column(data, sample_weight)) is None else (name,)
             sample = sample_by_group(data, self.graph.sensitive, self.graph.nodes)
-            self.fit(sample.rows).sampled_from_ = sample.drawn_from
+            self.fit(sample.rows, *weighted).sampled_from_ = sample.drawn_from
             return self
         data = check_frame(data)
         fitted = copy(self)  # a fit that fails must not leave a half-fitted engine
@@ -135,8 +150,15 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         fitted.sampled_from_ = None
         fitted.seed_ = read_seed(self.random_state)
         fitted.schema_ = Schema(self._column(node, data[node], tie_break) for node in nodes)
+        weights = fit_weights(data, graph.sensitive, sample_weight)
+        if weights is not None:
+            fitted.schema_ = reweighted(fitted.schema_, data, weights)
         fitted._refine(data)
-        fitted._relearned(sort_rows(fitted.schema_.encode(data, fitted.schema_.names)))
+        rows = fitted.schema_.encode(data, fitted.schema_.names)
+        if weights is not None:
+            rows, weights = rows[weights > 0], weights[weights > 0]
+        rows, fitted.weights_ = sorted_with(rows, weights)
+        fitted._relearned(rows)
         self.__dict__.update(fitted.__dict__)
         return self
 
@@ -243,6 +265,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         -------
         Diagnosis
         """
+        self.refuse_weights("`diagnose`")
         return diagnose(self._simulation(data, to, ()), self.training_)
 
     def summary(self, *, outcome: bool = True) -> pd.DataFrame:
@@ -337,7 +360,8 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         names = [name for name in other.graph.nodes if name in self.schema_.names]
         other.schema_ = Schema(self.schema_.select(names))
         other._refine(table)
-        return other._relearned(sort_rows(self.training_rows(other.schema_.names)))
+        rows, other.weights_ = sorted_with(self.training_rows(other.schema_.names), self.weights_)
+        return other._relearned(rows)
 
     def simulation(
         self,
@@ -386,6 +410,14 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         for note in of_kind(engine.structure_.notes(self.schema_), "broken_relation"):
             warn(note)
         return engine.simulation(data, {}, Resolving.read(resolving, engine.graph)).setting(goals)
+
+    def refuse_weights(self, what: str) -> None:
+        """For analyses that would take each training or audited row once."""
+        if self.weights_ is not None:
+            raise InputError(
+                f"{what} cannot use the `sample_weight` with which this engine was fitted. Fit "
+                "one without it, on rows drawn in proportion to their weights if they matter."
+            )
 
     def fit_notes(self, read: Iterable[Hashable]) -> list[Note]:
         """For analyses: what to know of the fit, for a model that reads these columns."""

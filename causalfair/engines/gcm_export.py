@@ -27,6 +27,7 @@ from causalfair.mechanisms.gaps import fit_with_gaps
 
 
 def export(engine: NodewiseEngine) -> Any:
+    engine.refuse_weights("`to_dowhy`")
     graph, schema = engine.graph, engine.schema_
     if graph.confounded:
         raise GraphError(

@@ -83,9 +83,9 @@ class NodewiseEngine(RefiningEngine):
             sample = self._step_sample(node, step.parents)
             if drawn := step.mechanism.replicates(sample, _N_DRAWN, rng):
                 return [replace(step, mechanism=mechanism) for mechanism in drawn]
-        steps, half = [], copy(self)
+        steps = []
         for index in range(N_REFITS):
-            half.training_ = self.training_[self._half(index)]
+            half = self._on_rows(self._half(index))
             with suppress(ConvergenceError):
                 steps.append(half._new_step(node))
         return steps

@@ -32,10 +32,12 @@ def group_part(
     sensitive, known = list(question.groups.columns), outcome in data.columns
     scores, groups, repeats = question.scores, data[sensitive], None
     values = data[outcome] if known else None
+    weights = question.weights
     if table is not None:
         names = [*sensitive, outcome] if known else sensitive
-        parts = gather(partial(_counted, question.scorer, names), table)
+        parts = gather(partial(_counted, question.scorer, names, question.weight_column), table)
         reduced, repeats = joined(parts)
+        weights = reduced.get("sample_weight")
         scores, groups = reduced["scores"].iloc[:, 0].to_numpy(), reduced["given"][sensitive]
         values = reduced["given"][outcome] if known else None
     try:
@@ -50,7 +52,7 @@ def group_part(
         groups,
         threshold=question.settings.threshold,
         pos_label=None,
-        sample_weight=None,
+        sample_weight=weights,
         strata=None,
         repeats=repeats,
     )
@@ -80,8 +82,12 @@ def lipschitz_part(
     return replace(result, notes=tuple(notes), sampled_from=sample.drawn_from)
 
 
-def _counted(scorer: Scorer, names: list[Hashable], rows: pd.DataFrame) -> Reduced:
-    return reduce_part(["scores", "given"], scorer(rows), rows[names])
+def _counted(
+    scorer: Scorer, names: list[Hashable], weight: Hashable | None, rows: pd.DataFrame
+) -> Reduced:
+    parts = {"scores": scorer(rows), "given": rows[names]}
+    parts |= {} if weight is None else {"sample_weight": rows[weight]}
+    return reduce_part(list(parts), *parts.values())
 
 
 def _tied(scores: Floats, threshold: float | None) -> Floats:

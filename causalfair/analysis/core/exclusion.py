@@ -3,11 +3,13 @@
 from collections.abc import Hashable, Mapping
 from typing import Any
 
+from causalfair._utils.weights import some
 from causalfair.graph import CausalGraph
 from causalfair.inputs.groups import named_columns
 from causalfair.inputs.settings import check_choice
 from causalfair.inputs.tables import check_frame, is_partitioned
 from causalfair.inputs.unknown_groups import check_known, known_rows
+from causalfair.inputs.weights import weight_column, weights_of
 
 
 def of_known_groups(
@@ -24,6 +26,8 @@ def of_known_groups(
         names = named_columns(data._meta if is_partitioned(data) else data, sensitive, "sensitive")
     if unknown == "exclude" and names:
         known, options["n_unknown"] = known_rows(data, names)
+        if weight_column(data, weights := options.get("sample_weight")) is None:
+            options["sample_weight"] = some(weights_of(data, weights), known)
         return data[known], options
     if not is_partitioned(data):  # a Dask frame is checked as it is read
         check_known(data, names)

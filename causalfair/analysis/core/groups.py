@@ -8,7 +8,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from causalfair._utils.arrays import Bools, Ints, merge_rows
+from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows
+from causalfair._utils.weights import effective_sizes
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.inputs.errors import listing
 from causalfair.inputs.labels import find_group, group_codes, group_label, sorted_labels
@@ -25,7 +26,8 @@ class Groups:
     columns: tuple[Hashable, ...]
     labels: list[Hashable]
     of_row: Ints
-    training_sizes: Ints
+    training_sizes: Ints  # with weights, the effective ones
+    training_weights: Floats | None = None
 
     @classmethod
     def read(
@@ -36,18 +38,24 @@ class Groups:
         chosen: Hashable | None = None,
     ) -> Self:
         """Those of the training rows and of the data, and `chosen` even if neither has it."""
-        columns, (keys, counts) = (
-            engine.schema_.select(names),
-            merge_rows(engine.training_rows(names)),
-        )
-        sizes = {
-            group_label([c.levels[int(code)] for c, code in zip(columns, key, strict=True)]): int(n)
-            for key, n in zip(keys, counts, strict=True)
-        }
+        columns, training = engine.schema_.select(names), engine.training_rows(names)
+        first, member = distinct_rows(training)
+        seen = [
+            group_label([c.levels[int(code)] for c, code in zip(columns, key, strict=True)])
+            for key in training[first]
+        ]
         codes, present = group_codes(data[list(names)])
-        labels = sorted_labels({*sizes, *present, *([] if chosen is None else [chosen])})
+        labels = sorted_labels({*seen, *present, *([] if chosen is None else [chosen])})
         of_row = np.array([labels.index(label) for label in present])[codes]
-        return cls(names, labels, of_row, np.array([sizes.get(label, 0) for label in labels]))
+        member, weights = np.array([labels.index(label) for label in seen])[member], engine.weights_
+        sizes = effective_sizes(member, weights, len(labels)).astype(int)
+        totals = None if weights is None else np.bincount(member, weights, len(labels))
+        return cls(names, labels, of_row, sizes, totals)
+
+    @property
+    def masses(self) -> Floats | Ints:
+        """What makes one group larger than another."""
+        return self.training_sizes if self.training_weights is None else self.training_weights
 
     def __len__(self) -> int:
         return len(self.labels)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypedDict, Unpack
 
 import numpy as np
 import pandas as pd
@@ -15,6 +15,7 @@ from causalfair.analysis.core.distinct_rows import DistinctRows
 from causalfair.analysis.core.graph_coverage import check_coverage
 from causalfair.analysis.core.groups import Groups
 from causalfair.analysis.core.settings import Settings
+from causalfair.analysis.core.weighting import weight_notes
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.simulation.intervention import Resolving, read_target
 from causalfair.engines.simulation.run import MAX_DRAWS, Simulation
@@ -34,8 +35,13 @@ from causalfair.inputs.settings import (
 )
 from causalfair.inputs.tables import check_frame, check_unique_index
 from causalfair.inputs.unknown_groups import check_known
+from causalfair.inputs.weights import weight_column, weights_of
 
 _PROBE_ROWS = 1000
+
+
+class _Weighting(TypedDict, total=False):
+    sample_weight: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +59,8 @@ class Question(Stored):
     draws: Ints | None = None  # by row, once it is known who needs fewer than `n_draws`
     refits: tuple[CounterfactualEngine, ...] = ()  # for the intervals, where made in advance
     n_unknown: int = 0  # rows of no known group, which are not among `data`
+    weights: Floats | None = None  # by row, in the units in which they were given
+    weight_column: Hashable | None = None  # where other rows have theirs
 
     @property
     def inputs(self) -> tuple[Hashable, ...]:
@@ -78,7 +86,16 @@ class Question(Stored):
         distinct = DistinctRows.read(self.scorer, data, nodes)
         scores, groups = distinct.scores(self.scorer, data), self.groups.on(data)
         _check_shares(self.settings.relative, scores, data.index)
-        return replace(self, data=data, scores=scores, groups=groups, distinct=distinct, draws=None)
+        weights = weights_of(data, self.weight_column)
+        return replace(
+            self,
+            data=data,
+            scores=scores,
+            groups=groups,
+            distinct=distinct,
+            draws=None,
+            weights=weights,
+        )
 
     def draws_for(self, rows: Ints) -> Ints:
         return np.full(len(rows), self.settings.n_draws) if self.draws is None else self.draws[rows]
@@ -122,14 +139,20 @@ def require_engine(engine: object) -> None:
 
 
 def fitted_engine(
-    engine: Any, data: pd.DataFrame, random_state: int | None = 0
+    engine: Any, data: pd.DataFrame, random_state: int | None = 0, **weighting: Unpack[_Weighting]
 ) -> CounterfactualEngine:
-    """The caller's engine is never changed, and refitting it later changes no result."""
+    """The caller's engine is never changed, and refitting it later changes no result.
+
+    An analysis that can use weights says so by passing `sample_weight`, even if that is None.
+    """
     if isinstance(engine, CausalGraph):
-        return StructuralModel(engine, random_state=random_state).fit(data)
+        engine = StructuralModel(engine, random_state=random_state)
     require_engine(engine)
+    if not weighting:
+        engine.refuse_weights("Unlike `audit`, this analysis")
+    given = {name: value for name, value in weighting.items() if value is not None}
     fitted: CounterfactualEngine = (
-        copy(engine) if engine.__sklearn_is_fitted__() else clone(engine).fit(data)
+        copy(engine) if engine.__sklearn_is_fitted__() else clone(engine).fit(data, **given)
     )
     return fitted
 
@@ -151,7 +174,9 @@ def pose(
     evidence: bool = False,
     random_state: int | None = 0,
     n_unknown: int = 0,
+    **weighting: Unpack[_Weighting],
 ) -> Question:
+    """Without `sample_weight`, even as None, a weighted engine is refused."""
     check_favorable(favorable)
     check_number("threshold", threshold)
     check_number("tolerance", tolerance, minimum=0)
@@ -161,7 +186,8 @@ def pose(
     check_switch("relative", relative)
     data = check_frame(data).copy()
     check_unique_index(data.index)
-    engine = fitted_engine(engine, data, random_state)
+    weights = weights_of(data, weighting.get("sample_weight"))
+    engine = fitted_engine(engine, data, random_state, **weighting)
     graph, schema = engine.graph, engine.schema_
     target = {} if to is None else read_target(to, graph, schema)
     accepted = engine.structure_.whole_sets(Resolving.read(resolving, graph))
@@ -177,6 +203,7 @@ def pose(
     if relative and tolerance is not None and tolerance >= 1:
         text = f"A relative tolerance is a share: {tolerance:g} means {tolerance:,.0%}."
         notes.append(warned(text, "threshold"))
+    notes += weight_notes(engine, weights)
     if n_unknown:
         text = (
             f"The group is unknown in {n_unknown:,} more row{'s' * (n_unknown > 1)}, which this "
@@ -212,6 +239,7 @@ def pose(
         n_boot=int(n_boot),
         evidence=evidence,
         relative=bool(relative),
+        weighted=weights is not None,
     )
     if scorer.recorded is not None:  # an edge into the model is an edge into its recorded score
         seen = accepted.into(graph.outcome).intersection(graph.parents(scorer.recorded))
@@ -227,6 +255,8 @@ def pose(
         distinct,
         tuple(notes),
         n_unknown=n_unknown,
+        weights=weights,
+        weight_column=weight_column(data, weighting.get("sample_weight")),
     )
 
 

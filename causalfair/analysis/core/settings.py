@@ -19,6 +19,7 @@ class Options(TypedDict, total=False):
     threshold: float | None
     tolerance: float | None
     relative: bool
+    sample_weight: Any
     unknown: Literal["raise", "exclude"]
     pos_label: Hashable | None
     favorable: Favorable
@@ -42,6 +43,7 @@ class Settings:
     n_boot: int
     evidence: bool = False
     relative: bool = False
+    weighted: bool = False
 
     @property
     def can_flag(self) -> bool:

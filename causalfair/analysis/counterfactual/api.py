@@ -44,6 +44,7 @@ def counterfactual_fairness(
     threshold: float | None = None,
     tolerance: float | None = None,
     relative: bool = False,
+    sample_weight: Any = None,
     unknown: Literal["raise", "exclude"] = "raise",
     pos_label: Hashable | None = None,
     favorable: Favorable = "high",
@@ -75,6 +76,9 @@ def counterfactual_fairness(
     relative : bool
         Effects and `tolerance` are shares of the person's own score, as suits prices and pay: 0.05
         is 5%. Scores must be above zero. `threshold` stays in their units.
+    sample_weight : array or column name, optional
+        Survey weights or exposures, in any unit, for the fit and for every share and mean. Flags
+        still count rows. An engine that is already fitted stays as it is. For Dask, a name.
     unknown : {"raise", "exclude"}
         What to do with rows whose group is missing. Excluded ones are counted in ``n_unknown``.
     pos_label : label, optional
@@ -104,6 +108,7 @@ def counterfactual_fairness(
         "threshold": threshold,
         "tolerance": tolerance,
         "relative": relative,
+        "sample_weight": sample_weight,
         "unknown": unknown,
         "pos_label": pos_label,
         "favorable": favorable,

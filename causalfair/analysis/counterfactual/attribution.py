@@ -1,6 +1,7 @@
 """Sharing people's effects out among the columns that change."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -40,7 +41,9 @@ def explain(
                 raise InputError(
                     "The model has changed since this result was computed. Audit it again."
                 )
-            yield found
+            choices = question.targets[question.groups.of_row[row]].sum()
+            named = to is not None or question.settings.to is not None
+            yield replace(found, chosen="named" if named else "only" if choices == 1 else "best")
 
 
 def _locate(

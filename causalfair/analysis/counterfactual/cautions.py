@@ -25,6 +25,7 @@ def cautions(question: Question, totals: pd.DataFrame, check: GraphCheck | None)
         "broken_relation",
         "assumed_graph",
         "unknown_group",
+        "weights_differ",
         "poor_fit",
     )
     notes = of_kind(question.notes, *kinds)
@@ -62,18 +63,19 @@ def passed_over(question: Question) -> list[Hashable]:
 def _small_groups(question: Question, totals: pd.DataFrame) -> list[Note]:
     groups, targets = question.groups, question.targets[totals.index].any(axis=0)
     sizes, judged, texts = groups.training_sizes, large_enough(question), []
+    rows = "rows" if groups.training_weights is None else "effective rows"
     if (small := targets & (sizes < MIN_TARGET_ROWS)).any():
         texts.append(
             f"The comparison with group {listing(compress(groups.labels, small), 3)} rests on "
-            f"only {sizes[small].min()} rows."
+            f"only {sizes[small].min()} {rows}."
         )
     if others := passed_over(question):
         texts.append(
-            f"Nobody was compared with {listing(others, 3)}, of under {MIN_TARGET_ROWS} rows, and "
-            "such a comparison could show more harm."
+            f"Nobody was compared with {listing(others, 3)}, of under {MIN_TARGET_ROWS} {rows}, "
+            "and such a comparison could show more harm."
         )
     if tiny := [groups.labels[g] for g in totals.index if not judged[g] and not small[g]]:
         texts.append(
-            f"Groups of under {MIN_GROUP_ROWS} rows are too small to judge: {listing(tiny, 3)}."
+            f"Groups of under {MIN_GROUP_ROWS} {rows} are too small to judge: {listing(tiny, 3)}."
         )
     return [Note(text, "small_groups", "warning") for text in texts]

@@ -42,6 +42,7 @@ def as_one_table(result: CounterfactualResult) -> pd.DataFrame:
     scores = {f"_score {i}": each for i, each in enumerate(result.scores.to_numpy().T)}
     flips = {f"_flip {i}": each for i, each in enumerate(result._flips.T)}
     own = {"_group": question.groups.of_row, "_draws": question.draws}
+    own |= {} if question.weights is None else {"_weight": question.weights}
     return result.individuals.assign(**own, **scores, **flips)
 
 
@@ -225,12 +226,13 @@ def _digested(settings: Settings, groups: pd.Index, answers: pd.DataFrame) -> _D
     worst = np.sort(flagged[worst_first(answers.iloc[flagged])[:_MOST_EXPLAINED]])
     brief = answers.loc[:, :"_group"]
     lots = pd.util.hash_pandas_object(answers["score"], index=True).to_numpy()
+    weights = answers["_weight"].to_numpy() if settings.weighted else None
     return _Digest(
-        totals(brief, group, settings.threshold),
+        totals(brief, group, settings.threshold, weights),
         brief.iloc[flagged],
         answers.iloc[worst],
         _thinned(brief.assign(_lot=lots)),
-        Sums.of(settings, group, scores, moved - scores[:, None], flips),
+        Sums.of(settings, group, scores, moved - scores[:, None], flips, weights),
     )
 
 

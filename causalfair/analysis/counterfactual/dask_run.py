@@ -25,13 +25,18 @@ from causalfair.graph import CausalGraph
 from causalfair.inputs.dask.partitions import map_rows
 from causalfair.inputs.dask.sampling import GroupSample, sample_by_group
 from causalfair.inputs.errors import InputError
+from causalfair.inputs.weights import weight_column
 
 _EXAMPLES = 200
 
 
 def pose_briefly(model: Any, table: Any, engine: Any, **options: Any) -> tuple[Question, bool]:
     """Reads no partition where training rows can stand in for the table's; says whether it did."""
-    if _is_fitted(engine) and len(engine.graph.sensitive) == 1:
+    if (
+        _is_fitted(engine)
+        and options.get("sample_weight") is None
+        and len(engine.graph.sensitive) == 1
+    ):
         given = (
             [model]
             if isinstance(model, str)
@@ -47,11 +52,12 @@ def pose_on_sample(
 ) -> tuple[Question, GroupSample]:
     """Where the sample's labels repeat, its rows are labelled by their position in the table."""
     require_engine(engine)
+    column = weight_column(table, options.get("sample_weight"))
     graph = engine if isinstance(engine, CausalGraph) else engine.graph
     sample = sample_by_group(table, graph.sensitive, () if _is_fitted(engine) else graph.nodes)
     rows = sample.rows if sample.rows.index.is_unique else sample.rows.set_axis(sample.positions)
     if not _is_fitted(engine):
-        engine = fitted_engine(engine, rows, random_state)
+        engine = fitted_engine(engine, rows, random_state, sample_weight=column)
         engine.sampled_from_ = sample.drawn_from
     return pose(model, rows, engine, **options), sample
 

@@ -28,7 +28,14 @@ def assessed(rows: CounterfactualResult, error: FitError | None) -> Counterfactu
     assert rows._flips is not None
     question = rows._question
     changes = rows.scores.to_numpy() - question.scores[:, None]
-    sums = Sums.of(question.settings, question.groups.of_row, question.scores, changes, rows._flips)
+    sums = Sums.of(
+        question.settings,
+        question.groups.of_row,
+        question.scores,
+        changes,
+        rows._flips,
+        question.weights,
+    )
     return replace(rows, _assessment=assess(question, sums, error), _flips=None)
 
 

@@ -32,6 +32,9 @@ def headline(question: Question, totals: pd.DataFrame, assessment: Assessment | 
         other=[spoken(label) for label in assessment.expected["comparison_group"]],
         small=~large_enough(question)[totals.index],
     )
+    if question.settings.weighted:  # in the unit of `harm_ruled_out`, and spoken of as shares
+        counted = table.filter(regex="^(n$|harmed|favored)").columns
+        table[counted] = table[counted].mul(table["weight"] * counts["n"] / table["n"], axis=0)
     asked = table[table["comparison_group"].notna() & (table["label"] != table["other"])]
     if asked.empty:
         return f"Nobody can be judged: everyone is already in group {table['label'].iloc[0]}."
@@ -56,26 +59,38 @@ class _Headline:
             return [f"No evidence was found that {self._claim()}, and {ruled_out}."]
         opening = f"There is evidence that {self._claim()}"
         harmed, favoured = self._clear("harmed"), self._clear("favored")
+        weighted = self.question.settings.weighted
         if harmed:
             first, *others = harmed
             sentences = [
-                f"{opening}: {_count(first, 'harmed')} are harmed, in that they would have had the "
-                f"favourable decision in group {first.other}.",
+                f"{opening}: {self._count(first, 'harmed')} are harmed, in that they would have "
+                f"had the favourable decision in group {first.other}.",
                 *(
-                    f"So are {_count(row, 'harmed')}, compared with group {row.other}."
+                    f"So are{',' * weighted} {self._count(row, 'harmed')}, compared with "
+                    f"group {row.other}."
                     for row in others
                 ),
             ]
         elif favoured:
             sentences = [
-                f"{opening}: {_count(favoured[0], 'favored')} are favoured, in that they would "
-                f"have lost the favourable decision in group {favoured[0].other}.",
+                f"{opening}: {self._count(favoured[0], 'favored')} are favoured, in that they "
+                f"would have lost the favourable decision in group {favoured[0].other}.",
                 f"{ruled_out[0].upper()}{ruled_out[1:]}.",
             ]
         else:
             return [f"{opening}, but not of who is harmed here; {ruled_out}."]
         gains, losses = (round(self.table[name].sum()) for name in ("harmed", "favored"))
-        if self.table["other"].nunique() == 1 or len(self.question.groups) == 2:
+        one_target = self.table["other"].nunique() == 1 or len(self.question.groups) == 2
+        if weighted:
+            up, down = self.table[["harmed", "favored"]].sum() / self.table["n"].sum()
+            if one_target:
+                sentences.append(
+                    f"In all, by weight, decisions would change for {_share(up + down)}: "
+                    f"{_share(up)} harmed and {_share(down)} favoured."
+                )
+            elif harmed:
+                sentences.append(f"In all groups, by weight, {_share(up)} are harmed.")
+        elif one_target:
             sentences.append(
                 f"In all, about {gains + losses:,} of {total:,} decisions would change: {gains:,} "
                 f"harmed and {losses:,} favoured."
@@ -102,8 +117,10 @@ class _Headline:
         harm = clear["mean_effect"] * (1 if favorable == "high" else -1)
         row = clear.loc[harm.idxmax() if harm.max() > 0 else harm.idxmin()]
         low, high = sorted(abs(row[f"mean_effect_{end}"]) for end in ("low", "high"))
+        weighted = self.question.settings.weighted
+        who = "by weight, people" if weighted else f"the {people(row['n'])}"
         return [
-            f"{opening}: the {people(row['n'])} in group {row['label']} would score "
+            f"{opening}: {who} in group {row['label']} would score "
             f"{text(abs(row['mean_effect']))} {'higher' if row['mean_effect'] > 0 else 'lower'} on "
             f"average in group {row['other']} (95% interval {text(low)} to {text(high)}), and a "
             f"{favorable} score is favourable."
@@ -143,13 +160,16 @@ class _Headline:
     def _ruled_out(self) -> str:
         total, bound = int(self.table["n"].sum()), ceil(self.evidence.harm_ruled_out - 1e-9)
         settings, everyone = self.question.settings, self._everyone()
-        if bound >= total:
+        share = self.evidence.harm_ruled_out / self.table["n"].sum()
+        if share >= 1 if settings.weighted else bound >= total:
             return f"harm to {everyone} cannot be ruled out"
         many = (
             f"more than {bound:,} of {everyone} ({_share(bound / total)})"
             if bound
             else f"any of {everyone}"
         )
+        if settings.weighted and bound:
+            many = f"more than {ceil(1000 * share) / 1000:.1%} of {everyone}, by weight,"
         harm = "harm to" if settings.tolerance is None else "a lost decision for"
         against = f" against groups of {MIN_TARGET_ROWS} rows or more" * bool(
             passed_over(self.question)
@@ -168,9 +188,16 @@ class _Headline:
 
     def _everyone(self) -> str:
         to = self.question.settings.to
-        return f"the {people(int(self.table['n'].sum()))}" + (
-            "" if to is None else f" outside group {spoken(to)}"
-        )
+        weighted = self.question.settings.weighted
+        everyone = "the people" if weighted else f"the {people(int(self.table['n'].sum()))}"
+        return everyone + ("" if to is None else f" outside group {spoken(to)}")
+
+    def _count(self, row: Any, name: str) -> str:
+        if not self.question.settings.weighted:
+            return _count(row, name)
+        value, low, high = (getattr(row, name + end) / row.n for end in ("", "_low", "_high"))
+        interval = f" (95% interval {_share(low)} to {_share(high)})" * (high > low)
+        return f"by weight, {_share(value)} of group {row.label}{interval}"
 
     def _clear(self, name: str) -> list[Any]:
         """The groups whose count is surely above zero. Those that lose on balance come first."""
@@ -208,9 +235,13 @@ def _unchecked(question: Question, counts: pd.Series) -> str:
         f"had their {sensitive} been {'different' if settings.to is None else spoken(settings.to)}"
     )
     opening = "Fitting error was not measured, so this may be noise:"
+    asked = counts["weight_asked"] or 1
     if settings.threshold is None:
-        size = settings.effect_text(counts["size"] / counts["asked"] if counts["asked"] else 0.0)
+        size = settings.effect_text(counts["size"] / asked)
         lead = f"{opening} people's scores would differ by {size} on average {had}."
+    elif settings.weighted:
+        share = _share(counts["flips"] / asked)
+        lead = f"{opening} by weight, {share} of people would have had a different decision {had}."
     else:
         lead = (
             f"{opening} about {counts['flips']:,.0f} of {people(int(counts['asked']))} would have "

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from causalfair._utils.arrays import Bools, Ints
+from causalfair._utils.arrays import Bools, Floats, Ints
 
 MARKS = ["flagged", "harmed", "borderline", "extrapolated", "confirmed"]
 
@@ -22,8 +22,13 @@ def worst_first(flagged: pd.DataFrame) -> Ints:
     return np.lexsort([-np.asarray(key, dtype=float) for key in keys])
 
 
-def totals(individuals: pd.DataFrame, group: Ints, threshold: float | None) -> pd.DataFrame:
-    """Sums by group, which add up over parts of a table. A sum of nothing is missing."""
+def totals(
+    individuals: pd.DataFrame, group: Ints, threshold: float | None, weights: Floats | None = None
+) -> pd.DataFrame:
+    """Sums by group, which add up over parts of a table. A sum of nothing is missing.
+
+    Scores, effects and flips are weighted. Counts are of rows, and by weight under ``weight_``.
+    """
     effect, labels = individuals["effect"], individuals[["group", "counterfactual_group"]]
     terms = individuals.reindex(columns=["score", "effect", *MARKS]).assign(
         n=1,
@@ -35,4 +40,8 @@ def totals(individuals: pd.DataFrame, group: Ints, threshold: float | None) -> p
         judged=individuals["flagged"].notna(),
         confirmed_harmed=marked(individuals, "confirmed") & marked(individuals, "harmed"),
     )
+    for name in ("n", "moved", "asked", "judged", "flagged"):
+        terms[f"weight_{name}"] = terms[name] if weights is None else terms[name] * weights
+    for name in () if weights is None else ("score", "effect", "size", "flips"):
+        terms[name] *= weights
     return terms.groupby(group).sum(min_count=1)

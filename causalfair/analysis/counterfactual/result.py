@@ -1,6 +1,6 @@
 """The result of a counterfactual audit of a table in memory."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,7 +19,10 @@ from causalfair.analysis.counterfactual.identifiers import (
 from causalfair.analysis.counterfactual.individuals import marked, totals, worst_first
 from causalfair.analysis.counterfactual.result_base import Findings
 from causalfair.analysis.evidence.result import Assessment
+from causalfair.analysis.subgroups.api import harmed_subgroups
+from causalfair.analysis.subgroups.result import Subgroups
 from causalfair.inputs.errors import InputError, listing
+from causalfair.inputs.groups import named_columns
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count
@@ -78,6 +81,44 @@ class CounterfactualResult(Findings):
         """
         return next(explain(self._question, self.individuals, self.scores, [label], to))
 
+    def subgroups(
+        self,
+        columns: Hashable | Sequence[Hashable] | None = None,
+        *,
+        max_conditions: int = 3,
+        max_rules: int = 5,
+        min_share: float = 0.01,
+        random_state: int | None = 0,
+    ) -> Subgroups:
+        """Short rules for where harm is concentrated, found and measured on different rows.
+
+        Parameters
+        ----------
+        columns : list of column names, optional
+            Those that rules may use. By default all but the outcome, dates and identifiers.
+        max_conditions : int
+            The most columns in a rule, apart from the sensitive ones.
+        max_rules : int
+        min_share : float
+            The smallest subgroup, as a share of all rows.
+        random_state : int or None
+            Seeds the split of the rows.
+        """
+        question = self._question
+        names = None if columns is None else named_columns(question.data, columns, "columns")
+        self._require(names or [], "The column")
+        return harmed_subgroups(
+            question,
+            self.individuals,
+            self.evidence,
+            question.weights,
+            names,
+            max_conditions=max_conditions,
+            max_rules=max_rules,
+            min_share=min_share,
+            random_state=random_state,
+        )
+
     def plot_arrows(self, x: Hashable, y: Hashable, *, n_people: int = 60, ax: Any = None) -> Any:
         """Draw arrows from a sample of people to their typical counterfactuals, in two columns."""
         question, rows = self._question, self.individuals
@@ -121,7 +162,8 @@ class CounterfactualResult(Findings):
 
     @property
     def _totals(self) -> pd.DataFrame:
-        return totals(self.individuals, self._question.groups.of_row, self.threshold)
+        question = self._question
+        return totals(self.individuals, question.groups.of_row, self.threshold, question.weights)
 
     def _plotted(self) -> tuple[pd.DataFrame, Ints]:
         return self.individuals, self._question.groups.of_row

@@ -1,7 +1,7 @@
 """How a counterfactual audit reads, whether its rows are in memory or on a cluster."""
 
 from abc import abstractmethod
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from copy import deepcopy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -17,6 +17,7 @@ from causalfair.analysis.counterfactual.explanation import Explanation
 from causalfair.analysis.counterfactual.headline import headline
 from causalfair.analysis.counterfactual.individuals import MARKS, marked
 from causalfair.analysis.evidence.result import Assessment, Evidence, expected_in_words
+from causalfair.analysis.subgroups.result import Subgroups
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.graph import GraphCheck
 from causalfair.inputs.errors import InputError, InputTypeError, listing
@@ -111,6 +112,9 @@ class Findings(Result):
         probabilities, less what fitting error adds, and are missing without a threshold.
         ``mean_effect`` is in the score's units, or with `relative` the mean of people's own shares.
         Each has a 95% interval in ``_low`` and ``_high``.
+
+        With weights, ``n`` counts rows, ``harmed / n`` and ``favored / n`` are weighted shares, and
+        ``weight`` is the group's share of all the weight.
         """
         if self._assessment is None:
             raise InputError(
@@ -144,18 +148,33 @@ class Findings(Result):
             return str(error)
 
     def summary(self) -> pd.DataFrame:
-        """A row per group: its size, its mean effect, and counts of its flags."""
+        """A row per group: its size, its mean effect, and counts of its flags.
+
+        With weights, the counts are of rows, and the means and ``flag_rate`` are weighted.
+        """
         question, sums = self._question, self._totals
         table = sums[["n"]].assign(
-            mean_score=sums["score"] / sums["n"],
-            mean_effect=sums["effect"] / sums["moved"],
-            mean_absolute_effect=sums["size"] / sums["moved"],
+            mean_score=sums["score"] / sums["weight_n"],
+            mean_effect=sums["effect"] / sums["weight_moved"],
+            mean_absolute_effect=sums["size"] / sums["weight_moved"],
             **sums[MARKS[:-1]],
-            flag_rate=(sums["flagged"] / sums["judged"]).astype(float),
+            flag_rate=(sums["weight_flagged"] / sums["weight_judged"]).astype(float),
             confirmed=sums["confirmed"],
         )
         labels = [question.groups.labels[group] for group in table.index]
         return table.set_axis(group_index(labels, question.groups.columns))
+
+    def subgroups(
+        self,
+        columns: Hashable | Sequence[Hashable] | None = None,
+        *,
+        max_conditions: int = 3,
+        max_rules: int = 5,
+        min_share: float = 0.01,
+        random_state: int | None = 0,
+    ) -> Subgroups:
+        """Where harm is concentrated. A result of a Dask frame needs `compute` first."""
+        raise InputTypeError("Subgroups are sought in memory. Call `compute()`, or audit a sample.")
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each score against its counterfactual, and return the Axes."""
@@ -232,7 +251,7 @@ class Findings(Result):
         points = [
             f"The score comes from {question.scorer.name}{positive}. A {self.favorable} score is "
             f"favourable.{decision}",
-            f"The graph is right, and leaves out no common cause: {engine.graph}",
+            f"This graph is assumed to be right, and to leave out no common cause: {engine.graph}",
             *engine.assumptions(),
         ]
         if settings.relative:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
 import numpy as np
+import pandas as pd
 
 from causalfair._utils.arrays import Floats, Ints, distinct_rows
 from causalfair.analysis.core.adaptive_draws import first_draws
@@ -29,7 +30,7 @@ from causalfair.analysis.evidence.result import Assessment, Evidence
 from causalfair.analysis.evidence.significance import ALPHA, large_enough, p_values
 from causalfair.analysis.evidence.subsample import Subsample
 from causalfair.engines.base import CounterfactualEngine
-from causalfair.inputs.errors import ConvergenceError, collected_warnings
+from causalfair.inputs.errors import ConvergenceError, InputError, collected_warnings
 
 _FEWEST_REPLICATES = 4
 _SCREEN_DRAWS = 2**21  # over all replicates, were every distinct training row flagged
@@ -44,16 +45,24 @@ class Sums(NamedTuple):
     at_stake: Floats  # the people who could gain the favourable decision, and who could lose it
     flips: Floats  # the expected gains and losses of it
     gains: Floats  # the effects, counted so that more is better
+    weights: Floats  # the sizes, or the sums of the weights by which the others are summed
 
     @classmethod
     def of(
-        cls, settings: Settings, group: Ints, scores: Floats, changes: Floats, flips: Floats
+        cls,
+        settings: Settings,
+        group: Ints,
+        scores: Floats,
+        changes: Floats,
+        flips: Floats,
+        weights: Floats | None,
     ) -> Self:
         effects = changes / settings.unit(scores)[:, None]
         count, threshold, high = effects.shape[1], settings.threshold, settings.favorable == "high"
         refused = (scores > (np.nan if threshold is None else threshold)) != high
 
         def by_group(table: Floats) -> Floats:
+            table = table if weights is None else table * weights[:, None]
             return np.column_stack([np.bincount(group, each, count) for each in table.T])
 
         sides = np.array([refused, ~refused], dtype=float)[..., None]
@@ -62,10 +71,16 @@ class Sums(NamedTuple):
             np.array([by_group(side) for side in sides]),
             np.array([by_group(side * flips) for side in sides]),
             by_group(effects) * (1 if high else -1),
+            np.bincount(group, weights, count) * 1.0,
         )
 
     def per_person(self, table: Floats) -> Floats:
-        return np.asarray(table / np.maximum(self.sizes, 1)[:, None])
+        return np.asarray(table / np.where(self.weights > 0, self.weights, 1)[:, None])
+
+    @property
+    def people(self) -> Floats:
+        """The rows, shared out among the groups by weight."""
+        return np.asarray(self.weights * (self.sizes.sum() / self.weights.sum()))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,11 +119,14 @@ class FitError:
 
 def assess(question: Question, sums: Sums, error: FitError | None) -> Assessment:
     """The expected counts and the evidence. The question's rows may be a sample of those summed."""
+    if (empty := (sums.sizes > 0) & (sums.weights == 0)).any():
+        label = question.groups.labels[empty.argmax()]
+        raise InputError(f"Group {label!r} has no weight. Drop its rows.")
     decisions = Estimates.unchecked(sums.per_person(sums.flips))
     gains, real = Estimates.unchecked(sums.per_person(sums.gains)), np.zeros((1, 1), dtype=bool)
     if error is None:
         compared = comparison_groups(question, gains, real)
-        return Assessment(expected_table(question, sums.sizes, compared, decisions, gains), None)
+        return Assessment(_expected(question, sums, compared, decisions, gains), None)
 
     subsample, run = Subsample.of_data(question, rows_per_group(question)), error.reference
     with collected_warnings():
@@ -137,12 +155,19 @@ def assess(question: Question, sums: Sums, error: FitError | None) -> Assessment
         found=p_value < ALPHA,
         p_value=p_value,
         noise_flagged=noise,
-        harm_ruled_out=float(worst.max() if changes is None else worst @ sums.sizes),
+        harm_ruled_out=float(worst.max() if changes is None else worst @ sums.people),
         about="scores" if changes is None else "decisions",
         n_replicates=len(error.replicates),
     )
     compared = comparison_groups(question, harm, real)
-    return Assessment(expected_table(question, sums.sizes, compared, decisions, gains), evidence)
+    return Assessment(_expected(question, sums, compared, decisions, gains), evidence)
+
+
+def _expected(question: Question, sums: Sums, compared: Ints, *found: Estimates) -> pd.DataFrame:
+    table = expected_table(question, sums.sizes, compared, *found)
+    if question.settings.weighted:
+        table.insert(1, "weight", sums.weights[sums.sizes > 0] / sums.weights.sum())
+    return table
 
 
 def _with_fit(changes: Changes, fit: Floats) -> Changes:

@@ -104,9 +104,7 @@ def replicate(
         1.0 if question.settings.favorable == "high" else -1.0,
     )
     scores, decisions = (Changes.zeros(len(replicates), len(asked)) for _ in range(2))
-    # Equal rows share their draws, so their errors add up. This is each row's squared share.
-    shares, copies = subsample.shares, subsample.copies
-    twins = shares**2 * (1 - 1 / copies) + shares / subsample.sizes[group]
+    shares, twins = subsample.shares, subsample.twins
     with progress(len(asked), "Measuring fitting error", "group") as bar:
         for sources in slices(len(asked), len(asked), _PAIRS_AT_ONCE):
             some = np.isin(group, np.arange(len(asked))[sources])

@@ -27,6 +27,7 @@ class Evidence(Result):
     harm_ruled_out : float
         An upper 95% bound on the people harmed, against any group that they could be sent to.
         Without a threshold, on any group's mean loss of score: a share, if effects are relative.
+        With weights, it is the weighted share of those harmed times the number of rows.
     about : {"decisions", "scores"}
         Without a threshold, the test is about scores.
     n_replicates : int
@@ -80,6 +81,12 @@ def expected_in_words(assessment: Assessment, settings: Settings) -> list[Any]:
     )
     table = expected[["n", "comparison_group"]].set_axis(["people", "compared with"], axis=1)
     shown = "{:,.0f}".format if counts else settings.effect_text
+    if settings.weighted:
+        table = table.rename(columns={"people": "rows"})
+        table.insert(1, "share of weight", expected["weight"].map("{:.1%}".format))
+        if counts:
+            expected = expected.filter(regex="^(harmed|favored)").div(expected["n"], axis=0)
+            shown = "{:.1%}".format
     for name, heading in names.items():
         table[heading] = [
             cell(value)
@@ -91,12 +98,14 @@ def expected_in_words(assessment: Assessment, settings: Settings) -> list[Any]:
         ]
     meaning = (
         "Harmed people would have had the favourable decision in the other group, and favoured "
-        "people would have lost it. The counts add up each person's chance of that, so they "
-        "include people who cannot be named."
+        "people would have lost it. The "
+        f"{'shares, which are weighted,' if settings.weighted else 'counts'} add up each person's "
+        "chance of that, so they include people who cannot be named."
         if counts
         else "The effect is the score in the other group less the real one"
         f"{', as a share of the real one' * settings.relative}."
     )
+    meaning += " The means are weighted." * (settings.weighted and not counts)
     if evidence is None:
         return [table, meaning]
     return [

@@ -20,24 +20,41 @@ class Subsample:
     copies: Ints  # how often each was drawn
     sizes: Ints  # of the groups that they were drawn from
     values: Floats
+    weights: Floats | None = None  # summed over each row's copies
 
     @classmethod
-    def of(cls, values: Floats, group: Ints, n_groups: int, per_group: int) -> Self:
-        order = np.lexsort([*values.T[::-1], group])
-        sizes = np.bincount(group, minlength=n_groups)
+    def of(
+        cls,
+        values: Floats,
+        group: Ints,
+        n_groups: int,
+        per_group: int,
+        weights: Floats | None = None,
+    ) -> Self:
+        if weights is None:
+            order = np.lexsort([*values.T[::-1], group])
+        else:
+            order = np.lexsort([weights, *values.T[::-1], group])
+            order = order[weights[order] > 0]
+        sizes = np.bincount(group[order], minlength=n_groups)
         members = np.split(order, sizes.cumsum()[:-1])
         drawn = np.concatenate([own[spread_sample(len(own), per_group)] for own in members])
         first, twin = distinct_rows(values[drawn])
         rows = drawn[first]
-        return cls(rows, group[rows], np.bincount(twin), sizes, values[rows])
+        sums = None if weights is None else np.bincount(twin, weights[drawn])
+        return cls(rows, group[rows], np.bincount(twin), sizes, values[rows], sums)
 
     @classmethod
-    def of_data(cls, question: Question, per_group: int) -> Self:
+    def of_data(cls, question: Question, per_group: int, *, weighted: bool = True) -> Self:
         engine, data, groups = question.engine, question.data, question.groups
         nodes = engine.nodes_in(data, question.inputs)
         values = engine.schema_.encode(data, nodes)[:, engine.schema_.positions(nodes)]
         outside = [_ranks(data[name]) for name in question.inputs if name not in nodes]
-        return cls.of(np.column_stack([values, *outside]), groups.of_row, len(groups), per_group)
+        values, weights = (
+            np.column_stack([values, *outside]),
+            question.weights if weighted else None,
+        )
+        return cls.of(values, groups.of_row, len(groups), per_group, weights)
 
     @classmethod
     def of_training(cls, question: Question, per_group: int) -> Self:
@@ -45,16 +62,29 @@ class Subsample:
         codes, labels = group_codes(engine.training_table(groups.columns))
         group = np.array([groups.named(label) for label in labels])[codes]
         values = engine.training_rows(engine.nodes_in(question.data, question.inputs))
-        return cls.of(values, group, len(groups), per_group)
+        return cls.of(values, group, len(groups), per_group, engine.weights_)
 
     @property
     def shares(self) -> Floats:
         """The share of its group that each row stands for."""
-        return np.asarray(self.copies / np.bincount(self.group, self.copies)[self.group])
+        return self._shares_of(self.copies if self.weights is None else self.weights)
+
+    @property
+    def twins(self) -> Floats:
+        """Each row's squared share: equal rows share their draws, so their errors add up."""
+        shares = self.shares
+        heavier = shares / self._shares_of(self.copies)
+        return np.asarray(
+            shares**2 * (1 - 1 / self.copies) + heavier * shares / self.sizes[self.group]
+        )
+
+    def _shares_of(self, amounts: Floats | Ints) -> Floats:
+        return np.asarray(amounts / np.bincount(self.group, amounts)[self.group])
 
     def same_as(self, other: "Subsample") -> bool:
         names = ("values", "copies", "sizes")
-        return all(np.array_equal(getattr(self, name), getattr(other, name)) for name in names)
+        alike = all(np.array_equal(getattr(self, name), getattr(other, name)) for name in names)
+        return alike and np.allclose(self.shares, other.shares, rtol=1e-6, atol=0)
 
 
 def _ranks(values: pd.Series) -> Ints:

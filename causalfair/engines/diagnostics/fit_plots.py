@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalfair._utils.arrays import Floats, spread_sample
+from causalfair._utils.arrays import Floats, Ints, spread_sample
 from causalfair._utils.threads import one_thread
+from causalfair._utils.weights import effective_size, some
 from causalfair.engines.simulation.steps import DummiesStep, MechanismStep
 from causalfair.graph import CausalGraph
 from causalfair.inputs.encoding.columns import Column
@@ -33,6 +34,7 @@ class FitCheck:
     schema: Schema
     training: Floats
     seed: int
+    weights: Floats | None = None
 
     def plot(
         self,
@@ -58,7 +60,9 @@ class FitCheck:
         schema, sensitive, rng = self.schema, self.graph.sensitive, np.random.default_rng(self.seed)
         y, x = (self.training[:, schema.positions(n)] for n in (step.columns, step.parents))
         own = np.column_stack([step.column.level_of(y) if isinstance(step, DummiesStep) else y, x])
-        sample = Sample.sorted(step.column, schema.select(step.parents), own[:, 0], own[:, 1:])
+        sample = Sample.sorted(
+            step.column, schema.select(step.parents), own[:, 0], own[:, 1:], self.weights
+        )
         equation = step.mechanism.abduction(sample)
         codes, labels = group_codes(
             decode(schema.select(sensitive), self.training[:, schema.positions(sensitive)])
@@ -66,7 +70,7 @@ class FitCheck:
         points = []
         for group in np.argsort(-np.bincount(codes), kind="stable")[: len(COLOURS)]:
             rows = own[codes == group]
-            rows = rows[spread_sample(len(rows), _ROWS_PER_GROUP)]
+            rows = rows[_drawn(len(rows), some(self.weights, codes == group))]
             with one_thread():
                 noises = (equation.fresh(len(rows), rng.random) for _ in range(2 * _DRAWS))
                 drawn = np.array([equation.value(noise, rows[:, 1:]) for noise in noises])
@@ -81,6 +85,14 @@ class FitCheck:
         column = step.column
         unit = "share of each level" if _by_share(column) else "level" if column.levels else "value"
         return checks.calibration(self.points(step), column.name, unit, ax)
+
+
+def _drawn(n_rows: int, weights: Floats | None) -> Ints:
+    """Evenly over the rows, or over their weight."""
+    if weights is None:
+        return spread_sample(n_rows, _ROWS_PER_GROUP)
+    count = min(int(np.ceil(effective_size(weights))), _ROWS_PER_GROUP)
+    return np.searchsorted(weights.cumsum(), (np.arange(count) + 0.5) / count * weights.sum())
 
 
 def _by_share(column: Column) -> bool:

@@ -71,7 +71,7 @@ class Sample:
         return None if self.weights is None else self.effective_weights**2
 
     def merged(self) -> tuple[Floats, Floats, Floats, Floats | None]:
-        """The distinct rows' `x` and `y`, their effective weights, and any sums of their squares."""
+        """The distinct rows' `x` and `y`, and the sums of their effective weights and `squares`."""
         first, row = distinct_rows(np.column_stack([self.x, self.y]))
         weights = self.effective_weights
         squares = None if self.weights is None else np.bincount(row, self.squares)

@@ -44,6 +44,7 @@ class Hurdle(Mechanism):
             which.fit,
             which.fit_measure,
             which.aic + aic,
+            misfit="; ".join(filter(None, (d.misfit for d in [which, *within]))),
         )
 
     def move(self, cases: Cases, draws: Draws) -> Floats:
