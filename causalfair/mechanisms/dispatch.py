@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Hashable
 from contextlib import suppress
+from functools import partial
+from typing import cast
 
 import numpy as np
 from sklearn.base import is_classifier
@@ -17,10 +19,10 @@ from causalfair.mechanisms.core.coupling import ContinuousRank, GumbelMax
 from causalfair.mechanisms.custom import Custom
 from causalfair.mechanisms.families.cumulative_link import fit_cumulative
 from causalfair.mechanisms.families.hurdle import Hurdle
-from causalfair.mechanisms.families.location_scale import fit_location_scale
 from causalfair.mechanisms.families.multinomial import fit_multinomial
 from causalfair.mechanisms.families.negative_binomial import could_be_count, fit_negative_binomial
 from causalfair.mechanisms.families.tobit import could_be_censored, fit_censored
+from causalfair.mechanisms.flexible.check import fit_continuous, fit_levels
 
 
 def read_choice(name: Hashable, choice: object) -> tuple[Kind | None, bool]:
@@ -68,15 +70,23 @@ def _automatic(sample: Sample) -> Mechanism:
     if np.ptp(sample.y) == 0:
         return Constant()
     if column.kind is Kind.UNORDERED:
-        return GumbelMax(*fit_multinomial(sample, len(column.values)), len(column.values))
+        return fit_levels(sample, partial(_fit_unordered, n_levels=len(column.values)))
     if column.kind is Kind.CONTINUOUS:
-        law, description = fit_location_scale(sample)
+        law, description = fit_continuous(sample)
         return ContinuousRank(law, column, description)
     if column.kind is Kind.POINT_MASS:
-        flexible: Mechanism = Hurdle(sample, _fit_segments, fit_location_scale)
-        return _better(flexible, fit_censored, sample) if could_be_censored(column) else flexible
-    flexible = fit_cumulative(sample)
-    return _better(flexible, fit_negative_binomial, sample) if could_be_count(column) else flexible
+        hurdle = Hurdle(sample, _fit_segments, fit_continuous)
+        return _better(hurdle, fit_censored, sample) if could_be_censored(column) else hurdle
+    return fit_levels(sample, _fit_ordered)
+
+
+def _fit_unordered(sample: Sample, n_levels: int) -> Mechanism:
+    return GumbelMax(*fit_multinomial(sample, n_levels), n_levels)
+
+
+def _fit_ordered(sample: Sample) -> Mechanism:
+    free = fit_cumulative(sample)
+    return _better(free, fit_negative_binomial, sample) if could_be_count(sample.column) else free
 
 
 def _better(
@@ -91,7 +101,7 @@ def _better(
 
 
 def _fit_segments(sample: Sample, n_segments: int) -> tuple[Probabilities, Description]:
-    if n_segments != 2:
-        return fit_multinomial(sample, n_segments)
-    fit = fit_cumulative(sample)
-    return fit, fit.description
+    family = fit_cumulative if n_segments == 2 else partial(_fit_unordered, n_levels=n_segments)
+    fit = fit_levels(sample, family)
+    law = fit.probabilities if isinstance(fit, GumbelMax) else cast(Probabilities, fit)
+    return law, fit.description

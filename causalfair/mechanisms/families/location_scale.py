@@ -1,7 +1,9 @@
 """Continuous columns: location, spread, skewness and tail weight, each given the parents."""
 
+from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -54,8 +56,47 @@ class _SinhArcsinh(Likelihood):
         return result
 
 
+class Noise(ABC):
+    """A law for the residuals. `eta` holds its location, its log spread and then its shape."""
+
+    @abstractmethod
+    def name(self, terms: Terms) -> str:
+        """What it adds to the family's name."""
+
+    @abstractmethod
+    def likelihood(self, residuals: Floats) -> Likelihood: ...
+
+    @abstractmethod
+    def score(self, residuals: Floats, eta: Floats) -> Floats: ...
+
+    @abstractmethod
+    def residual(self, z: Floats, eta: Floats, row: Ints | slice) -> Floats:
+        """What each normal score gives under `eta[:, row]`."""
+
+
+class _OneHump(Noise):
+    def name(self, terms: Terms) -> str:
+        return ", sinh-arcsinh" if terms["skew"] or terms["tail"] else ""
+
+    def likelihood(self, residuals: Floats) -> Likelihood:
+        return _SinhArcsinh(residuals)
+
+    def score(self, residuals: Floats, eta: Floats) -> Floats:
+        location, log_spread, skew, log_tail = eta
+        r = (residuals - location) / np.exp(log_spread + log_tail)
+        return np.asarray(np.sinh(np.clip(np.exp(log_tail) * np.arcsinh(r) - skew, -200, 200)))
+
+    def residual(self, z: Floats, eta: Floats, row: Ints | slice) -> Floats:
+        location, log_spread, skew, log_tail = eta
+        r = np.sinh(np.clip((np.arcsinh(z) + skew[row]) / np.exp(log_tail)[row], -200, 200))
+        return np.asarray(location[row] + r * np.exp(log_spread + log_tail)[row])
+
+
+_ONE_HUMP = _OneHump()
+
+
 @dataclass(frozen=True)
-class _Standard:
+class Standard:
     """Residuals from least squares on some scale, in units of their spread.
 
     The likelihood is fitted to these, so its weak priors never shrink the linear part.
@@ -64,6 +105,13 @@ class _Standard:
     scale: Scale
     line: Equations
     unit: float
+
+    @classmethod
+    def of(cls, scale: Scale, basis: Basis, sample: Sample) -> Self:
+        t = scale.forward(sample.y)
+        line = least_squares(basis, sample.x, t, sample.weights)
+        spread = float(np.sqrt(variance(t - line(sample.x)[0], sample.weights)))
+        return cls(scale, line, max(spread, _finest(scale, sample)))
 
     def forward(self, y: Floats, x: Floats) -> Floats:
         residuals: Floats = (self.scale.forward(y) - self.line(x)[0]) / self.unit
@@ -77,23 +125,29 @@ class _Standard:
         each = np.log(2 * np.pi) - 2 * np.log(self.scale.slope(sample.y) / self.unit)
         return float(np.sum(sample.effective_weights * each))
 
-    def likelihood(self, sample: Sample) -> _SinhArcsinh:
+    def likelihood(self, sample: Sample, noise: Noise = _ONE_HUMP) -> Likelihood:
         """The faint ripple bounds the likelihood of a column that its parents fix exactly."""
         ripple = (np.arange(len(sample)) * 0.6180339887 % 1 - 0.5) * 1e-3
-        return _SinhArcsinh(self.forward(sample.y, sample.x) + ripple)
+        return noise.likelihood(self.forward(sample.y, sample.x) + ripple)
+
+
+_Standard = Standard  # as stored engines name it
+
+
+def _finest(scale: Scale, sample: Sample) -> float:
+    return 1e-6 * (float(scale.forward(sample.y).std()) or sample.column.scale)
 
 
 @dataclass(frozen=True)
 class LocationScaleLaw:
-    standard: _Standard
+    standard: Standard
     equations: Equations
     groups: Groups
     quantiles: dict[int, NormalScores] = field(default_factory=dict)
+    noise: Noise = _ONE_HUMP
 
     def score(self, y: Floats, x: Floats) -> Floats:
-        location, log_spread, skew, log_tail = self.equations(x)
-        r = (self.standard.forward(y, x) - location) / np.exp(log_spread + log_tail)
-        z: Floats = np.sinh(np.clip(np.exp(log_tail) * np.arcsinh(r) - skew, -200, 200))
+        z = self.noise.score(self.standard.forward(y, x), self.equations(x))
         group = self.groups.of(x)
         for index, quantiles in self.quantiles.items():
             z[group == index] = quantiles.forward(z[group == index])
@@ -103,14 +157,12 @@ class LocationScaleLaw:
         z, group = z.copy(), self.groups.of(x)[row]
         for index, quantiles in self.quantiles.items():
             z[group == index] = quantiles.inverse(z[group == index])
-        location, log_spread, skew, log_tail = self.equations(x)
-        r = np.sinh(np.clip((np.arcsinh(z) + skew[row]) / np.exp(log_tail)[row], -200, 200))
-        return self.standard.inverse(location[row] + r * np.exp(log_spread + log_tail)[row], x, row)
+        return self.standard.inverse(self.noise.residual(z, self.equations(x), row), x, row)
 
     def replicates(
         self, sample: Sample, count: int, rng: np.random.Generator
     ) -> list["LocationScaleLaw"]:
-        likelihood, own = self.standard.likelihood(sample), self.equations
+        likelihood, own = self.standard.likelihood(sample, self.noise), self.equations
         weights = sample.effective_weights
         fit = LikelihoodFit(likelihood, own.basis, sample.x, weights, own.terms, own.coefficients)
         z, group = replace(self, quantiles={}).score(sample.y, sample.x), self.groups.of(sample.x)
@@ -138,12 +190,18 @@ def _other_shape(z: Floats, weights: Floats | None, rng: np.random.Generator) ->
 def fit_location_scale(sample: Sample) -> tuple[LocationScaleLaw, Description]:
     basis = Basis(sample.parents, sample.x, sample.weights)
     searched = sample.take(spread_sample(len(sample), SEARCH_ROWS))
-    standard, fit = _best_scale(sample, searched, basis)
-    if len(searched) < len(sample):
-        likelihood, weights = standard.likelihood(sample), sample.effective_weights
-        fit = LikelihoodFit(likelihood, basis, sample.x, weights, fit.terms, fit.coefficients)
+    return finish(sample, *_best_scale(sample, searched, basis), _ONE_HUMP)
+
+
+def finish(
+    sample: Sample, standard: Standard, fit: LikelihoodFit, noise: Noise
+) -> tuple[LocationScaleLaw, Description]:
+    """The law on all rows, from a fit to those that were searched."""
+    if len(fit.x) < len(sample):
+        likelihood, weights = standard.likelihood(sample, noise), sample.effective_weights
+        fit = LikelihoodFit(likelihood, fit.basis, sample.x, weights, fit.terms, fit.coefficients)
     groups = Groups(sample, _MIN_ROWS_FOR_QUANTILES)
-    law = LocationScaleLaw(standard, fit.equations(), groups)
+    law = LocationScaleLaw(standard, fit.equations(), groups, noise=noise)
     quantiles, by_group = _residual_quantiles(
         law.score(sample.y, sample.x), groups.of(sample.x), sample.weights
     )
@@ -151,7 +209,7 @@ def fit_location_scale(sample: Sample) -> tuple[LocationScaleLaw, Description]:
 
     name, scale = sample.column.name, standard.scale
     family = "location-scale" if any(fit.terms["scale"]) else "additive noise"
-    family += ", sinh-arcsinh" if fit.terms["skew"] or fit.terms["tail"] else ""
+    family += noise.name(fit.terms)
     family += ", own residual quantiles by group" if by_group else ""
     medians = scale.forward(law.value(np.zeros(len(sample)), sample.x))
     return law, Description(
@@ -163,18 +221,15 @@ def fit_location_scale(sample: Sample) -> tuple[LocationScaleLaw, Description]:
     )
 
 
-def _best_scale(sample: Sample, searched: Sample, basis: Basis) -> tuple[_Standard, LikelihoodFit]:
+def _best_scale(sample: Sample, searched: Sample, basis: Basis) -> tuple[Standard, LikelihoodFit]:
     terms: Terms = {"location": ((), *basis.main_terms()), "scale": ((),), "skew": (), "tail": ()}
     weights, fits = searched.effective_weights, []
     for scale in plausible_scales(sample.y, sample.weights):
-        t = scale.forward(sample.y)
-        line = least_squares(basis, sample.x, t, sample.weights)
-        spread = float(np.sqrt(variance(t - line(sample.x)[0], sample.weights)))
-        finest = 1e-6 * (float(t.std()) or sample.column.scale)
-        standard = _Standard(scale, line, max(spread, finest))
+        standard = Standard.of(scale, basis, sample)
+        exact = standard.unit <= _finest(scale, sample)
         with suppress(ConvergenceError):
             fit = LikelihoodFit(standard.likelihood(searched), basis, searched.x, weights, terms)
-            if spread <= finest or sample.effective_size < _MIN_ROWS_TO_SEARCH:
+            if exact or sample.effective_size < _MIN_ROWS_TO_SEARCH:
                 return standard, fit
             fit = select_terms(fit)
             price = (scale.name != "raw") * np.log(searched.effective_size)  # raw wins a near tie

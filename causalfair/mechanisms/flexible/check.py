@@ -129,7 +129,9 @@ def fit_continuous(sample: Sample) -> tuple[ContinuousLaw, Description]:
     rows, untried = _Rows(sample, np.zeros(0, np.intp)), ["centre", "shape", "spread"]
     departures, unshaped = _departures(fit, rows)
     while True:
-        gains = {name: each.gain + unshaped * (name == "shape") for name, each in departures.items()}
+        gains = {
+            name: each.gain + unshaped * (name == "shape") for name, each in departures.items()
+        }
         if not (open_ := [name for name in untried if gains[name] > _WORTH_TRYING]):
             break
         untried.remove(what := open_[0])
@@ -218,7 +220,9 @@ def fit_levels(sample: Sample, fit: Callable[[Sample], Mechanism]) -> Mechanism:
         tried = [lesson.tried(rows.trial) for lesson in lessons]
         with suppress(ConvergenceError):
             rival = refitted(rows.trial, tried)
-            if rows.prefer(*(_log_chances(each, rows.held_out, unordered) for each in (rival, best))):
+            if rows.prefer(
+                *(_log_chances(each, rows.held_out, unordered) for each in (rival, best))
+            ):
                 pairs = zip(lessons, tried, strict=True)
                 best = refitted(sample, [each.finished(index, rows.most) for each, index in pairs])
                 found = _level_departures(best, rows, unordered)
@@ -247,7 +251,9 @@ def _level_departures(
     if not unordered:
         own = np.arange(len(level)), level
         middle = chances.cumsum(axis=1)[own] - chances[own] / 2
-        found = rows.screen.departure((middle - 0.5) * 4, (1 - (chances**3).sum(axis=1)).clip(0) * 4 / 3)
+        found = rows.screen.departure(
+            (middle - 0.5) * 4, (1 - (chances**3).sum(axis=1)).clip(0) * 4 / 3
+        )
         values, counts = np.unique(rows.every.y, return_counts=True)
         ranks = counts.cumsum() - counts / 2
         ranks = (ranks - ranks[0]) / (np.ptp(ranks) or 1)
@@ -255,7 +261,9 @@ def _level_departures(
         return [(lesson, found.gain)]
 
     def of(k: int) -> tuple[_Lesson, float]:
-        found = rows.screen.departure((level == k) - chances[:, k], chances[:, k] * (1 - chances[:, k]))
+        found = rows.screen.departure(
+            (level == k) - chances[:, k], chances[:, k] * (1 - chances[:, k])
+        )
         lesson = _Lesson(f"net{k + 1}", lambda r: (r.y == k) * 1.0, share_loss, found.parents)
         return lesson, found.gain
 

@@ -116,7 +116,9 @@ def _of_residuals(r: Floats, weights: Floats, most: int, narrowest: float) -> Mi
             means = (chances @ (mass * centres))[:, None] / held
             squares = (centres - means) ** 2
             # One row's worth of the whole spread keeps a part from closing in on a few rows.
-            spread = np.maximum(((chances * squares @ mass)[:, None] + 1) / (held + 1), narrowest**2)
+            spread = np.maximum(
+                ((chances * squares @ mass)[:, None] + 1) / (held + 1), narrowest**2
+            )
             mixture = Mixture(means, np.log(spread) / 2, np.log(held / held.sum()))
             each, chances = _summed(mixture.log_shares - mixture.log_widths - squares / spread / 2)
         fits.append((3 * size * np.log(mass.sum()) - 2 * each @ mass, mixture))
