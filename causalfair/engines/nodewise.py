@@ -22,12 +22,14 @@ from causalfair.engines.structure.discover import discover
 from causalfair.graph import CausalGraph
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import ConvergenceError
+from causalfair.inputs.notes import Note
 from causalfair.mechanisms.core.base import Description, Mechanism
 from causalfair.mechanisms.core.cases import Sample
 from causalfair.mechanisms.gcm import FittedClassifier
 from causalfair.mechanisms.supplied import KnownEquation
 
 _N_DRAWN = 24  # replicates, where none needs a refit
+_NAMED = 5
 _THREADED_FROM = 2000  # rows; in smaller fits, threads mostly wait for the interpreter
 
 
@@ -149,6 +151,23 @@ class NodewiseEngine(RefiningEngine):
         fills = not isinstance(self.chosen_mechanism(node), KnownEquation | FittedClassifier)
         found = self._conditioning(node)
         return self._fitted_step(node, found, self.fit_mechanism, fill_parents=fills)
+
+    def fit_notes(self, read: Iterable[Hashable]) -> list[Note]:
+        known = [name for name in read if name in self.graph.nodes]
+        feeding = self._leaders(self._moving(), {*known, *self.graph.ancestors(*known)})
+        poor = []
+        for node in feeding:
+            with suppress(NotIdentifiedError):  # the question itself will say so
+                if misfit := self.describe(node).misfit:
+                    poor.append(f"that of {node!r} {misfit}")
+        if not poor:
+            return super().fit_notes(read)
+        more = f"; and {len(poor) - _NAMED} more, in `summary()`" * (len(poor) > _NAMED)
+        text = (
+            f"Effects that pass through a poorly fitting equation may be wrong: "
+            f"{'; '.join(poor[:_NAMED])}{more}."
+        )
+        return [*super().fit_notes(read), Note(text, "poor_fit", "warning")]
 
     def describe(self, node: Hashable) -> Description:
         mechanism = self._step(node).mechanism

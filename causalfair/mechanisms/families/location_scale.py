@@ -187,10 +187,13 @@ def _other_shape(z: Floats, weights: Floats | None, rng: np.random.Generator) ->
     return NormalScores.of(np.average(z, 0, weights) + centred * spread / (own_spread or 1), own)
 
 
-def fit_location_scale(sample: Sample) -> tuple[LocationScaleLaw, Description]:
+def fit_location_scale(
+    sample: Sample, scale: Scale | None = None
+) -> tuple[LocationScaleLaw, Description]:
+    scales = plausible_scales(sample.y, sample.weights) if scale is None else [scale]
     basis = Basis(sample.parents, sample.x, sample.weights)
     searched = sample.take(spread_sample(len(sample), SEARCH_ROWS))
-    return finish(sample, *_best_scale(sample, searched, basis), _ONE_HUMP)
+    return finish(sample, *_best_scale(sample, searched, basis, scales), _ONE_HUMP)
 
 
 def finish(
@@ -221,10 +224,12 @@ def finish(
     )
 
 
-def _best_scale(sample: Sample, searched: Sample, basis: Basis) -> tuple[Standard, LikelihoodFit]:
+def _best_scale(
+    sample: Sample, searched: Sample, basis: Basis, scales: list[Scale]
+) -> tuple[Standard, LikelihoodFit]:
     terms: Terms = {"location": ((), *basis.main_terms()), "scale": ((),), "skew": (), "tail": ()}
     weights, fits = searched.effective_weights, []
-    for scale in plausible_scales(sample.y, sample.weights):
+    for scale in scales:
         standard = Standard.of(scale, basis, sample)
         exact = standard.unit <= _finest(scale, sample)
         with suppress(ConvergenceError):

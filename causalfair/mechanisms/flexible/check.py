@@ -4,7 +4,7 @@ A quick screen looks for what a family has missed. Only if it finds something is
 fitted, on part of the rows, and that is taken only if it is clearly better on the others.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from causalfair._utils.arrays import Floats, Ints, first_of_each, on_distinct, spread_sample
+from causalfair._utils.arrays import Floats, Ints, first_of_each, on_distinct
 from causalfair._utils.weights import variance
 from causalfair.inputs.encoding.columns import nearest_position
 from causalfair.inputs.errors import ConvergenceError, listing
@@ -25,16 +25,21 @@ from causalfair.mechanisms.core.transforms import Scale
 from causalfair.mechanisms.families.location_scale import LocationScaleLaw, fit_location_scale
 from causalfair.mechanisms.flexible.index import Index, LossOf, centre_loss, share_loss, spread_loss
 from causalfair.mechanisms.flexible.learned import Indexes, LearnedLaw, LearnedLevels, chances_of
-from causalfair.mechanisms.flexible.mixture import fit_mixture
+from causalfair.mechanisms.flexible.learned_scale import learn_scale
+from causalfair.mechanisms.flexible.mixture import Mixture, fit_mixture
 from causalfair.mechanisms.flexible.screen import Departure, Screen
+from causalfair.mechanisms.regression.likelihood import Equations
 
 _FEWEST_ROWS = 200
-_TRIAL_ROWS, _SCREENED_ROWS, _MOST_ROWS = 4000, 8000, 24_000
+_FEW_ROWS, _SCREENED_ROWS, _MOST_ROWS = 4000, 8000, 24_000
 _CLEARLY = 2.0  # standard errors
 _LEVELS = 4  # of an unordered column, the commonest
 # In log-likelihood for each row. A centre that is off by a tenth of the noise's spread costs 0.005.
 _WORTH_TRYING, _WORTH_TRYING_LEVELS, _POOR = 0.004, 0.01, 0.04
+_PATCHES = 3
 _EXACT = 0.999  # R², above which a pattern in the noise moves nothing
+
+_Departures = dict[str, Departure]
 
 
 class _Lesson(NamedTuple):
@@ -45,11 +50,12 @@ class _Lesson(NamedTuple):
     loss: LossOf
     parents: tuple[int, ...]
 
-    def tried(self, rows: Sample) -> Index:
-        return Index.learned(self.role, rows, self.targets(rows), self.loss, self.parents)
+    def started(self, rows: "_Rows") -> Index:
+        few = rows.few
+        return Index.learned(self.role, few, self.targets(few), self.loss, self.parents)
 
-    def finished(self, index: Index, rows: Sample) -> Index:
-        return index.finished(rows, self.targets(rows), self.loss)
+    def continued(self, index: Index, rows: Sample) -> Index:
+        return index.continued(rows, self.targets(rows), self.loss)
 
 
 @dataclass(frozen=True)
@@ -60,37 +66,46 @@ class _Rows:
     needed: Ints  # rows that a trial must have
 
     @cached_property
-    def _shuffled(self) -> tuple[Ints, Ints]:
+    def _order(self) -> Ints:
         order = np.random.default_rng(0).permutation(len(self.every))
-        size = min(_TRIAL_ROWS, len(order) * 3 // 4)
-        return order, np.union1d(order[:size], self.needed)
+        return np.r_[self.needed, order[~np.isin(order, self.needed)]][:_MOST_ROWS]
+
+    @property
+    def _n_tried(self) -> int:
+        return len(self._order) * 3 // 4
+
+    def _part(self, start: int, stop: int | None) -> Sample:
+        return self.every.take(np.sort(self._order[start:stop]))
+
+    @cached_property
+    def few(self) -> Sample:
+        return self._part(0, min(_FEW_ROWS, self._n_tried))
 
     @cached_property
     def trial(self) -> Sample:
-        return self.every.take(self._shuffled[1])
+        return self._part(0, self._n_tried)
 
     @cached_property
     def held_out(self) -> Sample:
-        order, trial = self._shuffled
-        return self.every.take(np.setdiff1d(order[:_MOST_ROWS], trial))
+        return self._part(self._n_tried, None)
 
     @cached_property
     def most(self) -> Sample:
-        return self.every.take(spread_sample(len(self.every), _MOST_ROWS))
+        return self._part(0, None)
 
     @cached_property
     def screened(self) -> Sample:
-        return self.every.take(np.sort(self._shuffled[0][:_SCREENED_ROWS]))
+        return self._part(-_SCREENED_ROWS, None)
 
     @cached_property
     def screen(self) -> Screen:
         return Screen(self.every.parents, self.screened.x, self.screened.effective_weights)
 
-    def prefer(self, rival: Floats, own: Floats) -> bool:
-        """From held-out log-likelihoods. The incumbent has seen those rows, so it wins a tie."""
+    def prefer(self, rival: Floats, own: Floats, margin: float = _CLEARLY) -> bool:
+        """From held-out log-likelihoods."""
         gains, rows = np.nan_to_num(rival - own).clip(-10, 10), self.held_out
         error = np.sqrt(variance(gains, rows.weights) / rows.effective_size)
-        return bool(np.average(gains, weights=rows.weights) > _CLEARLY * error)
+        return bool(np.average(gains, weights=rows.weights) > margin * error)
 
     def misfit(self, departures: dict[str, Departure]) -> str:
         what, worst = max(departures.items(), key=lambda item: item[1].gain)
@@ -104,7 +119,6 @@ class _Fit(NamedTuple):
     law: LocationScaleLaw
     description: Description
     indexes: Indexes = Indexes()
-    mixed: bool = False
 
     def scores(self, rows: Sample, offset: float = 0.0) -> Floats:
         """Without residual quantiles, which have no smooth density."""
@@ -113,32 +127,39 @@ class _Fit(NamedTuple):
     def log_density(self, rows: Sample) -> Floats:
         reach = max(rows.column.tie_width / 2, 1e-7 * rows.column.scale)
         low, high = self.scores(rows, -reach), self.scores(rows, reach)
-        return np.log(np.maximum(high - low, 1e-300)) - (low + high) ** 2 / 8
+        slope = np.maximum(high - low, 1e-300) / (2 * reach)
+        return np.asarray(np.log(slope / np.sqrt(2 * np.pi)) - (low + high) ** 2 / 8)
 
-    def refitted(self, rows: Sample, indexes: Indexes, mixed: bool) -> "_Fit":
-        extended, found = indexes.extended(rows), (self.law, self.description)
-        if indexes is not self.indexes:
-            found = fit_location_scale(extended)
-        return _Fit(*(fit_mixture(extended, found[0]) if mixed else found), indexes, mixed)
+    def mean_log_density(self, rows: Sample) -> float:
+        return float(np.average(self.log_density(rows), weights=rows.weights))
+
+    def loses_to(self, rival: "_Fit", rows: _Rows, margin: float = _CLEARLY) -> bool:
+        """This fit has seen the held-out rows, and pays back what its coefficients gain by it."""
+        optimism = (
+            sum(map(len, self.law.equations.coefficients.values())) / rows.every.effective_size
+        )
+        own = self.log_density(rows.held_out) - optimism
+        return rows.prefer(rival.log_density(rows.held_out), own, margin)
+
+    def reading(self, index: Index, rows: Sample, scale: Scale) -> "_Fit":
+        indexes = self.indexes.plus(index)
+        found = _Fit(*fit_location_scale(indexes.extended(rows), scale), indexes)
+        return found.mixed(rows) if isinstance(self.law.noise, Mixture) else found
+
+    def mixed(self, rows: Sample) -> "_Fit":
+        return _Fit(*fit_mixture(self.indexes.extended(rows), self.law), self.indexes)
 
 
 def fit_continuous(sample: Sample) -> tuple[ContinuousLaw, Description]:
     fit = _Fit(*fit_location_scale(sample))
     if sample.effective_size < _FEWEST_ROWS or not sample.parents:
         return fit.law, fit.description
-    rows, untried = _Rows(sample, np.zeros(0, np.intp)), ["centre", "shape", "spread"]
-    departures, unshaped = _departures(fit, rows)
-    while True:
-        gains = {
-            name: each.gain + unshaped * (name == "shape") for name, each in departures.items()
-        }
-        if not (open_ := [name for name in untried if gains[name] > _WORTH_TRYING]):
-            break
-        untried.remove(what := open_[0])
+    rows = _Rows(sample, np.zeros(0, np.intp))
+    departures = _departures(fit, rows)
+    for remedy in (_other_centre, _other_shape, _other_scale, _other_spread):
         with suppress(ConvergenceError):
-            if rival := _better(fit, rows, what, departures[what].parents):
-                fit = rival
-                departures, unshaped = _departures(fit, rows)
+            if rival := remedy(fit, rows, departures):
+                fit, departures = rival, _departures(rival, rows)
     description = fit.indexes.described(fit.description)
     if not description.fit > _EXACT:
         misfit = rows.misfit({f"{name} depends": each for name, each in departures.items()})
@@ -146,55 +167,105 @@ def fit_continuous(sample: Sample) -> tuple[ContinuousLaw, Description]:
     return LearnedLaw(fit.law, fit.indexes) if fit.indexes.members else fit.law, description
 
 
-def _departures(fit: _Fit, rows: _Rows) -> tuple[dict[str, Departure], float]:
-    """Also what the noise's overall shape loses, by Neyman's smooth test."""
+def _departures(fit: _Fit, rows: _Rows) -> _Departures:
     screened, find = rows.screened, rows.screen.departure
-    weights, z = screened.effective_weights, fit.law.score(screened.y, fit.indexes.rows(screened.x))
-    orders, z = np.arange(1, 13)[:, None], z.clip(-4, 4)
-    waves = np.sqrt(2) * np.cos(np.pi * orders * special.ndtr(fit.scores(screened))) @ weights
-    excess = (waves**2 / weights.sum() - np.log(weights.sum())).clip(0).sum()
-    shapes = (find(np.sqrt(2) * np.cos(np.pi * order * special.ndtr(z))) for order in (3, 4))
-    found = {"centre": find(z), "shape": max(shapes), "spread": find((z * z - 1) / np.sqrt(2))}
-    return found, float(excess / 2 / weights.sum())
+    z = fit.law.score(screened.y, fit.indexes.rows(screened.x)).clip(-4, 4)
+    shape = max(map(find, _waves(z, [3, 4])))
+    return {"centre": find(z), "shape": shape, "spread": find((z * z - 1) / np.sqrt(2))}
 
 
-def _better(fit: _Fit, rows: _Rows, what: str, parents: tuple[int, ...]) -> _Fit | None:
-    own = fit.log_density(rows.held_out)
-    if what == "shape":
-        rival = fit.refitted(rows.trial, fit.indexes, mixed=True)
-        taken = rows.prefer(rival.log_density(rows.held_out), own)
-        return fit.refitted(rows.every, fit.indexes, mixed=True) if taken else None
-    lesson, index = (_centre if what == "centre" else _spread)(fit, rows.trial, parents)
-    rival = fit.refitted(rows.trial, fit.indexes.plus(index), fit.mixed)
-    if not rows.prefer(rival.log_density(rows.held_out), own):
+def _waves(z: Floats, orders: Iterable[int]) -> Floats:
+    """Of the ranks; under the fit they are uncorrelated, with mean 0 and variance 1."""
+    return np.asarray(np.sqrt(2) * np.cos(np.pi * np.outer(list(orders), special.ndtr(z))))
+
+
+def _is_patchwork(equations: Equations) -> bool:
+    """Many products of curves leave small errors everywhere, which no one test picks up."""
+    parents = equations.basis.parents
+    products = [
+        term
+        for term in equations.terms["location"]
+        if sum(not parents[factor.parent].levels for factor in term) > 1
+        and any(factor.shape != "main" for factor in term)
+    ]
+    return len(products) >= _PATCHES
+
+
+def _other_centre(fit: _Fit, rows: _Rows, departures: _Departures) -> _Fit | None:
+    found, patchwork = departures["centre"], _is_patchwork(fit.law.equations)
+    if found.gain < _WORTH_TRYING and not patchwork:
         return None
-    return fit.refitted(rows.every, fit.indexes.plus(lesson.finished(index, rows.most)), fit.mixed)
 
-
-def _centre(fit: _Fit, trial: Sample, parents: tuple[int, ...]) -> tuple[_Lesson, Index]:
-    """On the raw scale too: a family that misses the centre may have chosen its scale badly."""
-
-    def on(scale: Scale) -> tuple[float, _Lesson, Index]:
-        t, weights = scale.forward(trial.y), trial.effective_weights
+    def on(scale: Scale) -> tuple[float, _Lesson, Index, Scale]:
+        t, weights = scale.forward(rows.few.y), rows.few.effective_weights
         mean, unit = t.mean(), t.std() or 1.0
-        lesson = _Lesson("net", lambda r: (scale.forward(r.y) - mean) / unit, centre_loss, parents)
-        outputs = (index := lesson.tried(trial))(trial.x)
-        loss = centre_loss(lesson.targets(trial), weights, outputs)(outputs)[0].sum()
-        return loss - weights @ np.log(scale.slope(trial.y) / unit), lesson, index
+        lesson = _Lesson(
+            "net", lambda r: (scale.forward(r.y) - mean) / unit, centre_loss, found.parents
+        )
+        outputs = (index := lesson.started(rows))(rows.few.x)
+        loss = centre_loss(lesson.targets(rows.few), weights, outputs)(outputs)[0].sum()
+        return loss - weights @ np.log(scale.slope(rows.few.y) / unit), lesson, index, scale
 
+    # A family that misses the centre may have chosen its scale badly.
     own = fit.law.standard.scale
     options = map(on, dict.fromkeys([Scale("raw", own.low, own.high), own]))
-    return min(options, key=lambda option: option[0])[1:]
+    best = min(options, key=lambda option: option[0])[1:]
+    # A patchwork has no simplicity to keep, so being better is enough.
+    return _with_index(fit, rows, *best, margin=0.0 if patchwork else _CLEARLY)
 
 
-def _spread(fit: _Fit, trial: Sample, parents: tuple[int, ...]) -> tuple[_Lesson, Index]:
-    def sizes(rows: Sample) -> Floats:
-        x = fit.indexes.rows(rows.x)
-        return np.abs(fit.law.standard.forward(rows.y, x) - fit.law.equations(x)[0])
+def _other_spread(fit: _Fit, rows: _Rows, departures: _Departures) -> _Fit | None:
+    if (found := departures["spread"]).gain < _WORTH_TRYING:
+        return None
 
-    unit = sizes(trial).mean()
-    lesson = _Lesson("spread_net", lambda rows: sizes(rows) / unit + 1e-3, spread_loss, parents)
-    return lesson, lesson.tried(trial)
+    def sizes(part: Sample) -> Floats:
+        x = fit.indexes.rows(part.x)
+        return np.abs(fit.law.standard.forward(part.y, x) - fit.law.equations(x)[0])
+
+    unit = sizes(rows.few).mean()
+    lesson = _Lesson("spread_net", lambda r: sizes(r) / unit + 1e-3, spread_loss, found.parents)
+    return _with_index(fit, rows, lesson, lesson.started(rows), fit.law.standard.scale)
+
+
+def _with_index(
+    fit: _Fit, rows: _Rows, lesson: _Lesson, index: Index, scale: Scale, margin: float = _CLEARLY
+) -> _Fit | None:
+    index = lesson.continued(index, rows.trial)
+    if not fit.loses_to(fit.reading(index, rows.few, scale), rows, margin):
+        return None
+    return fit.reading(lesson.continued(index, rows.most), rows.every, scale)
+
+
+def _other_scale(fit: _Fit, rows: _Rows, departures: _Departures) -> _Fit | None:
+    """A spread or a skew that follows the parents may be additive noise, seen through a curve."""
+    equations, own = fit.law.equations, fit.law.standard.scale
+    if not any(any(terms) for name, terms in equations.terms.items() if name != "location"):
+        return None
+
+    def learned(part: Sample) -> tuple[Scale, float]:
+        design = equations.basis.design(equations.terms["location"], fit.indexes.rows(part.x))
+        return learn_scale(part, own, design)
+
+    def on(scale: Scale, part: Sample) -> _Fit:
+        return _Fit(*fit_location_scale(fit.indexes.extended(part), scale), fit.indexes)
+
+    scale, aic = learned(rows.trial)
+    gain = -aic / 2 / rows.trial.effective_size - fit.mean_log_density(rows.trial)
+    margin = 0.0 if isinstance(fit.law.noise, Mixture) else _CLEARLY  # it would be the simpler
+    if not gain > 0 or not fit.loses_to(on(scale, rows.few), rows, margin):
+        return None
+    return on(learned(rows.most)[0], rows.every)
+
+
+def _other_shape(fit: _Fit, rows: _Rows, departures: _Departures) -> _Fit | None:
+    """The noise is also judged as a whole, by Neyman's smooth test."""
+    weights = rows.screened.effective_weights
+    sums, size = _waves(fit.scores(rows.screened), range(1, 13)) @ weights, weights.sum()
+    overall = (sums**2 / size - np.log(size)).clip(0).sum() / 2 / size
+    if departures["shape"].gain + overall < _WORTH_TRYING:
+        return None
+    rival = fit.mixed(rows.few)
+    return rival.mixed(rows.every) if fit.loses_to(rival, rows) else None
 
 
 def fit_levels(sample: Sample, fit: Callable[[Sample], Mechanism]) -> Mechanism:
@@ -217,14 +288,14 @@ def fit_levels(sample: Sample, fit: Callable[[Sample], Mechanism]) -> Mechanism:
     rows, best = _Rows(sample, first_of_each(codes)), reading(own, Indexes())
     found = _level_departures(best, rows, unordered)
     if lessons := [lesson for lesson, gain in found if gain > _WORTH_TRYING_LEVELS]:
-        tried = [lesson.tried(rows.trial) for lesson in lessons]
+        tried = [lesson.continued(lesson.started(rows), rows.trial) for lesson in lessons]
         with suppress(ConvergenceError):
             rival = refitted(rows.trial, tried)
             if rows.prefer(
                 *(_log_chances(each, rows.held_out, unordered) for each in (rival, best))
             ):
                 pairs = zip(lessons, tried, strict=True)
-                best = refitted(sample, [each.finished(index, rows.most) for each, index in pairs])
+                best = refitted(sample, [each.continued(index, rows.most) for each, index in pairs])
                 found = _level_departures(best, rows, unordered)
     lesson, gain = max(found, key=lambda pair: pair[1])
     misfit = rows.misfit({"chances depend": Departure(gain, lesson.parents)})

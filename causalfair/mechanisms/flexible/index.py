@@ -102,13 +102,15 @@ class Index:
         if not (jumps := index._jumps(sample, targets, loss)):
             return index
         other = cls(role, inputs + jumps, Network.start(len(inputs + jumps) + 1, rng))
-        other = other._trained(sample, targets, loss, _FIRST_STEPS)
+        other = other._trained(sample, targets, loss, _FIRST_STEPS)._sharpened(
+            sample, targets, loss
+        )
         judge = loss(targets, sample.effective_weights, index(sample.x))
         return min(index, other, key=lambda each: judge(each(sample.x))[0].sum())
 
-    def finished(self, sample: Sample, targets: Floats, loss: LossOf) -> Self:
+    def continued(self, sample: Sample, targets: Floats, loss: LossOf) -> Self:
         """Trained further on these rows, and with the law of its error."""
-        index = self._trained(sample, targets, loss, _LAST_STEPS)
+        index = self._sharpened(sample, targets, loss)._trained(sample, targets, loss, _LAST_STEPS)
         last = loss(targets, sample.effective_weights, index(sample.x))
         root, n_parameters = index.network.uncertainty(index._table(sample.x), last)
         return replace(index, error_root=root, n_parameters=n_parameters)
@@ -136,6 +138,20 @@ class Index:
         loss_at = partial(loss, steady(targets, 16), weights + 1e-9)
         return replace(self, network=self.network.trained(table, loss_at, steps))
 
+    def _sharpened(self, sample: Sample, targets: Floats, loss: LossOf) -> Self:
+        """With each step at the place that fits best."""
+        judge, inputs = loss(targets, sample.effective_weights, self(sample.x)), list(self.inputs)
+        for k, step in enumerate(self.inputs):
+            values, codes = np.unique(sample.x[:, step.parent], return_inverse=True)
+            if step.shape == "step" and len(values) > 2:
+                table, losses = self._table(sample.x), []
+                for side in (-1, 1):
+                    table[k + 1] = side
+                    losses.append(np.bincount(codes, judge(self.network(table))[0]))
+                best = int((losses[0] - losses[1]).cumsum()[:-1].round(3).argmin())
+                inputs[k] = replace(step, at=_between(values, best))
+        return replace(self, inputs=tuple(inputs))
+
     def _jumps(self, sample: Sample, targets: Floats, loss: LossOf) -> tuple[_Input, ...]:
         """Where a sharp step fits better than the ramp that smooth units make of it."""
         x, outputs, found = sample.x, self(sample.x), []
@@ -159,11 +175,14 @@ class Index:
             gain = np.max(options, axis=0)
             while gain.max() > _JUMP_GAIN:
                 at = int(gain.argmax())
-                # Slightly off centre, so that no value on the column's grid lies on the step.
-                step = values[at] + 0.499 * (values[at + 1] - values[at])
-                found.append((gain[at], _Input(parent, "step", step)))
+                found.append((gain[at], _Input(parent, "step", _between(values, at))))
                 gain[np.abs(ranks[:-1] - ranks[at]) < 1.5 / _WINDOWS] = 0
         return tuple(step for _, step in sorted(found, key=lambda each: -each[0])[:4])
+
+
+def _between(values: Floats, at: int) -> float:
+    """Slightly off centre, so that no value on the column's grid lies on a step."""
+    return float(values[at] + 0.499 * (values[at + 1] - values[at]))
 
 
 def _inputs(sample: Sample, targets: Floats, first: Sequence[int]) -> tuple[_Input, ...]:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import special
@@ -17,9 +18,10 @@ from causalfair.mechanisms.regression.basis import Basis
 from causalfair.mechanisms.regression.likelihood import Likelihood, LikelihoodFit
 from causalfair.mechanisms.regression.term_selection import SEARCH_ROWS, Terms, select_terms
 
-_MOST_PARTS = 6
+_PARTS = 2, 3, 4, 6
+_SHAPES = "share", "width", "skew"
 _NARROWEST = 0.04  # of the noise's spread
-_EM_STEPS = 120
+_EM_STEPS = 40
 
 
 @dataclass(frozen=True)
@@ -103,12 +105,20 @@ def _summed(logs: Floats) -> tuple[Floats, Floats]:
     return top + np.log(total), terms / total
 
 
-def _of_residuals(r: Floats, weights: Floats, most: int, narrowest: float) -> Mixture:
-    """By expectation–maximisation on binned residuals, with as many parts as BIC takes."""
+def _of_residuals(
+    sample: Sample, standard: Standard, eta: Floats, sizes: tuple[int, ...] = _PARTS
+) -> tuple[float, Mixture]:
+    """The best by BIC, and that BIC. By expectation–maximisation, on binned residuals."""
+    r, weights = (
+        (standard.forward(sample.y, sample.x) - eta[0]) * np.exp(-eta[1]),
+        sample.effective_weights,
+    )
+    grid = sample.column.step * np.median(standard.scale.slope(sample.y) * np.exp(-eta[1]))
+    narrowest, rest = max(_NARROWEST, grid / standard.unit), 2 * weights @ eta[1]
     bins = np.unique((r / _NARROWEST * 2).round(), return_inverse=True)[1]
     mass = np.bincount(bins, weights)
     centres, fits = np.bincount(bins, weights * r) / mass, []
-    for size in range(2, most + 1):
+    for size in sizes:
         part = np.minimum((mass.cumsum() - mass / 2) / mass.sum() * size // 1, size - 1)
         chances = (part == np.arange(size)[:, None]) + 1e-3
         for _ in range(_EM_STEPS):
@@ -121,41 +131,52 @@ def _of_residuals(r: Floats, weights: Floats, most: int, narrowest: float) -> Mi
             )
             mixture = Mixture(means, np.log(spread) / 2, np.log(held / held.sum()))
             each, chances = _summed(mixture.log_shares - mixture.log_widths - squares / spread / 2)
-        fits.append((3 * size * np.log(mass.sum()) - 2 * each @ mass, mixture))
-    return min(fits, key=lambda fit: fit[0])[1]
+        fits.append((3 * size * np.log(mass.sum()) - 2 * each @ mass + rest, mixture))
+    return min(fits, key=lambda fit: fit[0])
 
 
 def fit_mixture(sample: Sample, like: LocationScaleLaw) -> tuple[LocationScaleLaw, Description]:
     """`like` is a fit with the same parents, from whose scale and terms the search starts."""
-    searched, own = sample.take(spread_sample(len(sample), SEARCH_ROWS)), like.standard.scale
-    basis, starts = like.equations.basis, []
-    for scale in dict.fromkeys([Scale("raw", own.low, own.high), own]):
-        standard = Standard.of(scale, basis, sample)
-        with suppress(ConvergenceError):
-            noise, fit = _started(searched, standard, basis, like.equations.terms)
-            starts.append((fit.bic + standard.jacobian(searched), standard, noise, fit))
-    if not starts:
-        raise ConvergenceError("The mixture's fit did not converge.")
-    _, standard, noise, fit = min(starts, key=lambda start: start[0])
+    searched, own = sample.take(spread_sample(len(sample), SEARCH_ROWS)), like.equations
+    if isinstance(like.noise, Mixture):
+        standard, noise, terms, start = like.standard, like.noise, own.terms, own.coefficients
+        if not any(terms[name] for name in _SHAPES):
+            noise = _of_residuals(searched, standard, own(searched.x), (len(noise.means),))[1]
+        fit = _fit(searched, standard.likelihood(searched, noise), own.basis, terms, start)
+    else:
+        standard, noise, fit = _started(searched, like)
     return finish(sample, standard, select_terms(fit), noise)
 
 
-def _started(
-    sample: Sample, standard: Standard, basis: Basis, like: Terms
-) -> tuple[Mixture, LikelihoodFit]:
-    """Two parts with free shares come first, as a line through unequal humps would blur them."""
-    r, weights = standard.forward(sample.y, sample.x), sample.effective_weights
-    mains = tuple(term for term in basis.main_terms() if basis.width(term) < 10)
-    terms: Terms = {"location": like["location"], "scale": ((),), "skew": (), "tail": ()}
-    fit = LikelihoodFit(standard.likelihood(sample), basis, sample.x, weights, terms)
-    terms = {"location": like["location"], "scale": ((), *mains), "share": ((), *mains)}
-    terms |= {"width": (), "skew": ()}
+def _fit(
+    sample: Sample, likelihood: Likelihood, basis: Basis, terms: Terms, start: Any = None
+) -> LikelihoodFit:
+    return LikelihoodFit(likelihood, basis, sample.x, sample.effective_weights, terms, start)
+
+
+def _started(sample: Sample, like: LocationScaleLaw) -> tuple[Standard, Mixture, LikelihoodFit]:
+    basis, own, starts = like.equations.basis, like.standard.scale, []
+    mains = ((), *(term for term in basis.main_terms() if basis.width(term) < 10))
+    terms = {"location": like.equations.terms["location"], "scale": mains}
+    # Humps and sharp edges pass for a bounded column, so that scale is not kept.
+    raw = Scale("raw", own.low, own.high)
+    for scale in [raw] if own.name in ("raw", "logit") else [raw, own]:
+        standard = Standard.of(scale, basis, sample)
+        fit = _fit(sample, standard.likelihood(sample), basis, terms | {"skew": (), "tail": ()})
+        bic = _of_residuals(sample, standard, fit.eta, (4,))[0] + standard.jacobian(sample)
+        starts.append((bic + np.log(len(sample)) * (scale.name != "raw"), standard, fit))
+    _, standard, fit = min(starts, key=lambda start: start[0])
+    # Two parts come first, since pooling blurs humps whose shares or distance vary.
+    terms |= {"share": mains, "width": mains, "skew": ((),)}
     start = {name: np.zeros(sum(map(basis.width, each))) for name, each in terms.items()}
-    start["location"], start["scale"][0] = fit.coefficients["location"], fit.eta[1].mean()
-    grid = sample.column.step * np.median(standard.scale.slope(sample.y)) / standard.unit
-    for most in (2, _MOST_PARTS, _MOST_PARTS):
-        narrowest = max(_NARROWEST, grid / np.exp(fit.eta[1].mean()))
-        noise = _of_residuals((r - fit.eta[0]) * np.exp(-fit.eta[1]), weights, most, narrowest)
-        fit = LikelihoodFit(noise.likelihood(r), basis, sample.x, weights, terms, start)
-        start = fit.coefficients
-    return noise, fit
+    start |= {name: fit.coefficients[name] for name in ("location", "scale")}
+    fits = []
+    for sizes in (_PARTS[:1], _PARTS[1:]):
+        noise = _of_residuals(sample, standard, fit.eta, sizes)[1]
+        with suppress(ConvergenceError):
+            fit = _fit(sample, standard.likelihood(sample, noise), basis, terms, start)
+            fits.append((fit.bic + 3 * len(noise.means) * np.log(fit.n_rows), noise, fit))
+            start |= {name: fit.coefficients[name] for name in ("location", "scale")}
+    if not fits:
+        raise ConvergenceError("The mixture's fit did not converge.")
+    return standard, *min(fits, key=lambda each: each[0])[1:]
