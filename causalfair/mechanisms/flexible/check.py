@@ -21,7 +21,7 @@ from causalfair.mechanisms.core.base import Description, Mechanism
 from causalfair.mechanisms.core.cases import Sample
 from causalfair.mechanisms.core.coupling import MANY_LEVELS, GumbelMax
 from causalfair.mechanisms.core.ranks import ContinuousLaw
-from causalfair.mechanisms.core.transforms import Scale
+from causalfair.mechanisms.core.transforms import Scale, plausible_scales
 from causalfair.mechanisms.families.location_scale import LocationScaleLaw, fit_location_scale
 from causalfair.mechanisms.flexible.index import Index, LossOf, centre_loss, share_loss, spread_loss
 from causalfair.mechanisms.flexible.learned import Indexes, LearnedLaw, LearnedLevels, chances_of
@@ -144,10 +144,10 @@ class _Fit(NamedTuple):
     def reading(self, index: Index, rows: Sample, scale: Scale) -> "_Fit":
         indexes = self.indexes.plus(index)
         found = _Fit(*fit_location_scale(indexes.extended(rows), scale), indexes)
-        return found.mixed(rows) if isinstance(self.law.noise, Mixture) else found
+        return found.mixed(rows, [scale]) if isinstance(self.law.noise, Mixture) else found
 
-    def mixed(self, rows: Sample) -> "_Fit":
-        return _Fit(*fit_mixture(self.indexes.extended(rows), self.law), self.indexes)
+    def mixed(self, rows: Sample, scales: list[Scale]) -> "_Fit":
+        return _Fit(*fit_mixture(self.indexes.extended(rows), self.law, scales), self.indexes)
 
 
 def fit_continuous(sample: Sample) -> tuple[ContinuousLaw, Description]:
@@ -264,8 +264,8 @@ def _other_shape(fit: _Fit, rows: _Rows, departures: _Departures) -> _Fit | None
     overall = (sums**2 / size - np.log(size)).clip(0).sum() / 2 / size
     if departures["shape"].gain + overall < _WORTH_TRYING:
         return None
-    rival = fit.mixed(rows.few)
-    return rival.mixed(rows.every) if fit.loses_to(rival, rows) else None
+    rival = fit.mixed(rows.few, plausible_scales(rows.every.y, rows.every.weights))
+    return rival.mixed(rows.every, []) if fit.loses_to(rival, rows) else None
 
 
 def fit_levels(sample: Sample, fit: Callable[[Sample], Mechanism]) -> Mechanism:

@@ -135,8 +135,10 @@ def _of_residuals(
     return min(fits, key=lambda fit: fit[0])
 
 
-def fit_mixture(sample: Sample, like: LocationScaleLaw) -> tuple[LocationScaleLaw, Description]:
-    """`like` is a fit with the same parents, from whose scale and terms the search starts."""
+def fit_mixture(
+    sample: Sample, like: LocationScaleLaw, scales: list[Scale]
+) -> tuple[LocationScaleLaw, Description]:
+    """`like` is a fit with the same parents, from which to start. A mixture keeps its scale."""
     searched, own = sample.take(spread_sample(len(sample), SEARCH_ROWS)), like.equations
     if isinstance(like.noise, Mixture):
         standard, noise, terms, start = like.standard, like.noise, own.terms, own.coefficients
@@ -144,7 +146,7 @@ def fit_mixture(sample: Sample, like: LocationScaleLaw) -> tuple[LocationScaleLa
             noise = _of_residuals(searched, standard, own(searched.x), (len(noise.means),))[1]
         fit = _fit(searched, standard.likelihood(searched, noise), own.basis, terms, start)
     else:
-        standard, noise, fit = _started(searched, like)
+        standard, noise, fit = _started(searched, like, scales)
     return finish(sample, standard, select_terms(fit), noise)
 
 
@@ -154,13 +156,14 @@ def _fit(
     return LikelihoodFit(likelihood, basis, sample.x, sample.effective_weights, terms, start)
 
 
-def _started(sample: Sample, like: LocationScaleLaw) -> tuple[Standard, Mixture, LikelihoodFit]:
-    basis, own, starts = like.equations.basis, like.standard.scale, []
+def _started(
+    sample: Sample, like: LocationScaleLaw, scales: list[Scale]
+) -> tuple[Standard, Mixture, LikelihoodFit]:
+    basis, starts = like.equations.basis, []
     mains = ((), *(term for term in basis.main_terms() if basis.width(term) < 10))
     terms = {"location": like.equations.terms["location"], "scale": mains}
-    # Humps and sharp edges pass for a bounded column, so that scale is not kept.
-    raw = Scale("raw", own.low, own.high)
-    for scale in [raw] if own.name in ("raw", "logit") else [raw, own]:
+    # Humps and sharp edges pass for a bounded column, so that scale is not offered.
+    for scale in (each for each in scales if each.name != "logit"):
         standard = Standard.of(scale, basis, sample)
         fit = _fit(sample, standard.likelihood(sample), basis, terms | {"skew": (), "tail": ()})
         bic = _of_residuals(sample, standard, fit.eta, (4,))[0] + standard.jacobian(sample)
