@@ -1,6 +1,7 @@
 """Counterfactuals from fitted structural equations."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Self
 
 import networkx as nx
@@ -8,13 +9,19 @@ import pandas as pd
 from sklearn.utils.validation import check_is_fitted
 
 from causalfair._utils.arrays import Floats
+from causalfair._utils.threads import one_thread
 from causalfair.engines.diagnostics.fit_plots import FitCheck
 from causalfair.engines.nodewise import NodewiseEngine
-from causalfair.engines.simulation.latent_confounders import Conditioning
+from causalfair.engines.simulation.latent_confounders import (
+    Conditioning,
+    NotIdentifiedError,
+    unheld,
+)
 from causalfair.graph import CausalGraph
 from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.infer_kinds import describe_column
 from causalfair.inputs.errors import InputError, InputTypeError, suggestion
+from causalfair.mechanisms.coefficients.read import Part, parts_of, table
 from causalfair.mechanisms.core.base import Mechanism
 from causalfair.mechanisms.core.cases import Sample
 from causalfair.mechanisms.derived.declared import Derived
@@ -25,6 +32,9 @@ from causalfair.mechanisms.supplied import KnownEquation
 
 class StructuralModel(NodewiseEngine):
     """Fits an equation for each descendant of the sensitive column, and keeps each row's noise.
+
+    Each equation is checked, and gives way to a flexible one that is clearly better on held-out
+    rows. `summary` shows what was chosen, and `coefficients` reads a parametric equation.
 
     Parameters
     ----------
@@ -110,6 +120,56 @@ class StructuralModel(NodewiseEngine):
 
         check_is_fitted(self)
         return export(self)
+
+    def summary(self, *, outcome: bool = True) -> pd.DataFrame:
+        """Each node's kind, family, equation, fit and any misfit, as a frame.
+
+        For a parametric node, ``scale`` is what its coefficients act on, and ``coefficients`` is
+        the call that gives them.
+
+        Parameters
+        ----------
+        outcome : bool
+            Whether to include the outcome, whose mechanism is fitted when first needed.
+        """
+        frame = super().summary(outcome=outcome).assign(scale="", coefficients="")
+        for row, node in enumerate(frame.index):
+            with suppress(NotIdentifiedError):
+                if node in self._moving() and (parts := self._parts(node)):
+                    frame.iloc[row, -2:] = parts[0].scale, f".coefficients({node!r})"
+        return frame
+
+    def coefficients(self, column: Hashable) -> pd.DataFrame:
+        """The coefficients of a column's equation, in its parents' own units.
+
+        A label is set against the commonest one, and of two numbers against the lower. The errors
+        take the chosen terms as given; with sample weights they are the sandwich's.
+
+        Parameters
+        ----------
+        column : any node that has parents, and whose family is parametric
+
+        Returns
+        -------
+        DataFrame indexed by term, with ``estimate``, ``std_error`` and the ``scale`` that it acts
+        on. A family with several parts, such as a centre and a spread, has rows for each.
+        """
+        check_is_fitted(self)
+        if not self.graph.parents(column) or column not in self.schema_.names:
+            reason = "is not in the data" if self.graph.parents(column) else "has no parents"
+            raise InputError(f"{column!r} {reason}, so has no equation.")
+        engine = self if column in self._moving() else self._changing(self.graph.parents(column))
+        if not (parts := engine._parts(column)):
+            raise InputError(
+                f"The equation of {column!r} ({engine.describe(column).family}) has no "
+                f"coefficients. For a straight line, fit with `mechanisms={{{column!r}: 'linear'}}`."
+            )
+        with one_thread():
+            return table(parts)
+
+    def _parts(self, node: Hashable) -> list[Part]:
+        step = self._step(node)
+        return parts_of(unheld(step.mechanism), self._step_sample(node, step.parents))
 
     def plot(self, ax: Any = None, *, column: Hashable | None = None) -> Any:
         """Draw each mechanism's fit: real rows against simulated ones with the same parents.

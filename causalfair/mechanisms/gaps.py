@@ -24,10 +24,10 @@ def fit_with_gaps(fit: Fit, sample: Sample, *, fill_parents: bool = True) -> Mec
     fit_value = partial(_fit_filled, fit) if fill_parents else fit
     if not sample.column.gaps:
         return fit_value(sample)
-    states, recorded = _parts(sample)
+    states, recorded = parts(sample)
     if not len(recorded):
         return Constant()
-    return _WithGaps(_fit_filled(_fit_state, states), fit_value(recorded), sample.column, recorded)
+    return WithGaps(_fit_filled(_fit_state, states), fit_value(recorded), sample.column, recorded)
 
 
 def without_gaps(sample: Sample) -> Sample:
@@ -39,7 +39,7 @@ def without_gaps(sample: Sample) -> Sample:
 def _fit_filled(fit: Fit, sample: Sample) -> Mechanism:
     if not any(parent.gaps for parent in sample.parents):
         return fit(sample)
-    return _Filled(fit(without_gaps(sample)), sample.parents)
+    return Filled(fit(without_gaps(sample)), sample.parents)
 
 
 def _fit_state(sample: Sample) -> Mechanism:
@@ -47,7 +47,7 @@ def _fit_state(sample: Sample) -> Mechanism:
     return GumbelMax(*fit_multinomial(sample, n_states), n_states)
 
 
-def _parts(sample: Sample) -> tuple[Sample, Sample]:
+def parts(sample: Sample) -> tuple[Sample, Sample]:
     state = sample.column.gap_state(sample.y)
     return (
         replace(sample, column=state_column(sample.column), y=state.astype(float)),
@@ -62,7 +62,7 @@ def _some(cases: Cases, draws: Draws, chosen: Ints, uniform: Floats) -> tuple[Ca
     return part, Draws(case, uniform[chosen], draws.typical)
 
 
-class _Filled(Mechanism):
+class Filled(Mechanism):
     """Gives a mechanism each parent with gaps as its state and its filled value."""
 
     def __init__(self, mechanism: Mechanism, parents: tuple[Column, ...]) -> None:
@@ -81,7 +81,7 @@ class _Filled(Mechanism):
 
     def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list[Mechanism]:
         found = self.mechanism.replicates(without_gaps(sample), count, rng)
-        return [_Filled(mechanism, self.parents) for mechanism in found]
+        return [Filled(mechanism, self.parents) for mechanism in found]
 
     def level_chances(self, column: Column) -> LevelChances | None:
         law = self.mechanism.level_chances(column)
@@ -98,7 +98,7 @@ class _Filled(Mechanism):
 @dataclass(frozen=True)
 class _FilledRanks(Ranks):
     ranks: Ranks
-    filling: _Filled
+    filling: Filled
 
     def interval(self, y: Floats, x: Floats) -> tuple[Floats, Floats]:
         return self.ranks.interval(y, self.filling.rows(x))
@@ -110,7 +110,7 @@ class _FilledRanks(Ranks):
         return self.ranks.at(z, self.filling.rows(x), seen)
 
 
-class _WithGaps(Mechanism):
+class WithGaps(Mechanism):
     """Whether a value is recorded has noise of its own. Whoever gains a value draws its rank."""
 
     def __init__(
@@ -147,13 +147,13 @@ class _WithGaps(Mechanism):
         return np.asarray(moved)
 
     def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list[Mechanism]:
-        states, recorded = _parts(sample)
+        states, recorded = parts(sample)
         pairs = zip(
             self.state.replicates(states, count, rng),
             self.value.replicates(recorded, count, rng),
             strict=False,
         )
-        return [_WithGaps(state, value, self.column, recorded) for state, value in pairs]
+        return [WithGaps(state, value, self.column, recorded) for state, value in pairs]
 
     def abduction(self, sample: Sample) -> Abduction:
         return self.noise

@@ -98,7 +98,7 @@ class _Equation(Mechanism):
         return moved
 
 
-class _Additive(Mechanism):
+class Additive(Mechanism):
     random = False
 
     def __init__(
@@ -113,10 +113,13 @@ class _Additive(Mechanism):
         return (cases.values + shift)[draws.case]
 
 
+_Additive = Additive  # as stored engines name it
+
+
 def fit_linear(sample: Sample) -> Mechanism:
     basis = Basis(sample.parents, sample.x, sample.weights)
     line = least_squares(basis, sample.x, sample.y, sample.weights)
-    return _Additive(line, sample, "linear", sample.formula())
+    return Additive(line, sample, "linear", sample.formula())
 
 
 def fit_known(equation: KnownEquation, sample: Sample, family: str = "known equation") -> Mechanism:
@@ -188,7 +191,7 @@ def fit_estimator(estimator: Any, sample: Sample, seed: int) -> Mechanism:
     weighted = _weight_argument(estimator, sample)
     if not is_classifier(estimator):
         estimator.fit(fitted.features(sample.x), sample.y, **weighted)
-        return _Additive(fitted.mean, sample, f"{family} with additive noise", sample.formula())
+        return Additive(fitted.mean, sample, f"{family} with additive noise", sample.formula())
     if not hasattr(estimator, "predict_proba"):
         raise InputTypeError(f"The classifier for {column.name!r} needs `predict_proba`.")
     estimator.fit(fitted.features(sample.x), column.nearest_position(sample.y), **weighted)

@@ -242,7 +242,8 @@ class Findings(Result):
         return expected_in_words(self._assessment, self.settings)
 
     def _nodes(self) -> pd.DataFrame:
-        return self.engine.summary(outcome=self.engine.graph.outcome in self._question.inputs)
+        nodes = self.engine.summary(outcome=self.engine.graph.outcome in self._question.inputs)
+        return nodes.drop(columns=["scale", "coefficients"], errors="ignore")  # only for code
 
     def _assumptions(self) -> Section:
         question, settings, engine = self._question, self.settings, self.engine

@@ -116,6 +116,11 @@ def _refusal(graph: CausalGraph, node: Hashable, reason: str) -> NotIdentifiedEr
     return NotIdentifiedError(f"The counterfactual of {node!r} {reason}. {remedy}")
 
 
+def unheld(mechanism: Mechanism) -> Mechanism:
+    """The mechanism as it was fitted."""
+    return mechanism.mechanism if isinstance(mechanism, _Holding) else mechanism
+
+
 class _Holding(Mechanism):
     """A mechanism that reads some of its columns as they were seen."""
 

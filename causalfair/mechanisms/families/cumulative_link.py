@@ -136,7 +136,8 @@ class CumulativeLink(Mechanism):
 
     __call__ = probabilities  # so that it can serve as the law of a hurdle's segments
 
-    def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list[Mechanism]:
+    def refitted(self, sample: Sample) -> tuple[LikelihoodFit, Floats | None]:
+        """The fit behind it, and its rows' squared weights."""
         own = self.equations
         x, y, weights, squares = sample.merged()
         level = np.searchsorted(self.levels, y)
@@ -145,6 +146,11 @@ class CumulativeLink(Mechanism):
             [edges[present[1:]] for edges, present in zip(self.edges, points.present, strict=True)]
         )
         fit = LikelihoodFit(points, own.basis, x, weights, own.terms, own.coefficients, cuts)
+        return fit, squares
+
+    def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list[Mechanism]:
+        fit, squares = self.refitted(sample)
+        own, points = self.equations, _cut_points(fit)
         return [
             replace(self, equations=equations, edges=np.sort(points.table(cuts, len(self.levels))))
             for cuts, equations in fit.redrawn(own, count, rng, squares)

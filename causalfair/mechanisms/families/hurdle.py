@@ -51,7 +51,7 @@ class Hurdle(Mechanism):
         return self.at_rank(cases, draws.case, draws.between(*self.rank_interval(cases)))
 
     def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list[Mechanism]:
-        segment, copies = self._segment(sample.y), list[Mechanism]()
+        segment, copies = self.segment(sample.y), list[Mechanism]()
         chances = replicates_of(self.probabilities, replace(sample, y=segment * 1.0), count, rng)
         laws = {
             s: replicates_of(law, sample.take(segment == s), count, rng)
@@ -66,7 +66,7 @@ class Hurdle(Mechanism):
         return _Segments(self)
 
     def at_rank(self, cases: Cases, case_of: Ints, rank: Floats) -> Floats:
-        own = self._segment(cases.values)
+        own = self.segment(cases.values)
         chances = on_distinct(self.probabilities, cases.changed)
         cumulative = chances.cumsum(axis=1)
         segment = look_up(cumulative, case_of, rank)
@@ -83,7 +83,7 @@ class Hurdle(Mechanism):
         return moved
 
     def rank_interval(self, cases: Cases) -> tuple[Floats, Floats]:
-        own = self._segment(cases.values)
+        own = self.segment(cases.values)
         within = np.array([np.zeros(len(own)), np.ones(len(own))])
         for s, law in self.laws.items():
             here = own == s
@@ -98,7 +98,7 @@ class Hurdle(Mechanism):
         """Odd at a mass, even between masses."""
         return np.searchsorted(self.masses, y, "left") + np.searchsorted(self.masses, y, "right")
 
-    def _segment(self, y: Floats) -> Ints:
+    def segment(self, y: Floats) -> Ints:
         return nearest_position(self.slots.astype(float), self._slot(y).astype(float))
 
 

@@ -159,12 +159,17 @@ class LocationScaleLaw:
             z[group == index] = quantiles.inverse(z[group == index])
         return self.standard.inverse(self.noise.residual(z, self.equations(x), row), x, row)
 
-    def replicates(
-        self, sample: Sample, count: int, rng: np.random.Generator
-    ) -> list["LocationScaleLaw"]:
+    def refitted(self, sample: Sample) -> tuple[LikelihoodFit, Floats | None]:
+        """The fit behind it, and its rows' squared weights."""
         likelihood, own = self.standard.likelihood(sample, self.noise), self.equations
         weights = sample.effective_weights
         fit = LikelihoodFit(likelihood, own.basis, sample.x, weights, own.terms, own.coefficients)
+        return fit, sample.squares
+
+    def replicates(
+        self, sample: Sample, count: int, rng: np.random.Generator
+    ) -> list["LocationScaleLaw"]:
+        fit, squares = self.refitted(sample)
         z, group = replace(self, quantiles={}).score(sample.y, sample.x), self.groups.of(sample.x)
         apart = [g for g, scores in self.quantiles.items() if scores is not self.quantiles[-1]]
         shapes = {g: (z[group == g], some(sample.weights, group == g)) for g in apart}
@@ -174,7 +179,7 @@ class LocationScaleLaw:
                 equations=equations,
                 quantiles=self.quantiles | {g: _other_shape(*shapes[g], rng) for g in apart},
             )
-            for _, equations in fit.redrawn(own, count, rng, sample.squares)
+            for _, equations in fit.redrawn(self.equations, count, rng, squares)
         ]
 
 

@@ -50,7 +50,7 @@ class _NegativeBinomial(Likelihood):
 
 
 @dataclass(frozen=True)
-class _CountLaw:
+class CountLaw:
     equations: Equations
     n_levels: int
 
@@ -61,11 +61,18 @@ class _CountLaw:
         mass[:, -1] = np.maximum(1 - mass[:, :-1].sum(axis=1), 0)
         return mass
 
-    def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list["_CountLaw"]:
-        own = self.equations
-        fit = _fit_to(sample, own.basis, own.terms, own.coefficients)
-        drawn = fit.redrawn(own, count, rng, sample.merged()[3])
+    def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list["CountLaw"]:
+        fit, squares = self.refitted(sample)
+        drawn = fit.redrawn(self.equations, count, rng, squares)
         return [replace(self, equations=each) for _, each in drawn]
+
+    def refitted(self, sample: Sample) -> tuple[LikelihoodFit, Floats | None]:
+        """The fit behind it, and its rows' squared weights."""
+        own = self.equations
+        return _fit_to(sample, own.basis, own.terms, own.coefficients), sample.merged()[3]
+
+
+_CountLaw = CountLaw  # as stored engines name it
 
 
 def _fit_to(rows: Sample, basis: Basis, terms: Terms, start: Any = None) -> LikelihoodFit:
@@ -93,4 +100,4 @@ def fit_negative_binomial(sample: Sample, rival_aic: float) -> DiscreteRank:
         "McFadden R²",
         fit.aic,
     )
-    return DiscreteRank(_CountLaw(equations, len(levels)), levels, description)
+    return DiscreteRank(CountLaw(equations, len(levels)), levels, description)

@@ -70,10 +70,14 @@ class Censored(Mechanism):
         )
 
     def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list[Mechanism]:
-        own = self.equations
-        fit = _fit_to(sample, own.basis, own.terms, own.coefficients)
-        drawn = fit.redrawn(own, count, rng, sample.squares)
+        fit, squares = self.refitted(sample)
+        drawn = fit.redrawn(self.equations, count, rng, squares)
         return [replace(self, equations=each) for _, each in drawn]
+
+    def refitted(self, sample: Sample) -> tuple[LikelihoodFit, Floats | None]:
+        """The fit behind it, and its rows' squared weights."""
+        own = self.equations
+        return _fit_to(sample, own.basis, own.terms, own.coefficients), sample.squares
 
     def ranks(self, sample: Sample, *, additive: bool = False) -> Ranks:
         return _Bounded(self)

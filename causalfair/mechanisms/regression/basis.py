@@ -113,6 +113,10 @@ class Basis:
             if not parent.unordered
         }
 
+    def shapes(self, parent: int) -> _NumericShapes:
+        """How an ordered parent was standardised."""
+        return self._shapes[parent]
+
     def main_terms(self) -> list[Term]:
         return [(Factor(i),) for i in range(len(self.parents)) if self.width((Factor(i),))]
 

@@ -146,17 +146,13 @@ class LikelihoodFit:
 
         `squares` are each row's sum of squared weights, where those are not counts.
         """
-        active = [k for k, *_ in self._active()]
-        with np.errstate(all="ignore"):
-            information = self._information(
-                self.likelihood.curvature(self.eta, self._slopes, active)
-            )
+        information = self._observed_information()
         outer = self._outer_information(1.0 if squares is None else squares / self.weights)
         floors = [self.basis.least_information(terms) for terms in self.terms.values()]
         least = np.concatenate([np.ones(len(self.cuts)), *floors])
         root = error_axes(information if np.isfinite(information).all() else outer, least)
         root = widened(root, outer)
-        parts = dict(zip(self.terms, (p for _, p in self._blocks[-len(self.terms) :]), strict=True))
+        parts = {name: self.place(name) for name in self.terms}
         return [
             (
                 self.cuts + error[: len(self.cuts)],
@@ -167,6 +163,17 @@ class LikelihoodFit:
             )
             for error in (root @ balanced_normals(len(root), count, rng)).T
         ]
+
+    def covariance(self, squares: Floats | None = None) -> Floats:
+        """Of the cut points and the coefficients. With `squares`, it is the sandwich's."""
+        inverse = np.linalg.inv(self._observed_information())
+        if squares is None:
+            return np.asarray(inverse)
+        return np.asarray(inverse @ self._outer_information(squares / self.weights) @ inverse)
+
+    def place(self, predictor: str) -> slice:
+        """Where its coefficients are among all parameters."""
+        return self._blocks[list(self.terms).index(predictor) - len(self.terms)][1]
 
     def screen(self, predictor: str, offers: list[tuple[Term, ...]]) -> list[float]:
         """Score tests, with the information estimated from the outer product of the scores."""
@@ -209,6 +216,11 @@ class LikelihoodFit:
         residuals = self._slopes[-len(self.terms)]
         parents = range(self.x.shape[1])
         return [self.basis.sharpest_step(i, self.x, residuals, self.weights) for i in parents]
+
+    def _observed_information(self) -> Floats:
+        active = [k for k, *_ in self._active()]
+        with np.errstate(all="ignore"):
+            return self._information(self.likelihood.curvature(self.eta, self._slopes, active))
 
     def _outer_root(self) -> Floats:
         if self._root is None:

@@ -1,0 +1,1 @@
+"""Reading a parametric equation: its coefficients, their errors and their scale."""
