@@ -41,8 +41,11 @@ from .metrics.group.scorers import fairness_scorer
 from .metrics.individual.lipschitz import LipschitzResult, lipschitz_fairness
 from .metrics.individual.unawareness import UnawarenessResult, unawareness
 from .metrics.proxy.api import ProxyResult, proxies
+from .mitigation.alternatives.api import find_alternatives
+from .mitigation.alternatives.result import Alternatives
 
 __all__ = [
+    "Alternatives",
     "AuditReport",
     "AuditWarning",
     "CausalGraph",
@@ -86,6 +89,7 @@ __all__ = [
     "decompose",
     "extend",
     "fairness_scorer",
+    "find_alternatives",
     "group_fairness",
     "lipschitz_fairness",
     "metrics",

@@ -8,6 +8,7 @@ from causalfair.mitigation.after.lipschitz import LipschitzSmoother
 from causalfair.mitigation.after.noisy_groups import noisy_group_bound
 from causalfair.mitigation.after.noisy_result import NoisyGroupBound
 from causalfair.mitigation.after.thresholds import GroupThresholds
+from causalfair.mitigation.alternatives.model import Alternative
 from causalfair.mitigation.before.imagined import ImaginedExamples
 from causalfair.mitigation.before.massaging import Massaging
 from causalfair.mitigation.before.optimized import OptimizedPreprocessing
@@ -28,6 +29,7 @@ from causalfair.mitigation.during.target_labels import TargetLabelClassifier
 
 __all__ = [
     "AdversarialClassifier",
+    "Alternative",
     "CausalFeatures",
     "CounterfactualAdapter",
     "CounterfactuallyFair",

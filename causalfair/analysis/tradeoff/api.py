@@ -106,10 +106,8 @@ def tradeoff(
         resolving=resolving,
         n_draws=n_draws,
     )
-    splits, runs = (
-        _splits(cv, trial.X, trial.y, trial.cells, seed),
-        [_Runs(trial) for _ in candidates],
-    )
+    splits = _splits(cv, trial.X, trial.y, trial.cells, seed)
+    runs = [_Runs(trial) for _ in candidates]
     with progress(len(splits) * len(candidates), "Fitting", "fit") as bar:
         for fold, (train, test) in enumerate(splits):
             fitted = trial.engine_on(train, engine)
@@ -179,10 +177,11 @@ class _Runs:
         self.outputs.append(Outputs(None, outputs.scores, outputs.decisions))
         for name, found in self.performance.items():
             found.append(trial.performance(name, outputs, test))
+        harm = pd.DataFrame() if engine is None else trial.counterfactuals(model, people, engine)
         self.figures.append(
             trial.group_figures(outputs, test)
             | {name: found[-1][0] for name, found in self.performance.items()}
-            | trial.counterfactual_figures(model, people, engine)
+            | trial.counterfactual_figures(harm, people)
             | trial.lipschitz_figures(model, people)
         )
 

@@ -113,14 +113,15 @@ def _varied(name: Hashable, estimator: Any, values: Any) -> Iterator[Candidate]:
     grid = {key: list(each) if is_list_like(each) else [] for key, each in values.items()}
     if not all(grid.values()):
         raise InputError(f"The strengths of {name!r} must be a list of values, such as [0, 1, 5].")
-    settings = {
-        ", ".join(f"{key.split('__')[-1]}={_short(value)}" for key, value in each.items()): each
-        for each in ParameterGrid(grid)
-    }
+    settings = {setting_text(each): each for each in ParameterGrid(grid)}
     if len(settings) < len(ParameterGrid(grid)):
         raise InputError(f"The strengths of {name!r} repeat a value. Give each once.")
     for setting, parameters in settings.items():
         yield Candidate(name, setting, clone(estimator).set_params(**parameters))
+
+
+def setting_text(parameters: Mapping[str, Any]) -> str:
+    return ", ".join(f"{key.split('__')[-1]}={_short(value)}" for key, value in parameters.items())
 
 
 def _short(value: Any) -> str:

@@ -81,14 +81,14 @@ class Trial:
         *,
         regression: bool,
         sensitive: Any,
-        true_labels: Any,
         sample_weight: Any,
         pos_label: Hashable | None,
-        scoring: Any,
         threshold: float | None,
-        favorable: Favorable,
         resolving: Sequence[Any],
-        n_draws: int,
+        true_labels: Any = None,
+        scoring: Any = None,
+        favorable: Favorable = "high",
+        n_draws: int = 32,
     ) -> Self:
         check_favorable(favorable)
         check_number("threshold", threshold)
@@ -183,9 +183,8 @@ class Trial:
         weights = self.weights_of(rows)
         return figures | group_gaps(truth, outputs, groups, self.threshold, self.favorable, weights)
 
-    def counterfactual_figures(self, model: Any, rows: Ints, engine: Any) -> dict[str, float]:
-        if engine is None:
-            return {}
+    def counterfactuals(self, model: Any, rows: Ints, engine: Any) -> pd.DataFrame:
+        """By person, a column for each counterfactual measure."""
         threshold = self.threshold
         if threshold is None and self.truth is not None:
             threshold = None if any(map(is_thresholded, layers(model))) else 0.5
@@ -199,19 +198,21 @@ class Trial:
             n_draws=self.n_draws,
             evidence=False,
         )
-        effects, flips, scores = (
-            result.individuals[name].to_numpy() for name in ("effect", "flip_probability", "score")
-        )
-        if np.isnan(effects).any():
+        found = result.individuals
+        if found["effect"].isna().any():
             text = "Counterfactual measures are undefined: groups need 10 training rows."
             self.notes.append(Note(text, "undefined", "caution"))
-        figures = {
-            "counterfactual_effect": self.mean(np.abs(effects), rows),
-            "counterfactual_flips": self.mean(flips, rows),
-        }
+        flips = found["flip_probability"]
+        columns = {"counterfactual_effect": found["effect"].abs(), "counterfactual_flips": flips}
         if result.threshold is not None:
-            refused = ~self.favoured(scores > result.threshold)
-            figures |= self.share("counterfactual_harm", flips * refused, rows)
+            refused = ~self.favoured(found["score"] > result.threshold)
+            columns["counterfactual_harm"] = flips * refused
+        return pd.DataFrame(columns)
+
+    def counterfactual_figures(self, people: pd.DataFrame, rows: Ints) -> dict[str, float]:
+        figures = {name: self.mean(values, rows) for name, values in people.items()}
+        if "counterfactual_harm" in people:
+            figures |= self.share("counterfactual_harm", people["counterfactual_harm"], rows)
         return figures
 
     def lipschitz_figures(self, model: Any, rows: Ints) -> dict[str, float]:

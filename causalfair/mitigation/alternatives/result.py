@@ -1,0 +1,166 @@
+"""The result of `find_alternatives`, and how it reads."""
+
+from collections.abc import Hashable
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalfair._utils.arrays import Bools
+from causalfair.analysis.tradeoff.result import MEASURES, unbeaten, unfairness
+from causalfair.inputs.errors import InputError, listing
+from causalfair.inputs.notes import Note
+from causalfair.inputs.settings import Favorable, check_choice, check_number
+from causalfair.mitigation.alternatives.model import Alternative
+from causalfair.mitigation.alternatives.search import ORIGINAL
+from causalfair.report.document import Document, Result, Section, cell
+from causalfair.report.figures import COLOURS, GREY, axes, finish
+
+_USUAL_LOSS = 0.01  # of the original's performance
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Alternatives(Result):
+    """The result of `find_alternatives`.
+
+    Attributes
+    ----------
+    table : DataFrame
+        By candidate, on the held-out rows: each of `scoring`, and the measures of `Tradeoff`, with
+        95% intervals in ``_low`` and ``_high``. For the first of `scoring` and for `goal`,
+        ``<name>_change`` is the difference from ``"original"``, with a paired interval. That is
+        your estimator as it was given, trained without the sensitive columns.
+    record : DataFrame
+        All that was tried, in order: its ``method``, the ``change`` that was made, its ``status``,
+        the ``seconds`` of its fit, and its figures on the validation and the held-out rows.
+    held_out : array of bool
+        The rows of `X` that the search never saw.
+    n_training, n_validation : int
+        The rows that trained every candidate, and those that steered the search.
+    """
+
+    table: pd.DataFrame
+    record: pd.DataFrame
+    goal: str
+    scoring: tuple[str, ...]
+    sensitive: tuple[Hashable, ...]
+    held_out: Bools
+    n_training: int
+    n_validation: int
+    threshold: float | None
+    pos_label: Hashable | None
+    favorable: Favorable
+    random_state: int
+    notes: tuple[Note, ...]
+    _models: dict[str, Alternative]
+
+    def frontier(self) -> pd.DataFrame:
+        """The rows of `table` that no other beats in both performance and goal, fairest first."""
+        performance, values = self.table[[self.scoring[0], self.goal]].to_numpy().T
+        return self.table.iloc[unbeaten(performance, unfairness(self.goal, values))]
+
+    def model(self, candidate: str) -> Alternative:
+        """The fitted model of a row of `table`."""
+        check_choice("candidate", candidate, self._models)
+        return deepcopy(self._models[candidate])
+
+    def choose(self, max_loss: float | None = None) -> str:
+        """The name of the fairest candidate that loses at most `max_loss` on the held-out rows.
+
+        The loss is in the units of the first of `scoring`; by default 1% of the original's figure.
+        """
+        check_number("max_loss", max_loss, minimum=0)
+        frontier, loss = self.frontier(), self._usual_loss if max_loss is None else max_loss
+        within = frontier[frontier[f"{self.scoring[0]}_change"] >= -loss - 1e-12]
+        if frontier.empty:
+            raise InputError(f"The {self.scoring[0]} or the goal is undefined for every candidate.")
+        return ORIGINAL if within.empty else str(within.index[0])
+
+    def best(self, max_loss: float | None = None) -> Alternative:
+        """The fitted model of the candidate that `choose` names."""
+        return self.model(self.choose(max_loss))
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw performance against the goal, with the frontier's intervals; return the Axes."""
+        ax, frontier, x, y = axes(ax), self.frontier(), self.goal, self.scoring[0]
+        limits = frontier.reindex(columns=[f"{n}_{end}" for n in (x, y) for end in ("low", "high")])
+        ax.hlines(frontier[y], *limits.to_numpy().T[:2], color=COLOURS[0], alpha=0.25)
+        ax.vlines(frontier[x], *limits.to_numpy().T[2:], color=COLOURS[0], alpha=0.25)
+        legend = {
+            "other candidates": ax.plot(self.table[x], self.table[y], "o", ms=4, color=GREY)[0],
+            "frontier, with 95% intervals": ax.plot(
+                frontier[x], frontier[y], "o-", color=COLOURS[0]
+            )[0],
+        }
+        marked = {ORIGINAL: ("s", COLOURS[1])}
+        if len(frontier):
+            marked.setdefault(self.choose(), ("D", COLOURS[2]))
+        for name, (marker, colour) in marked.items():
+            point = self.table.loc[name, [x, y]]
+            legend[name] = ax.plot(*point, marker, ms=9, color=colour)[0]
+        fairer = "higher" if x == "impact_ratio" else "lower"
+        return finish(ax, f"{MEASURES[x]} ({fairer} is fairer)", f"held-out {y}", legend)
+
+    @property
+    def finding(self) -> str:
+        """The result in plain words."""
+        return " ".join([self._found(), *(n for n in self.notes if n.severity == "warning")])
+
+    @property
+    def _usual_loss(self) -> float:
+        return _USUAL_LOSS * abs(float(self.table.at[ORIGINAL, self.scoring[0]]))
+
+    def _found(self) -> str:
+        if self.frontier().empty:
+            return f"The {self.scoring[0]} or the goal is undefined for every candidate."
+        name, goal, scoring = self.choose(), self.goal, self.scoring[0]
+        old, new = self.table.loc[ORIGINAL], self.table.loc[name]
+        within = f"Within a loss of {cell(self._usual_loss)} in {scoring}"
+        unproven = "That does not show that there is none."
+        if name == ORIGINAL:
+            return (
+                f"{within}, the search found no fairer model than the original, whose "
+                f"{MEASURES[goal]} is {cell(old[goal])}. {unproven}"
+            )
+        ends = new[[f"{goal}_change_low", f"{goal}_change_high"]].to_numpy(dtype=float)
+        doubt = "" if np.prod(ends) > 0 else ", which may be chance"
+        text = (
+            f"{within}, the fairest model found is {name!r}. On held-out rows it takes the "
+            f"{MEASURES[goal]} from {cell(old[goal])} to {cell(new[goal])}{doubt}, and {scoring} "
+            f"from {cell(old[scoring])} to {cell(new[scoring])}."
+        )
+        if "favorable_rate" in new:
+            rates = f"{new['favorable_rate']:.1%} of people, against {old['favorable_rate']:.1%}"
+            text += f" It gives the favourable decision to {rates}."
+        return text
+
+    def _document(self) -> Document:
+        names = list(dict.fromkeys([*self.frontier().index, ORIGINAL]))
+        rows, shown = self.table.loc[names], {}
+        for name in (self.goal, self.scoring[0]):
+            ends = rows[[f"{name}_change{end}" for end in ("", "_low", "_high")]].to_numpy()
+            shown[name] = rows[name]
+            shown[f"change in {name}"] = ["{} ({} to {})".format(*map(cell, row)) for row in ends]
+        table = pd.DataFrame(shown).join(rows.filter(["favorable_rate"]))
+        counts = self.record["method"].value_counts(sort=False).drop(ORIGINAL)
+        method = [
+            f"Candidates were trained on {self.n_training:,} rows and steered on "
+            f"{self.n_validation:,}. The figures are of {self.held_out.sum():,} others. A "
+            f"{self.favorable} score is favourable."
+            + ("" if self.threshold is None else f" A decision is score > {self.threshold:g}."),
+            f"No candidate reads {listing(self.sensitive)} when it predicts; nor does 'original', "
+            "which is your estimator retrained. Reweighting uses the groups in training, can lean "
+            "on their proxies, and leaves scores that are not calibrated.",
+            "The best of many looks a little better than it is: confirm your choice on fresh rows.",
+            f"Tried: {', '.join(f'{n} {kind}' for kind, n in counts.items()) or 'nothing else'}. "
+            "`record` lists all.",
+        ]
+        sections = [
+            Section(
+                "Frontier", [table, "Changes are from the original, with paired 95% intervals."]
+            ),
+            Section("Notes", [[*method, *self.notes]]),
+        ]
+        return Document("Less discriminatory alternatives", self.finding, sections)
