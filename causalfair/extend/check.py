@@ -36,8 +36,9 @@ def check_engine(engine: Any, data: pd.DataFrame | None = None, *, to: Any = Non
         A copy is fitted. A class gets a small graph with columns of several kinds.
     data : DataFrame, optional
         Some rows are held out as new people. By default, a fitted engine's training rows, or else
-        a table simulated from the graph, with numbers, counts and categories. Where the engine has
-        `mechanisms`, that table holds only positive numbers beside the groups.
+        a table simulated from the graph, with numbers, counts and categories, and with gaps if the
+        engine takes them. Where it has `mechanisms` or `derived`, that table holds only positive
+        numbers beside the groups.
     to : group label, or ``{column: label}``, optional
         By default the largest group.
     """
@@ -76,8 +77,9 @@ def _trial(engine: CounterfactualEngine, data: pd.DataFrame, to: Any) -> Trial:
     data = data if data.index.is_unique else data.reset_index(drop=True)
     held_out = np.random.default_rng(0).permutation(len(data)) < min(_NEW_ROWS, len(data) // 4)
     for _, values in data.filter(engine.graph.nodes).items():
-        if not holds_numbers(values):  # new people bring no new labels
-            held_out &= values.duplicated().to_numpy()
+        # New people bring no new label, dummy or gap.
+        states = values.isna() if holds_numbers(values) and values.nunique() > 2 else values
+        held_out &= states.duplicated().to_numpy()
     train, engine = data[~held_out], clone(engine)
     if engine.random_state is None:  # refits must draw alike
         engine.set_params(random_state=0)

@@ -13,8 +13,11 @@ import pandas as pd
 from pandas.testing import assert_frame_equal
 from sklearn.base import clone
 
+from causalfair._utils.arrays import Floats
 from causalfair.engines.base import CounterfactualEngine
+from causalfair.extend.valid_values import check_values, require
 from causalfair.inputs.tables import holds_numbers
+from causalfair.mechanisms.derived.declared import DeclaredFormula
 from causalfair.mechanisms.supplied import KnownEquation
 
 _DRAWS = 16
@@ -45,7 +48,7 @@ class Trial:
     def outputs(self, rows: pd.DataFrame, to: Target) -> list[tuple[pd.DataFrame, pd.DataFrame]]:
         """The typical counterfactual and the draws, each beside the rows that it came from."""
         draws = self.engine.sample(rows, to, n_draws=_DRAWS)
-        _require(draws.index.names[0] == "draw", "The first level of the draws is not 'draw'.")
+        require(draws.index.names[0] == "draw", "The first level of the draws is not 'draw'.")
         floats = {name: float for name in rows if self.unbounded(name)}
         repeated = rows.astype(floats).iloc[np.tile(np.arange(len(rows)), _DRAWS)]
         typical = self.engine.counterfactual(rows, to)
@@ -63,24 +66,31 @@ class Trial:
 
     @cached_property
     def recoded_draws(self) -> pd.DataFrame:
-        """After a fit on reversed rows with other labels in other dtypes; in the first labels."""
+        """After a fit on a reversed table with other labels and dtypes; in the first labels."""
         graph, chosen = self.engine.graph, self.engine.chosen_mechanism
         equations = [node for node in graph.nodes if isinstance(chosen(node), KnownEquation)]
         spoken_of = {parent for node in equations for parent in graph.parents(node)}
+        for name, formula in self.engine.structure_.derived.items():
+            if isinstance(formula, DeclaredFormula):
+                spoken_of |= {name, *formula.source_names}
         names = [name for name in self.engine.schema_.names if name not in spoken_of]
         renamed = {n: _renaming(self.train[n]) for n in names if _holds_labels(self.train[n])}
 
         def recoded(table: pd.DataFrame, renamings: dict[Hashable, dict[Any, Any]]) -> pd.DataFrame:
             table = table.copy()
             for name, new in renamings.items():
-                table[name] = [new[label] for label in table[name]]
+                table[name] = [None if pd.isna(x) is True else new[x] for x in table[name]]
             return table
 
-        engine = clone(self.engine).fit(recoded(self.train.iloc[::-1], renamed))
+        engine = clone(self.engine).fit(recoded(self.train.iloc[::-1, ::-1], renamed))
         to = {name: renamed.get(name, {}).get(label, label) for name, label in self.to.items()}
         draws = engine.sample(recoded(self.rows, renamed), to, n_draws=_DRAWS)
         back = {name: {b: a for a, b in new.items()} for name, new in renamed.items()}
-        return recoded(draws, back).astype({name: self.draws[name].dtype for name in back})
+        draws = recoded(draws, back).astype({name: self.draws[name].dtype for name in back})
+        for name in back:  # None and NaN are the same gap
+            both = draws[name].isna() & self.draws[name].isna()
+            draws[name] = self.draws[name].where(both, draws[name])
+        return draws
 
 
 def identity(trial: Trial) -> None:
@@ -99,11 +109,11 @@ def locality(trial: Trial) -> None:
     for moved, factual in trial.outputs(rows, trial.to):
         assert_frame_equal(moved[fixed], factual[fixed], check_exact=True)
         for name, label in trial.to.items():
-            _require((moved[name] == label).all(), f"{name!r} is not set to {label!r}.")
+            require((moved[name] == label).all(), f"{name!r} is not set to {label!r}.")
 
 
 def validity(trial: Trial) -> None:
-    """Index, columns and dtypes are kept, and every value is one that the column can hold."""
+    """Index, columns and dtypes are kept, values are valid, and derived columns are exact."""
     _check_valid(trial, trial.rows)
 
 
@@ -117,7 +127,7 @@ def determinism(trial: Trial) -> None:
     twins = trial.drawn(rows.iloc[[1, 0, 1]].reset_index(drop=True))
     same(twins.xs(0, level=1), twins.xs(2, level=1))
     same(trial.drawn(rows, pickle.loads(cloudpickle.dumps(trial.engine))), trial.draws)
-    _require(_global_states() == before, "A global random state was used.")
+    require(_global_states() == before, "A global random state was used.")
     if (outcome := trial.outcome) is not None:
         altered = rows.copy()
         altered[outcome] = rows[outcome].array[::-1]
@@ -130,7 +140,7 @@ def coding(trial: Trial) -> None:
         return
     reseeded = clone(trial.engine).set_params(random_state=trial.engine.seed_ ^ 1).fit(trial.train)
     by_chance = _distance(trial.drawn(trial.rows, reseeded), trial.draws)
-    _require(
+    require(
         moved <= _SEED_ERRORS * by_chance,
         f"With other labels and the training rows reversed, the draws move by {moved:.2g} "
         f"standard deviations, against {by_chance:.2g} under another seed.",
@@ -159,30 +169,12 @@ def same(left: pd.DataFrame, right: pd.DataFrame) -> None:
     assert_frame_equal(left, right, rtol=1e-9, atol=1e-9)
 
 
-def _require(holds: object, message: str) -> None:
-    if not holds:
-        raise AssertionError(message)
-
-
 def _check_valid(trial: Trial, rows: pd.DataFrame) -> None:
     untouched = rows.copy(deep=True)
     for moved, factual in trial.outputs(rows, trial.to):
-        _require(moved.index.equals(factual.index), "The index changed.")
-        _require(moved.dtypes.equals(factual.dtypes), "The columns or their dtypes changed.")
-        for name in (n for n in trial.engine.schema_.names if not trial.unbounded(n)):
-            known = trial.train[name]
-            if not holds_numbers(known):
-                _require(moved[name].isin(known).all(), f"{name!r} holds an unknown category.")
-                continue
-            values, own, seen = (
-                each.to_numpy(float) for each in (moved[name], factual[name], known)
-            )
-            inside = (values >= np.minimum(seen.min(), own)) & (
-                values <= np.maximum(seen.max(), own)
-            )
-            _require(inside.all(), f"{name!r} leaves the range seen in training.")
-            whole = (values % 1 == 0) | (values == own)
-            _require((seen % 1).any() or whole.all(), f"The counts in {name!r} are not whole.")
+        require(moved.index.equals(factual.index), "The index changed.")
+        require(moved.dtypes.equals(factual.dtypes), "The columns or their dtypes changed.")
+        check_values(trial.engine, trial.train, moved, factual)
     assert_frame_equal(rows, untouched, check_exact=True)
 
 
@@ -196,7 +188,7 @@ def _holds_labels(values: pd.Series) -> bool:
 
 def _renaming(values: pd.Series) -> dict[Any, Any]:
     """New labels that sort the other way round; truth values for two texts."""
-    labels = sorted(values.unique(), key=str, reverse=True)
+    labels = sorted(values.dropna().unique(), key=str, reverse=True)
     two_texts = len(labels) == 2 and values.dtype.kind != "b"
     new: list[Any] = [False, True] if two_texts else [f"label {i:03}" for i in range(len(labels))]
     return dict(zip(labels, new, strict=True))
@@ -207,10 +199,19 @@ def _distance(left: pd.DataFrame, right: pd.DataFrame) -> float:
     gaps = [0.0]
     for name in left:
         both = pd.concat([left[name], right[name]])
-        table = (both.to_frame() if holds_numbers(both) else pd.get_dummies(both)).to_numpy(float)
+        table = _as_numbers(both)
         first, second = table.reshape(2, _DRAWS, len(left) // _DRAWS, table.shape[1]).mean(axis=1)
         if not np.allclose(first, second, rtol=1e-9, atol=1e-9, equal_nan=True):
             gaps.append(
                 np.abs(first - second).sum(axis=1).mean() / np.sqrt(table.var(axis=0).sum())
             )
     return float(max(gaps))
+
+
+def _as_numbers(values: pd.Series) -> Floats:
+    """Labels one-hot; numbers with each gap filled, and marked as one deviation."""
+    if not holds_numbers(values):
+        return np.asarray(pd.get_dummies(values, dummy_na=True), dtype=float)
+    numbers = pd.Series(values.to_numpy(float, na_value=np.nan))
+    filled = numbers.fillna(numbers.mean()).fillna(0.0)
+    return np.column_stack([filled, numbers.isna() * (filled.std(ddof=0) or 1.0)])

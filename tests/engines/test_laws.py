@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import causalfair as cf
@@ -62,9 +62,67 @@ def tables(draw):
     return graph, table.iloc[:n], table.iloc[n:], draw(st.sampled_from(labels))
 
 
+def with_gaps(values, how, lacks, also):
+    values = pd.Series(values)
+    if how == "missing" or values.dtype.kind not in "if":
+        return values.mask(lacks)
+    coded = values.mask(lacks, -999)
+    return coded if how == "code" else coded.mask(also)
+
+
+DERIVED = {
+    "ratio": lambda d: d["debt"] / d["income"],
+    "sum": lambda d: d["debt"] + d["income"],
+    "log": lambda d: np.log(d["income"]),
+    "band": lambda d: pd.cut(d["income"], [0, 15, 25, np.inf], labels=["low", "mid", "top"]),
+    "flag": lambda d: d["income"] > 20,
+}
+
+
+@st.composite
+def field_tables(draw):
+    """Mediators of any shape with gaps, derived columns and dummies, in blocks or in order."""
+    n = draw(st.sampled_from([60, 300]))
+    rng = np.random.default_rng(draw(st.integers(0, 2**16)))
+    labels = draw(st.sampled_from([["x", "y"], [2, 0, 1]]))
+    code = np.r_[np.arange(len(labels)), rng.integers(len(labels), size=2 * n - len(labels))]
+    table, common = pd.DataFrame({"s": np.array(labels)[code]}), rng.normal(size=2 * n)
+
+    def latent():
+        return 0.5 * common + 0.8 * (code == 1) + rng.normal(size=2 * n)
+
+    for name in ["z", "m 1", "m.2", "y"]:
+        table[name] = SHAPES[draw(st.sampled_from(list(SHAPES)))](latent())
+        if how := draw(st.sampled_from(["missing", "code", "both", None])):
+            cut = draw(st.sampled_from([1.5, 0.0, 3.0]))
+            table[name] = with_gaps(table[name], how, latent() > cut, latent() > 2)
+    table["income"], table["debt"] = np.exp(3 + latent() / 3), np.exp(2 + latent() / 2)
+    if draw(st.booleans()):
+        table["income"] = table["income"].mask(latent() > 1.8)
+    derived = draw(st.lists(st.sampled_from(list(DERIVED)), min_size=1, max_size=2, unique=True))
+    table = table.assign(**{name: DERIVED[name] for name in derived})
+    if dtype := draw(st.sampled_from([int, bool, None])):
+        jobs = pd.Series(np.digitize(latent(), [-0.3, 0.9]))
+        table = table.join(pd.get_dummies(jobs, prefix="job", dtype=dtype))
+    mediators = draw(st.permutations([name for name in table if name not in ("s", "z", "y")]))
+    cut = draw(st.integers(0, 3))
+    graph = cf.CausalGraph.from_roles(
+        sensitive="s",
+        mediators=[*mediators[:cut], set(mediators[cut:])],
+        confounders="z",
+        outcome="y",
+    )
+    declared = {name: DERIVED[name] for name in derived if draw(st.booleans())}
+    return graph, table.iloc[:n], table.iloc[n:], draw(st.sampled_from(labels)), declared, derived
+
+
 def with_known_labels(new, train):
-    labelled = [name for name in train if train[name].dtype.kind not in "iuf"]
-    return new[np.all([np.ones(len(new)), *(new[n].isin(train[n]) for n in labelled)], axis=0)]
+    """Without the rows that hold a label or a gap which training lacks."""
+    for name, known in train.items():
+        labels = known.dtype.kind not in "iuf" or known.nunique() <= 2
+        usable = new[name].isin(known) if labels else new[name].notna()
+        new = new[usable | (new[name].isna() & known.hasnans)]
+    return new
 
 
 def check_strictly(trial):
@@ -93,6 +151,62 @@ def test_laws_on_mixed_tables(name, n_tables):
         check_strictly(Trial(engine, train, train.iloc[:40], new, {"s": to}))
 
     check()
+
+
+@pytest.mark.parametrize(
+    ("name", "n_tables"),
+    [
+        ("structural", 2),
+        *(
+            pytest.param(
+                name, int(os.environ.get("CAUSALFAIR_EXAMPLES", 4)), marks=pytest.mark.slow
+            )
+            for name in ENGINES
+        ),
+    ],
+)
+def test_laws_on_tables_with_gaps_blocks_and_derived_columns(name, n_tables):
+    @settings(max_examples=n_tables, phases=[Phase.generate])
+    @given(case=field_tables())
+    def check(case):
+        check_field_table(ENGINES[name], *case)
+
+    check()
+
+
+def check_field_table(make, graph, train, new, to, declared, derived):
+    new = pd.concat([with_known_labels(new, train), train.iloc[:1]])
+    engine = make(graph, derived=declared).fit(train)
+    trial = Trial(engine, train, train.iloc[:40], new, {"s": to})
+    check_laws(trial)
+    draws = trial.draws
+    # Where an undeclared band is cut is known only to within the nearest two values.
+    for name in (name for name in derived if name in declared or name not in ("band", "flag")):
+        same(draws[[name]], DERIVED[name](draws).to_frame(name))
+    if len(dummies := draws.filter(like="job_").columns):
+        assert (draws[dummies].sum(axis=1) == 1).all()
+
+
+@quick_engines("structural")
+def test_the_way_a_block_is_written_changes_nothing(make_engine, lending):
+    data, names = lending.data.head(300), ["income", "savings", "sector", "late_payments"]
+    draws = []
+    for order in (names, names[::-1]):
+        text = f"{', '.join(order)} [block=1]; {{age group}} -> {{{' '.join(order)}}}; age -> group"
+        engine = make_engine(cf.CausalGraph(text, sensitive="group"))
+        draws.append(engine.fit(data[["age", "group", *order]]).sample(data, "A", n_draws=4))
+    roles = cf.CausalGraph.from_roles(sensitive="group", mediators=[set(names)], confounders="age")
+    assert draws[0].equals(draws[1])
+    assert draws[0].equals(make_engine(roles).fit(data).sample(data, "A", n_draws=4))
+
+
+@pytest.mark.parametrize("make", [cf.StructuralModel, cf.SequentialTransport])
+def test_a_block_ignores_the_columns_after_it(make, lending):
+    block, data = ["sector", "late_payments"], lending.data.head(300)
+    graph = cf.CausalGraph.from_roles(sensitive="group", mediators=[set(block), "savings"])
+    engine, altered = make(graph).fit(data), data.assign(savings=data["savings"].array[::-1])
+    first, second = (engine.sample(each, "A", n_draws=4)[block] for each in (data, altered))
+    assert first.equals(second)
 
 
 @pytest.mark.parametrize(
