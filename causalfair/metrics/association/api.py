@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalfair._utils.arrays import Floats, Ints
+from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.inputs.decisions import read_weights
 from causalfair.inputs.encoding.one_hot import is_ordered, is_quantity
 from causalfair.inputs.errors import InputError, listing
@@ -14,7 +14,7 @@ from causalfair.inputs.groups import MAX_GROUPS, read_groups
 from causalfair.inputs.labels import flat_index, group_codes
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_confidence, check_count, read_seed
-from causalfair.inputs.tables import align, check_complete, check_plain_values, only_column
+from causalfair.inputs.tables import align, check_complete, check_finite, check_plain_values, only_column
 from causalfair.metrics.association.correlation import correlation
 from causalfair.metrics.association.information import (
     Statistic,
@@ -24,6 +24,7 @@ from causalfair.metrics.association.information import (
     residual_axes,
 )
 from causalfair.metrics.association.result import DependenceResult
+from causalfair.metrics.gap_states import gap_marks, gap_states, spoken_gaps
 
 _MAX_STRATA = 100
 _SMALL_STRATUM = 100
@@ -46,11 +47,13 @@ def dependence(
     Parameters
     ----------
     scores : array-like
-        Scores, decisions, the outcome or a feature: numbers or labels.
+        Scores, decisions, the outcome or a feature: numbers or labels. A missing value, or a code
+        such as -999, is a state of its own, and is left out of the correlation alone.
     sensitive_features : array-like or DataFrame
         Groups, or a continuous column. Several columns intersect, as groups.
     given : array-like or DataFrame, optional
-        Columns to condition on, such as the outcome. The correlation is then partial.
+        Columns to condition on, such as the outcome. The correlation is then partial. Rows with a
+        gap in them are set aside and counted.
     sample_weight : array-like, optional
     n_bins : int
         A numeric column with more distinct values is continuous. It gets so many quantile bins
@@ -84,7 +87,7 @@ def dependence(
                     "binning",
                 )
             )
-    linear, linear_notes = correlation(sides, conditions, shares, confidence)
+    linear, linear_notes = _correlation_of_recorded(sides, conditions, shares, confidence)
     figures, notes = {"correlation": linear}, notes + linear_notes
 
     smooth = [name for name, values in conditions.items() if _continuous(values, n_bins)]
@@ -139,11 +142,12 @@ def _read(
     """The two sides, the conditions, and weights that sum to 1, for rows that have weight."""
     sides = {"scores": scores, "sensitive_features": sensitive_features}
     frames = align(sides, {"given": given, "sample_weight": sample_weight})
-    weights: Floats = np.ones(len(only_column(frames["scores"], "scores")))
+    only_column(frames["scores"].isna(), "scores")
+    weights: Floats = np.ones(len(frames["scores"]))
     notes = []
     for name, frame in frames.items():
         columns = [(name if frame.shape[1] == 1 else key, values) for key, values in frame.items()]
-        check_complete(columns)
+        (check_finite if name in ("scores", "given") else check_complete)(columns)
         for column in columns:
             check_plain_values(*column)
     if sample_weight is not None:
@@ -154,8 +158,39 @@ def _read(
         notes.append(
             Note(f"{(~used).sum():,} rows have a weight of zero, and do not count.", "zero_weights")
         )
-    conditions = frames.get("given", frames["scores"].iloc[:, :0])[used]
-    return {n: frames[n][used] for n in sides}, conditions, weights[used] / weights.sum(), notes
+    conditions = frames.get("given", frames["scores"].iloc[:, :0])
+    # People who share a gap are not alike in what it hides, so they make no stratum.
+    if unknown := (used & _lacking(conditions)).sum():
+        used &= ~_lacking(conditions)
+        if not used.any():
+            raise InputError("Every row has a gap in `given`, so nobody can be compared.")
+        gaps = spoken_gaps({name: gap_marks(values) for name, values in conditions.items()})
+        text = f"Set aside for a gap in `given`: {unknown:,} of {len(used):,} rows, in {gaps}."
+        notes.append(Note(text, "set_aside", "caution"))
+    shares = weights[used] / weights[used].sum()
+    return {n: frames[n][used] for n in sides}, conditions[used], shares, notes
+
+
+def _lacking(frame: pd.DataFrame) -> Bools:
+    return np.any([np.zeros(len(frame)), *(gap_states(v) for _, v in frame.items())], axis=0)
+
+
+def _correlation_of_recorded(
+    sides: dict[str, pd.DataFrame], given: pd.DataFrame, shares: Floats, confidence: float
+) -> tuple[dict[str, float], list[Note]]:
+    columns = {name: frame.iloc[:, 0] for name, frame in sides.items() if frame.shape[1] == 1}
+    if (kept := ~_lacking(pd.DataFrame(columns))).all():
+        return correlation(sides, given, shares, confidence)
+    if not kept.any():
+        raise InputError("Every row has a gap in `scores` or `sensitive_features`.")
+    recorded = {name: frame[kept] for name, frame in sides.items()}
+    figures, notes = correlation(recorded, given[kept], shares[kept] / shares[kept].sum(), confidence)
+    text = (
+        f"{(~kept).sum():,} rows have a gap: {spoken_gaps({n: gap_marks(v) for n, v in columns.items()})}. "
+        "The correlation leaves them out. In the other measures a gap is a state of its own, so "
+        "who lacks a value counts as dependence too."
+    )
+    return figures, [*notes, Note(text, "missing_values", "caution")]
 
 
 def _continuous(values: pd.Series, n_bins: int) -> bool:
@@ -164,8 +199,15 @@ def _continuous(values: pd.Series, n_bins: int) -> bool:
 
 def _variable(frame: pd.DataFrame, name: str, n_bins: int) -> Variable:
     first = frame.iloc[:, 0]
-    if frame.shape[1] == 1 and _continuous(first, n_bins):
-        return Variable(pd.factorize(first, sort=True)[0], continuous=True)
+    marks = gap_marks(first) if frame.shape[1] == 1 and name != "given" else ()
+    states = gap_states(first, marks)
+    smooth = frame.shape[1] == 1 and _continuous(first[states == 0], n_bins)
+    if smooth or first.hasnans:
+        codes = states - 1
+        if smooth or first.nunique() <= MAX_GROUPS:
+            codes[states == 0] = len(marks) + pd.factorize(first[states == 0], sort=smooth)[0]
+            return Variable(codes, smooth, len(marks))
+        frame = frame[states == 0]  # to be refused for its many labels, not for its gaps
     if name == "scores" and first.nunique() == 1:
         return Variable(np.zeros(len(first), dtype=np.intp), continuous=False)
     return Variable(read_groups(frame, f"`{name}`")[0], continuous=False)

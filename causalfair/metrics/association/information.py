@@ -16,15 +16,19 @@ class Variable:
 
     codes: Ints
     continuous: bool
+    n_gaps: int = 0  # the first codes stand for kinds of gap, and lie near no value
 
     def take(self, rows: Ints) -> Self:
-        return type(self)(np.unique(self.codes[rows], return_inverse=True)[1], self.continuous)
+        kept, codes = np.unique(self.codes[rows], return_inverse=True)
+        n_gaps = int((kept < self.n_gaps).sum())
+        return type(self)(codes, self.continuous and n_gaps < len(kept), n_gaps)
 
     def cells(self, shares: Floats, n_bins: int) -> Ints:
         """Levels, or quantile bins in which equal values stay together."""
         if not self.continuous:
             return self.codes
         bins = np.floor((self._ranks(shares) * n_bins).round(9)).clip(max=n_bins - 1)
+        bins = np.where(self.codes < self.n_gaps, -1 - self.codes, bins)
         return np.unique(bins, return_inverse=True)[1]
 
     def functions(self, shares: Floats, pieces: int) -> Floats:
@@ -36,11 +40,13 @@ class Variable:
             return np.eye(self.codes.max() + 1)[self.codes]
         score = special.ndtri(self._ranks(shares).clip(1e-12, 1 - 1e-12))[:, None]
         knots = special.ndtri(np.arange(1, pieces) / pieces)
-        return np.hstack([np.ones_like(score), score, np.maximum(score - knots, 0)])
+        gaps = np.equal.outer(self.codes, np.arange(self.n_gaps))
+        return np.hstack([np.ones_like(score), score, np.maximum(score - knots, 0), gaps])
 
     def _ranks(self, shares: Floats) -> Floats:
         mass = np.bincount(self.codes, shares)
-        return np.asarray(mass.cumsum() - mass / 2)[self.codes]
+        mass[: self.n_gaps] = 0
+        return np.asarray((mass.cumsum() - mass / 2) / mass.sum())[self.codes]
 
 
 @dataclass(frozen=True)

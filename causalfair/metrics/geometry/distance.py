@@ -1,6 +1,6 @@
 """How far apart two people are: a distance fitted on some rows, which can place new ones."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
@@ -10,15 +10,18 @@ import pandas as pd
 from causalfair._utils.arrays import Bools, Floats, Ints, on_distinct
 from causalfair._utils.pickling import Portable
 from causalfair.inputs.encoding.one_hot import Encoding
-from causalfair.inputs.errors import InputError
+from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_choice
-from causalfair.inputs.tables import check_complete
+from causalfair.metrics.gap_states import Marks, gap_marks
+from causalfair.metrics.geometry.filling import Filling, Part
 from causalfair.metrics.geometry.whitening import blind_axes, given_whitener, standardise, whitener
 
 Metric: TypeAlias = str | Callable[[Floats, Floats], float]
 
 METRICS = ("mahalanobis", "seuclidean", "gower", "blind", "euclidean", "cityblock", "chebyshev")
+_UNSCALED = ("euclidean", "cityblock", "chebyshev")
+_NO_GAPS = Filling()
 _COVARIANCES = ("sample", "pooled", "shrunk")
 
 
@@ -63,10 +66,15 @@ class Distance:
     mapping: Floats | None = None
     grid: float = 0.0  # points are rounded to this, so that an ignored difference is exactly 0
     notes: tuple[Note, ...] = ()
+    filling: Filling = _NO_GAPS
+
+    def codes(self, features: pd.DataFrame, *, allow_unseen: bool = False) -> Floats:
+        return self.encoding.codes(self.filling(features), allow_unseen=allow_unseen)
 
     def embed(self, features: pd.DataFrame, *, allow_unseen: bool = False) -> Floats:
         """Rows as points. Equal rows get equal points."""
-        return on_distinct(self.place, self.encoding.matrix(features, allow_unseen=allow_unseen))
+        codes = self.codes(features, allow_unseen=allow_unseen)
+        return on_distinct(self.place, self.encoding.expand(codes))
 
     def place(self, matrix: Floats) -> Floats:
         """Encoded rows as points."""
@@ -93,16 +101,36 @@ def fit_distance(
     *,
     covariance: Any = None,
     groups: Ints | None = None,
+    marks: Mapping[Hashable, Marks] | None = None,
 ) -> Distance:
-    """Learn scales and covariances from `features`; `groups` holds codes 0, 1, ..."""
+    """Learn scales and covariances from `features`; `groups` holds codes 0, 1, ...
+
+    `marks` are the gaps of those columns for which they are known already.
+    """
     _check_settings(metric, covariance, groups)
     if len(features) < 2 or features.shape[1] == 0:
         raise InputError("Comparing people needs at least two rows and one feature.")
-    check_complete(features.items())
+    own = callable(metric) or not isinstance(covariance, str | None)
+    # Where no scale is learned, a code distorts none, and is far from every amount as it is.
+    found = {n: gap_marks(v, codes=not own and metric not in _UNSCALED) for n, v in features.items()}
+    if own and (gapped := [name for name, each in found.items() if each]):
+        raise InputError(
+            f"{listing(gapped)} has missing values, and your own `metric` or `covariance` does not "
+            "say how far a gap is from a value. Fill them, or use a named metric on its own."
+        )
+    known = {} if own else {name: each for name, each in (marks or {}).items() if name in found}
+    filling = Filling.learn(features, found | known, equidistant=metric == "gower")
+    distance = _fit(filling(features), features.shape[1], metric, covariance, groups)
+    return replace(distance, filling=filling, notes=(*distance.notes, *filling.notes))
+
+
+def _fit(
+    features: pd.DataFrame, n_features: int, metric: Metric, covariance: Any, groups: Ints | None
+) -> Distance:
     encoding = Encoding.learn(features, rank_ordered=metric == "gower")
     if callable(metric):
         return Distance(getattr(metric, "__name__", "custom"), encoding, Portable(metric))
-    if metric in ("euclidean", "cityblock", "chebyshev"):
+    if metric in _UNSCALED:
         return Distance(metric, encoding, metric)
     matrix = encoding.matrix(features)
     centre, factor = standardise(matrix, encoding.rounding)
@@ -110,9 +138,10 @@ def fit_distance(
     if metric == "seuclidean":
         return standard
     if metric == "gower":
-        # Two different categories differ in two indicators.
-        ranges = np.where(encoding.indicators, 2, np.ptp(matrix, axis=0)) * features.shape[1]
-        factor = np.divide(1, ranges, out=np.zeros(len(ranges)), where=factor > 0)
+        # Two different categories differ in two indicators, and an amount with gaps in two parts.
+        parts = np.repeat([isinstance(name, Part) for name in features], encoding.widths)
+        ranges = np.where(encoding.indicators | parts, 2, np.ptp(matrix, axis=0)) * n_features
+        factor = np.divide(1, ranges, out=np.zeros(len(ranges)), where=(factor > 0) | parts)
         return Distance(metric, encoding, "cityblock", matrix.min(axis=0), factor)
     if covariance is None or isinstance(covariance, str):
         return _estimated(standard, matrix, covariance, groups)

@@ -28,7 +28,7 @@ class Cloud:
     @classmethod
     def of(cls, features: pd.DataFrame, distance: Distance) -> Self:
         encoding = distance.encoding
-        codes = encoding.codes(features)
+        codes = distance.codes(features)
         first, point = distinct_rows(codes)
         codes, width = codes[first], distance.place(encoding.expand(codes[:1])).shape[1]
         points = np.empty((len(codes), width))

@@ -37,7 +37,8 @@ def lipschitz_fairness(
     ----------
     scores : array-like
     features : DataFrame or array
-        What makes two people similar. Categories are one-hot encoded.
+        What makes two people similar. Categories are one-hot encoded. A missing value, or a code
+        such as -999, is a state of its own.
     metric : str or callable
         ``"mahalanobis"``, ``"seuclidean"`` (standardised Euclidean), ``"gower"`` and ``"blind"``
         (Mahalanobis without the directions that predict the group) take their scales from these

@@ -9,6 +9,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.inputs.encoding.one_hot import is_ordered, is_quantity
+from causalfair.metrics.gap_states import gap_states
 
 _FEW_LEVELS = 32
 _MAX_DEPTH = 10
@@ -18,10 +19,10 @@ _INNER_FOLDS = 5
 
 @dataclass(frozen=True, eq=False)
 class Clue:
-    """A column as codes. A missing value has a code of its own: it too may reveal a group."""
+    """A column as codes. Each kind of gap has a code of its own: it too may reveal a group."""
 
     codes: Ints
-    ranks: Floats | None  # in (0, 1) where values have an order; NaN where missing
+    ranks: Floats | None  # in (0, 1) where values have an order; 1, 2, ... for the kinds of gap
 
     @classmethod
     def read(cls, values: pd.Series) -> Self:
@@ -30,8 +31,10 @@ class Clue:
             values = values.cat.codes.where(values.notna())
         elif not (is_quantity(values) or values.dtype.kind in "mM"):
             return cls(codes, None)
-        ranks = values.rank().to_numpy(dtype=float, na_value=np.nan)
-        return cls(codes, (ranks - 0.5) / max(values.count(), 1))
+        ranks = gap_states(values).astype(float)
+        recorded = values[ranks == 0]
+        ranks[ranks == 0] = (recorded.rank().to_numpy(dtype=float) - 0.5) / max(len(recorded), 1)
+        return cls(codes, ranks)
 
     @property
     def many(self) -> bool:
@@ -46,8 +49,7 @@ class Clue:
         levels = [self.codes]
         if self.ranks is not None:
             depth = min(_MAX_DEPTH, int(np.log2(self.codes.max() + 1)))
-            ranks = np.nan_to_num(self.ranks, nan=1.0)
-            levels[:0] = [(ranks * 2**d).astype(np.intp) for d in range(1, depth + 1)]
+            levels[:0] = [(self.ranks * 2**d).astype(np.intp) for d in range(1, depth + 1)]
         shares, parent = np.full(len(member), member[train].mean()), np.zeros_like(train)
         for level in levels:
             cell, size, expected = level[train], level.max() + 1, shares[train]
@@ -81,7 +83,7 @@ class Adversary:
         columns: list[tuple[int, Any, bool]] = []
         for i, clue in enumerate(clues):
             if clue.ranks is not None:
-                columns.append((i, np.nan_to_num(clue.ranks, nan=1.0), False))
+                columns.append((i, clue.ranks, False))
             if clue.many:  # such as postcodes, which trees cannot tell apart
                 columns.append((i, _unleaked_shares(clue, train, member), False))
             elif clue.ranks is None:

@@ -104,7 +104,7 @@ def proxies(
     Parameters
     ----------
     data : DataFrame
-        Numbers, labels or dates. A missing value counts as a value.
+        Numbers, labels or dates. A missing value, or a code such as -999, is a value of its own.
     sensitive : column or list of columns
         Several columns intersect.
     features : list of columns, optional

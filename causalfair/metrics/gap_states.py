@@ -1,0 +1,40 @@
+"""Missing values and codes for unknown, in measures that have no fitted engine to name them."""
+
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+import pandas as pd
+
+from causalfair._utils.arrays import Ints
+from causalfair.inputs.encoding.gap_codes import gap_codes
+from causalfair.inputs.tables import holds_numbers
+
+Marks = tuple[float, ...]  # NaN for a missing value, or a code such as -999
+
+_CODES_FROM = 30  # rows; among fewer, any number may stand apart by chance
+
+
+def gap_marks(values: pd.Series, *, codes: bool = True) -> Marks:
+    marks: Marks = (np.nan,) if values.hasnans else ()
+    if codes and holds_numbers(values) and len(values) >= _CODES_FROM:
+        numbers = values.dropna().to_numpy(dtype=float)
+        marks += gap_codes(*np.unique(numbers[np.isfinite(numbers)], return_counts=True))
+    return marks
+
+
+def gap_states(values: pd.Series, marks: Marks | None = None) -> Ints:
+    """0 for a recorded value, and 1, 2, ... for each of `marks`: by default, the column's own."""
+    states = np.zeros(len(values), dtype=np.intp)
+    for state, mark in enumerate(gap_marks(values) if marks is None else marks, start=1):
+        states[np.asarray(values.isna() if np.isnan(mark) else values.isin([mark]), bool)] = state
+    return states
+
+
+def mark_name(mark: float) -> str:
+    return "missing" if np.isnan(mark) else f"{mark:.15g}"
+
+
+def spoken_gaps(marks: Mapping[Hashable, Marks], shown: int = 8) -> str:
+    """As in "'income' (missing or -999), 'job' (missing)"."""
+    parts = [f"{name!r} ({' or '.join(map(mark_name, m))})" for name, m in marks.items() if m]
+    return ", ".join(parts[:shown]) + f" and {len(parts) - shown} more" * (len(parts) > shown)
