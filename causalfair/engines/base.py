@@ -34,7 +34,7 @@ from causalfair.engines.structure.found import Structure
 from causalfair.graph import CausalGraph
 from causalfair.inputs.dask.sampling import sample_by_group
 from causalfair.inputs.encoding.columns import Column
-from causalfair.inputs.encoding.infer_kinds import describe_column, row_signature
+from causalfair.inputs.encoding.infer_kinds import describe_column, describe_quantity, row_signature
 from causalfair.inputs.encoding.schema import Schema, decode
 from causalfair.inputs.errors import (
     ConvergenceError,
@@ -106,7 +106,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
             )
         self._check_settings()
         if is_partitioned(data):
-            sample = sample_by_group(data, self.graph.sensitive, self.graph.nodes)
+            sample = sample_by_group(data, self.graph.grouped, self.graph.nodes)
             self.fit(sample.rows).sampled_from_ = sample.drawn_from
             return self
         data = check_frame(data)
@@ -119,7 +119,12 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         tie_break = row_signature(data[[node for node in nodes if node != graph.outcome]])
         fitted.sampled_from_ = None
         fitted.seed_ = read_seed(self.random_state)
-        fitted.schema_ = Schema(self._column(node, data[node], tie_break) for node in nodes)
+        fitted.schema_ = Schema(
+            describe_quantity(node, data[node])
+            if node in graph.continuous
+            else self._column(node, data[node], tie_break)
+            for node in nodes
+        )
         fitted._refine(data)
         fitted._relearned(sort_rows(fitted.schema_.encode(data, fitted.schema_.names)))
         self.__dict__.update(fitted.__dict__)
@@ -137,6 +142,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         ----------
         data : DataFrame
         to : group label, or ``{column: label}`` with several sensitive columns
+            For a continuous attribute: a number, or a function such as ``lambda age: age - 20``.
         resolving : list of columns or of ``(cause, effect)`` edges
             Those that pass on their factual values.
 
@@ -202,7 +208,13 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         -------
         Diagnosis
         """
-        return diagnose(self._simulation(data, to, ()), self.training_)
+        simulation = self._simulation(data, to, ())
+        if quantities := [name for name in simulation.target if name in self.graph.continuous]:
+            raise InputError(
+                f"{listing(quantities)} is continuous, so there is no target group to compare "
+                "with. `summary` and `plot` show how well each equation fits."
+            )
+        return diagnose(simulation, self.training_)
 
     def summary(self, *, outcome: bool = True) -> pd.DataFrame:
         """Each node's kind, family, equation and fit, as a frame.
@@ -333,7 +345,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     def stand_ins(self, table: Any) -> pd.DataFrame:
         """For analyses: training rows of every group, typed like a Dask table that is not read."""
         require_columns(table._meta, self.nodes_in(table._meta, needed=()), "The graph's node")
-        groups = distinct_rows(self.training_rows(self.graph.sensitive))[0]
+        groups = distinct_rows(self.training_rows(self.graph.grouped))[0]
         rows = np.union1d(groups, spread_sample(self.n_training_rows, _STAND_INS))
         return typed_like(table, self.schema_, self.training_[rows])
 
@@ -362,7 +374,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         return Sample.sorted(column, self.schema_.select(parents), y, self.training_rows(parents))
 
     def _half(self, index: int) -> Ints:
-        strata = distinct_rows(self.training_rows(self.graph.sensitive))[1]
+        strata = distinct_rows(self.training_rows(self.graph.grouped))[1]
         return np.flatnonzero(subsample(strata, 0.5, np.random.default_rng([self.seed_, index])))
 
     def _replicated(self, nodes: tuple[Hashable, ...]) -> list[Self]:
@@ -412,4 +424,6 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     def _simulation(self, data: pd.DataFrame, to: Any, resolving: Iterable[Any]) -> Simulation:
         check_is_fitted(self)
         target = read_target(to, self.graph, self.schema_)
-        return self.simulation(check_frame(data), target, Resolving.read(resolving, self.graph))
+        simulation = self.simulation(check_frame(data), target, Resolving.read(resolving, self.graph))
+        warn_of_range(simulation)
+        return simulation

@@ -1,5 +1,6 @@
 """Counterfactuals by joint optimal transport."""
 
+from causalfair.inputs.errors import listing
 from collections.abc import Hashable
 from typing import Literal
 
@@ -68,6 +69,11 @@ class OptimalTransport(RefiningEngine):
         self.random_state = random_state
 
     def steps(self, change: Intervention, nodes: list[Hashable]) -> list[Step]:
+        if self.graph.continuous:
+            raise InputError(
+                f"OptimalTransport matches groups, and {listing(self.graph.continuous)} is "
+                "continuous. `StructuralModel` and `SequentialTransport` can change it."
+            )
         context, together, after = self._roles(change)
         check_joint(self.graph, together, change.sensitive + context)
         joint = tuple(node for node in together if self._is_joint(self.schema_[node]))

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable, Sequence
 from itertools import combinations, product
-from typing import Any, Self
+from typing import Any, Self, TypeAlias
 
 import networkx as nx
 import pandas as pd
@@ -18,6 +18,8 @@ from causalfair.graph.dot import read_text
 from causalfair.graph.falsification import Falsification, falsify
 from causalfair.graph.identification import Identification, identify
 from causalfair.inputs.errors import GraphError, InputTypeError, listing
+
+Continuous: TypeAlias = bool | Hashable | Sequence[Hashable]
 
 
 class CausalGraph(Dag):
@@ -38,6 +40,8 @@ class CausalGraph(Dag):
         What the audited model predicts.
     latent : node name or list of them
         Nodes that were not measured. In text, ``u [latent]`` says the same.
+    continuous : bool, or list of sensitive columns
+        The sensitive column is a quantity, such as age, and not a set of groups.
 
     Examples
     --------
@@ -55,10 +59,14 @@ class CausalGraph(Dag):
         sensitive: Hashable | Sequence[Hashable],
         outcome: Hashable | None = None,
         latent: Hashable | Sequence[Hashable] = (),
+        continuous: Continuous = False,
     ) -> None:
         declared = read_text(edges) if isinstance(edges, str) else from_pairs(edges)
         hidden = _as_names(() if latent is None else latent)
-        super().__init__(declared, _as_names(sensitive), outcome, hidden)
+        names = _as_names(sensitive)
+        if isinstance(continuous, bool | None):
+            continuous = names if continuous else []
+        super().__init__(declared, names, outcome, hidden, _as_names(continuous))
 
     @classmethod
     def from_roles(
@@ -68,6 +76,7 @@ class CausalGraph(Dag):
         mediators: Hashable | Sequence[Hashable],
         confounders: Hashable | Sequence[Hashable] = (),
         outcome: Hashable | None = None,
+        continuous: Continuous = False,
     ) -> Self:
         """Build the graph that has every edge which the roles allow.
 
@@ -81,6 +90,8 @@ class CausalGraph(Dag):
         confounders : list of column names
             Point to everything else.
         outcome : column name, optional
+        continuous : bool, or list of sensitive columns
+            Those that are quantities, such as age.
         """
         causes, common = map(_as_names, (sensitive, confounders))
         stages = _stages(mediators) + ([] if outcome is None else [[outcome]])
@@ -97,7 +108,7 @@ class CausalGraph(Dag):
             graph.add_edges_from(product(earlier, later))
         for number, stage in enumerate(stages):
             graph.add_nodes_from(stage, block=number)
-        return cls(graph, sensitive=causes, outcome=outcome)
+        return cls(graph, sensitive=causes, outcome=outcome, continuous=continuous)
 
     @classmethod
     def from_dagitty(
@@ -106,6 +117,7 @@ class CausalGraph(Dag):
         *,
         sensitive: Hashable | Sequence[Hashable] | None = None,
         outcome: Hashable | None = None,
+        continuous: Continuous = False,
     ) -> Self:
         """Read the model code of DAGitty, ``dag { ... }``.
 
@@ -114,6 +126,8 @@ class CausalGraph(Dag):
         text : str
         sensitive, outcome : optional
             By default, the nodes marked ``exposure`` and ``outcome``.
+        continuous : bool, or list of sensitive columns
+            Those that are quantities, such as age.
         """
         if not isinstance(text, str):
             raise InputTypeError(f"`text` must be DAGitty text, not {type(text).__name__}.")
@@ -124,7 +138,7 @@ class CausalGraph(Dag):
             if len(outcomes) > 1:
                 raise GraphError(f"{listing(outcomes)} are all marked `outcome`. Pass `outcome`.")
             outcome = outcomes[0]
-        return cls(graph, sensitive=sensitive, outcome=outcome)
+        return cls(graph, sensitive=sensitive, outcome=outcome, continuous=continuous)
 
     @property
     def declared(self) -> "CausalGraph":
@@ -135,7 +149,7 @@ class CausalGraph(Dag):
         """For engine authors: a graph with these edges that remembers this one as `declared`."""
         if set(dag) == set(self._declared) and set(dag.edges) == set(self._declared.edges):
             return self
-        graph = CausalGraph(dag, sensitive=self._sensitive, outcome=self._outcome)
+        graph = CausalGraph(dag, sensitive=self._sensitive, outcome=self._outcome, continuous=self._continuous)
         graph._origin = self.declared
         return graph
 
@@ -225,7 +239,9 @@ class CausalGraph(Dag):
 
     def __repr__(self) -> str:
         sensitive = self._sensitive[0] if len(self._sensitive) == 1 else list(self._sensitive)
-        return f"CausalGraph({str(self)!r}, sensitive={sensitive!r}, outcome={self._outcome!r})"
+        roles = f"sensitive={sensitive!r}, outcome={self._outcome!r}"
+        quantities = f", continuous={list(self._continuous)!r}" * bool(self._continuous)
+        return f"CausalGraph({str(self)!r}, {roles}{quantities})"
 
     def _repr_html_(self) -> str | None:
         return drawing.to_html(self) if drawing.fits(self) else None
@@ -241,7 +257,8 @@ class CausalGraph(Dag):
 
     def _identity(self) -> tuple[Hashable, ...]:
         edges = frozenset(self._declared.edges)
-        return self._nodes, edges, self.latent, self._sensitive, self._outcome, self.blocks
+        marks = self.latent, self._sensitive, self._continuous, self._outcome, self.blocks
+        return self._nodes, edges, marks
 
 
 def _as_names(names: Any) -> list[Hashable]:

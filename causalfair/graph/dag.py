@@ -1,6 +1,6 @@
 """The nodes and edges of a valid graph: all that its checks, drawings and formats read."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from functools import cached_property
 from itertools import combinations
 
@@ -14,18 +14,27 @@ from causalfair.inputs.errors import GraphError, listing, suggestion
 class Dag(Stored):
     """The structure of a `CausalGraph`. It takes `declared` for its own."""
 
+    _continuous: tuple[Hashable, ...] = ()
+
     def __init__(
         self,
         declared: nx.DiGraph,
         sensitive: Iterable[Hashable],
         outcome: Hashable | None,
         latent: Iterable[Hashable],
+        continuous: Collection[Hashable] = (),
     ) -> None:
         self._declared = declared
         for name in latent:
             _require(name, self._declared, "The latent node")
             self._declared.add_node(name, latent=True)
         self._sensitive = tuple(dict.fromkeys(sensitive))
+        if others := [name for name in continuous if name not in self._sensitive]:
+            raise GraphError(
+                f"`continuous` names {listing(others)}, but takes only sensitive columns "
+                f"({listing(self._sensitive)}). The kinds of other columns are read from the data."
+            )
+        self._continuous = tuple(name for name in self._sensitive if name in continuous)
         self._outcome = outcome
         self._check()
         self._graph, self._shared = project(self._declared)
@@ -38,6 +47,16 @@ class Dag(Stored):
     def sensitive(self) -> tuple[Hashable, ...]:
         """The sensitive columns, as a tuple even where there is one."""
         return self._sensitive
+
+    @property
+    def continuous(self) -> tuple[Hashable, ...]:
+        """The sensitive columns that hold a quantity, such as age."""
+        return self._continuous
+
+    @property
+    def grouped(self) -> tuple[Hashable, ...]:
+        """The sensitive columns that hold groups."""
+        return tuple(name for name in self._sensitive if name not in self._continuous)
 
     @property
     def outcome(self) -> Hashable | None:

@@ -52,7 +52,7 @@ def read_rows(
         raise InputError(f"`data` has {len(data)} rows; testing a graph needs {MIN_ROWS}.")
     tie_break = row_signature(data[nodes])
     # Numbered groups have no order. Unlike an audit, a check can also take a continuous column.
-    grouped = [name for name in graph.sensitive if 2 < data[name].nunique() <= MAX_GROUPS]
+    grouped = [name for name in graph.grouped if 2 < data[name].nunique() <= MAX_GROUPS]
     schema = Schema(
         describe_column(n, data[n], tie_break, sensitive=n in grouped, codes=True) for n in nodes
     )

@@ -11,12 +11,18 @@ from causalfair._utils.arrays import Floats, Ints, distinct
 from causalfair.inputs.errors import InputError, listing, plain, suggestion
 
 
+class Band(str):
+    """The label of a range of a quantity, such as "25 to 39". It sorts by where it starts."""
+
+    left: float
+
+
 def sorted_labels(labels: Iterable[Any]) -> list[Any]:
     """Numbers and bins in order, then text in order; tuples part by part."""
 
     def key(label: Any) -> tuple[Any, ...]:
         parts = label if isinstance(label, tuple) else (label,)
-        starts = (p.left if isinstance(p, pd.Interval) else p for p in parts)
+        starts = (p.left if isinstance(p, pd.Interval | Band) else p for p in parts)
         return tuple(
             (0, p) if isinstance(p, int | float) else (1, str(p)) for p in map(plain, starts)
         )
@@ -87,6 +93,19 @@ def flat_index(labels: Iterable[Hashable]) -> pd.Index:
 def spoken(label: Hashable) -> str:
     """A group's label for use in a sentence."""
     return " / ".join(map(str, label)) if isinstance(label, tuple) else str(label)
+
+
+def called(label: Hashable, quantities: Sequence[Hashable] = ()) -> str:
+    """ "group A"; or "age 45", where `quantities` names the label's parts."""
+    if not quantities:
+        return f"group {spoken(label)}"
+    parts = label if isinstance(label, tuple) else (label,)
+    return " and ".join(f"{name} {part}" for name, part in zip(quantities, parts, strict=True))
+
+
+def within(label: Hashable, quantities: Sequence[Hashable] = ()) -> str:
+    """ "in group A", or "with age 45"."""
+    return f"{'with' if quantities else 'in'} {called(label, quantities)}"
 
 
 def find_group(label: object, known: Sequence[Hashable], where: str) -> int:

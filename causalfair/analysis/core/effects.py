@@ -69,7 +69,7 @@ def scores_by_draw(
     """
     table = np.tile(question.scores[rows], (1 + len(replicates), n_draws, 1))
     cells = len(table) * n_draws * len(question.engine.graph.nodes)
-    targets = [question.groups.as_target(group) for group in range(len(question.groups))]
+    targets = [question.groups.as_target(group) for group in range(len(question.groups.destinations))]
     for part in slices(len(rows), cells, _CELLS_AT_ONCE):
         own = question.simulation(rows[part], 0).towards(targets, groups[part])
         runs = [own, *(own.by(partial(each.steps, nodes=own.nodes)) for each in replicates)]

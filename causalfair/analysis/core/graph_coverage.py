@@ -61,7 +61,8 @@ def proxies_outside(
     inputs: Iterable[Hashable], data: pd.DataFrame, graph: CausalGraph
 ) -> list[Hashable]:
     """Those of `inputs` that the graph lacks and that are associated with a sensitive column."""
-    groups = [group_codes(data[[name]])[0] for name in graph.sensitive]
+    groups = [group_codes(data[[name]])[0] for name in graph.grouped]
+    groups += [pd.factorize(pd.qcut(data[n].rank(), 5, duplicates="drop"))[0] for n in graph.continuous]
     outside = (name for name in inputs if name not in graph.nodes)
     return [name for name in outside if any(_associated(data[name], g) for g in groups)]
 

@@ -11,7 +11,7 @@ import pandas as pd
 from causalfair._utils.arrays import Bools, Ints, merge_rows
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.inputs.errors import listing
-from causalfair.inputs.labels import find_group, group_codes, group_label, sorted_labels
+from causalfair.inputs.labels import called, find_group, group_codes, group_label, sorted_labels, within
 from causalfair.inputs.notes import Note
 
 MIN_TARGET_ROWS = 50
@@ -52,9 +52,38 @@ class Groups:
     def __len__(self) -> int:
         return len(self.labels)
 
+    @property
+    def destinations(self) -> list[Hashable]:
+        """The first of `labels`: those to which a row can be sent."""
+        return self.labels
+
+    @property
+    def quantities(self) -> tuple[Hashable, ...]:
+        """The columns that a sentence must name, since their labels do not speak for themselves."""
+        return ()
+
+    @property
+    def prevalence(self) -> Ints:
+        """How usual each is as a comparison group."""
+        return self.training_sizes
+
+    def called(self, label: Hashable) -> str:
+        return called(label, self.quantities)
+
+    def within(self, label: Hashable) -> str:
+        return within(label, self.quantities)
+
+    def labelled(self, data: pd.DataFrame) -> pd.DataFrame:
+        """The parts of each row's label."""
+        return data[list(self.columns)]
+
+    def including(self, label: Any) -> tuple[Self, int]:
+        """Groups among whose destinations `label` is, and its position."""
+        return self, self.named(label)
+
     def on(self, data: pd.DataFrame) -> Self:
         """For other rows, whose groups are among `labels`."""
-        codes, present = group_codes(data[list(self.columns)])
+        codes, present = group_codes(self.labelled(data))
         return replace(self, of_row=np.array([self.named(label) for label in present])[codes])
 
     def named(self, label: Any) -> int:

@@ -1,5 +1,8 @@
 """A model, a table and an engine, checked once and ready to be asked about."""
 
+from causalfair.analysis.core.banded_groups import read_groups, target_label
+from causalfair.inputs.bands import Cuts
+from causalfair.engines.simulation.set_values import out_of_range
 from collections.abc import Hashable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -139,6 +142,7 @@ def pose(
     n_draws: int = 256,
     n_boot: int = 0,
     evidence: bool = False,
+    bands: Cuts = None,
     random_state: int | None = 0,
 ) -> Question:
     check_favorable(favorable)
@@ -176,9 +180,11 @@ def pose(
         text = f"The threshold of {threshold:g} is no probability, so no decision can flip."
         notes.append(warned(text, "threshold"))
 
-    chosen = group_label(list(target.values())) if target else None
-    groups = Groups.read(engine, data, tuple(target) or graph.sensitive, chosen)
+    chosen, groups = target_label(target), read_groups(engine, data, target, bands)
     notes += groups.notes(chosen)
+    if not set(graph.continuous).isdisjoint(target):
+        sent = engine.simulation(data, target, accepted, needed=())
+        notes += [warned(text, "out_of_range") for text in out_of_range(sent)]
     settings = Settings(
         to=chosen,
         threshold=threshold,

@@ -1,5 +1,6 @@
 """The arguments that counterfactual questions share."""
 
+from causalfair.inputs.bands import Cuts
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypedDict
@@ -19,6 +20,7 @@ class Options(TypedDict, total=False):
     n_draws: int
     n_boot: int
     evidence: bool
+    bands: Cuts
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Counterfactual fairness: would this person have been scored otherwise in another group?"""
 
+from causalfair.inputs.bands import Cuts
 from collections.abc import Hashable, Iterable
 from typing import Any, Unpack, overload
 
@@ -48,6 +49,7 @@ def counterfactual_fairness(
     n_draws: int = 256,
     n_boot: int = 0,
     evidence: bool = True,
+    bands: Cuts = None,
 ) -> CounterfactualResult | LazyCounterfactualResult:
     """Score everyone as they would have been in each group, and flag those it matters to.
 
@@ -63,7 +65,8 @@ def counterfactual_fairness(
     to : group label, or ``{column: label}``, optional
         Where to send everyone. By default each row goes to the other group in which its
         decision is likeliest to flip, among groups with at least 50 training rows; where there
-        is none, to the largest that has 10.
+        is none, to the largest that has 10. For a continuous attribute, it is a number or a function
+        such as ``lambda age: age - 20``; by default each row is tried across the range.
     threshold : float, optional
         A decision is ``score > threshold``. By default the model's own, or else 0.5 for
         probabilities and for scores that are all 0 or 1; otherwise there is none.
@@ -85,6 +88,9 @@ def counterfactual_fairness(
     evidence : bool
         Measure the engine's fitting error, for the result's `evidence`, for the intervals of its
         `expected` counts and for who is ``confirmed``. False saves time, and leaves noise in.
+    bands : int, list of numbers, or dict of them by column, optional
+        How a continuous attribute is cut into groups for the counts: a number of bands, or the
+        values at which a new one starts. By default, up to five of about equal size.
 
     Returns
     -------
@@ -101,6 +107,7 @@ def counterfactual_fairness(
         "n_draws": n_draws,
         "n_boot": n_boot,
         "evidence": evidence,
+        "bands": bands,
     }
     if is_partitioned(data):
         question, sampled = pose_briefly(model, data, engine, **options)

@@ -20,7 +20,7 @@ _MANY_ROWS = 50
 def cautions(question: Question, totals: pd.DataFrame, check: GraphCheck | None) -> list[Note]:
     """`totals` holds the sums of the individuals' figures, with a row for each group present."""
     notes = of_kind(
-        question.notes, "threshold", "proxy_outside_graph", "broken_relation", "assumed_graph"
+        question.notes, "threshold", "proxy_outside_graph", "broken_relation", "assumed_graph", "out_of_range"
     )
     if not of_kind(notes, "proxy_outside_graph"):
         notes += of_kind(question.notes, "input_outside_graph")
@@ -50,6 +50,7 @@ def passed_over(question: Question) -> list[Hashable]:
     """The groups that could be compared with, but are too small to be a default target."""
     groups = question.groups
     unused = ~question.targets.any(axis=0) & (groups.training_sizes >= MIN_GROUP_ROWS)
+    unused = unused[: len(groups.destinations)]
     return list(compress(groups.labels, unused)) if question.settings.to is None else []
 
 

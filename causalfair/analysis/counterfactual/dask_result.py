@@ -157,7 +157,7 @@ class LazyCounterfactualResult(Findings):
     def _digest(self) -> _Digest:
         if not (
             parts := gather(
-                partial(_digested, self.settings, self._example.scores.columns), self._answers
+                partial(_digested, self.settings, len(self._question.groups), self._example.scores.columns), self._answers
             )
         ):
             raise InputError("`data` has no rows.")
@@ -182,7 +182,7 @@ class LazyCounterfactualResult(Findings):
     def _rows(self) -> pd.DataFrame:
         if self._sampled:
             return self._sample
-        return sample_by_group(self._data, self.engine.graph.sensitive, ()).rows
+        return sample_by_group(self._data, self.engine.graph.grouped, ()).rows
 
     def _in_memory(self) -> pd.DataFrame:
         return self._rows
@@ -218,7 +218,7 @@ def _labelled(label: Hashable, rows: pd.DataFrame) -> pd.DataFrame:
     return rows[rows.index.isin([label])]
 
 
-def _digested(settings: Settings, groups: pd.Index, answers: pd.DataFrame) -> _Digest:
+def _digested(settings: Settings, count: int, groups: pd.Index, answers: pd.DataFrame) -> _Digest:
     scores, group = answers["score"].to_numpy(), answers["_group"].to_numpy()
     moved, flips = (_part(name, groups, answers).to_numpy() for name in ("_score", "_flip"))
     flagged = np.flatnonzero(marked(answers, "flagged"))
@@ -230,7 +230,7 @@ def _digested(settings: Settings, groups: pd.Index, answers: pd.DataFrame) -> _D
         brief.iloc[flagged],
         answers.iloc[worst],
         _thinned(brief.assign(_lot=lots)),
-        Sums.of(settings, group, scores, moved - scores[:, None], flips),
+        Sums.of(settings, count, group, scores, moved - scores[:, None], flips),
     )
 
 

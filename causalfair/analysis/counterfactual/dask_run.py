@@ -48,7 +48,7 @@ def pose_on_sample(
     """Where the sample's labels repeat, its rows are labelled by their position in the table."""
     require_engine(engine)
     graph = engine if isinstance(engine, CausalGraph) else engine.graph
-    sample = sample_by_group(table, graph.sensitive, () if _is_fitted(engine) else graph.nodes)
+    sample = sample_by_group(table, graph.grouped, () if _is_fitted(engine) else graph.nodes)
     rows = sample.rows if sample.rows.index.is_unique else sample.rows.set_axis(sample.positions)
     if not _is_fitted(engine):
         engine = fitted_engine(engine, rows, random_state)

@@ -28,14 +28,15 @@ def assessed(rows: CounterfactualResult, error: FitError | None) -> Counterfactu
     assert rows._flips is not None
     question = rows._question
     effects = rows.scores.to_numpy() - question.scores[:, None]
-    sums = Sums.of(question.settings, question.groups.of_row, question.scores, effects, rows._flips)
+    sums = Sums.of(question.settings, len(question.groups), question.groups.of_row, question.scores, effects, rows._flips)
     return replace(rows, _assessment=assess(question, sums, error), _flips=None)
 
 
 def evaluate_rows(question: Question, error: FitError | None) -> CounterfactualResult:
     """Each row's own figures, which are the same in any batch."""
     index, settings = question.data.index, question.settings
-    question, effects = settle(question, range(len(question.groups)))
+    destinations = question.groups.destinations
+    question, effects = settle(question, range(len(destinations)))
     verdicts = judge(question, effects)
     labels, extrapolated = (
         flat_index(question.groups.labels),
@@ -64,12 +65,12 @@ def evaluate_rows(question: Question, error: FitError | None) -> CounterfactualR
         *counted_notes(int((verdicts.target < 0).sum()), int(extrapolated.sum())),
     )
     scores = pd.DataFrame(
-        question.scores[:, None] + effects.mean,
+        question.scores[:, None] + effects.mean[:, : len(destinations)],
         index=index,
-        columns=group_index(question.groups.labels, question.groups.columns),
+        columns=group_index(destinations, question.groups.columns),
     )
     return CounterfactualResult(
-        pd.DataFrame(columns, index=index), scores, notes, question, _flips=effects.flip
+        pd.DataFrame(columns, index=index), scores, notes, question, _flips=effects.flip[:, : len(destinations)]
     )
 
 
@@ -93,7 +94,7 @@ def counted_notes(without_target: int, extrapolated: int) -> list[Note]:
 
 def target_labels(question: Question, target: Ints) -> pd.Index:
     if (target >= 0).all():
-        return flat_index(question.groups.labels)[target]
+        return flat_index(question.groups.destinations)[target]
     return pd.Index([*question.groups.labels, None], dtype=object, tupleize_cols=False)[target]
 
 

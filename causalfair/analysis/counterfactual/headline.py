@@ -27,14 +27,16 @@ def headline(question: Question, totals: pd.DataFrame, assessment: Assessment | 
     counts = totals.sum()
     if assessment is None or assessment.evidence is None:
         return _unchecked(question, counts)
+    groups, compared = question.groups, assessment.expected["comparison_group"]
     table = assessment.expected.reset_index(drop=True).assign(
-        label=[spoken(question.groups.labels[group]) for group in totals.index],
-        other=[spoken(label) for label in assessment.expected["comparison_group"]],
+        label=[groups.within(groups.labels[group]) for group in totals.index],
+        other=[None if pd.isna(label) is True else groups.within(label) for label in compared],
+        against=[None if pd.isna(label) is True else groups.called(label) for label in compared],
         small=~large_enough(question)[totals.index],
     )
     asked = table[table["comparison_group"].notna() & (table["label"] != table["other"])]
     if asked.empty:
-        return f"Nobody can be judged: everyone is already in group {table['label'].iloc[0]}."
+        return f"Nobody can be judged: everyone is already {table['label'].iloc[0]}."
     if np.isnan(assessment.evidence.p_value):
         return f"Nobody can be judged: a comparison needs two groups of {MIN_GROUP_ROWS} rows."
     words = _Headline(question, asked, assessment.evidence)
@@ -60,16 +62,16 @@ class _Headline:
             first, *others = harmed
             sentences = [
                 f"{opening}: {_count(first, 'harmed')} are harmed, in that they would have had the "
-                f"favourable decision in group {first.other}.",
+                f"favourable decision {first.other}.",
                 *(
-                    f"So are {_count(row, 'harmed')}, compared with group {row.other}."
+                    f"So are {_count(row, 'harmed')}, compared with {row.against}."
                     for row in others
                 ),
             ]
         elif favoured:
             sentences = [
                 f"{opening}: {_count(favoured[0], 'favored')} are favoured, in that they would "
-                f"have lost the favourable decision in group {favoured[0].other}.",
+                f"have lost the favourable decision {favoured[0].other}.",
                 f"{ruled_out[0].upper()}{ruled_out[1:]}.",
             ]
         else:
@@ -103,9 +105,9 @@ class _Headline:
         row = clear.loc[harm.idxmax() if harm.max() > 0 else harm.idxmin()]
         low, high = sorted(abs(row[f"mean_effect_{end}"]) for end in ("low", "high"))
         return [
-            f"{opening}: the {people(row['n'])} in group {row['label']} would score "
+            f"{opening}: the {people(row['n'])} {row['label']} would score "
             f"{cell(abs(row['mean_effect']))} {'higher' if row['mean_effect'] > 0 else 'lower'} on "
-            f"average in group {row['other']} (95% interval {cell(low)} to {cell(high)}), and a "
+            f"average {row['other']} (95% interval {cell(low)} to {cell(high)}), and a "
             f"{favorable} score is favourable."
         ]
 
@@ -122,7 +124,9 @@ class _Headline:
             return f"No individual is flagged or confirmed{thin * changes}."
         listed = f"{people(flagged)} flagged as likely to have had {_ways(self.question)}"
         if settings.to is None and len(self.question.groups) > 2:
-            listed += " in some other group"
+            groups = self.question.groups
+            names = " or ".join(map(str, groups.quantities))
+            listed += f" with some other {names}" if names else " in some other group"
         if confirmed:
             return (
                 f"Of the {listed}, {confirmed:,} {'is' if confirmed == 1 else 'are'} confirmed, "
@@ -160,6 +164,8 @@ class _Headline:
         question, about = self.question, about or self.evidence.about
         whose = "this model's" if question.scorer.recorded is None else "the recorded"
         claim = f"{' or '.join(map(str, question.groups.columns))} changes {whose} {about}"
+        if question.groups.quantities and question.settings.to is not None:
+            claim = f"having {question.groups.called(question.settings.to)} changes {whose} {about}"
         if question.settings.resolving:
             claim += " beyond the accepted paths"
         if of_kind(question.notes, "proxy_outside_graph"):
@@ -169,7 +175,7 @@ class _Headline:
     def _everyone(self) -> str:
         to = self.question.settings.to
         return f"the {people(int(self.table['n'].sum()))}" + (
-            "" if to is None else f" outside group {spoken(to)}"
+            "" if to is None or self.question.groups.quantities else f" outside group {spoken(to)}"
         )
 
     def _clear(self, name: str) -> list[Any]:
@@ -183,9 +189,9 @@ class _Headline:
 def _count(row: Any, name: str) -> str:
     value, low, high = (getattr(row, name + end) for end in ("", "_low", "_high"))
     if high - low < 0.5:
-        return f"{value:,.0f} of the {people(row.n)} in group {row.label} ({_share(value / row.n)})"
+        return f"{value:,.0f} of the {people(row.n)} {row.label} ({_share(value / row.n)})"
     return (
-        f"about {value:,.0f} of the {people(row.n)} in group {row.label} ({_share(value / row.n)}; "
+        f"about {value:,.0f} of the {people(row.n)} {row.label} ({_share(value / row.n)}; "
         f"95% interval {low:,.0f} to {high:,.0f} people)"
     )
 

@@ -47,9 +47,11 @@ class Sums(NamedTuple):
 
     @classmethod
     def of(
-        cls, settings: Settings, group: Ints, scores: Floats, effects: Floats, flips: Floats
+        cls, settings: Settings, count: int, group: Ints, scores: Floats, effects: Floats, flips: Floats
     ) -> Self:
-        count, threshold, high = effects.shape[1], settings.threshold, settings.favorable == "high"
+        """Of `count` groups. `effects` and `flips` may stop at the last that rows are sent to."""
+        threshold, high = settings.threshold, settings.favorable == "high"
+        effects, flips = (np.pad(t, ((0, 0), (0, count - t.shape[1]))) for t in (effects, flips))
         refused = (scores > (np.nan if threshold is None else threshold)) != high
 
         def by_group(table: Floats) -> Floats:

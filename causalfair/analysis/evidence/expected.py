@@ -71,7 +71,7 @@ def comparison_groups(question: Question, harm: Estimates, real: Bools) -> Ints:
     To take whichever seems best would pick out the fit's errors. -1 where there is none.
     """
     allowed, own = question.targets, np.arange(len(question.groups))
-    usual = np.where(allowed, question.groups.training_sizes, -1).argmax(axis=1)
+    usual = np.where(allowed, question.groups.prevalence, -1).argmax(axis=1)
     if real.any():
         lead = harm.value - harm.value[own, usual, None]
         error = (harm.errors - harm.errors[:, own, usual, None]).std(axis=0, ddof=1)

@@ -42,8 +42,7 @@ class Subsample:
     @classmethod
     def of_training(cls, question: Question, per_group: int) -> Self:
         engine, groups = question.engine, question.groups
-        codes, labels = group_codes(engine.training_table(groups.columns))
-        group = np.array([groups.named(label) for label in labels])[codes]
+        group = groups.on(engine.training_table(groups.columns)).of_row
         values = engine.training_rows(engine.nodes_in(question.data, question.inputs))
         return cls.of(values, group, len(groups), per_group)
 

@@ -31,10 +31,11 @@ def outside_support(simulation: Simulation, training: Floats) -> Bools:
     rows whether or not the target group has anyone comparable.
     """
     schema, reference = simulation.schema, training[simulation.in_target(training)]
-    outside = ~simulation.in_target(simulation.factual)
+    outside = simulation.moves
     if not len(reference) or not outside.any():
         return outside
     moved, (fixed, moving) = simulation.typical()[outside], compared_columns(simulation)
+    fixed += [name for name in simulation.target if name in simulation.graph.continuous]
     strange = np.zeros(len(moved), dtype=bool)
     for names in filter(None, (fixed, moving and fixed + moving)):
         at = schema.positions(names)

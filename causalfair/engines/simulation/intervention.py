@@ -1,5 +1,7 @@
 """An intervention on the sensitive columns, and which nodes it reaches."""
 
+from causalfair.engines.simulation.quantities import read_quantity
+from causalfair.inputs.encoding.columns import Column
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain, product
@@ -97,7 +99,7 @@ class Intervention:
 
 
 def read_target(to: Any, graph: CausalGraph, schema: Schema) -> dict[Hashable, Hashable]:
-    """`to` as known labels by sensitive column."""
+    """`to` by sensitive column: a known label or, for a continuous one, a number or a `Shift`."""
     sensitive = graph.sensitive
     if isinstance(to, Mapping):
         target = dict(to)
@@ -108,7 +110,7 @@ def read_target(to: Any, graph: CausalGraph, schema: Schema) -> dict[Hashable, H
     else:
         raise InputError(
             f"The graph has several sensitive columns ({listing(sensitive)}), so `to` must say "
-            f"which to change, as in `to={{{sensitive[0]!r}: {schema[sensitive[0]].levels[0]!r}}}`."
+            f"which to change, as in `to={{{sensitive[0]!r}: {_example(schema[sensitive[0]])!r}}}`."
         )
     if not target or set(target) - set(sensitive):
         raise InputError(
@@ -116,5 +118,19 @@ def read_target(to: Any, graph: CausalGraph, schema: Schema) -> dict[Hashable, H
         )
     if not all(map(is_hashable, target.values())):
         raise InputError(f"`to` takes one group for each column; got {to!r}.")
-    levels = {name: schema[name].levels for name in sensitive if name in target}
-    return {n: known[find_group(target[n], known, repr(n))] for n, known in levels.items()}
+    return {name: _read(target[name], schema[name]) for name in sensitive if name in target}
+
+
+def _read(to: Any, column: Column) -> Hashable:
+    if not column.levels:
+        return read_quantity(to, column)
+    if callable(to):
+        raise InputError(
+            f"`to` takes a function only for a continuous attribute, and {column.name!r} holds "
+            "groups. If it is a quantity, declare it with `continuous=True`."
+        )
+    return column.levels[find_group(to, column.levels, repr(column.name))]
+
+
+def _example(column: Column) -> Hashable:
+    return column.levels[0] if column.levels else round(column.mean)

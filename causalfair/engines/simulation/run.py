@@ -1,5 +1,6 @@
 """Carrying an intervention through steps, block by block."""
 
+from causalfair.engines.simulation.quantities import encoded_goal
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from copy import copy
 from functools import partial
@@ -61,8 +62,16 @@ class Simulation:
         self.graph, self.schema, self.nodes = graph, schema, nodes
         self.seed, self.concurrent = seed, concurrent
         self.factual = self.schema.encode(data, self.nodes)
-        self.target = {n: float(self.schema[n].levels.index(label)) for n, label in target.items()}
-        self.goals = np.tile(list(self.target.values()), (len(data), 1))  # by row
+        self.goals = self._encoded(target, self.factual)  # by row
+        self.target = {  # a continuous attribute has no one code
+            name: float(schema[name].levels.index(to)) if schema[name].levels else np.nan
+            for name, to in target.items()
+        }
+
+    @property
+    def moves(self) -> Bools:
+        """The rows that are not yet where they are sent."""
+        return np.asarray((self.factual[:, self.schema.positions(self.target)] != self.goals).any(axis=1))
 
     def blocks(self, n_draws: int | None) -> Iterator[Block]:
         """Blocks that cover every row that changes group; `None` draws means the typical one."""
@@ -104,9 +113,10 @@ class Simulation:
 
     def towards(self, targets: Sequence[dict[Hashable, Hashable]], choice: Ints) -> Self:
         """The same rows, each sent to the one of `targets` that `choice` gives it."""
-        codes = [[self.schema[n].levels.index(each[n]) for n in self.target] for each in targets]
         other = copy(self)
-        other.goals = np.array(codes, dtype=float)[choice]
+        other.goals = np.empty_like(self.goals)
+        for each in np.unique(choice):
+            other.goals[choice == each] = self._encoded(targets[each], self.factual[choice == each])
         return other
 
     def by(self, steps: Callable[[Intervention], list[Step]]) -> Self:
@@ -116,8 +126,10 @@ class Simulation:
         return other
 
     def in_target(self, rows: Floats) -> Bools:
-        groups = rows[:, self.schema.positions(self.target)]
-        return np.asarray(np.equal(groups, list(self.target.values())).all(axis=1))
+        """Whether rows are in the target's groups, whatever their continuous attributes."""
+        codes = {name: code for name, code in self.target.items() if self.schema[name].levels}
+        groups = rows[:, self.schema.positions(codes)]
+        return np.asarray(np.equal(groups, list(codes.values())).all(axis=1))
 
     def frame(self, rows: Ints, values: Floats, columns: Iterable[Hashable]) -> pd.DataFrame:
         """Encoded counterfactuals of `rows` as a table like the data."""
@@ -126,6 +138,12 @@ class Simulation:
         return self.schema.overwrite(
             self.data[columns].take(rows), self.factual[rows], values, moved
         )
+
+    def _encoded(self, target: dict[Hashable, Hashable], factual: Floats) -> Floats:
+        goals = factual[:, self.schema.positions(target)]
+        for own, (name, to) in zip(goals.T, target.items(), strict=True):
+            own[:] = encoded_goal(self.schema[name], to, own)
+        return goals
 
     def _block_rows(self, steps: list[Step], n_draws: int) -> int:
         columns = [self.schema[name] for step in steps for name in step.columns]

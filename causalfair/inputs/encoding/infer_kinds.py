@@ -57,6 +57,25 @@ def describe_column(
     return replace(_labels(name, values, tie_break, sensitive), blank=blank)
 
 
+def describe_quantity(name: Hashable, values: pd.Series) -> Column:
+    """A continuous sensitive column, in which every row has a real value."""
+    if not holds_numbers(values):
+        raise InputError(
+            f"The sensitive column {name!r} holds {listing(values.unique(), 4)}, so it cannot be "
+            "continuous. Convert it with `pd.to_numeric`, or list in `continuous` only the columns "
+            "that hold numbers."
+        )
+    column = _numbers(name, values, Kind.CONTINUOUS, unbounded=False)
+    if len(column.values) < 2:
+        raise InputError(f"The sensitive column {name!r} holds one value only.")
+    if codes := gap_codes(column.values, column.counts):
+        raise InputError(
+            f"The sensitive column {name!r} holds {listing(codes)}, which looks like a code for "
+            'unknown. Make it a missing value, and pass `unknown="exclude"`.'
+        )
+    return column
+
+
 def _complete(
     name: Hashable,
     values: pd.Series,

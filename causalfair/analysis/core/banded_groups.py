@@ -1,0 +1,150 @@
+"""The groups of a question about a continuous attribute.
+
+People belong to bands of it, and are sent to values of it. So `labels` holds first the values,
+which have no members, and then the bands, to which nobody is sent.
+"""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, replace
+from itertools import compress, product
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from causalfair._utils.arrays import Bools, Ints
+from causalfair.analysis.core.groups import MIN_TARGET_ROWS, Groups
+from causalfair.engines.base import CounterfactualEngine
+from causalfair.engines.simulation.intervention import read_target
+from causalfair.engines.simulation.quantities import Shift
+from causalfair.graph import CausalGraph
+from causalfair.inputs.bands import Bands, Cuts, as_typed, read_bands, round_quantiles
+from causalfair.inputs.encoding.schema import Schema
+from causalfair.inputs.errors import listing
+from causalfair.inputs.labels import group_codes, group_label, sorted_labels
+from causalfair.inputs.notes import Note
+
+Target = dict[Hashable, Hashable]
+
+# The quantiles that are tried; fewer where other columns multiply them.
+_ALONE = np.array([0.02, 0.15, 0.32, 0.5, 0.68, 0.85, 0.98])
+_COMBINED = np.array([0.05, 0.5, 0.95])
+
+
+def read_groups(
+    engine: CounterfactualEngine, data: pd.DataFrame, target: Target, bands: Cuts
+) -> Groups:
+    """Of the columns that `target` changes, or else of all sensitive ones."""
+    names = tuple(target) or engine.graph.sensitive
+    quantities = engine.schema_.select(n for n in names if n in engine.graph.continuous)
+    if cut := read_bands(quantities, bands):
+        return BandedGroups.cut(engine, data, names, cut, target)
+    return Groups.read(engine, data, names, target_label(target))
+
+
+def target_label(target: Target) -> Hashable | None:
+    parts = [to.label if isinstance(to, Shift) else to for to in target.values()]
+    return group_label(parts) if target else None
+
+
+@dataclass(frozen=True, eq=False)
+class BandedGroups(Groups):
+    """A value's training size is that of its groups, since its equations are fitted on all."""
+
+    bands: Mapping[Hashable, Bands]
+    goals: tuple[Target, ...]
+    graph: CausalGraph
+    schema: Schema
+
+    @classmethod
+    def cut(
+        cls,
+        engine: CounterfactualEngine,
+        data: pd.DataFrame,
+        names: tuple[Hashable, ...],
+        bands: Mapping[Hashable, Bands],
+        target: Target,
+    ) -> Self:
+        grouped = tuple(name for name in names if name not in bands)
+        kinds: list[Target] = [{}]
+        sizes = np.array([engine.n_training_rows])
+        if grouped:
+            groups = Groups.read(engine, data, grouped)
+            kinds, sizes = [*map(groups.as_target, range(len(groups)))], groups.training_sizes
+
+        def crossed(among: list[Target], values: Mapping[Hashable, list[Any]]) -> list[Target]:
+            rows = [dict(zip(values, row, strict=True)) for row in product(*values.values())]
+            return [{n: (kind | row)[n] for n in names} for row, kind in product(rows, among)]
+
+        shares = _ALONE if len(names) == 1 else _COMBINED
+        tried = {n: [*map(as_typed, round_quantiles(engine.schema_[n], shares))] for n in bands}
+        large = list(compress(kinds, sizes >= min(MIN_TARGET_ROWS, sizes.max())))
+        goals = [target] if target else crossed(large, tried)
+        cells = crossed(kinds, {name: each.labels for name, each in bands.items()})
+        labels = [*map(target_label, goals), *sorted_labels(map(target_label, cells))]
+        empty = np.zeros(0, dtype=np.intp)
+        bare = cls(names, labels, empty, empty, bands, tuple(goals), engine.graph, engine.schema_)
+        trained = np.bincount(bare.on(engine.training_table(names)).of_row, minlength=len(labels))
+        for position, goal in enumerate(goals):
+            kind = {name: goal[name] for name in grouped}
+            trained[position] = sizes[kinds.index(kind)] if kind in kinds else 0
+        return replace(bare.on(data), training_sizes=trained)
+
+    @property
+    def destinations(self) -> list[Hashable]:
+        return self.labels[: len(self.goals)]
+
+    @property
+    def quantities(self) -> tuple[Hashable, ...]:
+        return self.columns
+
+    @property
+    def prevalence(self) -> Ints:
+        """The middle value of the largest group comes first."""
+        count = len(self.goals)
+        ranks = np.zeros(len(self), dtype=np.intp)
+        ranks[:count] = count * self.training_sizes[:count] - abs(np.arange(count) - count // 2)
+        return ranks
+
+    def labelled(self, data: pd.DataFrame) -> pd.DataFrame:
+        table = data[list(self.columns)].copy()
+        for name, bands in self.bands.items():
+            table[name] = bands.of(table[name])
+        return table
+
+    def including(self, label: Any) -> tuple[Self, int]:
+        if not isinstance(label, Mapping):
+            if label in self.destinations:
+                return self, self.labels.index(label)
+            if len(self.columns) == 1:
+                label = {self.columns[0]: label}
+        return self.towards([read_target(label, self.graph, self.schema)]), 0
+
+    def towards(self, goals: list[Target]) -> Self:
+        """The same people, with other destinations."""
+        before = len(self.goals)
+        sizes = np.r_[[self.training_sizes.max()] * len(goals), self.training_sizes[before:]]
+        return replace(
+            self,
+            labels=[*map(target_label, goals), *self.labels[before:]],
+            of_row=self.of_row + len(goals) - before,
+            training_sizes=sizes,
+            goals=tuple(goals),
+        )
+
+    def as_target(self, group: int) -> Target:
+        return self.goals[group]
+
+    def targets(self, to: Hashable | None) -> Bools:
+        values = np.arange(len(self)) < len(self.goals)
+        return np.outer(~values, values)
+
+    def notes(self, to: Hashable | None) -> list[Note]:
+        notes = []
+        for name, bands in self.bands.items():
+            text = f"For counts and group measures, {name!r} is cut into bands: {listing(bands.labels, 20)}."
+            if to is None:
+                tried = dict.fromkeys(goal[name] for goal in self.goals)
+                text += f" Each person is tried at {listing(tried)}."
+            notes.append(Note(text, "bands"))
+        return notes
