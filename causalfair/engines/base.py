@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
+from dataclasses import asdict
 from functools import partial
 from typing import Any, Self
 
@@ -29,6 +30,14 @@ from causalfair.engines.diagnostics.overlap import outside_support
 from causalfair.engines.simulation.intervention import Intervention, Resolving, read_target
 from causalfair.engines.simulation.latent_confounders import NotIdentifiedError
 from causalfair.engines.simulation.run import MAX_DRAWS, Simulation
+from causalfair.engines.simulation.set_values import (
+    check_set_columns,
+    names_a_group,
+    out_of_range,
+    read_values,
+    warn_of_setting,
+    with_whole_sets,
+)
 from causalfair.engines.simulation.steps import Step
 from causalfair.engines.structure.found import Structure
 from causalfair.graph import CausalGraph
@@ -41,8 +50,11 @@ from causalfair.inputs.errors import (
     InputError,
     InputTypeError,
     collected_warnings,
+    listing,
     nearest,
+    warn,
 )
+from causalfair.inputs.notes import Note, of_kind
 from causalfair.inputs.settings import check_count, read_seed
 from causalfair.inputs.tables import (
     check_complete,
@@ -162,6 +174,31 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         simulation = self._simulation(data, to, resolving)
         return simulation.frame(np.arange(len(data)), simulation.typical(), data.columns)
 
+    def intervene(
+        self, data: pd.DataFrame, values: Mapping[Hashable, Any], *, resolving: Iterable[Any] = ()
+    ) -> pd.DataFrame:
+        """One typical counterfactual for each row, had any nodes been set to other values.
+
+        A column that is set no longer follows its causes. Its value is never rounded or clipped;
+        outside the training range, it warns. `sample` takes the same dict, and gives the draws.
+
+        Parameters
+        ----------
+        data : DataFrame
+        values : dict
+            By column: a constant, one value for each row, or a function from `data` to either.
+        resolving
+            As in `counterfactual`.
+
+        Returns
+        -------
+        DataFrame with the index, columns and dtypes of `data`. A column of whole numbers that is
+        set to fractions becomes float.
+        """
+        data = check_frame(data)
+        simulation = self.intervention(data, values, resolving)
+        return simulation.frame(np.arange(len(data)), simulation.typical(), data.columns)
+
     def sample(
         self, data: pd.DataFrame, to: Any, *, n_draws: int = 64, resolving: Iterable[Any] = ()
     ) -> pd.DataFrame:
@@ -170,7 +207,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         Parameters
         ----------
         data, to, resolving
-            As in `counterfactual`.
+            As in `counterfactual`. `to` may also be any dict that `intervene` takes.
         n_draws : int
             Powers of two are spread most evenly.
 
@@ -180,7 +217,8 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         """
         check_count("n_draws", n_draws, 1, MAX_DRAWS)
         data = check_frame(data)
-        simulation = self._simulation(data, to, resolving)
+        read = self._simulation if names_a_group(to, self.graph, data) else self.intervention
+        simulation = read(data, to, resolving)
         if data.size * n_draws > _MAX_SAMPLE_CELLS:
             raise InputError(
                 f"{n_draws:,} draws of this table make {data.size * n_draws:,} cells; the limit "
@@ -217,7 +255,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         return diagnose(simulation, self.training_)
 
     def summary(self, *, outcome: bool = True) -> pd.DataFrame:
-        """Each node's kind, family, equation and fit, as a frame.
+        """Each node's kind, family, equation, fit and any misfit, as a frame.
 
         Parameters
         ----------
@@ -238,7 +276,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
             else:
                 description = Description("held fixed" if known else "not in the data", "")
             kind = self.schema_[node].kind.value if known else ""
-            rows[node] = {"kind": kind, **vars(description)}
+            rows[node] = {"kind": kind, **asdict(description)}
         return pd.DataFrame.from_dict(rows, orient="index").drop(columns="aic").rename_axis("node")
 
     @abstractmethod
@@ -338,6 +376,32 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
             recorded=recorded,
         )
 
+    def intervention(
+        self, data: pd.DataFrame, values: Mapping[Hashable, Any], resolving: Iterable[Any] = ()
+    ) -> Simulation:
+        """For analyses: rows on their way to the values that `intervene` takes."""
+        check_is_fitted(self)
+        check_set_columns(values, self.graph)
+        require_columns(data, values, "The graph's node")
+        factual = self.schema_.encode(data, self.nodes_in(data, needed=None))
+        goals = read_values(values, data, self.schema_)
+        free = [
+            n for n in self.schema_.names if n not in {*self.graph.sensitive, self.graph.outcome}
+        ]
+        goals = with_whole_sets(goals, self.schema_, free, self.training_, factual)
+        engine = self._changing(tuple(goals))
+        simulation = engine.simulation(data, {}, Resolving.read(resolving, engine.graph)).setting(
+            goals
+        )
+        warn_of_setting(simulation)
+        for note in of_kind(engine.structure_.notes(self.schema_), "broken_relation"):
+            warn(note)
+        return simulation
+
+    def fit_notes(self, read: Iterable[Hashable]) -> list[Note]:
+        """For analyses: what to know of the fit, for a model that reads these columns."""
+        return self.structure_.notes(self.schema_)
+
     def outside_support(self, simulation: Simulation) -> Bools:
         """For analyses: whose counterfactual is unlike any training row of the target group."""
         return outside_support(simulation, self.training_)
@@ -369,6 +433,15 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     def _concurrent(self) -> bool:
         """Whether its steps may be fitted and run in several threads at once."""
         return False
+
+    def _changing(self, names: tuple[Hashable, ...]) -> Self:
+        """An engine whose steps follow a change in `names`."""
+        if others := [name for name in names if name not in self.graph.sensitive]:
+            raise InputError(
+                f"{type(self).__name__} can only change the group, so it cannot set "
+                f"{listing(others)}. `StructuralModel` and `SequentialTransport` can set any node."
+            )
+        return self
 
     def _sample(self, column: Column, y: Floats, parents: tuple[Hashable, ...]) -> Sample:
         return Sample.sorted(column, self.schema_.select(parents), y, self.training_rows(parents))
@@ -424,6 +497,9 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     def _simulation(self, data: pd.DataFrame, to: Any, resolving: Iterable[Any]) -> Simulation:
         check_is_fitted(self)
         target = read_target(to, self.graph, self.schema_)
-        simulation = self.simulation(check_frame(data), target, Resolving.read(resolving, self.graph))
-        warn_of_range(simulation)
+        simulation = self.simulation(
+            check_frame(data), target, Resolving.read(resolving, self.graph)
+        )
+        for text in out_of_range(simulation):
+            warn(text)
         return simulation

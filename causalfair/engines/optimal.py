@@ -1,6 +1,5 @@
 """Counterfactuals by joint optimal transport."""
 
-from causalfair.inputs.errors import listing
 from collections.abc import Hashable
 from typing import Literal
 
@@ -12,7 +11,7 @@ from causalfair.engines.transport.joint import JointStep
 from causalfair.engines.transport.solver import Solver
 from causalfair.graph import CausalGraph
 from causalfair.inputs.encoding.columns import Column, Kind
-from causalfair.inputs.errors import InputError
+from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.settings import check_choice, check_count, check_number
 from causalfair.mechanisms.core.base import Description
 from causalfair.mechanisms.derived.declared import Derived

@@ -149,7 +149,9 @@ class CausalGraph(Dag):
         """For engine authors: a graph with these edges that remembers this one as `declared`."""
         if set(dag) == set(self._declared) and set(dag.edges) == set(self._declared.edges):
             return self
-        graph = CausalGraph(dag, sensitive=self._sensitive, outcome=self._outcome, continuous=self._continuous)
+        graph = CausalGraph(
+            dag, sensitive=self._sensitive, outcome=self._outcome, continuous=self._continuous
+        )
         graph._origin = self.declared
         return graph
 

@@ -38,7 +38,9 @@ class Bands:
         if isinstance(asked, Integral):
             check_count("bands", int(asked), 2, MAX_BANDS)
             cuts = round_quantiles(column, np.arange(1, int(asked)) / int(asked))
-            cuts = cuts[cuts > column.values[0]] if cuts[-1] > column.values[0] else column.values[1:2]
+            cuts = (
+                cuts[cuts > column.values[0]] if cuts[-1] > column.values[0] else column.values[1:2]
+            )
         else:
             cuts = _own_cuts(column, asked)
         whole = not np.any(np.r_[column.values, cuts] % 1)
@@ -85,7 +87,8 @@ def round_quantiles(column: Column, shares: Floats) -> Floats:
 
 def as_typed(number: float) -> float:
     """40, not 40.0."""
-    return int(number) if float(number).is_integer() else float(number)
+    number = float(f"{number:.15g}")
+    return int(number) if number.is_integer() else number
 
 
 def _own_cuts(column: Column, asked: Any) -> Floats:

@@ -67,6 +67,8 @@ def indicator(values: pd.Series, label: Hashable) -> Floats:
 
 def group_codes(groups: pd.DataFrame) -> tuple[Ints, list[Hashable]]:
     """Each row's group, and the sorted labels: tuples where there are several columns."""
+    if not groups.shape[1]:
+        return np.zeros(len(groups), dtype=np.intp), [()]
     first, codes = distinct((values for _, values in groups.items()), len(groups))
     rows = zip(*(values.iloc[first].tolist() for _, values in groups.items()), strict=True)
     seen = [group_label(row) for row in rows]

@@ -9,6 +9,7 @@ from typing import Any, Generic, TypeVar
 import pandas as pd
 
 from causalfair.analysis.audit import page
+from causalfair.analysis.counterfactual.curve import Curve
 from causalfair.analysis.counterfactual.explanation import Explanation
 from causalfair.analysis.counterfactual.result_base import Findings
 from causalfair.analysis.evidence.result import Evidence
@@ -84,6 +85,10 @@ class AuditReport(Result, Generic[Counterfactual]):
         """What would differ for one person; see `CounterfactualResult.explain`."""
         return self.counterfactual.explain(label, to=to)
 
+    def curve(self, label: Hashable | None = None, *, column: Hashable | None = None) -> Curve:
+        """The score against a continuous attribute; see `CounterfactualResult.curve`."""
+        return self.counterfactual.curve(label, column=column)
+
     def plot(self, ax: Any = None) -> Any:
         """Draw each score against its counterfactual, and return the Axes."""
         return self.counterfactual.plot(ax)
@@ -131,7 +136,10 @@ class AuditReport(Result, Generic[Counterfactual]):
             "finding": self.finding,
             "n_rows": result.n_rows,
             "settings": asdict(result.settings),
-            "graph": _picked(graph, ["edges", "sensitive", "outcome", "latent", "confounded"]),
+            "graph": _picked(
+                graph,
+                ["edges", "sensitive", "outcome", "latent", "confounded", "continuous", "blocks"],
+            ),
             "engine": {
                 "name": type(self.engine).__name__,
                 "random_state": self.engine.seed_,

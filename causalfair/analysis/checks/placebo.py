@@ -13,7 +13,7 @@ from causalfair.analysis.core.groups import MIN_TARGET_ROWS, Groups
 from causalfair.analysis.core.question import Question, pose
 from causalfair.analysis.core.settings import Settings
 from causalfair.analysis.counterfactual.evaluate import evaluate
-from causalfair.inputs.errors import InputError
+from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable, read_seed
@@ -117,6 +117,11 @@ def placebo(
         resolving=resolving,
         n_draws=n_draws,
     )
+    if quantities := real.engine.graph.continuous:
+        raise InputError(
+            f"A placebo splits a group, and {listing(quantities)} is continuous. An audit's "
+            "`evidence.noise_flagged` says how many people fitting error alone would flag."
+        )
     sizes = np.bincount(real.groups.of_row, minlength=len(real.groups))
     chosen = int(sizes.argmax()) if group is None else real.groups.named(group)
     if sizes[chosen] < 2 * MIN_TARGET_ROWS:

@@ -18,10 +18,10 @@ from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.simulation.intervention import read_target
 from causalfair.engines.simulation.quantities import Shift
 from causalfair.graph import CausalGraph
-from causalfair.inputs.bands import Bands, Cuts, as_typed, read_bands, round_quantiles
+from causalfair.inputs.bands import MAX_BANDS, Bands, Cuts, as_typed, read_bands, round_quantiles
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import listing
-from causalfair.inputs.labels import group_codes, group_label, sorted_labels
+from causalfair.inputs.labels import group_label, sorted_labels
 from causalfair.inputs.notes import Note
 
 Target = dict[Hashable, Hashable]
@@ -142,7 +142,8 @@ class BandedGroups(Groups):
     def notes(self, to: Hashable | None) -> list[Note]:
         notes = []
         for name, bands in self.bands.items():
-            text = f"For counts and group measures, {name!r} is cut into bands: {listing(bands.labels, 20)}."
+            cut = listing(bands.labels, MAX_BANDS)
+            text = f"For counts and group measures, {name!r} is cut into bands: {cut}."
             if to is None:
                 tried = dict.fromkeys(goal[name] for goal in self.goals)
                 text += f" Each person is tried at {listing(tried)}."

@@ -11,7 +11,14 @@ import pandas as pd
 from causalfair._utils.arrays import Bools, Ints, merge_rows
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.inputs.errors import listing
-from causalfair.inputs.labels import called, find_group, group_codes, group_label, sorted_labels, within
+from causalfair.inputs.labels import (
+    called,
+    find_group,
+    group_codes,
+    group_label,
+    sorted_labels,
+    within,
+)
 from causalfair.inputs.notes import Note
 
 MIN_TARGET_ROWS = 50

@@ -1,8 +1,5 @@
 """A model, a table and an engine, checked once and ready to be asked about."""
 
-from causalfair.analysis.core.banded_groups import read_groups, target_label
-from causalfair.inputs.bands import Cuts
-from causalfair.engines.simulation.set_values import out_of_range
 from collections.abc import Hashable, Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
@@ -14,6 +11,7 @@ from sklearn.base import clone
 
 from causalfair._utils.arrays import Bools, Floats, Ints, spread_sample
 from causalfair._utils.pickling import Stored
+from causalfair.analysis.core.banded_groups import read_groups, target_label
 from causalfair.analysis.core.distinct_rows import DistinctRows
 from causalfair.analysis.core.graph_coverage import check_coverage
 from causalfair.analysis.core.groups import Groups
@@ -21,11 +19,12 @@ from causalfair.analysis.core.settings import Settings
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.simulation.intervention import Resolving, read_target
 from causalfair.engines.simulation.run import MAX_DRAWS, Simulation
+from causalfair.engines.simulation.set_values import out_of_range
 from causalfair.engines.simulation.steps import Step
 from causalfair.engines.structural import StructuralModel
 from causalfair.graph import CausalGraph
+from causalfair.inputs.bands import Cuts
 from causalfair.inputs.errors import InputError, InputTypeError
-from causalfair.inputs.labels import group_label
 from causalfair.inputs.models import Scorer, check_own_threshold, default_threshold, make_scorer
 from causalfair.inputs.notes import Note, as_notes, warned
 from causalfair.inputs.settings import (
@@ -162,7 +161,7 @@ def pose(
     probe = _probe_rows(engine, data)
     scorer = make_scorer(model, data, probe, pos_label, threshold)
     inputs = scorer.inputs or ()
-    notes = check_coverage(scorer, inputs, data, graph) + engine.structure_.notes(schema)
+    notes = check_coverage(scorer, inputs, data, graph) + engine.fit_notes(inputs)
     distinct = DistinctRows.read(scorer, data, engine.nodes_in(data, inputs))
     scores = distinct.scores(scorer, data)
     if engine.sampled_from_ is not None:

@@ -1,10 +1,10 @@
 """The arguments that counterfactual questions share."""
 
-from causalfair.inputs.bands import Cuts
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypedDict
 
+from causalfair.inputs.bands import Cuts
 from causalfair.inputs.settings import Favorable
 
 

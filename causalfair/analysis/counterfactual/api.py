@@ -1,6 +1,5 @@
 """Counterfactual fairness: would this person have been scored otherwise in another group?"""
 
-from causalfair.inputs.bands import Cuts
 from collections.abc import Hashable, Iterable
 from typing import Any, Unpack, overload
 
@@ -12,6 +11,7 @@ from causalfair.analysis.counterfactual.dask_result import LazyCounterfactualRes
 from causalfair.analysis.counterfactual.dask_run import evaluate_lazily, pose_briefly
 from causalfair.analysis.counterfactual.evaluate import evaluate
 from causalfair.analysis.counterfactual.result import CounterfactualResult
+from causalfair.inputs.bands import Cuts
 from causalfair.inputs.settings import Favorable
 from causalfair.inputs.tables import Partitioned, is_partitioned
 
@@ -65,8 +65,8 @@ def counterfactual_fairness(
     to : group label, or ``{column: label}``, optional
         Where to send everyone. By default each row goes to the other group in which its
         decision is likeliest to flip, among groups with at least 50 training rows; where there
-        is none, to the largest that has 10. For a continuous attribute, it is a number or a function
-        such as ``lambda age: age - 20``; by default each row is tried across the range.
+        is none, to the largest that has 10. For a continuous attribute, it is a number or a
+        function such as ``lambda age: age - 20``; by default each row is tried across the range.
     threshold : float, optional
         A decision is ``score > threshold``. By default the model's own, or else 0.5 for
         probabilities and for scores that are all 0 or 1; otherwise there is none.

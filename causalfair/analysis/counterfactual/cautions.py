@@ -15,13 +15,19 @@ from causalfair.report.document import people
 
 _OFTEN = 0.05
 _MANY_ROWS = 50
+_BESIDE_THE_FINDING = (
+    "threshold",
+    "proxy_outside_graph",
+    "broken_relation",
+    "assumed_graph",
+    "poor_fit",
+    "out_of_range",
+)
 
 
 def cautions(question: Question, totals: pd.DataFrame, check: GraphCheck | None) -> list[Note]:
     """`totals` holds the sums of the individuals' figures, with a row for each group present."""
-    notes = of_kind(
-        question.notes, "threshold", "proxy_outside_graph", "broken_relation", "assumed_graph", "out_of_range"
-    )
+    notes = of_kind(question.notes, *_BESIDE_THE_FINDING)
     if not of_kind(notes, "proxy_outside_graph"):
         notes += of_kind(question.notes, "input_outside_graph")
     threshold, sums = question.settings.threshold, totals.sum()

@@ -108,13 +108,16 @@ class LazyCounterfactualResult(Findings):
 
     def explain(self, label: Hashable, *, to: Hashable | None = None) -> Explanation:
         """What would differ for one person; see `CounterfactualResult.explain`."""
+        return evaluate_rows(self._about(label)[0], None).explain(label, to=to)
+
+    def _about(self, label: Hashable) -> tuple[Question, int]:
         rows = stack(gather(partial(_labelled, label), self._data))
         if len(rows) != 1:
             raise InputError(
                 f"{len(rows):,} rows have the label {plain(label)!r}, and `explain` needs one. "
                 "Give the Dask frame an index that names people, with `set_index`."
             )
-        return evaluate_rows(self._question.on(rows), None).explain(label, to=to)
+        return self._question.on(rows), 0
 
     def persist(self) -> "LazyCounterfactualResult":
         """The same result, kept by the workers with its data, so that no use computes it anew."""
@@ -157,7 +160,13 @@ class LazyCounterfactualResult(Findings):
     def _digest(self) -> _Digest:
         if not (
             parts := gather(
-                partial(_digested, self.settings, len(self._question.groups), self._example.scores.columns), self._answers
+                partial(
+                    _digested,
+                    self.settings,
+                    len(self._question.groups),
+                    self._example.scores.columns,
+                ),
+                self._answers,
             )
         ):
             raise InputError("`data` has no rows.")

@@ -28,7 +28,14 @@ def assessed(rows: CounterfactualResult, error: FitError | None) -> Counterfactu
     assert rows._flips is not None
     question = rows._question
     effects = rows.scores.to_numpy() - question.scores[:, None]
-    sums = Sums.of(question.settings, len(question.groups), question.groups.of_row, question.scores, effects, rows._flips)
+    sums = Sums.of(
+        question.settings,
+        len(question.groups),
+        question.groups.of_row,
+        question.scores,
+        effects,
+        rows._flips,
+    )
     return replace(rows, _assessment=assess(question, sums, error), _flips=None)
 
 
@@ -70,7 +77,11 @@ def evaluate_rows(question: Question, error: FitError | None) -> CounterfactualR
         columns=group_index(destinations, question.groups.columns),
     )
     return CounterfactualResult(
-        pd.DataFrame(columns, index=index), scores, notes, question, _flips=effects.flip[:, : len(destinations)]
+        pd.DataFrame(columns, index=index),
+        scores,
+        notes,
+        question,
+        _flips=effects.flip[:, : len(destinations)],
     )
 
 

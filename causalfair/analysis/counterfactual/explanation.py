@@ -45,6 +45,7 @@ class Explanation(Result):
     contributions: pd.Series
     changes: pd.DataFrame
     notes: tuple[Note, ...]
+    quantities: tuple[Hashable, ...] = ()  # the columns of `group`, where one is continuous
 
     @property
     def finding(self) -> str:

@@ -31,7 +31,8 @@ class RecordedOutcome:
         self.question, self.threshold = question, threshold
         self.name, self.schema = question.scorer.recorded, question.engine.schema_
         parents = question.features()
-        self.groups: list[Hashable] = [name for name in parents if name in question.groups.columns]
+        changed = set(question.groups.columns).intersection(question.engine.graph.grouped)
+        self.groups: list[Hashable] = [name for name in parents if name in changed]
         self.others: list[Hashable] = [name for name in parents if name not in self.groups]
         self._fits: dict[tuple[float, ...], ConditionalMean] = {}
 

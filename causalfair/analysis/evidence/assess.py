@@ -47,7 +47,13 @@ class Sums(NamedTuple):
 
     @classmethod
     def of(
-        cls, settings: Settings, count: int, group: Ints, scores: Floats, effects: Floats, flips: Floats
+        cls,
+        settings: Settings,
+        count: int,
+        group: Ints,
+        scores: Floats,
+        effects: Floats,
+        flips: Floats,
     ) -> Self:
         """Of `count` groups. `effects` and `flips` may stop at the last that rows are sent to."""
         threshold, high = settings.threshold, settings.favorable == "high"

@@ -8,7 +8,6 @@ import pandas as pd
 
 from causalfair._utils.arrays import Floats, Ints, distinct_rows, spread_sample
 from causalfair.analysis.core.question import Question
-from causalfair.inputs.labels import group_codes
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,6 +11,7 @@ from causalfair._utils.arrays import Floats, spread_sample
 from causalfair._utils.threads import one_thread
 from causalfair.engines.simulation.steps import DummiesStep, MechanismStep
 from causalfair.graph import CausalGraph
+from causalfair.inputs.bands import Bands
 from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.gaps import gaps_as_nan
 from causalfair.inputs.encoding.schema import Schema, decode
@@ -60,9 +61,10 @@ class FitCheck:
         own = np.column_stack([step.column.level_of(y) if isinstance(step, DummiesStep) else y, x])
         sample = Sample.sorted(step.column, schema.select(step.parents), own[:, 0], own[:, 1:])
         equation = step.mechanism.abduction(sample)
-        codes, labels = group_codes(
-            decode(schema.select(sensitive), self.training[:, schema.positions(sensitive)])
-        )
+        groups = decode(schema.select(sensitive), self.training[:, schema.positions(sensitive)])
+        for name in self.graph.continuous:
+            groups[name] = Bands.read(schema[name]).of(groups[name])
+        codes, labels = group_codes(groups)
         points = []
         for group in np.argsort(-np.bincount(codes), kind="stable")[: len(COLOURS)]:
             rows = own[codes == group]

@@ -1,7 +1,5 @@
-"""An intervention on the sensitive columns, and which nodes it reaches."""
+"""An intervention, and which nodes it reaches."""
 
-from causalfair.engines.simulation.quantities import read_quantity
-from causalfair.inputs.encoding.columns import Column
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from itertools import chain, product
@@ -9,8 +7,10 @@ from typing import Any, Self
 
 from pandas.api.types import is_hashable, is_list_like
 
+from causalfair.engines.simulation.quantities import read_quantity
 from causalfair.graph import CausalGraph
 from causalfair.graph.causal_graph import Edge
+from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import InputError, listing, suggestion
 from causalfair.inputs.labels import find_group
@@ -46,6 +46,13 @@ class Resolving:
 
     def plus(self, columns: Iterable[Hashable] = (), edges: Iterable[Edge] = ()) -> Self:
         return replace(self, columns=self.columns.union(columns), edges=self.edges.union(edges))
+
+    def check_free(self, changed: Iterable[Hashable]) -> None:
+        if held := self.columns.intersection(changed):
+            raise InputError(
+                f"`resolving` holds {listing(held)}, which is also being changed. Name only the "
+                "other columns to change, or resolve edges that leave it."
+            )
 
     def into(self, node: Hashable) -> set[Hashable]:
         return {cause for cause, effect in self.edges if effect == node}
@@ -100,6 +107,14 @@ class Intervention:
 
 def read_target(to: Any, graph: CausalGraph, schema: Schema) -> dict[Hashable, Hashable]:
     """`to` by sensitive column: a known label or, for a continuous one, a number or a `Shift`."""
+    target = by_column(to, graph, schema)
+    if not all(map(is_hashable, target.values())):
+        raise InputError(f"`to` takes one group for each column; got {to!r}.")
+    return {name: _read(value, schema[name]) for name, value in target.items()}
+
+
+def by_column(to: Any, graph: CausalGraph, schema: Schema) -> dict[Hashable, Any]:
+    """In the order of the sensitive columns."""
     sensitive = graph.sensitive
     if isinstance(to, Mapping):
         target = dict(to)
@@ -116,9 +131,7 @@ def read_target(to: Any, graph: CausalGraph, schema: Schema) -> dict[Hashable, H
         raise InputError(
             f"`to` must name sensitive columns ({listing(sensitive)}); got {list(target)}."
         )
-    if not all(map(is_hashable, target.values())):
-        raise InputError(f"`to` takes one group for each column; got {to!r}.")
-    return {name: _read(target[name], schema[name]) for name in sensitive if name in target}
+    return {name: target[name] for name in sensitive if name in target}
 
 
 def _read(to: Any, column: Column) -> Hashable:

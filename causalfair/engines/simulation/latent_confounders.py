@@ -70,7 +70,7 @@ def conditioning(graph: CausalGraph, schema: Schema, node: Hashable) -> Conditio
                 graph,
                 node,
                 f"is not identified: hidden causes link it to {listing(sensitive)}, so the data "
-                "cannot tell their effect from that of the group",
+                f"cannot tell their effect from that of a change in {listing(sensitive)}",
             )
         # This is the front door. It takes parents that move while what they rest on does not.
         if moving or not reached.isdisjoint(set().union(*map(graph.parents, found.partners))):

@@ -41,7 +41,9 @@ class Shift:
             moved = own.map(self.function)
         moved = pd.to_numeric(pd.Series(np.ravel(moved)), errors="coerce").to_numpy(dtype=float)
         if len(moved) not in (1, len(values)) or not np.isfinite(moved).all():
-            raise InputError(f"The function in `to` must give a finite number for each {self.name!r}.")
+            raise InputError(
+                f"The function in `to` must give a finite number for each {self.name!r}."
+            )
         return np.broadcast_to(moved, values.shape) + 0.0
 
 

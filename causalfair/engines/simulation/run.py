@@ -1,7 +1,6 @@
 """Carrying an intervention through steps, block by block."""
 
-from causalfair.engines.simulation.quantities import encoded_goal
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from functools import partial
 from typing import Self
@@ -19,12 +18,12 @@ from causalfair._utils.arrays import (
 from causalfair._utils.threads import in_parallel
 from causalfair.engines.simulation.intervention import Intervention, Resolving
 from causalfair.engines.simulation.noise import uniforms
+from causalfair.engines.simulation.quantities import encoded_goal
 from causalfair.engines.simulation.states import Block, States
 from causalfair.engines.simulation.steps import PairedDraws, Step
 from causalfair.graph import CausalGraph
 from causalfair.inputs.encoding.columns import Kind
 from causalfair.inputs.encoding.schema import Schema
-from causalfair.inputs.errors import InputError, listing
 from causalfair.mechanisms.core.cases import Cases, Draws
 
 MAX_DRAWS = 2**16
@@ -53,11 +52,7 @@ class Simulation:
         concurrent: bool,
         recorded: Hashable | None = None,
     ) -> None:
-        if held := resolving.columns.intersection(target):
-            raise InputError(
-                f"`resolving` holds {listing(held)}, which is also being changed. Name only the "
-                "other sensitive columns in `to`, or resolve edges that leave it."
-            )
+        resolving.check_free(target)
         self.steps, self.data, self.resolving, self.recorded = steps, data, resolving, recorded
         self.graph, self.schema, self.nodes = graph, schema, nodes
         self.seed, self.concurrent = seed, concurrent
@@ -71,7 +66,9 @@ class Simulation:
     @property
     def moves(self) -> Bools:
         """The rows that are not yet where they are sent."""
-        return np.asarray((self.factual[:, self.schema.positions(self.target)] != self.goals).any(axis=1))
+        return np.asarray(
+            (self.factual[:, self.schema.positions(self.target)] != self.goals).any(axis=1)
+        )
 
     def blocks(self, n_draws: int | None) -> Iterator[Block]:
         """Blocks that cover every row that changes group; `None` draws means the typical one."""
@@ -117,6 +114,14 @@ class Simulation:
         other.goals = np.empty_like(self.goals)
         for each in np.unique(choice):
             other.goals[choice == each] = self._encoded(targets[each], self.factual[choice == each])
+        return other
+
+    def setting(self, goals: Mapping[Hashable, Floats]) -> Self:
+        """The same rows, with nodes set to an encoded value for each row."""
+        self.resolving.check_free(goals)
+        other, names = copy(self), [name for name in self.nodes if name in goals]
+        other.target = dict.fromkeys(names, np.nan)  # the rows share no one target
+        other.goals = np.column_stack([goals[name] for name in names])
         return other
 
     def by(self, steps: Callable[[Intervention], list[Step]]) -> Self:

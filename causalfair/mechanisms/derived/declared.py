@@ -97,7 +97,7 @@ class DeclaredFormula(Formula):
         if not np.isfinite(values).all():
             raise InputError(
                 f"The function for {self.column.name!r} in `derived` gives infinite values for "
-                f"some {listing(self.source_names)}. It must be defined for every combination of them."
+                f"some {listing(self.source_names)}. It must be defined for every combination."
             )
         if not self.rounded:
             return values

@@ -74,7 +74,7 @@ class CausalFeatures(TransformerMixin, Correction):  # type: ignore[misc]
         check_complete(data.items())
         tie_break = row_signature(data[inputs])
         self._schema = Schema(
-            describe_column(name, values, tie_break, sensitive=name in graph.sensitive)
+            describe_column(name, values, tie_break, sensitive=name in graph.grouped)
             for name, values in data.items()
         )
         rows = sort_rows(self._schema.encode(data, self._schema.names))
