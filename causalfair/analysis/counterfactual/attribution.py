@@ -117,18 +117,8 @@ class _Batch:
             "from sampled orders, and still sum to the effect."
         )
         score, (effect, _, flip) = question.scores[row], self.effects(())[:, person]
-        groups = question.groups
-        group, other = groups.labels[groups.of_row[row]], groups.labels[self.group]
-        if groups.quantities:  # a person has a value, not a band
-            group, other = (
-                group_label(
-                    [
-                        as_typed(v) if isinstance(v, float) else v
-                        for v in table[list(groups.columns)].iloc[person]
-                    ]
-                )
-                for table in (self.factual, self.typical)
-            )
+        effect *= question.unit[row]
+        group, other = self._labels(person)
         return Explanation(
             label=plain(label),
             group=group,
@@ -142,8 +132,16 @@ class _Batch:
             contributions=contributions.sort_values(key=lambda c: -c.abs(), kind="stable"),
             changes=changes.rename_axis("column"),
             notes=() if exact else (Note(sampled, "sampled"),),
-            quantities=groups.quantities,
+            quantities=question.groups.quantities,
         )
+
+    def _labels(self, person: int) -> list[Hashable]:
+        """Where a person is and is sent: in a continuous attribute, a value and not a band."""
+        groups = self.question.groups
+        if not groups.quantities:
+            return [groups.labels[groups.of_row[self.rows[person]]], groups.labels[self.group]]
+        rows = (table[list(groups.columns)].iloc[person] for table in (self.factual, self.typical))
+        return [group_label([as_typed(v) if isinstance(v, float) else v for v in r]) for r in rows]
 
     def _effects(self, held: tuple[Hashable, ...]) -> Floats:
         """With the edges from `held` into the recorded score closed."""
@@ -170,7 +168,7 @@ class _Batch:
 
         def worth_of(members: Bools) -> float:
             held = tuple(name for name, member in zip(players, members, strict=True) if not member)
-            return float(self.effects(held)[0, person])
+            return float(self.effects(held)[0, person] * self.question.unit[self.rows[person]])
 
         return shapley(
             len(players), lambda rows: np.array(list(map(worth_of, rows))), 2**_EXACT_PARENTS

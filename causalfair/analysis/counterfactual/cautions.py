@@ -20,6 +20,7 @@ _BESIDE_THE_FINDING = (
     "proxy_outside_graph",
     "broken_relation",
     "assumed_graph",
+    "unknown_group",
     "poor_fit",
     "out_of_range",
 )
