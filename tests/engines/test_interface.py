@@ -118,7 +118,7 @@ def test_sample_keeps_every_level_of_the_index(engine, table):
     [
         (lambda t: t.rename(columns={"a": "A"}), "'a' is not a column.*Did you mean 'A'"),
         (lambda t: t.rename(columns={"y": "Y"}), "'y' is not a column.*Did you mean 'Y'"),
-        (lambda t: t.assign(a=t.a.mask(np.arange(len(t)) < 3)), "'a' has 3 missing"),
+        (lambda t: t.assign(s=t.s.mask(np.arange(len(t)) < 3)), "'s' has 3 missing"),
         (lambda t: t.assign(b=t.b.mask(np.arange(len(t)) < 2, np.inf)), "'b' has 2 infinite"),
         (lambda t: t.assign(s="u"), "'s' holds one group only"),
         (lambda t: t.assign(s=t.z), "limit is 100 groups"),

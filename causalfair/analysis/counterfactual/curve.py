@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalfair._utils.arrays import Floats, Ints, spread_sample
-from causalfair.analysis.core.banded_groups import read_groups
+from causalfair._utils.arrays import Ints, spread_sample
+from causalfair.analysis.core.banded_groups import BandedGroups, Target
 from causalfair.analysis.core.effects import scores_by_draw
 from causalfair.analysis.core.half_sampling import margin
 from causalfair.analysis.core.question import Question
-from causalfair.inputs.bands import as_typed, round_quantiles
+from causalfair.inputs.bands import as_typed, read_bands, round_quantiles
 from causalfair.inputs.errors import InputError, collected_warnings, listing, plain
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.settings import Favorable
@@ -21,9 +21,9 @@ from causalfair.report.document import Document, Result, Section, cell, people
 
 _POINTS = 21
 _ENDS = np.array([0.005, 0.995])  # further out, too few people show what the equations are
-_PEOPLE = 1000
-_DRAWS = 4000  # of all rows, at each point
-_REPLICATES = 12
+_PEOPLE = 500
+_DRAWS = 1000  # of all rows, at each point
+_REPLICATES = 8
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -104,22 +104,27 @@ def curve(question: Question, rows: Ints, label: Hashable | None, column: Hashab
     n_draws = min(settings.n_draws, 2 ** int(np.log2(_DRAWS / len(rows))))
     nodes = engine.nodes_in(question.data, question.inputs)
     replicates = engine.replicates(nodes)[:_REPLICATES] if settings.evidence else []
-    groups, points = read_groups(engine, question.data, {name: values[0]}, None), []
-    for value in values:
-        sent = replace(question, groups=groups.including(value)[0])
-        with collected_warnings():
-            drawn = scores_by_draw(sent, rows, np.zeros_like(rows), n_draws, replicates)
-        # As a change, which a sample gives more exactly than the level.
-        means = own[1] + (drawn.mean(axis=1) - question.scores[rows]) @ weights
-        reach = _reach(means[1:] - means[0])
-        above = (
-            np.nan
-            if settings.threshold is None
-            else (drawn[0] > settings.threshold).mean(axis=0) @ weights
+    goals: list[Target] = [{name: value} for value in values]
+    groups = BandedGroups.cut(
+        engine, question.data, (name,), read_bands([engine.schema_[name]], None), goals[0]
+    )
+    sent, point = replace(question, groups=groups.towards(goals)), np.arange(len(values))
+    with collected_warnings():
+        drawn = scores_by_draw(
+            sent, np.tile(rows, len(point)), point.repeat(len(rows)), n_draws, replicates
         )
-        favorable = above if settings.favorable == "high" else 1 - above
-        points.append((means[0], means[0] - reach, means[0] + reach, favorable))
-    table = pd.DataFrame(points, pd.Index(values, name=name), ["score", "low", "high", "favorable"])
+    drawn = drawn.reshape(len(drawn), n_draws, len(point), len(rows))
+    # As a change, which a sample gives more exactly than the level.
+    means = own[1] + (drawn.mean(axis=1) - question.scores[rows]) @ weights
+    reach, favorable = np.full((2, len(point)), np.nan)
+    if replicates:
+        reach = margin(np.sqrt(np.mean((means[1:] - means[0]) ** 2, axis=0)), len(replicates))
+    if settings.threshold is not None:
+        favorable = ((drawn[0] > settings.threshold) == (settings.favorable == "high")).mean(
+            axis=0
+        ) @ weights
+    columns = {"score": means[0], "low": means[0] - reach, "high": means[0] + reach}
+    table = pd.DataFrame(columns | {"favorable": favorable}, pd.Index(values, name=name))
     return Curve(table, plain(label), own, len(rows), settings.threshold, settings.favorable)
 
 
@@ -142,7 +147,3 @@ def _grid(question: Question, name: Hashable, own: float | None) -> list[float]:
     step = column.step if column.step else 10 ** np.floor(np.log10(even[1] - even[0]) - 1)
     values = np.r_[(even / step).round() * step, [] if own is None else own]
     return sorted(set(map(as_typed, values)))
-
-
-def _reach(errors: Floats) -> float:
-    return float(margin(np.sqrt(np.mean(errors**2)), len(errors))) if len(errors) else np.nan

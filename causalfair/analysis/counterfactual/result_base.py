@@ -181,7 +181,7 @@ class Findings(Result):
         Parameters
         ----------
         label : a label of the data's index, optional
-            One person. By default, the mean over everyone, from a sample of 1,000.
+            One person. By default, the mean over everyone, from a sample of 500.
         column : column name, optional
             Needed only where several sensitive columns are continuous.
         """
