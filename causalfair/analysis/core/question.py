@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 from causalfair._utils.arrays import Bools, Floats, Ints, spread_sample
 from causalfair._utils.pickling import Stored
+from causalfair.analysis.core.banded_groups import read_groups, target_label
 from causalfair.analysis.core.distinct_rows import DistinctRows
 from causalfair.analysis.core.graph_coverage import check_coverage
 from causalfair.analysis.core.groups import Groups
@@ -18,11 +19,12 @@ from causalfair.analysis.core.settings import Settings
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.simulation.intervention import Resolving, read_target
 from causalfair.engines.simulation.run import MAX_DRAWS, Simulation
+from causalfair.engines.simulation.set_values import out_of_range
 from causalfair.engines.simulation.steps import Step
 from causalfair.engines.structural import StructuralModel
 from causalfair.graph import CausalGraph
+from causalfair.inputs.bands import Cuts
 from causalfair.inputs.errors import InputError, InputTypeError, listing
-from causalfair.inputs.labels import group_label
 from causalfair.inputs.models import Scorer, check_own_threshold, default_threshold, make_scorer
 from causalfair.inputs.notes import Note, as_notes, warned
 from causalfair.inputs.settings import (
@@ -149,6 +151,7 @@ def pose(
     n_draws: int = 256,
     n_boot: int = 0,
     evidence: bool = False,
+    bands: Cuts = None,
     random_state: int | None = 0,
     n_unknown: int = 0,
 ) -> Question:
@@ -198,9 +201,11 @@ def pose(
         text = f"The threshold of {threshold:g} is no probability, so no decision can flip."
         notes.append(warned(text, "threshold"))
 
-    chosen = group_label(list(target.values())) if target else None
-    groups = Groups.read(engine, data, tuple(target) or graph.sensitive, chosen)
+    chosen, groups = target_label(target), read_groups(engine, data, target, bands)
     notes += groups.notes(chosen)
+    if not set(graph.continuous).isdisjoint(target):
+        sent = engine.simulation(data, target, accepted, needed=())
+        notes += [warned(text, "out_of_range") for text in out_of_range(sent)]
     settings = Settings(
         to=chosen,
         threshold=threshold,

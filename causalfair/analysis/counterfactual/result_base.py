@@ -6,6 +6,7 @@ from copy import deepcopy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Ints
@@ -13,6 +14,7 @@ from causalfair.analysis.core.adaptive_draws import first_draws
 from causalfair.analysis.core.question import Question
 from causalfair.analysis.core.settings import Settings
 from causalfair.analysis.counterfactual.cautions import cautions
+from causalfair.analysis.counterfactual.curve import Curve, curve
 from causalfair.analysis.counterfactual.explanation import Explanation
 from causalfair.analysis.counterfactual.headline import headline
 from causalfair.analysis.counterfactual.individuals import MARKS, marked
@@ -64,6 +66,10 @@ class Findings(Result):
 
     @abstractmethod
     def explain(self, label: Hashable, *, to: Hashable | None = None) -> Explanation: ...
+
+    @abstractmethod
+    def _about(self, label: Hashable) -> tuple[Question, int]:
+        """A question that holds a person, and their row in it."""
 
     @property
     @abstractmethod
@@ -168,6 +174,22 @@ class Findings(Result):
         }
         points = {k: rows.loc[own, ["score", "counterfactual_score"]] for k, own in kinds.items()}
         return plots.score_scatter(points, self.threshold, ax)
+
+    def curve(self, label: Hashable | None = None, *, column: Hashable | None = None) -> Curve:
+        """The score against a continuous sensitive attribute.
+
+        Parameters
+        ----------
+        label : a label of the data's index, optional
+            One person. By default, the mean over everyone, from a sample of 500.
+        column : column name, optional
+            Needed only where several sensitive columns are continuous.
+        """
+        if label is not None:
+            question, row = self._about(label)
+            return curve(question, np.array([row]), label, column)
+        question = self._question.on(self._in_memory())
+        return curve(question, np.arange(len(question.data)), None, column)
 
     def __copy__(self) -> Self:
         """Unlike a pickle, a copy keeps every column."""

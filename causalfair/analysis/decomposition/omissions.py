@@ -32,8 +32,8 @@ class Omissions:
 def find_omissions(question: Question, pair: tuple[int, int], scores: Floats) -> Omissions:
     """Decided once, on all rows, so that every refit estimates the same parts."""
     graph, groups = question.engine.graph, question.groups
-    first, second = map(groups.as_target, pair)
-    differing = [name for name in groups.columns if first[name] != second[name]]
+    labelled = groups.labelled(question.data)[np.isin(groups.of_row, pair)]
+    differing = [name for name in groups.columns if labelled[name].nunique() > 1]
     absent = [name for name in question.inputs if name not in graph.nodes]
     read = [name for name in question.inputs if name in graph.nodes]
     upstream = {*read, *graph.ancestors(*read)}
@@ -47,7 +47,8 @@ def find_omissions(question: Question, pair: tuple[int, int], scores: Floats) ->
     independent = [name for name in suspects if name not in linked(graph, groups.columns)]
     # To a graph of the groups alone, every other column is outside.
     bare = CausalGraph(nx.empty_graph(differing, nx.DiGraph), sensitive=differing)
-    rows = question.data[np.isin(groups.of_row, pair)]
+    rows = question.data[np.isin(groups.of_row, pair)].copy()
+    rows[list(groups.columns)] = labelled
     associated = proxies_outside([*absent, *independent], rows, bare)
     return Omissions(
         tuple(sorted(absent, key=lambda name: name not in associated)),

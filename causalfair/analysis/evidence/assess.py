@@ -47,10 +47,18 @@ class Sums(NamedTuple):
 
     @classmethod
     def of(
-        cls, settings: Settings, group: Ints, scores: Floats, changes: Floats, flips: Floats
+        cls,
+        settings: Settings,
+        count: int,
+        group: Ints,
+        scores: Floats,
+        changes: Floats,
+        flips: Floats,
     ) -> Self:
+        """Of `count` groups. `changes` and `flips` may stop at the last that rows are sent to."""
         effects = changes / settings.unit(scores)[:, None]
-        count, threshold, high = effects.shape[1], settings.threshold, settings.favorable == "high"
+        effects, flips = (np.pad(t, ((0, 0), (0, count - t.shape[1]))) for t in (effects, flips))
+        threshold, high = settings.threshold, settings.favorable == "high"
         refused = (scores > (np.nan if threshold is None else threshold)) != high
 
         def by_group(table: Floats) -> Floats:

@@ -193,6 +193,11 @@ def _comparison(
         if isinstance(to, dict) and set(to) == set(names):
             to = group_label([to[name] for name in names])
         return names, to
+    if quantities := engine.graph.continuous:
+        raise InputError(
+            f"The situation test compares groups, and {listing(quantities)} is continuous. Cut it "
+            "into bands with `pd.cut`, and declare those as the sensitive column."
+        )
     names = named_columns(data, list(engine.graph.sensitive), "sensitive")
     if sensitive is not None and set(named_columns(data, sensitive, "sensitive")) != set(names):
         raise InputError(f"`sensitive` differs from the graph's ({listing(names)}). Leave it out.")
