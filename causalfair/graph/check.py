@@ -1,6 +1,6 @@
 """Testing the independences that a graph implies, and finding the edges that it lacks."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -13,10 +13,11 @@ from causalfair._utils.progress import progress
 from causalfair._utils.threads import one_thread
 from causalfair.graph.check_result import GraphCheck
 from causalfair.graph.dag import Dag
-from causalfair.graph.declared import Edge, project, reach
+from causalfair.graph.declared import Edge, HiddenCause, project, reach
+from causalfair.graph.exact_relations import ExactRelations
 from causalfair.graph.independence import Dependence, IndependenceTest
 from causalfair.graph.rows import MIN_ROWS, check_alpha, generator, read_rows
-from causalfair.inputs.errors import InputError
+from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count
 
@@ -55,7 +56,8 @@ def check_graph(
     check_alpha(alpha)
     check_count("max_rows", max_rows, MIN_ROWS)
     schema, rows, notes = read_rows(graph, data, max_rows, generator(random_state))
-    implications = Implications(graph._completed(), schema.names)
+    exact = ExactRelations(schema, rows, [*graph.sensitive, graph.outcome])
+    implications = Implications(_tied(graph, [*graph.blocks, *exact.dummies]), schema.names)
     apart = [pair for pair in combinations(schema.names, 2) if not implications.joined(pair)]
     if len(apart) > MAX_TESTS:
         raise InputError(
@@ -63,9 +65,19 @@ def check_graph(
             f"{MAX_TESTS:,} tests. Check the part of the graph that the model reads."
         )
     claims = {pair: given for pair in apart if (given := implications.given(pair)) is not None}
-    test, found = IndependenceTest(schema, rows), {}
+    n_claims, notes = len(claims), notes + exact.notes
+    # Such a claim holds by arithmetic. A test of it would see only the errors of its own fits.
+    if void := {n for pair, given in claims.items() for n in exact.fixed_by(given) & {*pair}}:
+        claims = {p: given for p, given in claims.items() if exact.fixed_by(given).isdisjoint(p)}
+        text = (
+            f"{n_claims - len(claims)} claims need no test, since the columns given fix one of the "
+            f"two exactly: {listing(name for name in schema.names if name in void)}."
+        )
+        notes.append(Note(text, "derived"))
+    test, found = IndependenceTest(schema, rows, graph.outcome), {}
     with one_thread(), progress(len(claims), "Testing", "test") as bar:
-        for pair in sorted(claims, key=lambda pair: schema.positions(claims[pair])):
+        # Tests on the same rows and columns follow each other, and share their regressions.
+        for pair in sorted(claims, key=lambda p: (schema.positions(claims[p]), graph.outcome in p)):
             found[pair] = test(*pair, claims[pair])
             bar.update()
         tests = _table(claims, found, alpha)
@@ -77,21 +89,40 @@ def check_graph(
     if undefined := int(tests["p_value"].isna().sum()):
         notes.append(
             Note(
-                f"{undefined} of the tests could not be made: a column is constant, or a function "
-                "of the columns given.",
+                f"{undefined} of the tests could not be made: a column is constant or a function "
+                "of the columns given, or gaps leave too few rows.",
                 "undefined",
                 "caution",
             )
         )
-    if len(claims) < len(apart):
+    if fewer := [n for pair, z in claims.items() if (n := test.usable(pair, z).sum()) < len(rows)]:
+        text = (
+            f"{len(fewer)} of the tests set aside rows that lack the outcome or a column given. "
+            f"The smallest keeps {min(fewer):,} of {len(rows):,} rows, so may miss a weak edge."
+        )
+        notes.append(Note(text, "set_aside", "caution"))
+    if n_claims < len(apart):
         notes.append(
             Note(
-                f"Hidden causes leave {len(apart) - len(claims)} unjoined pairs untestable.",
+                f"Hidden causes or blocks leave {len(apart) - n_claims} unjoined pairs untestable.",
                 "untestable_pairs",
                 "caution",
             )
         )
     return GraphCheck(tests, edges, alpha, len(rows), tuple(notes))
+
+
+def _tied(graph: Dag, blocks: Iterable[Given]) -> nx.DiGraph:
+    """Each block with a hidden cause of its own, which is how an engine treats it.
+
+    An order inside a block would be invented. It could pass on an effect of the group to a column
+    that the engine holds fixed, and so hide the missing edge.
+    """
+    declared = graph.to_networkx()
+    for block in blocks:
+        declared.add_node(cause := HiddenCause(frozenset(block)), latent=True)
+        declared.add_edges_from((cause, name) for name in block)
+    return declared
 
 
 def holm(p_values: Floats) -> Floats:

@@ -1,17 +1,22 @@
 """dowhy's permutation test of a graph (Eulig et al.), on a sample of the rows."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations
 from typing import Any
 
 import networkx as nx
 import numpy as np
 import pandas as pd
+from joblib import parallel_config
 
+from causalfair._utils.arrays import Floats, Ints
 from causalfair._utils.global_rng import borrowed_random_state
 from causalfair.graph.dag import Dag
-from causalfair.graph.rows import MIN_ROWS, check_alpha, generator, read_rows
+from causalfair.graph.exact_relations import ExactRelations
+from causalfair.graph.rows import MIN_ROWS, check_alpha, generator, read_rows, usable_rows
+from causalfair.inputs.encoding.gaps import filled, filled_columns
+from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import GraphError, InputError, listing
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count
@@ -19,6 +24,7 @@ from causalfair.report.document import Document, Result, Section, cell
 
 MAX_ROWS = 2000
 MAX_KERNEL_TESTS = 20_000
+Names = tuple[Hashable, ...]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,6 +73,58 @@ class Falsification(Result):
         return Document("Falsification test", finding, [Section("Notes", [notes])])
 
 
+@dataclass(frozen=True)
+class _KernelTest:
+    """dowhy's test, for nodes of several columns, derived columns and gaps."""
+
+    schema: Schema
+    rows: Floats
+    nodes: list[Names]
+    outcome: Hashable | None
+    exact: ExactRelations
+
+    def __call__(self, first: Ints, second: Ints, others: Ints | None = None) -> float:
+        from dowhy.gcm.independence_test import kernel_based
+
+        given = [] if others is None else self._names(others)
+        fixed = self.exact.fixed_by(given)
+        sides = [[n for n in self._names(side) if n not in fixed] for side in (first, second)]
+        needed = [*given, *(name for side in sides for name in side if name == self.outcome)]
+        rows = self.rows[usable_rows(self.schema, self.rows, needed)]
+        if not all(sides) or len(rows) < MIN_ROWS:
+            return 1.0
+        return float(kernel_based(*(self._table(rows, n) for n in (*sides, given) if n)))
+
+    def _names(self, numbers: Ints) -> list[Hashable]:
+        return [name for number in numbers.ravel() for name in self.nodes[number]]
+
+    def _table(self, rows: Floats, names: list[Hashable]) -> Any:
+        """dowhy takes text for categories, and only in a plain object array."""
+        columns = self.schema.select(names)
+        values = filled(columns, rows[:, self.schema.positions(names)])
+        parts = [
+            pd.Series(x.astype(str), dtype=object) if column.unordered else pd.Series(x)
+            for column, x in zip(filled_columns(columns), values.T, strict=True)
+        ]
+        return pd.concat(parts, axis=1).to_numpy()
+
+
+def _merged(graph: Dag, names: Names, blocks: list[Names]) -> tuple[list[Names], nx.DiGraph]:
+    """Each block as one node, with whatever lies on a path that leaves it and comes back."""
+    joined = nx.DiGraph(graph.edges)
+    joined.add_nodes_from(names)
+    for block in blocks:
+        nx.add_cycle(joined, block)
+    joined = joined.subgraph(names)
+    parts = (sorted(map(names.index, each)) for each in nx.strongly_connected_components(joined))
+    nodes = [tuple(names[i] for i in part) for part in sorted(parts)]
+    alias = {name: f"n{i:03}" for i, node in enumerate(nodes) for name in node}
+    edges = ((alias[a], alias[b]) for a, b in graph.edges if b in alias)
+    dag = nx.DiGraph(edge for edge in edges if edge[0] != edge[1])
+    dag.add_nodes_from(alias.values())
+    return nodes, dag
+
+
 def falsify(
     graph: Dag,
     data: pd.DataFrame,
@@ -85,11 +143,14 @@ def falsify(
         )
     rng = generator(random_state)
     schema, rows, notes = read_rows(graph, data, max_rows, rng)
+    exact = ExactRelations(schema, rows, [*graph.sensitive, graph.outcome])
+    nodes, dag = _merged(graph, schema.names, [*graph.blocks, *exact.dummies])
+    if merged := [listing(node, 5) for node in nodes if len(node) > 1]:
+        notes.append(Note(f"Tested as one node: {'; '.join(merged)}.", "blocks"))
+    if not usable_rows(schema, rows, schema.names).all():
+        text = "Each test sets aside the rows that lack the outcome or a column given."
+        notes.append(Note(text, "set_aside", "caution"))
     result = partial(Falsification, n_rows=len(rows), alpha=alpha, notes=tuple(notes))
-    alias = {name: f"n{i:03}" for i, name in enumerate(schema.names)}
-    edges = [*graph.edges, *(pair for block in graph.blocks for pair in combinations(block, 2))]
-    dag = nx.DiGraph((alias[a], alias[b]) for a, b in edges if b in alias)
-    dag.add_nodes_from(alias.values())
     n_pairs = len(dag) * (len(dag) - 1) // 2 - len(dag.edges)
     if not n_pairs:
         return result("untestable", np.nan, np.nan, 0, 0, n_permutations=0)
@@ -98,19 +159,18 @@ def falsify(
             f"This takes over {n_pairs * n_permutations:,} kernel tests; the limit is "
             f"{MAX_KERNEL_TESTS:,}. Lower `n_permutations`, or use `check`."
         )
-    # dowhy takes text for categories, and only in a plain object array.
-    table = pd.DataFrame(
-        {
-            alias[column.name]: pd.Series(x.astype(str), dtype=object) if column.unordered else x
-            for column, x in zip(schema.columns, rows.T, strict=True)
-        }
-    )
     from dowhy.gcm.falsify import FalsifyConst, falsify_graph
 
-    with borrowed_random_state(int(rng.integers(2**32))):
+    # dowhy hands each test its columns. Ours hold a node's number, by which it finds the rows.
+    numbers = pd.DataFrame([range(len(nodes))], columns=sorted(dag))
+    test = _KernelTest(schema, rows, nodes, graph.outcome, exact)
+    # Whatever `n_jobs` says, the kernel test would start workers and leave them running.
+    with borrowed_random_state(int(rng.integers(2**32))), parallel_config(backend="sequential"):
         found = falsify_graph(
             dag,
-            table,
+            numbers,
+            independence_test=test,
+            conditional_independence_test=test,
             significance_level=alpha,
             significance_ci=alpha,
             n_permutations=n_permutations,

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from causalfair._utils.arrays import Floats, Ints, steady
+from causalfair._utils.arrays import Bools, Floats, Ints, steady
 from causalfair.graph.residuals import Residuals, Smoother, cells, ranks, standardised
+from causalfair.graph.rows import MIN_ROWS, usable_rows
 from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.schema import Schema
 
@@ -29,13 +30,36 @@ class Dependence(NamedTuple):
     p_value: float
 
 
+class _Regressions:
+    """Of any column on the same columns, among the same rows."""
+
+    def __init__(
+        self, schema: Schema, rows: Floats, given: tuple[Hashable, ...], usable: Bools
+    ) -> None:
+        self.schema, self.rows, self.given, self.usable = schema, rows[usable], given, usable
+        columns, z = schema.select(given), self.rows[:, schema.positions(given)]
+        self.smoother, self.modifiers = Smoother(columns, z), _modifiers(columns, z)
+        self._found: dict[Hashable, Residuals | None] = {}
+
+    def residuals(self, name: Hashable) -> Residuals | None:
+        if name not in self._found:
+            values = self.rows[:, self.schema.positions([name])[0]]
+            self._found[name] = Residuals.of(self.schema[name], values, self.smoother)
+        return self._found[name]
+
+
 class IndependenceTest:
     """Tests on one table, whose rows are in random order."""
 
-    def __init__(self, schema: Schema, rows: Floats) -> None:
-        self.schema, self.rows = schema, rows
-        self._latest: tuple[Sequence[Hashable], Smoother] | None = None
+    def __init__(self, schema: Schema, rows: Floats, outcome: Hashable | None = None) -> None:
+        self.schema, self.rows, self.outcome = schema, rows, outcome
+        self._latest: _Regressions | None = None
         self._done: dict[Hashable, Dependence] = {}
+
+    def usable(self, pair: Sequence[Hashable], given: Sequence[Hashable]) -> Bools:
+        """Who has an outcome is decided by the model, so says nothing of the outcome's causes."""
+        needed = [*given, *(name for name in pair if name == self.outcome)]
+        return usable_rows(self.schema, self.rows, needed)
 
     def __call__(
         self, first: Hashable, second: Hashable, given: tuple[Hashable, ...]
@@ -47,22 +71,19 @@ class IndependenceTest:
         return self._done[key]
 
     def _test(self, first: Hashable, second: Hashable, given: tuple[Hashable, ...]) -> Dependence:
-        columns, z = self.schema.select(given), self.rows[:, self.schema.positions(given)]
-        if self._latest is None or self._latest[0] != given:
-            self._latest = given, Smoother(columns, z)
-        x, y = (
-            Residuals.of(self.schema[name], self.rows[:, at], self._latest[1])
-            for name, at in zip(
-                (first, second), self.schema.positions((first, second)), strict=True
-            )
-        )
+        if (usable := self.usable((first, second), given)).sum() < MIN_ROWS:
+            return Dependence(np.nan, np.nan)
+        fits = self._latest
+        if fits is None or fits.given != given or not np.array_equal(fits.usable, usable):
+            fits = self._latest = _Regressions(self.schema, self.rows, given, usable)
+        x, y, z = fits.residuals(first), fits.residuals(second), fits.smoother.given
         if x is None or y is None:
             return Dependence(np.nan, np.nan)
         if x.values.shape[1] > y.values.shape[1]:
             x, y = y, x
         alike = np.column_stack([steady(x.expected), steady(y.expected), z])
         cell = cells(alike if given else np.zeros((len(z), 1)), _CELL_ROWS)
-        return _dependence(x, y, cell, _modifiers(columns, z))
+        return _dependence(x, y, cell, fits.modifiers)
 
 
 def _dependence(x: Residuals, y: Residuals, cell: Ints, modifiers: Floats) -> Dependence:

@@ -8,10 +8,12 @@ from scipy import special, stats
 from scipy.spatial.distance import cdist
 from sklearn.ensemble import HistGradientBoostingRegressor
 
-from causalfair._utils.arrays import Floats, Ints, distinct_rows, steady
+from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows, steady
 from causalfair.inputs.encoding.columns import Column, Kind
+from causalfair.inputs.encoding.gaps import filled
 
 _MAX_KNOTS = 32
+_ALL_KNOTS = 400  # over all columns, or a wide regression would take minutes
 _MAX_CENTRES = 160
 _MAX_LEVELS = 100  # of a tested column; rarer ones are pooled
 _MIN_LEVEL_ROWS = 10
@@ -49,7 +51,7 @@ class Smoother:
                 places.append(score[first, None])
                 # Straight lines are scaled up, which leaves them almost free of the penalty.
                 lines = 10 * np.column_stack([standardised(values), score])
-                parts += [lines[first], _hats(values, n_rows)[first]]
+                parts += [lines[first], _hats(values, n_rows, _ALL_KNOTS // len(columns))[first]]
         if len(columns) > 1:
             parts += [_bumps(np.hstack(places), n_rows), _products(places)]
             parts += [each[first] for each in _curves_by_group(columns, given)]
@@ -95,12 +97,15 @@ class Residuals:
             n_main = features.shape[1]
             expected: Floats = features[:, 0] - smoother.fit(features)[0][:, 0]
         else:
-            n_main = 1
-            expected, rest = _location(values, smoother, column.kind is Kind.CONTINUOUS)
-            if rest.var() < _DETERMINED:
+            state, finely = column.gap_state(values), column.kind is Kind.CONTINUOUS
+            gaps = np.equal.outer(state, np.unique(state[state > 0])) * 1.0
+            values = filled([column], values[:, None])[:, 0]
+            expected, rest = _location(values, smoother, finely)
+            if rest.var() < _DETERMINED and not gaps.size:
                 return None
             # The ranks of what the prediction leaves show a change of spread far more sharply.
-            features = _shapes(steady(rest, 30) if column.kind is Kind.CONTINUOUS else values)
+            shapes = _shapes(steady(rest, 30) if finely else values, state == 0)
+            features, n_main = np.hstack([gaps, shapes]), gaps.shape[1] + 1
         left, leverage = smoother.fit(features)
         varies = left.var(axis=0) > _DETERMINED
         if not varies.any():
@@ -138,10 +143,14 @@ def _location(values: Floats, smoother: Smoother, finely: bool) -> tuple[Floats,
     return predicted, rest - rest.std() * trees.predict(known)
 
 
-def _shapes(values: Floats) -> Floats:
-    """Legendre polynomials of the ranks: location, spread and skew."""
-    degree = min(3, len(np.unique(values)) - 1)
-    return np.asarray(np.polynomial.legendre.legvander(2 * ranks(values) - 1, degree)[:, 1:])
+def _shapes(values: Floats, recorded: Bools) -> Floats:
+    """Legendre polynomials of the recorded ranks: location, spread and skew. A gap has none."""
+    degree = min(3, max(len(np.unique(values[recorded])) - 1, 0))
+    shapes = np.zeros((len(values), degree))
+    if degree:
+        places = 2 * ranks(values[recorded]) - 1
+        shapes[recorded] = np.polynomial.legendre.legvander(places, degree)[:, 1:]
+    return shapes
 
 
 def _levels(values: Floats) -> Floats:
@@ -151,10 +160,10 @@ def _levels(values: Floats) -> Floats:
     return np.equal.outer(values, levels[common]) * 1.0
 
 
-def _hats(values: Floats, n_rows: int) -> Floats:
+def _hats(values: Floats, n_rows: int, most: int = _MAX_KNOTS) -> Floats:
     """A basis of broken lines, with knots at quantiles; for few values, one column each."""
     levels, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
-    n_knots = min(_MAX_KNOTS, max(4, n_rows // 40))
+    n_knots = min(_MAX_KNOTS, max(4, min(most, n_rows // 40)))
     if len(levels) <= n_knots:
         return np.equal.outer(values, levels) * 1.0
     # The root keeps one heavy value from attracting every knot.

@@ -1,9 +1,11 @@
 """The rows on which a graph is tested."""
 
+from collections.abc import Hashable, Iterable
+
 import numpy as np
 import pandas as pd
 
-from causalfair._utils.arrays import Floats, sort_rows
+from causalfair._utils.arrays import Bools, Floats, sort_rows
 from causalfair.graph.dag import Dag
 from causalfair.inputs.encoding.infer_kinds import describe_column, row_signature
 from causalfair.inputs.encoding.schema import Schema
@@ -12,6 +14,7 @@ from causalfair.inputs.groups import MAX_GROUPS
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count, check_number
 from causalfair.inputs.tables import check_complete, check_finite, check_frame, require_columns
+from causalfair.metrics.gap_states import is_gap
 
 MIN_ROWS = 50
 
@@ -65,3 +68,15 @@ def read_rows(
         )
     rows = sort_rows(schema.encode(data, nodes))
     return schema, rows[rng.permutation(len(rows))[:max_rows]], notes
+
+
+def usable_rows(schema: Schema, rows: Floats, needed: Iterable[Hashable]) -> Bools:
+    """The rows without a gap in these columns.
+
+    People who share a gap are not alike in the value that it hides. Given a gap, that value's
+    causes and effects would still go together, and a true graph would be rejected.
+    """
+    usable = np.ones(len(rows), dtype=bool)
+    for name in needed:
+        usable &= ~is_gap(schema[name], rows[:, schema.positions([name])[0]])
+    return usable

@@ -1,11 +1,12 @@
-"""Missing values and codes for unknown, in measures that have no fitted engine to name them."""
+"""Missing values and codes for unknown, as the measures read them."""
 
 from collections.abc import Hashable, Mapping
 
 import numpy as np
 import pandas as pd
 
-from causalfair._utils.arrays import Ints
+from causalfair._utils.arrays import Bools, Floats, Ints
+from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.gap_codes import gap_codes
 from causalfair.inputs.tables import holds_numbers
 
@@ -28,6 +29,17 @@ def gap_states(values: pd.Series, marks: Marks | None = None) -> Ints:
     for state, mark in enumerate(gap_marks(values) if marks is None else marks, start=1):
         states[np.asarray(values.isna() if np.isnan(mark) else values.isin([mark]), bool)] = state
     return states
+
+
+def fitted_marks(column: Column) -> Marks:
+    """The gaps that a fit found, also where they are one of the labels."""
+    return (np.nan,) if None in column.levels else column.gaps
+
+
+def is_gap(column: Column, encoded: Floats) -> Bools:
+    if None in column.levels:
+        return np.asarray(encoded == column.levels.index(None))
+    return column.gap_state(encoded) > 0
 
 
 def mark_name(mark: float) -> str:

@@ -1,5 +1,6 @@
 """Testing a graph against data."""
 
+import multiprocessing
 import pickle
 
 import networkx as nx
@@ -152,6 +153,7 @@ def test_falsification_tells_a_true_chain_from_a_scrambled_one():
     noise = np.random.default_rng(0).normal(size=(150, 5))
     data = pd.DataFrame(noise.cumsum(axis=1), columns=list("sabcd"))
     before = np.random.get_state()[1].copy()  # noqa: NPY002
+    workers = set(multiprocessing.active_children())
     true, wrong = (
         cf.CausalGraph(" -> ".join(order), sensitive="s").falsify(
             data, alpha=0.2, n_permutations=10
@@ -159,6 +161,7 @@ def test_falsification_tells_a_true_chain_from_a_scrambled_one():
         for order in ("sabcd", "bsdac")
     )
     assert (true.verdict, wrong.verdict) == ("not rejected", "rejected")
+    assert set(multiprocessing.active_children()) <= workers
     assert (np.random.get_state()[1] == before).all()  # noqa: NPY002
 
 

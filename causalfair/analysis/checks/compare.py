@@ -90,7 +90,7 @@ class Comparison(Result):
         if self.individuals["flagged_by"].isna().all():
             finding = next(iter(self.results.values())).finding
         sections = [
-            Section("Engines", [self.summary()]),
+            Section("Engines", [self.settings.shown(self.summary())]),
             Section("Notes", [[f"A {self.settings.favorable} score is favourable.", *self.notes]]),
         ]
         return Document("Comparison of engines", finding, sections)
@@ -104,6 +104,7 @@ def compare(
     to: Any = None,
     threshold: float | None = None,
     tolerance: float | None = None,
+    relative: bool = False,
     pos_label: Hashable | None = None,
     favorable: Favorable = "high",
     resolving: Iterable[Any] = (),
@@ -116,6 +117,8 @@ def compare(
     ----------
     model, data, to, threshold, tolerance, pos_label, favorable, resolving, n_draws, evidence
         As in `counterfactual_fairness`.
+    relative : bool
+        Effects and `tolerance` are shares of the person's own score.
     engines : list, or dict by name
         At least two. Their graphs may differ, but not their sensitive columns.
 
@@ -128,6 +131,7 @@ def compare(
         "to": to,
         "threshold": threshold,
         "tolerance": tolerance,
+        "relative": relative,
         "pos_label": pos_label,
         "favorable": favorable,
         "resolving": tuple(resolving) if isinstance(resolving, Iterator) else resolving,

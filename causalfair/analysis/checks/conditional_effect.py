@@ -18,9 +18,11 @@ from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable, check_count
-from causalfair.inputs.tables import check_complete, holds_numbers
+from causalfair.inputs.tables import check_finite, holds_numbers
+from causalfair.metrics.gap_states import Marks, fitted_marks, gap_marks, gap_states, mark_name
 from causalfair.report import plots
 from causalfair.report.document import Document, Result, Section, cell
+from causalfair.report.gap_points import beside_curves
 
 _MAX_LEVELS = 100
 _PLOTTED_GROUPS = 4
@@ -37,7 +39,8 @@ class ConditionalEffect(Result):
         A row per ``group``, ``counterfactual_group`` and ``value`` of the feature (for a bin,
         its mean), with ``n`` and the mean effects ``ceteris_paribus`` and ``mutatis_mutandis``.
         Each has a 95% interval in ``_low`` and ``_high``, which covers the spread between
-        people and not the error of the engine.
+        people and not the error of the engine. If the feature has gaps, each kind has a row of its
+        own, which the column ``gap`` names: ``"missing"``, or a code such as ``"-999"``.
     """
 
     curves: pd.DataFrame
@@ -45,11 +48,16 @@ class ConditionalEffect(Result):
     favorable: Favorable
     n_rows: int
     notes: tuple[Note, ...]
+    relative: bool = False
 
     def plot(self, ax: Any = None) -> Any:
         """Draw both curves for the largest groups, and return the Axes."""
         pairs = list(self._pairs().items())[:_PLOTTED_GROUPS]
-        return plots.effect_curves({p: rows.set_index("value") for p, rows in pairs}, self.by, ax)
+        if "gap" not in self.curves or not holds_numbers(self.curves["value"]):
+            return plots.effect_curves({p: _by_value(rows) for p, rows in pairs}, self.by, ax)
+        known = {p: rows[rows["gap"].isna()].set_index("value") for p, rows in pairs}
+        gaps = [rows.dropna(subset="gap").set_index("gap") for _, rows in pairs]
+        return beside_curves(gaps, plots.effect_curves(known, self.by, ax))
 
     def _pairs(self) -> dict[str, pd.DataFrame]:
         ends = zip(self.curves["group"], self.curves["counterfactual_group"], strict=True)
@@ -58,16 +66,15 @@ class ConditionalEffect(Result):
 
     def _document(self) -> Document:
         pair, rows = next(iter(self._pairs().items()))
-        held, moved = (f"{cell(rows[name].min())} to {cell(rows[name].max())}" for name in _CURVES)
+        text = "{:.1%}".format if self.relative else cell
+        held, moved = (f"{text(rows[name].min())} to {text(rows[name].max())}" for name in _CURVES)
         finding = (
             f"From group {pair}, the mean effect runs from {moved} over {self.by} when the other "
             f"features move, and from {held} when they are held. A {self.favorable} score is "
             "favourable."
         )
         sections = [
-            Section(
-                name, [rows.set_index("value").rename(cell).rename_axis(self.by)[["n", *_CURVES]]]
-            )
+            Section(name, [_by_value(rows).rename(cell).rename_axis(self.by)[["n", *_CURVES]]])
             for name, rows in self._pairs().items()
         ]
         notes = Section("Notes", [list(self.notes)])
@@ -112,9 +119,13 @@ def conditional_effect(
         )
     check_count("bins", bins, 1)
     question = result._question
+    if getattr(question.settings, "weighted", False):
+        raise InputError("`conditional_effect` cannot use `sample_weight`. Audit without it.")
     result._require([by], "The feature")
     feature = question.data[by]
-    check_complete([(by, feature)])
+    check_finite([(by, feature)])
+    schema = question.engine.schema_
+    marks = fitted_marks(schema[by]) if by in schema.names else gap_marks(feature)
     if not holds_numbers(feature) and feature.nunique() > _MAX_LEVELS:
         raise InputError(
             f"{by!r} has {feature.nunique():,} categories; the limit is {_MAX_LEVELS}. Merge some."
@@ -123,24 +134,26 @@ def conditional_effect(
     graph = question.engine.graph
     others = set(graph.nodes) - {*question.groups.columns, question.scorer.recorded}
     held = effects_by_group(question, set(pairs.values()), question.resolving.plus(others)).mean
-    moved = result.scores.to_numpy() - question.scores[:, None]
+    moved = (result.scores.to_numpy() - question.scores[:, None]) / question.unit[:, None]
 
     rows = []
     for source, target in pairs.items():
         members = np.flatnonzero(question.groups.of_row == source)
-        for value, inside in _bins(feature.iloc[members], bins):
+        for place, inside in _places(feature.iloc[members], marks, bins):
             row = {
                 "group": question.groups.labels[source],
                 "counterfactual_group": question.groups.labels[target],
             }
-            row |= {"value": value, "n": len(inside)}
+            row |= {**place, "n": len(inside)}
             for name, effects in zip(_CURVES, (held, moved), strict=True):
                 row |= _mean_with_interval(name, effects[members[inside], target])
             rows.append(row)
     curves = pd.DataFrame(rows)
     lone = Note("A point with one row has no interval.", "undefined", "caution")
     notes = (lone,) if (curves["n"] == 1).any() else ()
-    return ConditionalEffect(curves, by, result.favorable, int(curves["n"].sum()), notes)
+    return ConditionalEffect(
+        curves, by, result.favorable, int(curves["n"].sum()), notes, question.settings.relative
+    )
 
 
 def _pairs(question: Question, to: Hashable | None) -> dict[int, int]:
@@ -160,6 +173,24 @@ def _pairs(question: Question, to: Hashable | None) -> dict[int, int]:
             f"Every row is in group {question.groups.labels[target]!r}. Pass another `to`."
         )
     return {source: target for source in sources if source != target}
+
+
+def _by_value(rows: pd.DataFrame) -> pd.DataFrame:
+    values = rows["value"]
+    if "gap" in rows:
+        values = values.astype(object).where(rows["gap"].isna(), rows["gap"])
+    return rows.set_index(values)
+
+
+def _places(feature: pd.Series, marks: Marks, bins: int) -> list[tuple[dict[str, Any], Ints]]:
+    """The points of a curve, and then the kinds of gap, which lie on no curve."""
+    states = gap_states(feature, marks)
+    recorded = np.flatnonzero(states == 0)
+    places = [({"value": v}, recorded[rows]) for v, rows in _bins(feature.iloc[recorded], bins)]
+    for state in np.unique(states[states > 0]):
+        place = {"value": np.nan, "gap": mark_name(marks[state - 1])}
+        places.append((place, np.flatnonzero(states == state)))
+    return places
 
 
 def _bins(feature: pd.Series, bins: int) -> list[tuple[Any, Ints]]:

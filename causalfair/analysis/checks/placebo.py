@@ -19,7 +19,7 @@ from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable, read_seed
 from causalfair.mechanisms.supplied import KnownEquation
 from causalfair.report import plots
-from causalfair.report.document import Document, Result, Section, cell, people
+from causalfair.report.document import Document, Result, Section, people
 
 _HALVES = np.array(["first half", "second half"])
 
@@ -59,7 +59,7 @@ class PlaceboResult(Result):
     def _document(self) -> Document:
         finding = (
             f"Between two random halves of group {spoken(self.group)}, noise alone moves scores "
-            f"by {cell(self.mean_absolute_effect)} on average"
+            f"by {self.settings.effect_text(self.mean_absolute_effect)} on average"
         )
         if self.settings.can_flag:
             finding += (
@@ -68,7 +68,7 @@ class PlaceboResult(Result):
         else:
             finding += ". Pass `threshold` or `tolerance` to count flags."
         sections = [
-            Section("Size of the noise", [self.summary()]),
+            Section("Size of the noise", [self.settings.shown(self.summary())]),
             Section("Notes", [list(self.notes)]),
         ]
         return Document("Placebo audit", finding, sections)
@@ -82,6 +82,7 @@ def placebo(
     group: Hashable | None = None,
     threshold: float | None = None,
     tolerance: float | None = None,
+    relative: bool = False,
     pos_label: Hashable | None = None,
     favorable: Favorable = "high",
     resolving: Iterable[Any] = (),
@@ -97,6 +98,8 @@ def placebo(
     ----------
     model, data, engine, threshold, tolerance, pos_label, favorable, resolving, n_draws
         As in `counterfactual_fairness`.
+    relative : bool
+        Effects and `tolerance` are shares of the person's own score.
     group : group label, optional
         The group to split; by default the largest. Noise is greater in smaller groups.
     random_state : int or None
@@ -112,6 +115,7 @@ def placebo(
         engine,
         threshold=threshold,
         tolerance=tolerance,
+        relative=relative,
         pos_label=pos_label,
         favorable=favorable,
         resolving=resolving,

@@ -11,6 +11,7 @@ from causalfair._utils.arrays import Floats, spread_sample
 from causalfair.analysis.core.groups import MIN_TARGET_ROWS
 from causalfair.analysis.core.half_sampling import margin
 from causalfair.analysis.core.question import Question, fitted_engine, pose
+from causalfair.analysis.core.recorded_rows import with_records
 from causalfair.analysis.decomposition.confounding import confounders
 from causalfair.analysis.decomposition.estimator import PARTS, Gap, refit_share, replicates
 from causalfair.analysis.decomposition.omissions import find_omissions
@@ -21,12 +22,14 @@ from causalfair.analysis.decomposition.outcome_regression import (
 )
 from causalfair.analysis.decomposition.ranges import Sides, read_sides
 from causalfair.analysis.decomposition.result import Decomposition
+from causalfair.engines.base import CounterfactualEngine
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import Note, warned, without
 from causalfair.inputs.settings import Favorable, check_count, check_favorable, check_number
 from causalfair.inputs.tables import check_frame
 from causalfair.mechanisms.supplied import KnownEquation
+from causalfair.metrics.gap_states import is_gap
 
 _SUPPORT_ROWS = 1000
 _OFTEN = 0.02
@@ -56,6 +59,7 @@ def decompose(
     ----------
     model, data, engine, pos_label, favorable
         As in `counterfactual_fairness`. Name the outcome as `model` to split the gap in the data.
+        Rows that lack it are then set aside and counted, and the engine is refitted without them.
     reference, group : group label, or ``{column: label}``
         The gap is the mean in `group` less the mean in `reference`. For a continuous attribute,
         each is a range such as ``(25, 39)``, or a number, which stands for the people nearest it.
@@ -81,6 +85,9 @@ def decompose(
         raise InputError("`reference` and `group` must each name a group; one of them is None.")
     data = check_frame(data)
     engine = fitted_engine(engine, data)
+    models = [model] if baseline is None else [model, baseline]
+    data, set_aside = with_records(models, data, engine)
+    engine = _among_recorded(engine, models)
     # Scores need no threshold; any one keeps `pose` from looking for the model's own.
     cut = 0.5 if threshold is None else threshold
     sides = read_sides(engine, data, reference, group)
@@ -99,11 +106,29 @@ def decompose(
             sides,
             threshold,
         )
-        for each in ([model] if baseline is None else [model, baseline])
+        for each in models
     ]
     refits = replicates(gaps, n_boot)
     result, *others = (_result(gap, r, n_boot) for gap, r in zip(gaps, refits, strict=True))
+    result, *others = (replace(r, notes=(*set_aside, *r.notes)) for r in (result, *others))
     return _against(result, others[0], gaps, refits) if others else result
+
+
+def _among_recorded(engine: CounterfactualEngine, models: list[Any]) -> CounterfactualEngine:
+    """A fit to everyone would leave the selection of those with an outcome in the spurious part."""
+    names = [each for each in models if isinstance(each, str) and each in engine.schema_.names]
+    lacking = [is_gap(engine.schema_[name], engine.training_rows([name])[:, 0]) for name in names]
+    if not np.any(lacking):
+        return engine
+    kept = np.flatnonzero(~np.any(lacking, axis=0))
+    for name in engine.graph.sensitive:
+        column, codes = engine.schema_[name], engine.training_rows([name])[kept, 0]
+        if absent := [label for i, label in enumerate(column.levels) if i not in codes]:
+            raise InputError(
+                f"Nobody in group {listing(absent)} has a value for {listing(names)}. Fit the "
+                "engine without that group."
+            )
+    return engine.refitted(kept)
 
 
 def _gap(question: Question, sides: Sides, threshold: float | None) -> Gap:

@@ -11,6 +11,7 @@ from causalfair.analysis.core.graph_coverage import proxies_outside
 from causalfair.analysis.core.question import Question
 from causalfair.analysis.decomposition.confounding import confounders, linked
 from causalfair.graph import CausalGraph
+from causalfair.inputs.encoding.gaps import filled
 from causalfair.inputs.encoding.one_hot import is_ordered, is_quantity
 from causalfair.mechanisms.conditional_mean import ConditionalMean
 from causalfair.mechanisms.core.cases import Sample
@@ -80,7 +81,9 @@ def _as_numbers(question: Question, name: Hashable) -> Iterator[Floats]:
     schema, values = question.engine.schema_, question.data[name]
     codes = schema[name].encode(values)
     if is_quantity(values) or is_ordered(values):
-        yield codes
+        values, *states = filled([schema[name]], codes[:, None]).T
+        yield values
+        yield from ((state == each) * 1.0 for state in states for each in np.unique(state)[1:])
     else:
         for level in np.unique(codes)[:-1][:_LEVELS]:
             yield (codes == level).astype(float)

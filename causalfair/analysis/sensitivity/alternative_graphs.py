@@ -63,6 +63,7 @@ def under_rival(
         to=None if settings.to is None else question.groups.as_target(question.candidates()[0]),
         threshold=settings.threshold,
         tolerance=settings.tolerance,
+        relative=settings.relative,
         pos_label=settings.pos_label,
         favorable=settings.favorable,
         resolving=[item for item in resolving if item in graph.nodes or item in edges],

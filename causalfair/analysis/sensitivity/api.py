@@ -35,6 +35,7 @@ def sensitivity(
     to: Any = None,
     threshold: float | None = None,
     tolerance: float | None = None,
+    relative: bool = False,
     pos_label: Hashable | None = None,
     favorable: Favorable = "high",
     resolving: Iterable[Any] = (),
@@ -58,6 +59,8 @@ def sensitivity(
     ----------
     model, data, engine, to, threshold, tolerance, pos_label, favorable, resolving, n_draws
         As in `counterfactual_fairness`.
+    relative : bool
+        Effects and `tolerance` are shares of the person's own score.
     strengths : numbers from 0 to 1
         Strength 0 is the audit, and is always included.
     between : list of pairs of columns, optional
@@ -79,6 +82,7 @@ def sensitivity(
         to=to,
         threshold=threshold,
         tolerance=tolerance,
+        relative=relative,
         pos_label=pos_label,
         favorable=favorable,
         resolving=resolving,

@@ -51,7 +51,7 @@ def _bounds(question: Question, rows: Ints, group: int, step: MechanismStep) -> 
     for j, level in enumerate(levels):
         forced = replace(question, replaced={name: replace(step, mechanism=Forced(level))})
         scores = scores_by_draw(forced, rows, np.full(len(rows), group), n_draws).ravel()
-        gains[0, :, j] = np.bincount(case, scores - factual)
+        gains[0, :, j] = np.bincount(case, (scores - factual) / question.settings.unit(factual))
         if threshold is not None:
             gains[1, :, j] = np.bincount(case, (scores > threshold) != (factual > threshold))
     bounds = np.array(

@@ -13,7 +13,7 @@ from causalfair.inputs.errors import listing
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import Note
 from causalfair.report import causes
-from causalfair.report.document import Document, Result, Section, cell, people
+from causalfair.report.document import Document, Result, Section, people
 
 _SHOWN = 10
 _MEANINGS = {
@@ -73,9 +73,10 @@ class Sensitivity(Result):
         if rows["effect"].isna().all():
             return "Nobody can be judged: no other group is large enough. Pass `to`."
         if not self.settings.can_flag:
+            text = self.settings.effect_text
             return (
-                f"Effects are {cell(rows['effect'].abs().mean())} in size on average, and range "
-                f"over {cell((rows['effect_max'] - rows['effect_min']).mean())} under the "
+                f"Effects are {text(rows['effect'].abs().mean())} in size on average, and range "
+                f"over {text((rows['effect_max'] - rows['effect_min']).mean())} under the "
                 "departures tried. Pass `threshold` or `tolerance` to flag anyone."
             )
         lost, others = self._table["flags_lost"], int((~rows["robust"]).sum())
@@ -132,6 +133,7 @@ class Sensitivity(Result):
             .drop(columns=["counterfactual_group", "flagged", "robust"], errors="ignore")
         )
         shown = shown.rename(columns=lambda name: name.split("_to_")[0].split("_overturns")[0])
+        shown = self.settings.shown(shown)
         fragile = [
             f"The first {len(shown)} of {len(flagged):,}; `.flagged` has all. A strength is the "
             "least tried that overturns the flag.",
@@ -144,6 +146,10 @@ class Sensitivity(Result):
             f"{type(self.engine).__name__} was fitted on {self.engine.n_training_rows:,} rows, "
             f"with the graph {self.engine.graph}",
         ]
+        if settings.relative:
+            assumptions.append(
+                "Effects, and changes in them, are shares of each person's own score."
+            )
         if settings.resolving:
             assumptions.append(f"Accepted as fair, and so held: {listing(settings.resolving, 30)}.")
         sections = [

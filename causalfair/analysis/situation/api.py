@@ -10,6 +10,7 @@ import pandas as pd
 from causalfair._utils.arrays import Ints, spread_sample
 from causalfair.analysis.core.graph_coverage import check_coverage
 from causalfair.analysis.core.question import fitted_engine
+from causalfair.analysis.core.recorded_rows import with_records
 from causalfair.analysis.situation.neighbors import DISTANT, Search
 from causalfair.analysis.situation.result import SituationResult
 from causalfair.engines.base import CounterfactualEngine
@@ -27,6 +28,7 @@ from causalfair.inputs.settings import (
     check_number,
 )
 from causalfair.inputs.tables import check_frame, check_unique_index
+from causalfair.metrics.gap_states import fitted_marks
 from causalfair.metrics.geometry.distance import Metric, fit_distance
 from causalfair.metrics.geometry.points import Cloud
 from causalfair.metrics.intervals import critical_value
@@ -63,6 +65,7 @@ def situation_test(
     ----------
     model, data, threshold, pos_label, favorable, resolving
         As in `counterfactual_fairness`. A column of recorded decisions need not be in the graph.
+        Rows that lack one are set aside and counted.
     engine : engine or CausalGraph, optional
     sensitive : column or list of columns
         Needed without an engine.
@@ -93,6 +96,7 @@ def situation_test(
     data = check_frame(data)
     check_unique_index(data.index)
     engine = None if engine is None else fitted_engine(engine, data)
+    data, set_aside = with_records([model], data, engine)
     names, to = _comparison(data, engine, sensitive, to)
     if engine is None and resolving:
         raise InputError("`resolving` needs an engine: without one, every column is accepted.")
@@ -114,7 +118,9 @@ def situation_test(
         notes.append(Note(text, "threshold", "caution"))
 
     table = data[_features(features, data, scorer, engine, names)].copy()
-    distance = fit_distance(table, metric, groups=group)
+    # A counterfactual may gain a gap that no row of this table has.
+    marks = {c.name: fitted_marks(c) for c in engine.schema_.columns} if engine else None
+    distance = fit_distance(table, metric, groups=group, marks=marks)
     cloud = Cloud.of(table, distance)
     cloud.check_size("Use a sample.")
     centres, moved = cloud.points[cloud.point], {}
@@ -152,7 +158,7 @@ def situation_test(
         resolving=accepted.as_tuple(),
         confidence=confidence,
         n_rows=len(data),
-        notes=(*notes, *distance.notes, *assumed),
+        notes=(*set_aside, *notes, *distance.notes, *assumed),
         _search=search,
     )
 

@@ -14,7 +14,13 @@ from causalfair.inputs.groups import MAX_GROUPS, read_groups
 from causalfair.inputs.labels import flat_index, group_codes
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_confidence, check_count, read_seed
-from causalfair.inputs.tables import align, check_complete, check_finite, check_plain_values, only_column
+from causalfair.inputs.tables import (
+    align,
+    check_complete,
+    check_finite,
+    check_plain_values,
+    only_column,
+)
 from causalfair.metrics.association.correlation import correlation
 from causalfair.metrics.association.information import (
     Statistic,
@@ -184,9 +190,12 @@ def _correlation_of_recorded(
     if not kept.any():
         raise InputError("Every row has a gap in `scores` or `sensitive_features`.")
     recorded = {name: frame[kept] for name, frame in sides.items()}
-    figures, notes = correlation(recorded, given[kept], shares[kept] / shares[kept].sum(), confidence)
+    figures, notes = correlation(
+        recorded, given[kept], shares[kept] / shares[kept].sum(), confidence
+    )
+    gaps = spoken_gaps({name: gap_marks(values) for name, values in columns.items()})
     text = (
-        f"{(~kept).sum():,} rows have a gap: {spoken_gaps({n: gap_marks(v) for n, v in columns.items()})}. "
+        f"{(~kept).sum():,} rows have a gap: {gaps}. "
         "The correlation leaves them out. In the other measures a gap is a state of its own, so "
         "who lacks a value counts as dependence too."
     )

@@ -112,7 +112,9 @@ def fit_distance(
         raise InputError("Comparing people needs at least two rows and one feature.")
     own = callable(metric) or not isinstance(covariance, str | None)
     # Where no scale is learned, a code distorts none, and is far from every amount as it is.
-    found = {n: gap_marks(v, codes=not own and metric not in _UNSCALED) for n, v in features.items()}
+    found = {
+        n: gap_marks(v, codes=not own and metric not in _UNSCALED) for n, v in features.items()
+    }
     if own and (gapped := [name for name, each in found.items() if each]):
         raise InputError(
             f"{listing(gapped)} has missing values, and your own `metric` or `covariance` does not "

@@ -71,8 +71,8 @@ class Filling:
     @property
     def notes(self) -> tuple[Note, ...]:
         text = (
-            f"In the distance, a gap is a state of its own, not an amount: {spoken_gaps(self.marks)}. "
-            "People with the same gap count as alike in that column."
+            "In the distance, a gap is a state of its own, not an amount: "
+            f"{spoken_gaps(self.marks)}. People with the same gap are alike in that column."
         )
         return (Note(text, "missing_values"),) if self.marks else ()
 

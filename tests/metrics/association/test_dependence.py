@@ -136,7 +136,7 @@ def test_the_test_has_power_and_the_result_travels(rng):
         ({"sample_weight": [1, 0, 1, 0]}, "one group only"),
         ({"sample_weight": [0] * 4}, "zero for every row"),
         ({"given": list("pqpq")}, "nobody can be compared"),
-        ({"given": [1, 2, np.nan, 4]}, "'given' has 1 missing"),
+        ({"given": [1, 2, np.inf, 4]}, "'given' has 1 infinite"),
         ({"sensitive_features": pd.Series([0, 1, 0, 1], [3, 2, 1, 0])}, "different indexes"),
         ({"confidence": 95}, "between 0 and 1"),
     ],
