@@ -14,9 +14,8 @@ from causalfair._utils.threads import one_thread
 from causalfair.graph.check_result import GraphCheck
 from causalfair.graph.dag import Dag
 from causalfair.graph.declared import Edge, HiddenCause, project, reach
-from causalfair.graph.exact_relations import ExactRelations
 from causalfair.graph.independence import Dependence, IndependenceTest
-from causalfair.graph.rows import MIN_ROWS, check_alpha, generator, read_rows
+from causalfair.graph.rows import MIN_ROWS, ExactRelations, check_alpha, generator, read_rows
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count

@@ -13,8 +13,14 @@ from joblib import parallel_config
 from causalfair._utils.arrays import Floats, Ints
 from causalfair._utils.global_rng import borrowed_random_state
 from causalfair.graph.dag import Dag
-from causalfair.graph.exact_relations import ExactRelations
-from causalfair.graph.rows import MIN_ROWS, check_alpha, generator, read_rows, usable_rows
+from causalfair.graph.rows import (
+    MIN_ROWS,
+    ExactRelations,
+    check_alpha,
+    generator,
+    read_rows,
+    usable_rows,
+)
 from causalfair.inputs.encoding.gaps import filled, filled_columns
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import GraphError, InputError, listing

@@ -1,6 +1,7 @@
-"""The rows on which a graph is tested."""
+"""The rows on which a graph is tested, with their gaps and their exact relations."""
 
 from collections.abc import Hashable, Iterable
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,15 @@ from causalfair._utils.arrays import Bools, Floats, sort_rows
 from causalfair.graph.dag import Dag
 from causalfair.inputs.encoding.infer_kinds import describe_column, row_signature
 from causalfair.inputs.encoding.schema import Schema
-from causalfair.inputs.errors import InputError, nearest
+from causalfair.inputs.errors import InputError, listing, nearest
 from causalfair.inputs.groups import MAX_GROUPS
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count, check_number
 from causalfair.inputs.tables import check_complete, check_finite, check_frame, require_columns
+from causalfair.mechanisms.derived.dummy_sets import dummy_sets
+from causalfair.mechanisms.derived.formula import Formula
+from causalfair.mechanisms.derived.one_source import one_source_relations
+from causalfair.mechanisms.derived.sparse_fit import arithmetic_relations
 from causalfair.metrics.gap_states import is_gap
 
 MIN_ROWS = 50
@@ -80,3 +85,43 @@ def usable_rows(schema: Schema, rows: Floats, needed: Iterable[Hashable]) -> Boo
     for name in needed:
         usable &= ~is_gap(schema[name], rows[:, schema.positions([name])[0]])
     return usable
+
+
+class ExactRelations:
+    """Derived columns and dummies, found as an engine finds them. `apart` are never dummies."""
+
+    def __init__(self, schema: Schema, rows: Floats, apart: Iterable[Hashable]) -> None:
+        self.columns = [column for column in schema.columns if len(column.values) > 1]
+        self.rows = rows[:, schema.positions(column.name for column in self.columns)]
+        names = [c.name for c in self.columns if c.name not in set(apart)]
+        self.dummies = [
+            tuple(names[i] for i in members)
+            for members in dummy_sets(schema.select(names), rows[:, schema.positions(names)])
+        ]
+        self._fixed: dict[frozenset[Hashable], set[Hashable]] = {}
+
+    @property
+    def notes(self) -> list[Note]:
+        return [
+            Note(
+                f"Not tested against each other, as dummies of one category: {listing(m)}.",
+                "dummies",
+            )
+            for m in self.dummies
+        ]
+
+    def fixed_by(self, given: Iterable[Hashable]) -> set[Hashable]:
+        """`given`, and the columns that can be computed from them."""
+        if (key := frozenset(given)) and key not in self._fixed:
+            known = self._fixed[key] = set(key)
+            while (
+                more := {f.column.name for f in self._formulas if known >= {*f.source_names}}
+                - known
+            ):
+                known |= more
+        return self._fixed.get(key, set())
+
+    @cached_property
+    def _formulas(self) -> list[Formula]:
+        finders = arithmetic_relations, one_source_relations
+        return [f for find in finders for each in find(self.columns, self.rows) for f in each]

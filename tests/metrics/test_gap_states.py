@@ -93,7 +93,7 @@ def test_unawareness_shows_the_model_the_gaps(data):
     def model(rows):
         return 1.0 * (rows["debt"].isna() & (rows["s"] == "v"))
 
-    changes = cf.metrics.unawareness(model, data, sensitive="s").individuals["change"]
+    changes = cf.unawareness(model, data, sensitive="s").individuals["change"]
     assert (changes != 0).equals(data["debt"].isna())
 
 

@@ -10,6 +10,7 @@ from scipy import stats
 
 from causalfair._utils.arrays import Floats, Ints
 from causalfair.analysis.audit.result import AuditReport
+from causalfair.analysis.checks.gap_points import beside_curves
 from causalfair.analysis.core.effects import effects_by_group
 from causalfair.analysis.core.question import Question
 from causalfair.analysis.counterfactual.dask_result import LazyCounterfactualResult
@@ -22,7 +23,6 @@ from causalfair.inputs.tables import check_finite, holds_numbers
 from causalfair.metrics.gap_states import Marks, fitted_marks, gap_marks, gap_states, mark_name
 from causalfair.report import plots
 from causalfair.report.document import Document, Result, Section, cell
-from causalfair.report.gap_points import beside_curves
 
 _MAX_LEVELS = 100
 _PLOTTED_GROUPS = 4
