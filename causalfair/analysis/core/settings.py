@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Floats
+from causalfair.inputs.bands import Cuts
 from causalfair.inputs.settings import Favorable
 from causalfair.report.document import cell
 
@@ -26,6 +27,7 @@ class Options(TypedDict, total=False):
     n_draws: int
     n_boot: int
     evidence: bool
+    bands: Cuts
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from causalfair._utils.arrays import Floats, spread_sample
 from causalfair.analysis.core.groups import MIN_TARGET_ROWS
 from causalfair.analysis.core.half_sampling import margin
 from causalfair.analysis.core.question import Question, fitted_engine, pose
+from causalfair.analysis.core.recorded_rows import with_records
 from causalfair.analysis.decomposition.confounding import confounders
 from causalfair.analysis.decomposition.estimator import PARTS, Gap, refit_share, replicates
 from causalfair.analysis.decomposition.omissions import find_omissions
@@ -19,13 +20,16 @@ from causalfair.analysis.decomposition.outcome_regression import (
     chosen_mechanism,
     decided,
 )
+from causalfair.analysis.decomposition.ranges import Sides, read_sides
 from causalfair.analysis.decomposition.result import Decomposition
+from causalfair.engines.base import CounterfactualEngine
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import Note, warned, without
 from causalfair.inputs.settings import Favorable, check_count, check_favorable, check_number
 from causalfair.inputs.tables import check_frame
 from causalfair.mechanisms.supplied import KnownEquation
+from causalfair.metrics.gap_states import is_gap
 
 _SUPPORT_ROWS = 1000
 _OFTEN = 0.02
@@ -55,8 +59,10 @@ def decompose(
     ----------
     model, data, engine, pos_label, favorable
         As in `counterfactual_fairness`. Name the outcome as `model` to split the gap in the data.
+        Rows that lack it are then set aside and counted, and the engine is refitted without them.
     reference, group : group label, or ``{column: label}``
-        The gap is the mean in `group` less the mean in `reference`.
+        The gap is the mean in `group` less the mean in `reference`. For a continuous attribute,
+        each is a range such as ``(25, 39)``, or a number, which stands for the people nearest it.
     baseline : recorded column or model, optional
         Split its gap too, and compare. Name the outcome to see whether the model amplifies the
         disparity in its data.
@@ -79,31 +85,54 @@ def decompose(
         raise InputError("`reference` and `group` must each name a group; one of them is None.")
     data = check_frame(data)
     engine = fitted_engine(engine, data)
+    models = [model] if baseline is None else [model, baseline]
+    data, set_aside = with_records(models, data, engine)
+    engine = _among_recorded(engine, models)
     # Scores need no threshold; any one keeps `pose` from looking for the model's own.
     cut = 0.5 if threshold is None else threshold
+    sides = read_sides(engine, data, reference, group)
     gaps = [
         _gap(
             pose(
                 each,
                 data,
                 engine,
-                to=group,
+                to=sides.to,
+                bands=sides.bands,
                 threshold=cut,
                 pos_label=pos_label,
                 favorable=favorable,
             ),
-            reference,
+            sides,
             threshold,
         )
-        for each in ([model] if baseline is None else [model, baseline])
+        for each in models
     ]
     refits = replicates(gaps, n_boot)
     result, *others = (_result(gap, r, n_boot) for gap, r in zip(gaps, refits, strict=True))
+    result, *others = (replace(r, notes=(*set_aside, *r.notes)) for r in (result, *others))
     return _against(result, others[0], gaps, refits) if others else result
 
 
-def _gap(question: Question, reference: Any, threshold: float | None) -> Gap:
-    pair = question.groups.named(reference), question.candidates()[0]
+def _among_recorded(engine: CounterfactualEngine, models: list[Any]) -> CounterfactualEngine:
+    """A fit to everyone would leave the selection of those with an outcome in the spurious part."""
+    names = [each for each in models if isinstance(each, str) and each in engine.schema_.names]
+    lacking = [is_gap(engine.schema_[name], engine.training_rows([name])[:, 0]) for name in names]
+    if not np.any(lacking):
+        return engine
+    kept = np.flatnonzero(~np.any(lacking, axis=0))
+    for name in engine.graph.sensitive:
+        column, codes = engine.schema_[name], engine.training_rows([name])[kept, 0]
+        if absent := [label for i, label in enumerate(column.levels) if i not in codes]:
+            raise InputError(
+                f"Nobody in group {listing(absent)} has a value for {listing(names)}. Fit the "
+                "engine without that group."
+            )
+    return engine.refitted(kept)
+
+
+def _gap(question: Question, sides: Sides, threshold: float | None) -> Gap:
+    pair = question.groups.named(sides.reference), question.groups.named(sides.group)
     labels = question.groups.labels
     if pair[0] == pair[1]:
         raise InputError(f"`reference` and `group` are both {labels[pair[0]]!r}. Name two groups.")
@@ -160,6 +189,7 @@ def _result(gap: Gap, refits: Floats, n_boot: int) -> Decomposition:
         outside=float(estimates[4]),
         outside_inputs=gap.omissions.inputs,
         unlinked=gap.omissions.unlinked,
+        _quantities=question.groups.quantities,
     )
 
 
@@ -253,9 +283,12 @@ def _remainder(gap: Gap) -> list[Note]:
 
 
 def _cautions(gap: Gap) -> list[Note]:
-    question, group = gap.question, spoken(gap.question.groups.labels[gap.group])
+    question, group = (
+        gap.question,
+        gap.question.groups.within(gap.question.groups.labels[gap.group]),
+    )
     # The note on small groups names every one of them; two matter here.
-    notes = without(question.notes, "small_groups")
+    notes = without(question.notes, "small_groups", "bands")
     pair = (gap.reference, gap.group)
     if small := [
         question.groups.labels[g]
@@ -269,10 +302,12 @@ def _cautions(gap: Gap) -> list[Note]:
         question.scorer.recorded,
     )
     held = question.resolving.plus(columns=[] if recorded is None else [recorded])
-    simulation = question.simulation(rows[spread_sample(len(rows), _SUPPORT_ROWS)], gap.group, held)
+    simulation = question.simulation(
+        rows[spread_sample(len(rows), _SUPPORT_ROWS)], gap.target, held
+    )
     if (share := question.engine.outside_support(simulation).mean()) > _OFTEN:
         text = (
-            f"About {share:.0%} of the reference group would resemble nobody in group {group}, "
+            f"About {share:.0%} of the reference group would resemble nobody {group}, "
             "so the indirect and spurious parts rest on extrapolation."
         )
         notes.append(Note(text, "extrapolation", "caution"))
@@ -283,7 +318,7 @@ def _cautions(gap: Gap) -> list[Note]:
     if not isinstance(choice, str | None):
         text = f"The mean of {recorded!r} was fitted afresh, not by its `mechanisms` entry."
         notes.append(Note(text, "refitted"))
-    if not outcome.groups:
+    if set(question.features()).isdisjoint(question.groups.columns):
         text = (
             f"The direct part is zero by assumption: the graph has no edge from "
             f"{listing(question.groups.columns)} to {recorded!r}. Add it to measure that part."
@@ -291,7 +326,7 @@ def _cautions(gap: Gap) -> list[Note]:
         notes.append(Note(text, "no_direct_edge", "caution"))
     elif (share := outcome.unmatched(simulation.factual, simulation.target).mean()) > _OFTEN:
         text = (
-            f"About {share:.0%} of the reference group have a category that nobody in group "
+            f"About {share:.0%} of the reference group have a category that nobody "
             f"{group} has, so the direct part rests on extrapolation."
         )
         notes.append(Note(text, "extrapolation", "caution"))

@@ -11,6 +11,7 @@ from causalfair.analysis.core.graph_coverage import proxies_outside
 from causalfair.analysis.core.question import Question
 from causalfair.analysis.decomposition.confounding import confounders, linked
 from causalfair.graph import CausalGraph
+from causalfair.inputs.encoding.gaps import filled
 from causalfair.inputs.encoding.one_hot import is_ordered, is_quantity
 from causalfair.mechanisms.conditional_mean import ConditionalMean
 from causalfair.mechanisms.core.cases import Sample
@@ -32,8 +33,8 @@ class Omissions:
 def find_omissions(question: Question, pair: tuple[int, int], scores: Floats) -> Omissions:
     """Decided once, on all rows, so that every refit estimates the same parts."""
     graph, groups = question.engine.graph, question.groups
-    first, second = map(groups.as_target, pair)
-    differing = [name for name in groups.columns if first[name] != second[name]]
+    labelled = groups.labelled(question.data)[np.isin(groups.of_row, pair)]
+    differing = [name for name in groups.columns if labelled[name].nunique() > 1]
     absent = [name for name in question.inputs if name not in graph.nodes]
     read = [name for name in question.inputs if name in graph.nodes]
     upstream = {*read, *graph.ancestors(*read)}
@@ -47,7 +48,8 @@ def find_omissions(question: Question, pair: tuple[int, int], scores: Floats) ->
     independent = [name for name in suspects if name not in linked(graph, groups.columns)]
     # To a graph of the groups alone, every other column is outside.
     bare = CausalGraph(nx.empty_graph(differing, nx.DiGraph), sensitive=differing)
-    rows = question.data[np.isin(groups.of_row, pair)]
+    rows = question.data[np.isin(groups.of_row, pair)].copy()
+    rows[list(groups.columns)] = labelled
     associated = proxies_outside([*absent, *independent], rows, bare)
     return Omissions(
         tuple(sorted(absent, key=lambda name: name not in associated)),
@@ -79,7 +81,9 @@ def _as_numbers(question: Question, name: Hashable) -> Iterator[Floats]:
     schema, values = question.engine.schema_, question.data[name]
     codes = schema[name].encode(values)
     if is_quantity(values) or is_ordered(values):
-        yield codes
+        values, *states = filled([schema[name]], codes[:, None]).T
+        yield values
+        yield from ((state == each) * 1.0 for state in states for each in np.unique(state)[1:])
     else:
         for level in np.unique(codes)[:-1][:_LEVELS]:
             yield (codes == level).astype(float)
