@@ -6,6 +6,7 @@ from .analysis.checks.compare import Comparison, compare
 from .analysis.checks.conditional_effect import ConditionalEffect, conditional_effect
 from .analysis.checks.placebo import PlaceboResult, placebo
 from .analysis.counterfactual.api import counterfactual_fairness
+from .analysis.counterfactual.curve import Curve
 from .analysis.counterfactual.dask_result import LazyCounterfactualResult
 from .analysis.counterfactual.explanation import Explanation
 from .analysis.counterfactual.result import CounterfactualResult
@@ -40,6 +41,7 @@ from .metrics.group.result import GroupResult
 from .metrics.group.scorers import fairness_scorer
 from .metrics.individual.lipschitz import LipschitzResult, lipschitz_fairness
 from .metrics.individual.unawareness import UnawarenessResult, unawareness
+from .metrics.probable_groups.result import ProbableGroupResult
 from .metrics.proxy.api import ProxyResult, proxies
 from .mitigation.alternatives.api import find_alternatives
 from .mitigation.alternatives.result import Alternatives
@@ -54,6 +56,7 @@ __all__ = [
     "ConvergenceError",
     "CounterfactualEngine",
     "CounterfactualResult",
+    "Curve",
     "Decomposition",
     "Diagnosis",
     "Explanation",
@@ -71,6 +74,7 @@ __all__ = [
     "Note",
     "OptimalTransport",
     "PlaceboResult",
+    "ProbableGroupResult",
     "ProxyResult",
     "Sensitivity",
     "SequentialTransport",

@@ -8,6 +8,7 @@ import pandas as pd
 
 from causalfair._utils.arrays import Floats, Ints
 from causalfair.analysis.audit.assumed_graph import Roles, engine_for
+from causalfair.analysis.core.exclusion import of_known_groups
 from causalfair.analysis.core.question import Question, fitted_engine, pose
 from causalfair.analysis.model_comparison.figures import Side, stacked
 from causalfair.analysis.model_comparison.harm import Harm
@@ -117,6 +118,7 @@ def _questions(
     unused = [name for name in _OF_SINGLE_PEOPLE if given.pop(name, None)]
     options = {"pos_label": None, "evidence": True, "random_state": 0} | given
     options["resolving"] = r if isinstance(r := given.get("resolving", ()), str) else list(r)
+    data, options = of_known_groups(data, graph, options, roles.get("sensitive"))
     shared = options | {"threshold": thresholds.get(next(iter(models)))}
     engine, notes = engine_for(list(models.values()), data, graph, roles, shared)
     engine, questions = fitted_engine(engine, data, options["random_state"]), []

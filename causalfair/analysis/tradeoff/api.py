@@ -20,7 +20,7 @@ from causalfair.analysis.tradeoff.candidates import (
 )
 from causalfair.analysis.tradeoff.performance import Outputs, with_interval
 from causalfair.analysis.tradeoff.result import GROUP_MEASURES, MEASURES, SCORE_MEASURES, Tradeoff
-from causalfair.analysis.tradeoff.trial import PEOPLE_PER_FOLD, Trial
+from causalfair.analysis.tradeoff.trial import PEOPLE_PER_FOLD, Trial, check_engine
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.libraries.wrappers import weight_argument
 from causalfair.inputs.notes import Note
@@ -91,6 +91,7 @@ def tradeoff(
     -------
     Tradeoff
     """
+    check_engine(engine)
     candidates, seed = read_candidates(estimators, strengths), read_seed(random_state)
     trial = Trial.read(
         X,

@@ -23,7 +23,8 @@ from causalfair.inputs.models import make_scorer
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable, check_favorable, check_number, check_share
 from causalfair.inputs.tables import align, check_frame, holds_numbers, only_column, require_columns
-from causalfair.metrics.group.api import group_fairness
+from causalfair.metrics.group.api import worst_gaps
+from causalfair.metrics.group.inputs import read_scored
 from causalfair.metrics.individual.lipschitz import lipschitz_fairness
 from causalfair.metrics.intervals import critical_value, wilson
 
@@ -41,14 +42,16 @@ def group_gaps(
     weights: Floats | None,
 ) -> dict[str, float]:
     """The measures of `group_fairness` that these inputs give, with their intervals."""
-    criteria = group_fairness(
+    scored = read_scored(
         truth,
         outputs.scores if truth is None else outputs.decisions,
-        sensitive_features=groups,
+        groups,
         threshold=threshold if truth is None else 0.5,
-        favorable=favorable,
+        pos_label=None,
         sample_weight=weights,
-    ).criteria.rename(index={"four_fifths": "impact_ratio"})
+        strata=None,
+    )
+    criteria = worst_gaps(scored, favorable).rename(index={"four_fifths": "impact_ratio"})
     names = criteria.index.intersection(["impact_ratio", *GROUP_MEASURES, *SCORE_MEASURES])
     return {name + end: criteria.at[name, f"gap{end}"] for name in names for end in ENDS}
 
@@ -233,3 +236,11 @@ class Trial:
             )
             self.notes.append(Note(text, "undefined", "caution"))
         return {"lipschitz_ratio": float(ratio)}
+
+
+def check_engine(engine: Any) -> None:
+    if continuous := getattr(getattr(engine, "graph", engine), "continuous", ()):
+        raise InputError(
+            f"Gaps are between groups, but the graph says that {listing(continuous)} is "
+            "continuous. Cut it into bands with `pd.cut`, or use `compare_models`."
+        )

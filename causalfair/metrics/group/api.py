@@ -1,9 +1,10 @@
 """Group fairness: rates and scores by group, and how they differ."""
 
 from collections.abc import Hashable
-from typing import Any, Literal
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 import numpy as np
+import pandas as pd
 
 from causalfair._utils.arrays import Ints
 from causalfair.inputs.errors import InputError, InputTypeError
@@ -38,13 +39,46 @@ from causalfair.metrics.group.tables import by_group_table, disparity_table, dis
 from causalfair.metrics.intervals import (
     critical_value,
 )
+from causalfair.metrics.probable_groups.api import (
+    certain_groups,
+    probable_group_fairness,
+    read_probabilities,
+)
+from causalfair.metrics.probable_groups.result import ProbableGroupResult
+
+
+class _Options(TypedDict, total=False):
+    threshold: Threshold | Literal["median"]
+    reference: Hashable | None
+    pos_label: Hashable | None
+    favorable: Favorable
+    tolerance: Tolerance
+    sample_weight: Any
+    confidence: float
+    strata: Any
+    simultaneous: bool
+    unknown: Unknown
+    min_share: float
+
+
+@overload
+def group_fairness(
+    y_true: Any, scores: Any, *, sensitive_features: Any, **options: Unpack[_Options]
+) -> GroupResult: ...
+
+
+@overload
+def group_fairness(
+    y_true: Any, scores: Any, *, group_probabilities: Any, **options: Unpack[_Options]
+) -> GroupResult | ProbableGroupResult: ...
 
 
 def group_fairness(
     y_true: Any,
     scores: Any,
     *,
-    sensitive_features: Any,
+    sensitive_features: Any = None,
+    group_probabilities: Any = None,
     threshold: Threshold | Literal["median"] = ONE_HALF,
     reference: Hashable | None = None,
     pos_label: Hashable | None = None,
@@ -56,7 +90,7 @@ def group_fairness(
     simultaneous: bool = True,
     unknown: Unknown = "raise",
     min_share: float = 0.0,
-) -> GroupResult:
+) -> GroupResult | ProbableGroupResult:
     """Compare scores, decisions and errors between groups.
 
     The inputs may all be columns of one Dask frame; each partition is then reduced to counts.
@@ -71,6 +105,9 @@ def group_fairness(
         Scores for the positive class, hard labels, or a regression's predictions.
     sensitive_features : array-like or DataFrame
         Several columns give their intersections, labelled by tuples.
+    group_probabilities : DataFrame, optional
+        In place of `sensitive_features`: a column for each group, with each row's probability of
+        being in it.
     threshold : float, dict, "median" or None
         A row is selected if ``score > threshold``. Scores outside [0, 1] need it given. A dict
         gives each group its own. With None, scores other than hard labels make no decision.
@@ -105,6 +142,7 @@ def group_fairness(
     Returns
     -------
     GroupResult
+        Or a `ProbableGroupResult`, where `group_probabilities` leaves someone's group in doubt.
 
     Examples
     --------
@@ -115,6 +153,28 @@ def group_fairness(
     tolerance = read_tolerance(tolerance)
     _check_settings(favorable, confidence, simultaneous)
     check_share("min_share", min_share)
+    if (sensitive_features is None) == (group_probabilities is None):
+        raise InputTypeError("Pass either `sensitive_features` or `group_probabilities`.")
+    if group_probabilities is not None:
+        probabilities = read_probabilities(
+            group_probabilities, scores=scores, y_true=y_true, sample_weight=sample_weight
+        )
+        if (sensitive_features := certain_groups(probabilities)) is None:
+            if strata is not None or min_share or unknown != "raise":
+                raise InputError("`strata`, `min_share` and `unknown` need `sensitive_features`.")
+            return probable_group_fairness(
+                y_true,
+                scores,
+                probabilities,
+                threshold=threshold,
+                reference=reference,
+                pos_label=pos_label,
+                favorable=favorable,
+                tolerance=tolerance,
+                sample_weight=sample_weight,
+                confidence=confidence,
+                simultaneous=simultaneous,
+            )
     data = read_scored(
         y_true,
         scores,
@@ -185,6 +245,13 @@ def compare_groups(
         _reference_named=reference is not None,
         _n_favorable=_count_favorable(data, favorable),
     )
+
+
+def worst_gaps(data: Scored, favorable: Favorable) -> pd.DataFrame:
+    """Only the `criteria` of `compare_groups`, for those who ask about many models."""
+    _, scale, groups, contrasts = _measure(data, favorable)
+    gaps = all_gaps(groups, contrasts, None, 0.95, with_scores=not scale.labels)
+    return judge(groups, gaps, None, 0.95, scale.unit, np.ones(len(groups), dtype=bool))
 
 
 def _check_settings(favorable: object, confidence: float, simultaneous: object) -> None:

@@ -13,7 +13,7 @@ from causalfair.analysis.tradeoff.candidates import (
     sensitive_columns,
 )
 from causalfair.analysis.tradeoff.result import GROUP_MEASURES
-from causalfair.analysis.tradeoff.trial import PEOPLE_PER_FOLD, Trial
+from causalfair.analysis.tradeoff.trial import PEOPLE_PER_FOLD, Trial, check_engine
 from causalfair.inputs.errors import InputError, collected_warnings, listing
 from causalfair.inputs.libraries.wrappers import weight_argument
 from causalfair.inputs.notes import Note, warned
@@ -102,6 +102,7 @@ def find_alternatives(
     check_share("min_share", min_share)
     check_count("max_dropped", max_dropped, 0)
     check_number("time_budget", time_budget, minimum=0)
+    check_engine(engine)
     given, seed = read_candidates({"estimator": estimator}, None), read_seed(random_state)
     grid = read_grid(estimator, param_grid)
     trial = Trial.read(

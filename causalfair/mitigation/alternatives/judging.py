@@ -66,9 +66,24 @@ class Judge:
                 mean = self.blended(candidate.parts, [share for share, _ in model.recipes])
                 found = mean.of_rows(EVERY, model)
             else:
-                found = Outputs.of(model, self.X, trial.positive, trial.threshold)
+                found = Outputs.of(model, self.X, trial.positive, self._cut)
             self._outputs[candidate] = found
         return self._outputs[candidate]
+
+    @property
+    def _cut(self) -> float | None:
+        """Once the estimator is seen to decide at one half, that saves a call of `predict`."""
+        first = next(iter(self._outputs.values()), None)
+        if (
+            first is None
+            or self.trial.threshold is not None
+            or not hasattr(first.model, "predict_proba")
+        ):
+            return self.trial.threshold
+        same = first.model.classes_[1] == self.trial.positive and np.all(
+            first.decisions == (first.scores > 0.5)
+        )
+        return 0.5 if same else None
 
     def blended(self, parts: Sequence[Candidate], shares: list[float]) -> Outputs:
         scores = np.average([self.outputs(each).scores for each in parts], 0, shares)
@@ -83,6 +98,8 @@ class Judge:
 
     def performance(self, outputs: Outputs) -> float:
         trial = self.trial
+        if next(iter(trial.scoring.values())) == "accuracy" and trial.truth is not None:
+            return trial.mean(trial.truth[self.rows] == outputs.decisions, self.rows)
         measure = trial.scorer_for(
             next(iter(trial.scoring)), Replay(outputs, trial.positive), self.rows
         )

@@ -1,0 +1,1 @@
+"""Group fairness where each person's group is known only as probabilities."""
