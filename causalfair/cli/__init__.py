@@ -1,20 +1,14 @@
 """The command line."""
 
 import io
+import os
 import sys
+from argparse import Namespace
 from collections.abc import Sequence
+from typing import TextIO
 
-from causalfair.cli.arguments import parser
-from causalfair.cli.commands import run_audit, run_check
-from causalfair.cli.demo import run_demo
+from causalfair.cli.arguments import UsageError, parser
 from causalfair.cli.wording import as_flags
-from causalfair.inputs.errors import (
-    ConvergenceError,
-    InputError,
-    InputTypeError,
-    collected_warnings,
-)
-from causalfair.report.document import printable
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -23,20 +17,44 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         options = parser().parse_args(arguments)
-        with collected_warnings() as caught:
-            status = {"audit": run_audit, "check": run_check, "demo": run_demo}[options.command](
-                options
-            )
-    except (InputError, InputTypeError, ConvergenceError, OSError) as error:
-        _say(str(error))
+    except UsageError as error:
+        _show(sys.stderr, f"causalfair: {' '.join(str(error).split())}\n")
+        return 2
+    finally:
+        _show(sys.stdout, "")  # flushes --help
+    return _run(options)
+
+
+def _run(options: Namespace) -> int:
+    # Imported only now, so that --help and a slip in the flags need not wait for the libraries.
+    from causalfair.cli.commands import run_audit, run_check
+    from causalfair.cli.demo import run_demo
+    from causalfair.inputs import errors
+    from causalfair.report.document import printable
+
+    def say(message: str) -> None:
+        _show(sys.stderr, f"causalfair: {printable(as_flags(message))}\n")
+
+    command = {"audit": run_audit, "check": run_check, "demo": run_demo}[options.command]
+    try:
+        with errors.collected_warnings() as caught:
+            text, status = command(options)
+        _show(sys.stdout, f"{text}\n")
+    except (errors.InputError, errors.InputTypeError, errors.ConvergenceError, OSError) as error:
+        say(str(error))
         return 2
     except Exception as error:  # a user's model may raise anything, and 1 would read as a finding
-        _say(f"{type(error).__name__}: {error}")
+        say(f"{type(error).__name__}: {error}")
         return 2
     for message in dict.fromkeys(caught):
-        _say(f"warning: {message}")
+        say(f"warning: {message}")
     return status
 
 
-def _say(message: str) -> None:
-    print(f"causalfair: {printable(as_flags(message))}", file=sys.stderr)
+def _show(stream: TextIO, text: str) -> None:
+    """A reader such as `head` may leave early. That is no fault, and changes no exit status."""
+    try:
+        print(text, end="", file=stream, flush=True)
+    except BrokenPipeError:
+        with open(os.devnull, "w") as nowhere:  # Python flushes once more as it exits
+            os.dup2(nowhere.fileno(), stream.fileno())

@@ -1,15 +1,19 @@
-"""The commands and their flags."""
+"""The commands and their flags. It imports no library, so that --help is immediate."""
 
 import argparse
+import csv
 import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
 
 from causalfair._version import __version__
-from causalfair.inputs.errors import InputError
 
 ENGINES = ("structural", "sequential", "exact", "entropic", "gaussian")
+
+
+class UsageError(ValueError):
+    """The flags cannot be parsed."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class _Parser(argparse.ArgumentParser):
         super().__init__(allow_abbrev=False, **settings)
 
     def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}. See `{self.prog} --help`.")
+        raise UsageError(f"{message}. See `{self.prog} --help`.")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -41,15 +45,20 @@ def parser() -> argparse.ArgumentParser:
     commands = top.add_subparsers(dest="command", required=True)
 
     audit = commands.add_parser("audit", help="audit a model, or a column of recorded scores")
-    audit.add_argument("data", type=Path, metavar="DATA", help="a CSV, TSV, Parquet or xlsx file")
-    _add_graph(audit)
+    audit.add_argument(
+        "data",
+        type=Path,
+        metavar="DATA",
+        help="a CSV, TSV, xlsx or Parquet file, or Parquet folder",
+    )
+    _add_graph(audit, required=False)
     _add_audit(audit)
     _add_outputs(audit.add_argument_group("outputs").add_argument)
     _add_reading(audit.add_argument_group("reading DATA").add_argument)
 
     check = commands.add_parser("check", help="describe a graph, and test it against data")
     check.add_argument("data", type=Path, metavar="DATA", nargs="?", help="as in audit; optional")
-    _add_graph(check)
+    _add_graph(check, required=True)
     check.add_argument("--alpha", type=float, default=0.05, help="the level, over all tests (0.05)")
     _add_reading(check.add_argument_group("reading DATA").add_argument)
 
@@ -58,9 +67,9 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
-def _add_graph(command: argparse.ArgumentParser) -> None:
+def _add_graph(command: argparse.ArgumentParser, required: bool) -> None:
     add = command.add_argument
-    add("--graph", required=True, metavar="TEXT_OR_FILE", help="DOT or DAGitty: 'sex -> job'")
+    add("--graph", required=required, metavar="TEXT_OR_FILE", help="DOT ('a -> b'), DAGitty or GML")
     add("--sensitive", required=True, action="append", metavar="COL", help="repeat it for several")
     add("--outcome", metavar="COL", help="what the model predicts")
     add("--seed", type=int, default=0, metavar="N", help="for everything random (0)")
@@ -69,8 +78,17 @@ def _add_graph(command: argparse.ArgumentParser) -> None:
 def _add_audit(command: argparse.ArgumentParser) -> None:
     source = command.add_mutually_exclusive_group(required=True)
     source.add_argument("--score", metavar="COL", help="a column of recorded scores or decisions")
-    source.add_argument("--model", type=Path, metavar="FILE", help="a model saved by skops")
+    source.add_argument(
+        "--model", type=Path, metavar="FILE", help="saved by skops, LightGBM, XGBoost or CatBoost"
+    )
     add = command.add_argument
+    add(
+        "--confounder",
+        action="append",
+        default=[],
+        metavar="COL",
+        help="without --graph: not affected by the group",
+    )
     add("--trust", action="append", default=[], metavar="TYPE", help="a type that skops may load")
     add("--allow-pickle", action="store_true", help="load a pickle or joblib file, which runs code")
     add("--threshold", type=float, metavar="T", help="a decision is score > T")
@@ -89,6 +107,8 @@ def _add_audit(command: argparse.ArgumentParser) -> None:
     add("--n-draws", type=int, default=256, metavar="N", help="draws for each person (256)")
     add("--n-boot", type=int, default=0, metavar="N", help="refits, for intervals (0)")
     add("--id", metavar="COL", help="labels the rows; by default they count from 0")
+    add("--dask", action="store_true", help="read Parquet in parts, for data beyond memory")
+    add("--scheduler", metavar="ADDRESS", help="the same, on the workers of this Dask scheduler")
 
 
 def _add_outputs(add: Any) -> None:
@@ -111,6 +131,15 @@ def _add_reading(add: Any) -> None:
     add("--sep", type=_separator, metavar="CHAR", help="between fields; a character, or 'tab'")
     add("--decimal", choices=(".", ","), metavar="CHAR", help="the decimal mark: '.' or ','")
     add("--skip-rows", type=_count, default=0, metavar="N", help="lines above the header")
+    add("--names", type=_names, metavar="A,B,C", help="the columns of a file without a header")
+    add(
+        "--missing",
+        action="append",
+        default=[],
+        metavar="[COL=]MARK",
+        help="a gap, such as ? or -999",
+    )
+    add("--percent", choices=("fraction", "points"), help="12%% is 0.12 (fraction), or 12")
     add("--sheet", metavar="NAME", help="of a workbook that has several")
     add("--categorical", action="append", default=[], metavar="COL", help="holds labels or codes")
     add("--ignore-case", action="store_true", help="merge labels that differ in case or spaces")
@@ -126,6 +155,13 @@ def _separator(text: str) -> str:
     if len(separator := "\t" if text in ("tab", r"\t") else text) != 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not one character")
     return separator
+
+
+def _names(text: str) -> list[str]:
+    rows = csv.reader([" ".join(text.splitlines())], skipinitialspace=True)
+    if not any(names := [name.strip() for name in next(rows)]):
+        raise argparse.ArgumentTypeError("name the columns, with commas between them")
+    return names
 
 
 def _count(text: str) -> int:

@@ -1,26 +1,30 @@
-"""The commands that read a user's files."""
+"""The commands that read a user's files. Each returns its text and its exit status."""
 
 from argparse import Namespace
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from causalfair.analysis.audit.api import audit
+from causalfair.analysis.audit.assumed_graph import engine_for
+from causalfair.analysis.audit.result import AuditReport
+from causalfair.cli.case import Case, read_case
 from causalfair.cli.gates import check_gates, excesses
-from causalfair.cli.graphs import graph_file, read_graph
-from causalfair.cli.models import check_labels, load_model
-from causalfair.cli.tables import read_table
+from causalfair.cli.graphs import build_graph, graph_file, read_declared
+from causalfair.cli.labels import named_group, positive_class
+from causalfair.cli.parquet import SUFFIXES
 from causalfair.cli.wording import as_flags
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.optimal import OptimalTransport
 from causalfair.engines.sequential import SequentialTransport
 from causalfair.engines.structural import StructuralModel
 from causalfair.graph import CausalGraph
-from causalfair.inputs.errors import GraphError, InputError, listing, plain
-from causalfair.inputs.labels import group_label
+from causalfair.inputs.errors import GraphError, InputError, listing
 from causalfair.inputs.notes import Note
 from causalfair.report.atomic_write import check_writable, write_whole
 from causalfair.report.document import Document, Section
@@ -28,56 +32,81 @@ from causalfair.report.document import Document, Section
 _SHOWN_PATHS = 20
 
 
-def run_audit(options: Namespace) -> int:
+def run_audit(options: Namespace) -> tuple[str, int]:
     _check_outputs(options)
     check_gates(options)
-    graph, notes = read_graph(options, options.score)
-    model, inputs = options.score, []
-    if options.model is not None:
-        model = load_model(options.model, options.trust, options.allow_pickle)
-        inputs = list(map(str, model.feature_names_in_))
-    data = read_table(options, list(map(str, graph.nodes)), inputs, options.id)
-    check_labels(model, data)
-    classes = data[model].unique() if options.model is None else getattr(model, "classes_", [])
-    outcomes = [] if graph.outcome is None else data[graph.outcome].unique()
+    with _scheduler(options):
+        report = _audited(read_case(options))
+        excess = excesses(report, options)
+        shown = not options.no_individuals
+        outputs: dict[Path | None, Callable[[], str]] = {
+            options.out: lambda: report.to_html(individuals=shown),
+            options.json: lambda: report.to_json(individuals=shown),
+            options.flagged: report.to_csv,
+        }
+        write_whole({path: render() for path, render in outputs.items() if path is not None})
+        text = report._document(individuals=shown).to_text()
+    text = as_flags(text).replace("`.flagged`", "--flagged FILE")
+    return "\n\n".join([text, *excess]), 1 if excess else 0
+
+
+def _audited(case: Case) -> AuditReport[Any]:
+    options, model, graph = case.options, case.model, case.graph
+    label, data, notes = positive_class(options, model, case.data)
+    question: dict[str, Any] = {
+        "to": named_group("--to", options.to, options.sensitive, data),
+        "threshold": options.threshold,
+        "tolerance": options.tolerance,
+        "pos_label": label,
+        "favorable": options.favorable,
+        "resolving": options.resolving,
+        "n_draws": options.n_draws,
+    }
+    if graph is None:
+        roles: Any = {
+            "sensitive": options.sensitive,
+            "confounders": options.confounder,
+            "outcome": options.outcome,
+        }
+        graph, assumed = engine_for([model], data, None, roles, question)
+        notes = [*assumed, *notes]
     report = audit(
         model,
         data,
         _engine(options.engine, graph, options.seed),
-        to=_group("--to", options.to, graph, data),
-        threshold=options.threshold,
-        tolerance=options.tolerance,
-        pos_label=_known(options.pos_label, [*classes, *outcomes]),
-        favorable=options.favorable,
-        resolving=list(map(_column_or_edge, options.resolving)),
-        reference=_group("--reference", options.reference, graph, data),
+        reference=named_group("--reference", options.reference, options.sensitive, data),
         bound=options.bound,
-        n_draws=options.n_draws,
         n_boot=options.n_boot,
         evidence=not options.no_evidence,
+        **question,
     )
-    report = replace(report, notes=(*notes, *report.notes))
-    excess = excesses(report, options)
-    shown = not options.no_individuals
-    outputs: dict[Path | None, Callable[[], str]] = {
-        options.out: lambda: report.to_html(individuals=shown),
-        options.json: lambda: report.to_json(individuals=shown),
-        options.flagged: report.to_csv,
-    }
-    write_whole({path: render() for path, render in outputs.items() if path is not None})
-    text = report._document(individuals=shown).to_text()
-    print(as_flags(text).replace("`.flagged`", "--flagged FILE"), *excess, sep="\n\n")
-    return 1 if excess else 0
+    return replace(report, notes=(*case.notes, *notes, *report.notes))
 
 
-def run_check(options: Namespace) -> int:
-    graph, notes = read_graph(options)
-    parts: list[Any] = [_described(graph, notes).to_text()]
-    if options.data is not None:
-        data = read_table(options, list(map(str, graph.nodes)))
-        parts.append(graph.check(data, alpha=options.alpha, random_state=options.seed))
-    print(*parts, sep="\n\n")
-    return 0
+@contextmanager
+def _scheduler(options: Namespace) -> Iterator[None]:
+    """Without an address, Dask runs in this process's threads."""
+    needed = "distributed" if options.scheduler else "dask" if options.dask else None
+    if needed and find_spec(needed) is None:
+        raise InputError("--dask and --scheduler need Dask: `pip install 'causalfair[dask]'`.")
+    if not options.scheduler:
+        yield
+        return
+    from distributed import Client
+
+    with Client(options.scheduler) as client:  # type: ignore[no-untyped-call]
+        if not client.nthreads():  # the work would wait for ever
+            raise InputError(f"The scheduler at {options.scheduler} has no workers. Start some.")
+        yield
+
+
+def run_check(options: Namespace) -> tuple[str, int]:
+    if options.data is None:
+        return _described(*build_graph(read_declared(options), options)).to_text(), 0
+    case = read_case(options)
+    assert case.graph is not None
+    check = case.graph.check(case.data, alpha=options.alpha, random_state=options.seed)
+    return f"{_described(case.graph, case.notes).to_text()}\n\n{check}", 0
 
 
 def _described(graph: CausalGraph, notes: list[Note]) -> Document:
@@ -101,6 +130,8 @@ def _check_outputs(options: Namespace) -> None:
     taken = [path for path in (options.data, options.model, graph_file(options)) if path]
     for path in (path for path in (options.out, options.json, options.flagged) if path):
         check_writable(path)
+        if options.data.resolve() in path.resolve().parents and path.suffix.lower() in SUFFIXES:
+            raise InputError(f"{str(path)!r} would be part of the data. Name another file.")
         if any(_same_file(path, other) for other in taken):
             raise InputError(f"{str(path)!r} is an input, or another output. Name a new file.")
         taken.append(path)
@@ -118,27 +149,3 @@ def _engine(name: Any, graph: CausalGraph, seed: int) -> CounterfactualEngine:
     if name == "sequential":
         return SequentialTransport(graph, random_state=seed)
     return OptimalTransport(graph, method=name, random_state=seed)
-
-
-def _known(text: str | None, labels: Iterable[Any]) -> Any:
-    """The label that is written as `text`. An unknown one is left for the audit to refuse."""
-    by_text = {}
-    for label in map(plain, labels):
-        by_text[str(label)] = label
-        if not isinstance(label, str):
-            by_text[str(label).lower().removesuffix(".0")] = label
-    return None if text is None else by_text.get(text, text)
-
-
-def _group(flag: str, texts: list[str] | None, graph: CausalGraph, data: pd.DataFrame) -> Hashable:
-    if texts is None:
-        return None
-    if len(texts) != len(graph.sensitive):
-        raise InputError(f"Give {flag} once for each --sensitive column, in the same order.")
-    pairs = zip(texts, graph.sensitive, strict=True)
-    return group_label([_known(text, data[name].unique()) for text, name in pairs])
-
-
-def _column_or_edge(text: str) -> Hashable:
-    names = tuple(name.strip().strip('"') for name in text.split("->"))
-    return names if len(names) > 1 else text

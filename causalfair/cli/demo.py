@@ -13,7 +13,7 @@ from causalfair.datasets import make_lending
 from causalfair.report.atomic_write import check_writable
 
 
-def run_demo(options: Namespace) -> int:
+def run_demo(options: Namespace) -> tuple[str, int]:
     if options.out is not None:
         check_writable(options.out)
     lending = make_lending()
@@ -25,20 +25,20 @@ def run_demo(options: Namespace) -> int:
     )
     model = make_pipeline(encoder, LogisticRegression(max_iter=1000))
     model.fit(inputs, lending.data["repaid"])
-    print("A model approves loans for simulated applicants. It never sees their group.\n")
-
     report = audit(model, lending.data, lending.graph)
-    print(report, report.explain(report.flagged.index[0]), sep="\n\n")
 
     approved = model.predict(inputs)
     truth = [model.predict(world[inputs.columns]) for world in lending.counterfactuals.values()]
     flips = (np.array(truth) != approved).any(axis=0)
-    print(
-        "\nThe population is simulated, so the truth is known: the decision really would differ "
+    parts = [
+        "A model approves loans for simulated applicants. It never sees their group.",
+        str(report),
+        str(report.explain(report.flagged.index[0])),
+        "The population is simulated, so the truth is known: the decision really would differ "
         f"for {flips[report.flagged.index].mean():.0%}\nof the people flagged, and for "
-        f"{np.delete(flips, report.flagged.index).mean():.0%} of the others."
-    )
+        f"{np.delete(flips, report.flagged.index).mean():.0%} of the others.",
+    ]
     if options.out is not None:
         report.to_html(options.out)
-        print(f"The report is also in {options.out}.")
-    return 0
+        parts.append(f"The report is also in {options.out}.")
+    return "\n\n".join(parts), 0

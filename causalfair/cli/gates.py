@@ -23,6 +23,7 @@ def excesses(report: AuditReport[Any], options: Namespace) -> list[str]:
 
 def _flagged(report: AuditReport[Any], limit: Any) -> str:
     judged, flagged = report.counterfactual.individuals["flagged"].count(), len(report.flagged)
+    judged = judged.compute() if hasattr(judged, "compute") else judged
     if not judged:
         raise InputError(f"--max-flagged cannot be checked. {report.finding}")
     passed = limit.passed_by(flagged, int(judged))

@@ -1,165 +1,141 @@
 """Reading the columns that a command needs from a user's file."""
 
-import csv
-import gzip
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
-from causalfair.cli.cells import Conventions, interpret, merge_spellings
+from causalfair.cli import parquet
+from causalfair.cli.cells import Conventions, interpret
+from causalfair.cli.header import Wanted, agree, locate
+from causalfair.cli.records import check_present, read_header, read_records
+from causalfair.cli.rows import sheet_rows, text_rows
 from causalfair.inputs.errors import InputError, listing
-from causalfair.inputs.tables import check_frame, require_columns
+from causalfair.inputs.notes import Note
+from causalfair.inputs.tables import is_partitioned
 
-_TITLE_LINES = 50
-Rows = Iterator[tuple[int, list[str]]]  # with their line numbers
+
+@dataclass(frozen=True)
+class Table:
+    data: Any  # a pandas or Dask frame
+    names: Mapping[str, str]  # the data's name for each one that was asked for
+    notes: list[Note]
 
 
 def read_table(
     options: Namespace,
-    complete: Sequence[str],
-    others: Sequence[str] = (),
+    wanted: Wanted,
+    complete: Mapping[str, str] | None = None,
     label: str | None = None,
-) -> pd.DataFrame:
-    """The columns `complete`, which may lack no value, and `others`, indexed by `label`."""
+    lazy: bool = False,
+) -> Table:
+    """The wanted columns, indexed by `label`. `complete` says why a column may have no gap."""
     path: Path = options.data
-    wanted = list(dict.fromkeys([*complete, *others, *options.categorical]))
-    needed = list(dict.fromkeys(wanted if label is None else [*wanted, label]))
-    if not path.is_file():
+    if not (path.is_file() or path.is_dir()):
         raise InputError(f"There is no file {str(path)!r}.")
     if path.suffix.lower() in (".xls", ".ods"):
         raise InputError(f"Save {path.name!r} as xlsx or CSV: {path.suffix} files are not read.")
-    if path.suffix.lower() in (".parquet", ".pq"):
-        return _parquet(options, wanted, needed, label)
-    workbook = path.suffix.lower() in (".xlsx", ".xlsm")
-    try:
-        rows, separator = (_sheet_rows(options), "") if workbook else _text_rows(options)
-        cells = _columns(rows, needed, path.name)
-    except (UnicodeError, LookupError) as error:
-        raise InputError(
-            f"{path.name!r} cannot be read as {options.encoding} text ({error}). Name its encoding "
-            "with --encoding: files from Windows are often cp1252 or utf-16."
-        ) from None
-    for name in complete if label is None else [*complete, label]:
-        if len(empty := cells.index[cells[name] == ""]):
-            raise InputError(
-                f"Line {empty[0]}: column {name!r} is empty ({len(empty):,} such rows in all). No "
-                "row is dropped for you: fill in the values, or remove the rows."
-            )
-    conventions = Conventions(
-        options.decimal, separator == ";", options.categorical, options.ignore_case
+    request = _Request(options, wanted, label)
+    if path.is_dir() or path.suffix.lower() in parquet.SUFFIXES:
+        return _stored(request, lazy)
+    if lazy:
+        raise InputError(f"Dask reads Parquet here, which {path.name!r} is not.")
+    return _typed(request, complete or {})
+
+
+def distinct(data: Any, name: str) -> list[Any]:
+    values = data[name].dropna().drop_duplicates()
+    return list((values.compute() if is_partitioned(values) else values).tolist())
+
+
+class _Request:
+    """What the flags ask of a file, once `fit` has been given its header."""
+
+    def __init__(self, options: Namespace, wanted: Wanted, label: str | None) -> None:
+        self.options, self.label = options, label
+        names = [*wanted.names, *options.categorical]
+        self.values = Wanted(names, wanted.inputs, wanted.spell)
+        self.wanted = Wanted(names + [label] * (label is not None), wanted.inputs, wanted.spell)
+
+    def fit(self, header: Sequence[str], separator: str = "") -> None:
+        options, self.names = self.options, agree(self.wanted, header)
+        located = locate(self.names, header)
+        self.columns = {self.names[name]: column for name, column in located.items()}
+        self.kept = list(dict.fromkeys(self.names[name] for name in self.values.all))
+        self.index = None if self.label is None else self.names[self.label]
+        self.conventions = Conventions(
+            options.decimal,
+            separator,
+            [self.names[name] for name in options.categorical],
+            options.ignore_case,
+            _marks(options.missing, self.columns, header),
+            options.percent,
+            {self.names[name] for name in self.wanted.inputs},
+        )
+
+
+def _marks(
+    flags: list[str], columns: Mapping[str, str], header: Sequence[str]
+) -> dict[str, list[str]]:
+    """Each column's marks for a gap. A flag is `MARK` for all columns, or `COL=MARK` for one."""
+    found: dict[str, list[str]] = {name: [] for name in columns}
+    for flag in flags:
+        owner, _, mark = flag.rpartition("=")
+        if owner:
+            check_present([owner], header)
+        for name, column in columns.items():
+            if not owner or locate([owner], header)[owner] == column:
+                found[name].append((mark if owner else flag).strip())
+    return found
+
+
+def _stored(request: _Request, lazy: bool) -> Table:
+    dataset = parquet.open_dataset(request.options.data)
+    check_present(request.wanted.all, dataset.schema.names)
+    request.fit(dataset.schema.names)
+    values = {name: request.columns[name] for name in request.kept}
+    label = None if request.index is None else request.columns[request.index]
+    data, notes = parquet.read_dataset(dataset, values, request.conventions, label, lazy)
+    if label is not None and not lazy:
+        _check_labels(data.index)
+    return Table(data, request.names, notes)
+
+
+def _typed(request: _Request, complete: Mapping[str, str]) -> Table:
+    options, needed = request.options, request.wanted.all
+    workbook = options.data.suffix.lower() in (".xlsx", ".xlsm")
+    rows, separator = (sheet_rows(options), "") if workbook else text_rows(options, needed)
+    filled = ((line, row) for line, row in rows if "".join(row).strip())
+    header = options.names or read_header(filled, needed, options.data.name)
+    check_present(needed, header)
+    request.fit(header, separator)
+    cells, notes = read_records(
+        filled, header, request.columns, options.data.name, bool(options.names)
     )
-    table = pd.DataFrame({name: interpret(name, cells[name], conventions) for name in wanted})
-    return _labelled(table, None if label is None else cells[label])
+    data, read = interpret(cells[request.kept], request.conventions)
+    for name, advice in complete.items():
+        _check_filled(data[request.names[name]].isna(), cells[request.names[name]], advice)
+    if request.index is None:
+        return Table(data.reset_index(drop=True), request.names, notes + read)
+    labels = cells[request.index]
+    _check_filled(labels == "", labels, "Each row needs its own label.")
+    _check_labels(pd.Index(labels))
+    return Table(data.set_axis(pd.Index(labels)), request.names, notes + read)
 
 
-def _labelled(table: pd.DataFrame, labels: pd.Series | None) -> pd.DataFrame:
-    if labels is None:
-        return table.reset_index(drop=True)
-    if labels.duplicated().any():
+def _check_filled(gaps: pd.Series, cells: pd.Series, advice: str) -> None:
+    if len(found := cells[gaps]):
+        state = f"has the gap {found.iloc[0]!r}" if found.iloc[0] else "is empty"
+        raise InputError(
+            f"Line {found.index[0]}: column {cells.name!r} {state} ({len(found):,} such rows in "
+            f"all). {advice}"
+        )
+
+
+def _check_labels(labels: pd.Index) -> None:
+    if labels.has_duplicates:
         repeated = listing(labels[labels.duplicated()].unique(), 3)
         raise InputError(f"--id {labels.name!r} repeats {repeated}. Each row needs its own label.")
-    return table.set_axis(pd.Index(labels))
-
-
-def _parquet(
-    options: Namespace, wanted: list[str], needed: list[str], label: str | None
-) -> pd.DataFrame:
-    stored = check_frame(pd.read_parquet(options.data), options.data.name)
-    if any(name in needed and name not in stored for name in stored.index.names):
-        stored = stored.reset_index()
-    require_columns(stored, needed, "The name")
-    table = stored[wanted].copy()
-    for name, values in table.items():
-        if pd.api.types.infer_dtype(values) == "string":
-            table[name] = merge_spellings(name, values.str.strip(), options.ignore_case)
-        elif isinstance(values.dtype, pd.CategoricalDtype):
-            table[name] = merge_spellings(name, values, options.ignore_case)
-    table = table.astype(dict.fromkeys(options.categorical, "category"))
-    if label is None and table.index.is_unique:
-        return table
-    return _labelled(table, None if label is None else stored[label])
-
-
-def _sheet_rows(options: Namespace) -> Rows:
-    sheets = pd.read_excel(
-        options.data, None, engine="openpyxl", header=None, dtype=object, keep_default_na=False
-    )
-    names = [name for name, sheet in sheets.items() if not sheet.empty]
-    chosen = names[0] if options.sheet is None and len(names) == 1 else options.sheet
-    if chosen not in names:
-        raise InputError(f"Choose a sheet with --sheet. Those that hold data: {listing(names)}.")
-    # A stored number must read back the same, whichever mark the typed ones use.
-    mark = options.decimal or "."
-    rows = (
-        [str(cell).replace(".", mark) if isinstance(cell, float) else str(cell) for cell in row]
-        for row in sheets[chosen].fillna("").to_numpy().tolist()
-    )
-    return islice(enumerate(rows, start=1), options.skip_rows, None)
-
-
-def _text_rows(options: Namespace) -> tuple[Rows, str]:
-    opener = gzip.open if options.data.suffix.lower() == ".gz" else open
-    with opener(options.data, "rt", encoding=options.encoding, newline="") as file:
-        lines = [line.removeprefix("\ufeff") for line in islice(file, options.skip_rows, None)]
-    header = next((line for line in lines if line.strip()), "")
-    try:
-        separator = options.sep or csv.Sniffer().sniff(header, ",;\t|").delimiter
-    except csv.Error:
-        separator = ","  # the message on missing columns then names the cause
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-
-    def rows() -> Rows:
-        start = options.skip_rows + 1
-        try:
-            for row in reader:
-                yield start, row
-                start = options.skip_rows + reader.line_num + 1
-        except csv.Error as error:
-            raise InputError(
-                f"Line {start} cannot be split into fields ({error}). Check its quotes, --sep and "
-                "--skip-rows."
-            ) from None
-
-    return rows(), separator
-
-
-def _columns(rows: Rows, names: list[str], file: str) -> pd.DataFrame:
-    """The named columns as stripped text, indexed by line. Empty rows are no rows."""
-    filled = ((line, row) for line, row in rows if "".join(row).strip())
-    first = next(filled, None)
-    if first is None:
-        raise InputError(f"{file!r} is empty.")
-    header = [name.strip() for name in first[1]]
-    if set(names) - set(header):
-        _explain_missing(names, header, islice(filled, _TITLE_LINES))
-    if repeated := [name for name in names if header.count(name) > 1]:
-        raise InputError(f"The header names {listing(repeated)} twice. Rename or remove one.")
-    positions, kept = [header.index(name) for name in names], {}
-    width = max(i for i, name in enumerate(header) if name) + 1
-    for line, row in filled:
-        if len(row) < width or "".join(row[len(header) :]).strip():
-            raise InputError(
-                f"Line {line} has {len(row)} fields, and the header has {len(header)}. Quote "
-                "values that hold the separator, remove notes below the table, or check --sep."
-            )
-        kept[line] = [row[i].strip() for i in positions]
-    if not kept:
-        raise InputError(f"{file!r} has a header and no rows.")
-    return pd.DataFrame(list(kept.values()), list(kept), names, dtype=object)
-
-
-def _explain_missing(names: list[str], header: list[str], below: Rows) -> None:
-    for line, row in below:
-        if all(name in " ".join(row) for name in names):
-            raise InputError(
-                f"The header is on line {line}, below a title. Pass --skip-rows {line - 1}."
-            )
-    try:
-        require_columns(pd.DataFrame(columns=header), names, "The name")
-    except InputError as error:
-        split = any(name in header for name in names)
-        hint = "" if split else " Check --sep, --skip-rows and --encoding."
-        raise InputError(f"{error}{hint}") from None

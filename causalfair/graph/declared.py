@@ -1,5 +1,7 @@
 """The graph as it was declared, latent nodes included, and what it says of the columns."""
 
+import re
+from collections import Counter
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from itertools import combinations
@@ -8,10 +10,14 @@ from typing import Any
 import networkx as nx
 from pandas.api.types import is_hashable, is_list_like
 
-from causalfair.inputs.errors import GraphError, InputTypeError
+from causalfair.inputs.errors import GraphError, InputTypeError, listing
 
 Edge = tuple[Hashable, Hashable]
 MAX_NODES = 500
+# DOT may open with `graph [` too, but follows a key with `=` and nests no brackets.
+_GML = re.compile(
+    r'(?:\s++|#.*+|(?:Creator|Version)\s++(?:"[^"]*+"|\S++))*+graph\s*+\[(?:"[^"]*+"|[^][="])*+\['
+)
 
 
 @dataclass(frozen=True)
@@ -66,6 +72,38 @@ def from_pairs(edges: Any) -> nx.DiGraph:
         if len(graph) > checked:
             check_size(len(graph))
     return graph
+
+
+def is_gml(text: str) -> bool:
+    return bool(_GML.match(text))
+
+
+def from_gml(text: str) -> nx.DiGraph:
+    """A node's name is its label, or its `name` as igraph writes, or else its id."""
+    try:
+        graph = nx.parse_gml(text, label=None)
+    except (nx.NetworkXError, TypeError, ValueError, AttributeError, LookupError) as error:
+        raise GraphError(f"Cannot read the GML text: {' '.join(str(error).split())}") from None
+    except RecursionError:
+        raise GraphError("The graph's brackets are nested too deeply. Remove some.") from None
+    if not graph.is_directed():
+        raise GraphError(
+            "The GML graph is undirected. If each edge's source is the cause, add `directed 1` "
+            "after `graph [`."
+        )
+    names = {n: str(marks.get("label", marks.get("name", n))) for n, marks in graph.nodes.items()}
+    check_labels(names.values())
+    for marks in graph.nodes.values():
+        marks["latent"] = str(marks.get("latent")).lower() in ("1", "true", "yes")
+        marks["block"] = str(marks["block"]) if "block" in marks else None
+    return from_pairs(nx.relabel_nodes(graph, names))
+
+
+def check_labels(labels: Iterable[str]) -> None:
+    if repeated := [name for name, count in Counter(labels).items() if count > 1]:
+        raise GraphError(
+            f"Several nodes are labelled {listing(repeated)}. Give each its own label."
+        )
 
 
 def marked(graph: nx.DiGraph, mark: str) -> list[Hashable]:

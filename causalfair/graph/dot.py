@@ -1,14 +1,14 @@
 """Reading and writing DOT text, and DAGitty's dialect of it."""
 
 import re
-from collections import ChainMap, Counter
+from collections import ChainMap
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise, product
 
 import networkx as nx
 
-from causalfair.graph.declared import add_bidirected, check_size
+from causalfair.graph.declared import add_bidirected, check_labels, check_size, from_gml, is_gml
 from causalfair.graph.dot_syntax import Block, Chain, Defaults, Marks, parse
 from causalfair.inputs.errors import GraphError, listing
 
@@ -25,8 +25,10 @@ _ROLES = {
 
 
 def read_text(text: str, *, dagitty: bool = False) -> nx.DiGraph:
-    """DOT or DAGitty text as a graph whose nodes may be marked latent, exposure or outcome."""
+    """DOT, DAGitty or GML as a graph whose nodes may be marked latent, exposure or outcome."""
     text = text.removeprefix("\ufeff")
+    if is_gml(text):
+        return from_gml(text)
     if opening := _DAGITTY.match(text):
         if opening[1] != "dag":
             raise GraphError(f"The text is a {opening[1]!r}. Orient every edge, and save a 'dag'.")
@@ -168,10 +170,7 @@ def _names(nodes: Mapping[str, Marks]) -> dict[str, str]:
     if not all(node.isdecimal() for node in nodes):
         return {node: node for node in nodes}
     names = {n: marks.get("label", "").replace(r"\N", n) or n for n, marks in nodes.items()}
-    if repeated := [name for name, count in Counter(names.values()).items() if count > 1]:
-        raise GraphError(
-            f"Several nodes are labelled {listing(repeated)}. Give each its own label."
-        )
+    check_labels(names.values())
     return names
 
 

@@ -1,10 +1,10 @@
 """Writing files whole or not at all."""
 
+import secrets
 import shutil
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from causalfair.inputs.errors import InputError
 
@@ -22,8 +22,10 @@ def write_whole(texts: Mapping[Path, str]) -> None:
         drafts = {}
         for path, text in texts.items():
             check_writable(path)
-            folder = stack.enter_context(TemporaryDirectory(dir=path.resolve().parent))
-            draft = Path(folder) / "draft"
+            # Not by `tempfile`, whose private permissions the finished file would keep.
+            draft = path.resolve().with_name(f".{secrets.token_hex(8)}.draft")
+            draft.touch(0o600 if path.exists() else 0o666, exist_ok=False)
+            stack.callback(draft.unlink, missing_ok=True)
             draft.write_text(text, encoding="utf-8", newline="")
             if path.exists():
                 shutil.copymode(path, draft)  # a report on people may have been kept private

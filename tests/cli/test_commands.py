@@ -1,6 +1,7 @@
 import io
 import json
 import pickle
+import re
 import sys
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pandas as pd
 import pytest
 import skops.io
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
@@ -80,7 +82,19 @@ def test_a_type_that_skops_does_not_know_is_named(run, applicants):
     skops.io.dump(model.fit(applicants[["net pay"]], applicants.repaid), "m.skops")
     status, _, errors = run(*AUDIT, "--model", "m.skops")
     assert status == 2
+    assert re.search(r"unasked. Not scikit-learn's: '\S*OwnScaler'", errors)
     assert run(*AUDIT, "--model", "m.skops", *errors.split("pass ")[1].split())[0] == 0
+
+
+def test_a_forest_needs_trust_and_its_types_are_called_scikit_learns(run, applicants):
+    forest = RandomForestClassifier(2, random_state=0)
+    skops.io.dump(forest.fit(applicants[["net pay"]], applicants.repaid), "m.skops")
+    if not skops.io.get_untrusted_types(file="m.skops"):
+        pytest.skip("this release of skops trusts trees")
+    status, _, errors = run(*AUDIT, "--model", "m.skops")
+    assert status == 2
+    assert re.search(r"scikit-learn's own.*'sklearn.tree._tree.Tree'", errors)
+    assert "Not scikit-learn's" not in errors
 
 
 def test_labels_that_the_model_would_ignore_are_named(run, applicants, model):
@@ -125,6 +139,10 @@ def test_individuals_can_be_kept_out(run, applicants):
         ([*SCORE, "--to", "Koln"], "Did you mean 'Köln'"),
         ([*SCORE, "--n-draws", "9999999"], "--n-draws"),
         ([*SCORE, "--id", "garage"], "repeats"),
+        ([*SCORE, "--missing", "Köln"], r"Line \d+: column 'town' has the gap 'Köln'"),
+        ([*SCORE, "--graph", "town -> garage -> Garage"], "both 'garage' and 'Garage'"),
+        ([*SCORE, "--confounder", "garage"], "stands in for a graph"),
+        ([*SCORE, "--dask"], "Dask reads Parquet"),
         ([*AUDIT, "--score", "score", "--max-flagged", "0"], "Pass --threshold or --tolerance"),
         ([*AUDIT, "--model", "data.csv", "--allow-pickle"], "Error"),
         (["audit", "other.csv", *SCORE[2:]], "no file 'other.csv'"),
@@ -165,3 +183,59 @@ def test_output_survives_a_terminal_without_unicode(run, monkeypatch):
     monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(io.BytesIO(), "ascii", write_through=True))
     assert run(*SCORE)[0] == 0
     assert b"K\\xf6ln" in sys.stdout.buffer.getvalue()
+
+
+def test_without_a_graph_it_is_the_one_line_audit(run, applicants, model):
+    """The file, the flags and the model each spell the columns in a way of their own."""
+    skops.io.dump(model, "m.skops")
+    applicants.rename(columns=str.upper).to_csv("data.csv", index=False)
+    roles = ["--sensitive", "town", "--confounder", "Garage", "--outcome", "repaid"]
+    status, out, _ = run("audit", "data.csv", *roles, "--model", "m.skops", "--json", "r.json")
+    report = cf.audit(model, applicants, sensitive="town", confounders=["garage"], outcome="repaid")
+    assert status == 0
+    assert report.finding in " ".join(out.split())
+    assert "No graph was given" in out
+    np.testing.assert_allclose(effects("r.json").effect, report.counterfactual.individuals.effect)
+
+
+def test_dollars_and_gaps_give_the_findings_of_plain_numbers(run, applicants):
+    pay = (applicants["net pay"] // 50).mask(applicants.index < 5)
+    applicants.assign(**{"net pay": pay}).to_csv("data.csv", index=False)
+    run(*SCORE, "--json", "plain.json", "--no-evidence")
+    dollars = pay.map("${:,.0f},000".format, na_action="ignore")
+    applicants.assign(**{"net pay": dollars}).to_csv("data.csv", index=False, na_rep="NA")
+    out = " ".join(run(*SCORE, "--json", "r.json", "--no-evidence")[1].split())
+    assert f"'${pay.max():.0f},000' as {pay.max():.0f}000" in out
+    assert "'net pay' has 5 gaps ('NA')" in out
+    np.testing.assert_allclose(effects("r.json").effect, effects("plain.json").effect, atol=1e-6)
+
+
+@pytest.mark.parametrize("label", [1, 0, 3])
+def test_a_positive_label_sets_one_code_against_the_rest(run, label):
+    others = [code for code in (0, 1, 3) if code != label]
+    codes = [label] * 20 + others * 40 + [label] * 60 + others * 20
+    pd.DataFrame({"sex": ["f"] * 100 + ["m"] * 100, "action": codes}).to_csv("d.csv", index=False)
+    flags = ["--sensitive", "sex", "--score", "action", "--pos-label", label]
+    status, out, _ = run("audit", "d.csv", *flags, "--json", "r.json", "--no-evidence")
+    assert status == 0
+    assert f"{label} against the rest" in " ".join(out.split())
+    assert effects("r.json").score.tolist() == [code == label for code in codes]
+    assert effects("r.json").effect[:100].mean() == pytest.approx(0.4, abs=0.02)
+
+
+def test_codes_take_the_form_that_the_encoder_knows(run, applicants, model):
+    coded = applicants.assign(garage=applicants.garage.map({"None": "1", "NA": "02"}).fillna("3"))
+    coded.to_csv("data.csv", index=False)
+    skops.io.dump(model.fit(coded[["garage", "net pay"]], coded.repaid), "m.skops")
+    assert run(*AUDIT, "--model", "m.skops", "--json", "r.json", "--no-evidence")[0] == 0
+    np.testing.assert_allclose(effects("r.json").score, model.predict_proba(coded)[:, 1])
+
+
+def test_a_models_input_in_percent_is_warned_of(run, applicants, model):
+    skops.io.dump(model, "m.skops")
+    percent = applicants["net pay"].map("{}%".format)
+    applicants.assign(**{"net pay": percent}).to_csv("data.csv", index=False)
+    flags = [*AUDIT, "--model", "m.skops", "--no-evidence", "--json", "r.json"]
+    assert "--percent points, as the model was trained" in run(*flags)[2]
+    assert run(*flags, "--percent", "points")[2] == ""
+    np.testing.assert_allclose(effects("r.json").score, model.predict_proba(applicants)[:, 1])

@@ -1,5 +1,8 @@
 """--max-harmed passes or fails a pipeline on the evidence and the expected counts."""
 
+import os
+import sys
+
 import pandas as pd
 import pytest
 
@@ -45,3 +48,12 @@ def test_the_limit_is_not_passed_for_want_of_evidence(run):
     status, text = run(60, "--max-harmed", "0", "--no-evidence")
     assert status == 2
     assert "needs the evidence" in text
+
+
+def test_a_reader_that_leaves_changes_neither_the_status_nor_the_files(run, tmp_path, monkeypatch):
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as pipe:
+        monkeypatch.setattr(sys, "stdout", pipe)
+        assert run(60, "--max-harmed", "0", "--json", str(tmp_path / "r.json")) == (1, "")
+    assert (tmp_path / "r.json").exists()

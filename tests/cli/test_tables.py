@@ -1,13 +1,17 @@
 """Files as people save them give the clean file's table, or a message that names the cause."""
 
 import gzip
+import random
+from collections import Counter
 
 import pandas as pd
 import pytest
 
 import causalfair as cf
 from causalfair.cli.arguments import parser
+from causalfair.cli.header import Wanted
 from causalfair.cli.tables import read_table
+from causalfair.inputs.errors import collected_warnings
 
 COLUMNS = ["town", "net pay", "garage", "score", "repaid"]
 
@@ -18,7 +22,9 @@ def read(tmp_path):
         if content is not None:
             (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
         command = ["check", str(tmp_path / name), "--graph", "", "--sensitive", "", *flags]
-        return read_table(parser().parse_args(command), columns)
+        found = read_table(parser().parse_args(command), Wanted(columns))
+        table.notes = {note.kind: note for note in found.notes}
+        return found.data
 
     return table
 
@@ -41,6 +47,19 @@ SAME = {
     "spaces": lambda t: csv(t.assign(town=t.town.mask(t.index < 9, " " + t.town + " "))),
     "thousands": lambda t: csv(t.assign(**{"net pay": t["net pay"].map("{:,}".format)})),
     "capital truth": lambda t: csv(t).replace("True", "TRUE"),
+    "spaces between fields": lambda t: csv(t, sep=" "),
+    "Excel's sep line": lambda t: "sep=~\n" + csv(t, sep="~"),
+    "capitals in the header": lambda t: csv(t.rename(columns=str.upper)),
+    "an underscore for a space": lambda t: csv(t).replace("net pay", "Net_Pay"),
+    "wide letters in the header": lambda t: csv(t).replace("town", "\uff54own"),
+    "commas in a name, among semicolons": lambda t: csv(t, sep=";", decimal=",").replace(
+        "id", "a, b, c, d, e, f, g", 1
+    ),
+    "a comma in a name, among tabs": lambda t: csv(t, sep="\t").replace("id", "id, old", 1),
+    "a long unused cell": lambda t: csv(t).replace("\n0007", "\n" + "x" * 200_000),
+    "equal twins": lambda t: csv(t[[*t, "score"]]),
+    "unequal twins that are unused": lambda t: csv(t.assign(x=1)).replace(",x\n", ",id\n"),
+    "a label in two Unicode forms": lambda t: csv(t).replace("Köln", "Ko\u0308ln", 3),
     "a trailing separator": lambda t: csv(t).replace("\n", ",\n"),
 }
 MENDED = {
@@ -100,15 +119,22 @@ def test_a_number_with_two_readings_is_not_guessed(read, content):
     ("content", "message"),
     [
         ("a;b\n1.234;x\n7;x\n", "--decimal"),
-        ("a,b\n1,x\n2,x\nn/a,x\n", "Line 4.*'n/a'"),
-        ("a,b\n12%,x\n13%,x\n", "Line 2.*--categorical"),
+        ("a,b\n1,x\n2,x\n?,x\n", r"Line 4.*'\?'.*--missing.*--categorical"),
+        ("a\n" + "0\n1\n" * 20 + "?\nx\n", "Line 42.*--missing"),
+        ("a,b\n12%,x\n0.13,x\n", "Line 3.*one unit"),
+        ("a,b\n$12,x\n€13,x\n", "Line 3.*one unit"),
+        ("a\n950\n" + "".join(f"{i}k\n" for i in range(1, 20)), "Line 3.*one unit"),
+        ("a,b\n$3.499,x\n$3.599,x\n", "--decimal"),
+        ("a;b\n1,799 €;x\n1,899 €;x\n", "--decimal"),
+        ("a,b,c\nx,1,2\nSource: us,,\n", "Line 3 holds only 'Source: us'"),
+        ("a,b\n,x\n,y\n", "no values"),
         ("a,b\n2024-01-05,x\n2024-01-06,x\n", "dates"),
-        ("a,b\n1,x\n\n,y\n", "Line 4: column 'a' is empty"),
         ("a,b\n1,x\n2,5,x\n", "Line 3 has 3 fields"),
         ("a,b\n1,x\n2\n", "Line 3 has 1 fields"),
         ('a,b\n1,"x\n2,y\n', "Line 2.*quotes"),
-        ("a,a\n1,2\n", "twice"),
-        ("A,b\n1,2\n", "Did you mean 'A'"),
+        ("a,a\n1,1\n1,2\n", "twice, and on line 3"),
+        ("A,\uff41\n1,2\n", "could be any of"),
+        ("30, f, yes\n31, m, no\n", "no header.*--names"),
         ("a,b\n", "no rows"),
         ("", "empty"),
     ],
@@ -122,3 +148,138 @@ def test_codes_can_be_declared_labels(read):
     table = read("a,b\n3,1\n1,2\n2,3+\n", "--categorical", "a", "--categorical", "b", columns=[])
     assert table.a.cat.categories.tolist() == [1, 2, 3]
     assert table.b.tolist() == ["1", "2", "3+"]
+
+
+@pytest.mark.parametrize(
+    "codes",
+    [
+        ["01", "1", "001"],
+        ["1.1", "1.10", "2"],
+        ["1E5", "7", "NA"],
+        [f"{10**17 + i}" for i in range(3)],
+    ],
+)
+def test_declared_codes_stay_as_typed(read, codes):
+    assert read("\n".join(["a", *codes]), "--categorical", "A", columns=["a"]).a.tolist() == codes
+
+
+def test_codes_that_merge_as_numbers_are_not_merged_in_silence(read):
+    with pytest.warns(cf.AuditWarning, match="'01' as 1.*--categorical"):
+        assert read("a\n01\n1\n2\n", columns=["a"]).a.tolist() == [1, 1, 2]
+
+
+@pytest.mark.parametrize(
+    "second",
+    [
+        csv,
+        lambda t: "\ufeff" + csv(t, quoting=1),
+        lambda t: csv(t.rename(columns=str.title)),
+        lambda t: csv(t.iloc[:, ::-1].assign(extra=1)),
+    ],
+)
+def test_a_second_header_is_skipped_with_a_note(read, applicants, second):
+    same(read(csv(applicants[:100]) + second(applicants[100:])), applicants)
+    assert "line 102" in read.notes["repeated_header"]
+
+
+def test_rows_that_only_resemble_a_header_or_totals_are_kept(read):
+    assert len(read("0,1\n0,1\n1,0\n", columns=["0", "1"])) == 2
+    assert len(read("cover,b\ntotal,1\ncover,2\ntotal,3\n", columns=["cover", "b"])) == 3
+    assert not read.notes
+
+
+def test_a_last_row_of_totals_is_skipped_with_a_note(read, applicants):
+    same(read(csv(applicants[COLUMNS]) + "Total,400000.5,,200.1,\n"), applicants)
+    assert "Line 242" in read.notes["totals"]
+
+
+def test_marks_are_gaps_among_numbers_and_labels_among_labels(read):
+    table = read(
+        "a,b,c\nNA,NA,true\n2,EU,N/A\n#N/A,,false\nnull,None,true\n,EU,true\n", columns=[*"abc"]
+    )
+    assert table.a.fillna(-1).tolist() == [-1, 2, -1, -1, -1]
+    assert table.b.fillna("gap").tolist() == ["NA", "EU", "gap", "None", "EU"]
+    assert table.c.isna().tolist() == [False, True, False, False, False]
+    read("a\n1\nNA\nNA\n", columns=["a"])
+    assert read.notes["gaps_read"] == "Column 'a' has 2 gaps ('NA')."
+
+
+def test_the_user_adds_marks_for_all_columns_or_for_one(read):
+    content = "a,b,c\n?,?,9\n-999.0,x,1\n9,y,-999\n"
+    table = read(
+        content, "--missing", "?", "--missing", "-999", "--missing", "C=9", columns=[*"abc"]
+    )
+    assert table.isna().to_numpy().tolist() == [[1, 1, 1], [1, 0, 0], [0, 0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["$43,000", "$950", "0"], [43000, 950, 0]),
+        (["-$1,200.50", "($30.00)", "$-4", "$(5)"], [-1200.5, -30, -4, -5]),
+        (["43.000 €", "950 €"], [43000, 950]),
+        (["1.234,50\xa0€", "-3,00\xa0€"], [1234.5, -3]),
+        (["£1,000", "£12.5"], [1000, 12.5]),
+        (["₹12,34,567", "₹5"], [1234567, 5]),
+        (["CHF 1'200.50", "CHF 3"], [1200.5, 3]),
+        (["R$ 1.200,50", "R$ 3"], [1200.5, 3]),
+        (["1 200 kr", "3 kr"], [1200, 3]),
+        (["43,000 USD", "7 USD"], [43000, 7]),
+        (["￥1,200", "￥３"], [1200, 3]),  # noqa: RUF001
+        (["12%", "7.3 %", "0"], [0.12, 0.073, 0]),
+        ([f"{i} kg" for i in range(50, 70)], list(range(50, 70))),
+    ],
+)
+def test_units_are_read_with_a_note(read, cells, numbers):
+    assert read(csv(pd.DataFrame({"a": cells, "b": "x"})), columns=["a"]).a.tolist() == numbers
+    assert "is read as numbers" in read.notes["unit"]
+
+
+def test_percentages_can_be_points(read):
+    assert read("a\n12%\n7.5%\n", "--percent", "points", columns=["a"]).a.tolist() == [12, 7.5]
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["36 months", "60 months"],
+        ["1st", "2nd", "3rd"],
+        [f"{i}{x}" for i in range(9) for x in "ABC"],
+    ],
+)
+def test_labels_that_start_with_a_number_stay_labels(read, cells):
+    assert read(csv(pd.DataFrame({"a": cells})), columns=["a"]).a.tolist() == cells
+
+
+def test_other_columns_settle_the_decimal_mark(read):
+    assert read("a\tb\n1,234\t0.5\n", columns=[*"ab"]).a.tolist() == [1234]
+    assert read("a\tb\n1.234\t0,5\n", columns=[*"ab"]).a.tolist() == [1234]
+
+
+@pytest.mark.parametrize("separator", [", ", ";", " "])
+def test_a_file_without_a_header_takes_names(read, separator):
+    content = "30|f|yes\n41|m|no\n".replace("|", separator)
+    table = read(content, "--names", "age, sex,ok", name="adult.data", columns=["sex", "age"])
+    assert table.to_numpy().tolist() == [["f", 30], ["m", 41]]
+    with pytest.raises(cf.InputError, match="--names has 4"):
+        read(content, "--names", "age,sex,ok,more", columns=["sex"])
+
+
+def test_an_exact_name_comes_before_a_like_one(read):
+    assert read("Sex,sex\n1,2\n", columns=["sex"]).sex.tolist() == [2]
+    assert read("a\u0302ge,ÂGE\n1,2\n", columns=["âge"]).âge.tolist() == [1]
+
+
+def test_random_edits_give_a_table_or_an_error_of_one_line(read):
+    rng, outcomes = random.Random(0), Counter()
+    valid = 'a,b,c\nf,"$1,200.50",12%\nm,$30,NA\nf,$4,3%\na,b,c\nm,($5),1%\nTotal,$9,\n'
+    for _ in range(300):
+        letters = list(valid)
+        for _ in range(rng.randint(1, 3)):
+            letters[rng.randrange(len(letters))] = rng.choice(["", "e999", *'",;\t\n\r\0 .-($%0é'])
+        try:
+            with collected_warnings():
+                outcomes[len(read("".join(letters), columns=[*"abc"])) > 0] += 1
+        except cf.InputError as error:
+            outcomes["\n" in str(error) and "several lines"] += 1
+    assert set(outcomes) == {True, False}

@@ -1,5 +1,7 @@
 """What a graph says by itself, and its text formats."""
 
+import random
+
 import networkx as nx
 import pytest
 from hypothesis import given, settings
@@ -113,3 +115,56 @@ def test_identification_of_textbook_graphs(edges, method, columns):
     found = graph(edges).identify()
     assert (found.method, found.columns, found.identified) == (method, columns, bool(method))
     assert "The total effect of 's' on 'y'" in repr(found)
+
+
+GML = """graph [ directed 1
+    node [ id 0 label "s" ] node [ id 1 label "y" ] edge [ source 0 target 1 ] ]"""
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        GML,
+        '\ufeff# ours\r\nCreator "igraph"\r\nVersion 1\r\n'
+        + GML.replace("label", "name").replace(" [", "\r\n["),
+        'graph[directed 1node[ id "s" label "s"]node[id "y"]edge[source "s" target "y"]]',
+        "\n".join(nx.generate_gml(nx.DiGraph([("s", "y")]))),
+    ],
+)
+def test_gml_as_programs_write_it(text):
+    assert graph(text) == graph("s -> y")
+
+
+def test_gml_keeps_hidden_causes_and_names():
+    declared = nx.DiGraph([("s", "âge [x]"), ("U", "âge [x]"), ("U", "y")])
+    declared.add_node("U", observed="no")
+    assert graph("\n".join(nx.generate_gml(declared))) == graph(declared)
+    assert graph('graph [label="node [x]"] s -> y') == graph("s -> y")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (GML.replace("directed 1", ""), "undirected.*directed 1"),
+        (GML.replace("target 1", "target 2"), "GML.*undefined target 2"),
+        (GML.replace('"y"', '"s"'), "Several nodes are labelled 's'"),
+        (GML[:-1], "GML.*expected"),
+        ("graph [" + "a [" * 5000, "nested too deeply"),
+    ],
+    ids=range(5),
+)
+def test_gml_that_is_refused(text, message):
+    with pytest.raises(cf.GraphError, match=message):
+        graph(text)
+
+
+def test_random_edits_of_gml_give_a_graph_or_an_error_of_one_line():
+    rng, outcomes = random.Random(0), set()
+    for _ in range(300):
+        words = GML.split()
+        words[rng.randrange(len(words))] = rng.choice(["", "[ ]", "id 3", '"', "\n", "é", *words])
+        try:
+            outcomes.add(type(graph(" ".join(words))))
+        except cf.GraphError as error:
+            outcomes.add(str(error).count("\n"))
+    assert outcomes == {cf.CausalGraph, 0}

@@ -1,0 +1,74 @@
+"""What a command works on: the table, the graph and the model, under one set of names."""
+
+from argparse import Namespace
+from dataclasses import dataclass
+from typing import Any
+
+from causalfair.cli.graphs import build_graph, columns_of, read_declared, renamed
+from causalfair.cli.header import Wanted, fitting
+from causalfair.cli.models import load_model, wanted_by, with_known_labels
+from causalfair.cli.tables import read_table
+from causalfair.graph import CausalGraph
+from causalfair.inputs.errors import InputError
+from causalfair.inputs.notes import Note
+
+_ONE_COLUMN = ("outcome", "score")
+_COLUMN_LISTS = ("sensitive", "confounder")
+_NO_GAPS = "No row is dropped for you: fill in the values, or remove the rows."
+
+
+@dataclass(frozen=True)
+class Case:
+    options: Namespace  # its columns are named as in `data`
+    data: Any
+    graph: CausalGraph | None
+    model: Any
+    notes: list[Note]
+
+
+def read_case(options: Namespace) -> Case:
+    # `check` has only some of the flags.
+    flags = dict.fromkeys([*_ONE_COLUMN, "model", "id", "dask", "scheduler"])
+    flags |= {name: [] for name in (*_COLUMN_LISTS, "resolving")} | vars(options)
+    options = Namespace(**flags)
+    declared = None if options.graph is None else read_declared(options)
+    if declared is not None and options.confounder:
+        raise InputError("--confounder stands in for a graph. Leave out one of the two.")
+    nodes = [] if declared is None else columns_of(declared)
+    named = [name for flag in _COLUMN_LISTS for name in flags[flag]]
+    named += [flags[flag] for flag in _ONE_COLUMN if flags[flag] is not None]
+    wanted, model = Wanted([*nodes, *named]), None
+    if options.model is not None:
+        model = load_model(options.model, options.trust, options.allow_pickle)
+        wanted = wanted_by(model, [*nodes, *named], options.model.name)
+
+    lazy = bool(options.dask or options.scheduler)
+    table = read_table(options, wanted, _complete(options), options.id, lazy)
+    options, graph, notes = _with_names(options, table.names), None, table.notes
+    if declared is not None:
+        graph, added = build_graph(renamed(declared, table.names), options, options.score)
+        options.outcome, notes = graph.outcome, [*added, *notes]
+    if model is None:
+        return Case(options, table.data, graph, options.score, notes)
+    return Case(options, with_known_labels(model, table.data), graph, model, notes)
+
+
+def _complete(options: Namespace) -> dict[str, str]:
+    """The columns that may have no gap, and what to do about one."""
+    advice = dict.fromkeys(options.sensitive, _NO_GAPS)
+    return advice | {name: _NO_GAPS for name in [options.score] if name is not None}
+
+
+def _with_names(options: Namespace, names: Any) -> Namespace:
+    flags = vars(options)
+    changed = {flag: names.get(flags[flag]) for flag in _ONE_COLUMN}
+    changed |= {flag: [names[name] for name in flags[flag]] for flag in _COLUMN_LISTS}
+    changed["resolving"] = [_column_or_edge(text, names) for text in options.resolving]
+    return Namespace(**(flags | changed))
+
+
+def _column_or_edge(text: str, names: Any) -> Any:
+    ends = [name.strip().strip('"') for name in text.split("->")] if "->" in text else [text]
+    fits = fitting(ends, list(names))
+    found = tuple(names[fits[end][0]] if len(fits[end]) == 1 else end for end in ends)
+    return found if len(found) > 1 else found[0]

@@ -1,0 +1,66 @@
+"""The classes and groups that flags name, as the data holds them."""
+
+import unicodedata
+from argparse import Namespace
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+from causalfair.cli.tables import distinct
+from causalfair.inputs.errors import InputError, listing, plain
+from causalfair.inputs.labels import group_label
+from causalfair.inputs.notes import Note, warned
+
+
+def known_label(text: str, labels: Iterable[Any]) -> Any:
+    """The label that is written as `text`. An unknown one is left for the audit to refuse."""
+    known = list(dict.fromkeys(map(plain, labels)))
+    exact = [label for label in known if str(label) == text]
+    alike = [label for label in known if _meaning(str(label)) == _meaning(text)]
+    return exact[0] if exact else alike[0] if len(alike) == 1 else text
+
+
+def _meaning(text: str) -> Hashable:
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    try:
+        return float(text)
+    except ValueError:
+        return unicodedata.normalize("NFC", text)
+
+
+def named_group(flag: str, texts: list[str] | None, sensitive: list[str], data: Any) -> Hashable:
+    if texts is None:
+        return None
+    if len(texts) != len(sensitive):
+        raise InputError(f"Give {flag} once for each --sensitive column, in the same order.")
+    pairs = zip(texts, sensitive, strict=True)
+    return group_label([known_label(text, distinct(data, name)) for text, name in pairs])
+
+
+def positive_class(options: Namespace, model: Any, data: Any) -> tuple[Any, Any, list[Note]]:
+    """The --pos-label, and the data with recorded codes as that class against the rest."""
+    if options.pos_label is None:
+        return None, data, []
+    recorded = options.model is None
+    classes = distinct(data, model) if recorded else list(getattr(model, "classes_", [0, 1]))
+    outcomes = [] if options.outcome in (None, options.score) else distinct(data, options.outcome)
+    label = known_label(options.pos_label, [*classes, *outcomes])
+    if not (recorded and label in classes and _are_codes(classes, options)):
+        return label, data, []
+    rest = int(label == 0)
+    data = data.assign(**{model: (data[model] == label).astype(int) * (int(label) - rest) + rest})
+    text = (
+        f"--pos-label makes classes of the numbers in {model!r}: {label:g} against the rest "
+        f"({listing(sorted(set(classes) - {label}), 6)}), which are shown as {rest}. If they are "
+        "scores, pass --threshold."
+    )
+    # The flag may have been meant for the outcome alone.
+    note = warned(text, "classes") if label in outcomes else Note(text, "classes", "caution")
+    return label, data, [note]
+
+
+def _are_codes(values: list[Any], options: Namespace) -> bool:
+    """A threshold on their own scale, or a tolerance, says that they are scores after all."""
+    whole = all(isinstance(value, int | float) and value % 1 == 0 for value in values)
+    as_scores = options.tolerance is not None or not 0 <= (options.threshold or 0) < 1
+    return whole and len(values) > 2 and not as_scores
