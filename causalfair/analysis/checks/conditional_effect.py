@@ -14,7 +14,7 @@ from causalfair.analysis.core.effects import effects_by_group
 from causalfair.analysis.core.question import Question
 from causalfair.analysis.counterfactual.dask_result import LazyCounterfactualResult
 from causalfair.analysis.counterfactual.result import CounterfactualResult
-from causalfair.inputs.errors import InputError, InputTypeError
+from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable, check_count
@@ -149,8 +149,12 @@ def _pairs(question: Question, to: Hashable | None) -> dict[int, int]:
     sources = np.unique(question.groups.of_row).tolist()
     if to is None and len(question.groups) == 2:
         return {source: 1 - source for source in sources}
-    largest = int(question.groups.training_sizes.argmax())
-    target = largest if to is None else question.groups.named(to)
+    groups = question.groups
+    target = int(groups.prevalence.argmax()) if to is None else groups.named(to)
+    if target >= len(groups.destinations):
+        raise InputError(
+            f"`to` must be a value that the audit tried: {listing(groups.destinations)}."
+        )
     if sources == [target]:
         raise InputError(
             f"Every row is in group {question.groups.labels[target]!r}. Pass another `to`."

@@ -23,7 +23,7 @@ _CELLS_AT_ONCE = 2**23
 
 @dataclass(frozen=True)
 class Effects:
-    """By row and group; NaN for a group that was not asked about."""
+    """By row and group; NaN for a group that was not asked about. In `Question.unit`s."""
 
     mean: Floats
     spread: Floats  # the standard deviation over draws
@@ -69,7 +69,9 @@ def scores_by_draw(
     """
     table = np.tile(question.scores[rows], (1 + len(replicates), n_draws, 1))
     cells = len(table) * n_draws * len(question.engine.graph.nodes)
-    targets = [question.groups.as_target(group) for group in range(len(question.groups))]
+    targets = [
+        question.groups.as_target(group) for group in range(len(question.groups.destinations))
+    ]
     for part in slices(len(rows), cells, _CELLS_AT_ONCE):
         own = question.simulation(rows[part], 0).towards(targets, groups[part])
         runs = [own, *(own.by(partial(each.steps, nodes=own.nodes)) for each in replicates)]
@@ -108,7 +110,7 @@ def _drawn(
         own, values = as_the_model_sees(simulation, block)
         factual = question.scores[rows[own]]
         scores = rescored(question, simulation, rows, own, values)
-        change, weights = scores - factual, block.weights()
+        change, weights = (scores - factual) / question.settings.unit(factual), block.weights()
         mean = np.bincount(block.owner, weights * change)
         variance = np.bincount(block.owner, weights * (change - mean[block.owner]) ** 2)
         result[:2, block.rows] = mean, np.sqrt(variance)

@@ -1,6 +1,7 @@
 """Sharing people's effects out among the columns that change."""
 
 from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -11,8 +12,9 @@ from causalfair.analysis.core.effects import as_the_model_sees, effects_on, resc
 from causalfair.analysis.core.question import Question
 from causalfair.analysis.core.shapley import shapley
 from causalfair.analysis.counterfactual.explanation import Explanation
+from causalfair.inputs.bands import as_typed
 from causalfair.inputs.errors import InputError, listing, plain
-from causalfair.inputs.labels import flat_index
+from causalfair.inputs.labels import flat_index, group_label
 from causalfair.inputs.notes import Note
 
 _EXACT_INPUTS = 10
@@ -28,35 +30,43 @@ def explain(
     to: Hashable | None = None,
 ) -> Iterator[Explanation]:
     """An explanation for each label, in order."""
+    asked, chosen = (question.groups, -1) if to is None else question.groups.including(to)
+    audited, question = asked is question.groups, replace(question, groups=asked)
     for start in range(0, len(labels), _BATCH):
         some = labels[start : start + _BATCH]
-        rows, groups = np.array([_locate(question, individuals, label, to) for label in some]).T
+        rows = np.array([locate(question, label) for label in some])
+        groups = np.array(
+            [_target(question, individuals, row) if to is None else chosen for row in rows]
+        )
         first, kinds = distinct([groups, question.draws_for(rows)], len(rows))
         batches = [_Batch(question, rows[kinds == k], g) for k, g in enumerate(groups[first])]
         for label, row, group, kind in zip(some, rows, groups, kinds, strict=True):
             found = batches[kind].explain(label, row)
-            audited = scores.iloc[row, group]
-            if not np.isclose(found.counterfactual_score, audited, rtol=1e-5, atol=1e-9):
+            if audited and not np.isclose(
+                found.counterfactual_score, scores.iloc[row, group], 1e-5, 1e-9
+            ):
                 raise InputError(
                     "The model has changed since this result was computed. Audit it again."
                 )
             yield found
 
 
-def _locate(
-    question: Question, individuals: pd.DataFrame, label: Hashable, to: Hashable | None
-) -> tuple[int, int]:
-    """The positions of a person's row, and of the group to send them to."""
+def locate(question: Question, label: Hashable) -> int:
+    """The position of a person's row."""
     (row,) = question.data.index.to_flat_index().get_indexer(flat_index([label]))
     if row < 0:
         raise InputError(
             f"{plain(label)!r} is not a label of the data's index, which starts "
-            f"{listing(question.data.index[:3])}. `explain` takes a label, not a position."
+            f"{listing(question.data.index[:3])}. Pass a label, not a position."
         )
-    to = individuals["counterfactual_group"].iloc[row] if to is None else to
-    if to is None:
-        raise InputError(f"Row {plain(label)!r} has no default target group. Pass `to`.")
-    return row, question.groups.named(to)
+    return int(row)
+
+
+def _target(question: Question, individuals: pd.DataFrame, row: int) -> int:
+    if (to := individuals["counterfactual_group"].iloc[row]) is None:
+        label = plain(individuals.index[row])
+        raise InputError(f"Row {label!r} has no default target group. Pass `to`.")
+    return question.groups.named(to)
 
 
 class _Batch:
@@ -107,10 +117,12 @@ class _Batch:
             "from sampled orders, and still sum to the effect."
         )
         score, (effect, _, flip) = question.scores[row], self.effects(())[:, person]
+        effect *= question.unit[row]
+        group, other = self._labels(person)
         return Explanation(
             label=plain(label),
-            group=question.groups.labels[question.groups.of_row[row]],
-            counterfactual_group=question.groups.labels[self.group],
+            group=group,
+            counterfactual_group=other,
             score=float(score),
             counterfactual_score=float(score + effect),
             effect=float(effect),
@@ -120,7 +132,16 @@ class _Batch:
             contributions=contributions.sort_values(key=lambda c: -c.abs(), kind="stable"),
             changes=changes.rename_axis("column"),
             notes=() if exact else (Note(sampled, "sampled"),),
+            quantities=question.groups.quantities,
         )
+
+    def _labels(self, person: int) -> list[Hashable]:
+        """Where a person is and is sent: in a continuous attribute, a value and not a band."""
+        groups = self.question.groups
+        if not groups.quantities:
+            return [groups.labels[groups.of_row[self.rows[person]]], groups.labels[self.group]]
+        rows = (table[list(groups.columns)].iloc[person] for table in (self.factual, self.typical))
+        return [group_label([as_typed(v) if isinstance(v, float) else v for v in r]) for r in rows]
 
     def _effects(self, held: tuple[Hashable, ...]) -> Floats:
         """With the edges from `held` into the recorded score closed."""
@@ -147,7 +168,7 @@ class _Batch:
 
         def worth_of(members: Bools) -> float:
             held = tuple(name for name, member in zip(players, members, strict=True) if not member)
-            return float(self.effects(held)[0, person])
+            return float(self.effects(held)[0, person] * self.question.unit[self.rows[person]])
 
         return shapley(
             len(players), lambda rows: np.array(list(map(worth_of, rows))), 2**_EXACT_PARENTS

@@ -15,12 +15,20 @@ from causalfair.report.document import people
 
 _OFTEN = 0.05
 _MANY_ROWS = 50
+_BESIDE_THE_FINDING = (
+    "threshold",
+    "proxy_outside_graph",
+    "broken_relation",
+    "assumed_graph",
+    "unknown_group",
+    "poor_fit",
+    "out_of_range",
+)
 
 
 def cautions(question: Question, totals: pd.DataFrame, check: GraphCheck | None) -> list[Note]:
     """`totals` holds the sums of the individuals' figures, with a row for each group present."""
-    kinds = "threshold", "proxy_outside_graph", "broken_relation", "assumed_graph", "poor_fit"
-    notes = of_kind(question.notes, *kinds)
+    notes = of_kind(question.notes, *_BESIDE_THE_FINDING)
     if not of_kind(notes, "proxy_outside_graph"):
         notes += of_kind(question.notes, "input_outside_graph")
     threshold, sums = question.settings.threshold, totals.sum()
@@ -49,6 +57,7 @@ def passed_over(question: Question) -> list[Hashable]:
     """The groups that could be compared with, but are too small to be a default target."""
     groups = question.groups
     unused = ~question.targets.any(axis=0) & (groups.training_sizes >= MIN_GROUP_ROWS)
+    unused = unused[: len(groups.destinations)]
     return list(compress(groups.labels, unused)) if question.settings.to is None else []
 
 

@@ -6,6 +6,7 @@ from copy import deepcopy
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Ints
@@ -13,6 +14,7 @@ from causalfair.analysis.core.adaptive_draws import first_draws
 from causalfair.analysis.core.question import Question
 from causalfair.analysis.core.settings import Settings
 from causalfair.analysis.counterfactual.cautions import cautions
+from causalfair.analysis.counterfactual.curve import Curve, curve
 from causalfair.analysis.counterfactual.explanation import Explanation
 from causalfair.analysis.counterfactual.headline import headline
 from causalfair.analysis.counterfactual.individuals import MARKS, marked
@@ -65,6 +67,10 @@ class Findings(Result):
     @abstractmethod
     def explain(self, label: Hashable, *, to: Hashable | None = None) -> Explanation: ...
 
+    @abstractmethod
+    def _about(self, label: Hashable) -> tuple[Question, int]:
+        """A question that holds a person, and their row in it."""
+
     @property
     @abstractmethod
     def _totals(self) -> pd.DataFrame: ...
@@ -81,6 +87,11 @@ class Findings(Result):
     def settings(self) -> Settings:
         """The arguments, with defaults resolved."""
         return self._question.settings
+
+    @property
+    def n_unknown(self) -> int:
+        """How many rows were left out, as their group is unknown. They are not among `n_rows`."""
+        return self._question.n_unknown
 
     @property
     def threshold(self) -> float | None:
@@ -104,7 +115,8 @@ class Findings(Result):
         Of its ``n`` people, ``harmed`` would have had the favourable decision in its
         ``comparison_group``, and ``favored`` would have lost it. These are sums of flip
         probabilities, less what fitting error adds, and are missing without a threshold.
-        ``mean_effect`` is in the score's units. Each has a 95% interval in ``_low`` and ``_high``.
+        ``mean_effect`` is in the score's units, or with `relative` the mean of people's own shares.
+        Each has a 95% interval in ``_low`` and ``_high``.
         """
         if self._assessment is None:
             raise InputError(
@@ -163,6 +175,22 @@ class Findings(Result):
         points = {k: rows.loc[own, ["score", "counterfactual_score"]] for k, own in kinds.items()}
         return plots.score_scatter(points, self.threshold, ax)
 
+    def curve(self, label: Hashable | None = None, *, column: Hashable | None = None) -> Curve:
+        """The score against a continuous sensitive attribute.
+
+        Parameters
+        ----------
+        label : a label of the data's index, optional
+            One person. By default, the mean over everyone, from a sample of 500.
+        column : column name, optional
+            Needed only where several sensitive columns are continuous.
+        """
+        if label is not None:
+            question, row = self._about(label)
+            return curve(question, np.array([row]), label, column)
+        question = self._question.on(self._in_memory())
+        return curve(question, np.arange(len(question.data)), None, column)
+
     def __copy__(self) -> Self:
         """Unlike a pickle, a copy keeps every column."""
         return self._with(vars(self))
@@ -194,7 +222,9 @@ class Findings(Result):
         return f" Of the flagged, {' and '.join(doubts)}." if doubts else ""
 
     def _flagged_table(self, count: int) -> pd.DataFrame:
-        return self.flagged.head(count).filter(_HEADINGS).rename(columns=_HEADINGS)
+        return self.settings.shown(
+            self.flagged.head(count).filter(_HEADINGS).rename(columns=_HEADINGS)
+        )
 
     def _people(self) -> Section:
         parts = []
@@ -205,13 +235,14 @@ class Findings(Result):
 
     def _groups(self) -> list[Section]:
         summary = self.summary().drop(columns=["mean_absolute_effect", "flag_rate"])
+        summary = self.settings.shown(summary)
         flags = Section("Flags by group", [summary.rename(columns={"harmed": "flagged_as_harmed"})])
         return [Section("Who is affected", self._affected()), flags]
 
     def _affected(self) -> list[Any]:
         if self._assessment is None:
             return []
-        return expected_in_words(self._assessment, counts=self.threshold is not None)
+        return expected_in_words(self._assessment, self.settings)
 
     def _nodes(self) -> pd.DataFrame:
         return self.engine.summary(outcome=self.engine.graph.outcome in self._question.inputs)
@@ -226,6 +257,8 @@ class Findings(Result):
             f"The graph is right, and leaves out no common cause: {engine.graph}",
             *engine.assumptions(),
         ]
+        if settings.relative:
+            points.append("Effects and the tolerance are shares of each person's own score.")
         if settings.resolving:
             points.append(f"Accepted as fair, and so held: {listing(settings.resolving, 30)}.")
         few, most = first_draws(question), settings.n_draws

@@ -43,13 +43,22 @@ class Sums(NamedTuple):
     sizes: Ints
     at_stake: Floats  # the people who could gain the favourable decision, and who could lose it
     flips: Floats  # the expected gains and losses of it
-    gains: Floats  # in score, counted so that more is better
+    gains: Floats  # the effects, counted so that more is better
 
     @classmethod
     def of(
-        cls, settings: Settings, group: Ints, scores: Floats, effects: Floats, flips: Floats
+        cls,
+        settings: Settings,
+        count: int,
+        group: Ints,
+        scores: Floats,
+        changes: Floats,
+        flips: Floats,
     ) -> Self:
-        count, threshold, high = effects.shape[1], settings.threshold, settings.favorable == "high"
+        """Of `count` groups. `changes` and `flips` may stop at the last that rows are sent to."""
+        effects = changes / settings.unit(scores)[:, None]
+        effects, flips = (np.pad(t, ((0, 0), (0, count - t.shape[1]))) for t in (effects, flips))
+        threshold, high = settings.threshold, settings.favorable == "high"
         refused = (scores > (np.nan if threshold is None else threshold)) != high
 
         def by_group(table: Floats) -> Floats:

@@ -13,7 +13,8 @@ from causalfair.inputs.encoding.infer_kinds import MAX_LEVELS
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.groups import MAX_GROUPS, check_groups
 from causalfair.inputs.labels import group_codes, sorted_labels
-from causalfair.inputs.tables import check_complete, check_finite, holds_numbers, require_columns
+from causalfair.inputs.tables import check_finite, holds_numbers, require_columns
+from causalfair.inputs.unknown_groups import check_known
 
 SAMPLE_ROWS = 200_000
 ROWS_PER_GROUP = 5000
@@ -83,8 +84,8 @@ def _count(rows: pd.DataFrame, by: list[Hashable], nodes: list[Hashable]) -> dic
     if not len(rows):
         return {}
     with within_partition():
-        check_complete((name, rows[name]) for name in by)
-        check_finite((name, rows[name]) for name in nodes)
+        check_known(rows, by)
+        check_finite((name, rows[name]) for name in (*by, *nodes))
         for name in (name for name in by if rows[name].nunique() > MAX_GROUPS):
             check_groups(f"The sensitive column {name!r}", list(rows[name].unique()))
     codes, labels = group_codes(rows[by])

@@ -18,6 +18,7 @@ from causalfair.analysis.core.graph_coverage import proxies_outside
 from causalfair.analysis.core.groups import MIN_TARGET_ROWS
 from causalfair.engines.simulation.intervention import Resolving
 from causalfair.engines.simulation.run import MAX_DRAWS, Simulation
+from causalfair.inputs.bands import Bands
 from causalfair.inputs.decisions import read_weights
 from causalfair.inputs.errors import listing, warn
 from causalfair.inputs.labels import group_codes
@@ -26,6 +27,8 @@ from causalfair.inputs.tables import align, check_frame, only_column, require_co
 from causalfair.mitigation.base import Correction, read_target
 from causalfair.mitigation.causal.adapter import fresh_engine
 from causalfair.mitigation.learners import fit_learner
+
+_MOST_BANDS = 10
 
 
 def _estimator_has(method: str) -> Callable[[Any], bool]:
@@ -59,6 +62,7 @@ class CounterfactuallyFair(Correction):
     engine_, estimator_ : the fitted engine and estimator
     groups_ : list
         Those averaged over. One with under 50 rows is left out, but its members are predicted.
+        For a continuous attribute, they are the medians of up to ten bands of equal size.
     """
 
     def __init__(
@@ -141,7 +145,7 @@ class CounterfactuallyFair(Correction):
 
     def _learn_shares(self, X: pd.DataFrame) -> None:
         graph, changed = self.engine_.graph, self._changed()
-        codes, labels = group_codes(X[changed])
+        codes, labels = group_codes(self._rounded(X[changed]))
         sizes = np.bincount(codes)
         kept = sizes >= min(MIN_TARGET_ROWS, sizes.max())
         self.groups_ = [label for label, keep in zip(labels, kept, strict=True) if keep]
@@ -153,6 +157,20 @@ class CounterfactuallyFair(Correction):
             None if varies else DummyClassifier(), rows, codes[kept[codes]]
         )
 
+    def _rounded(self, groups: pd.DataFrame) -> pd.DataFrame:
+        """A continuous attribute is averaged over the medians of its bands."""
+        groups, continuous = (
+            groups.copy(),
+            [n for n in groups if n in self.engine_.graph.continuous],
+        )
+        kinds = len(group_codes(groups.drop(columns=continuous))[1])
+        for name in continuous:
+            count = (len(groups) / (2 * MIN_TARGET_ROWS * kinds)) ** (1 / len(continuous))
+            bands = Bands.read(self.engine_.schema_[name], int(np.clip(count, 2, _MOST_BANDS)))
+            band = pd.factorize(bands.of(groups[name]))[0]
+            groups[name] = groups[name].groupby(band).transform("quantile", interpolation="lower")
+        return groups
+
     def _simulation(self, X: pd.DataFrame, group: Any) -> Simulation:
         names = self._changed()
         target = dict(zip(names, group if len(names) > 1 else [group], strict=True))
@@ -161,7 +179,7 @@ class CounterfactuallyFair(Correction):
     def _versions(self, X: pd.DataFrame, group: Hashable) -> Iterator[tuple[Ints, Any, Floats]]:
         """Who the rows would be in a group: each version's row, its values and its chance."""
         simulation = self._simulation(X, group)
-        if len(own := np.flatnonzero(simulation.in_target(simulation.factual))):
+        if len(own := np.flatnonzero(~simulation.moves)):
             yield own, X.take(own), np.ones(len(own))
         for block in simulation.blocks(self.n_draws):
             rows, values = as_the_model_sees(simulation, block)
