@@ -71,6 +71,13 @@ def _add_graph(command: argparse.ArgumentParser, required: bool) -> None:
     add = command.add_argument
     add("--graph", required=required, metavar="TEXT_OR_FILE", help="DOT ('a -> b'), DAGitty or GML")
     add("--sensitive", required=True, action="append", metavar="COL", help="repeat it for several")
+    add(
+        "--continuous",
+        action="append",
+        default=[],
+        metavar="COL",
+        help="a sensitive column that is a quantity",
+    )
     add("--outcome", metavar="COL", help="what the model predicts")
     add("--seed", type=int, default=0, metavar="N", help="for everything random (0)")
 
@@ -99,9 +106,26 @@ def _add_audit(command: argparse.ArgumentParser) -> None:
     add(
         "--favorable", choices=("high", "low"), default="high", help="the score that is good (high)"
     )
+    add("--relative", action="store_true", help="effects and T are shares of a person's score")
+    add(
+        "--unknown",
+        choices=("raise", "exclude"),
+        default="raise",
+        help="rows without a group (raise)",
+    )
     add("--pos-label", metavar="LABEL", help="the positive class")
     add("--to", action="append", metavar="GROUP", help="send all there; one for each --sensitive")
     add("--reference", action="append", metavar="GROUP", help="for group measures, like --to")
+    bands = command.add_mutually_exclusive_group().add_argument
+    bands("--bands", type=_numbers, metavar="25,40,60", help="where bands of --continuous start")
+    bands("--n-bands", type=int, metavar="N", help="or how many there are, of about equal size")
+    add(
+        "--min-share",
+        type=float,
+        default=0.0,
+        metavar="S",
+        help="smaller groups are left out of the four-fifths rule (0)",
+    )
     add("--resolving", action="append", default=[], metavar="COL", help="accept it, or 'a -> b'")
     add("--bound", type=float, metavar="L", help="the Lipschitz bound")
     add("--n-draws", type=int, default=256, metavar="N", help="draws for each person (256)")
@@ -162,6 +186,13 @@ def _names(text: str) -> list[str]:
     if not any(names := [name.strip() for name in next(rows)]):
         raise argparse.ArgumentTypeError("name the columns, with commas between them")
     return names
+
+
+def _numbers(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list such as 25,40,60") from None
 
 
 def _count(text: str) -> int:

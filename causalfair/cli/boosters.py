@@ -1,4 +1,4 @@
-"""Models in the file formats of LightGBM, XGBoost and CatBoost. Loading one runs no code of its."""
+"""Models in the file formats of LightGBM, XGBoost and CatBoost. They hold no code to run."""
 
 import json
 import re
@@ -57,6 +57,8 @@ def _catboost(catboost: Any, path: Path) -> Any:
     """Only its classifier honours a stored probability threshold."""
     with path.open("rb") as file:
         form = "cbm" if file.read(3) == b"CBM" else "json"
+    if form == "json":
+        json.loads(path.read_bytes())  # CatBoost takes what it can from a file that is cut short
     model = catboost.CatBoost().load_model(str(path), form)
     if len(model.classes_):
         return catboost.CatBoostClassifier().load_model(str(path), form)

@@ -1,6 +1,7 @@
 """What a command works on: the table, the graph and the model, under one set of names."""
 
 from argparse import Namespace
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,8 +14,9 @@ from causalfair.inputs.errors import InputError
 from causalfair.inputs.notes import Note
 
 _ONE_COLUMN = ("outcome", "score")
-_COLUMN_LISTS = ("sensitive", "confounder")
+_COLUMN_LISTS = ("sensitive", "confounder", "continuous")
 _NO_GAPS = "No row is dropped for you: fill in the values, or remove the rows."
+_UNKNOWN = "Fill in the groups, or pass --unknown exclude to set those rows aside and count them."
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Case:
 
 def read_case(options: Namespace) -> Case:
     # `check` has only some of the flags.
-    flags = dict.fromkeys([*_ONE_COLUMN, "model", "id", "dask", "scheduler"])
+    flags = dict.fromkeys([*_ONE_COLUMN, "model", "id", "dask", "scheduler", "unknown"])
     flags |= {name: [] for name in (*_COLUMN_LISTS, "resolving")} | vars(options)
     options = Namespace(**flags)
     declared = None if options.graph is None else read_declared(options)
@@ -55,11 +57,13 @@ def read_case(options: Namespace) -> Case:
 
 def _complete(options: Namespace) -> dict[str, str]:
     """The columns that may have no gap, and what to do about one."""
-    advice = dict.fromkeys(options.sensitive, _NO_GAPS)
-    return advice | {name: _NO_GAPS for name in [options.score] if name is not None}
+    advice = {name: _NO_GAPS for name in [options.score] if name is not None}
+    if options.unknown == "exclude":
+        return advice
+    return advice | dict.fromkeys(options.sensitive, _UNKNOWN if options.unknown else _NO_GAPS)
 
 
-def _with_names(options: Namespace, names: Any) -> Namespace:
+def _with_names(options: Namespace, names: Mapping[str, str]) -> Namespace:
     flags = vars(options)
     changed = {flag: names.get(flags[flag]) for flag in _ONE_COLUMN}
     changed |= {flag: [names[name] for name in flags[flag]] for flag in _COLUMN_LISTS}
@@ -67,7 +71,7 @@ def _with_names(options: Namespace, names: Any) -> Namespace:
     return Namespace(**(flags | changed))
 
 
-def _column_or_edge(text: str, names: Any) -> Any:
+def _column_or_edge(text: str, names: Mapping[str, str]) -> Any:
     ends = [name.strip().strip('"') for name in text.split("->")] if "->" in text else [text]
     fits = fitting(ends, list(names))
     found = tuple(names[fits[end][0]] if len(fits[end]) == 1 else end for end in ends)

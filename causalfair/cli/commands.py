@@ -11,7 +11,6 @@ from typing import Any
 import pandas as pd
 
 from causalfair.analysis.audit.api import audit
-from causalfair.analysis.audit.assumed_graph import engine_for
 from causalfair.analysis.audit.result import AuditReport
 from causalfair.cli.case import Case, read_case
 from causalfair.cli.gates import check_gates, excesses
@@ -35,6 +34,8 @@ _SHOWN_PATHS = 20
 def run_audit(options: Namespace) -> tuple[str, int]:
     _check_outputs(options)
     check_gates(options)
+    if options.graph is None and options.engine != "structural":
+        raise InputError(f"--engine {options.engine} needs a --graph.")
     with _scheduler(options):
         report = _audited(read_case(options))
         excess = excesses(report, options)
@@ -53,32 +54,35 @@ def run_audit(options: Namespace) -> tuple[str, int]:
 def _audited(case: Case) -> AuditReport[Any]:
     options, model, graph = case.options, case.model, case.graph
     label, data, notes = positive_class(options, model, case.data)
-    question: dict[str, Any] = {
-        "to": named_group("--to", options.to, options.sensitive, data),
-        "threshold": options.threshold,
-        "tolerance": options.tolerance,
-        "pos_label": label,
-        "favorable": options.favorable,
-        "resolving": options.resolving,
-        "n_draws": options.n_draws,
-    }
     if graph is None:
-        roles: Any = {
+        causes: dict[str, Any] = {
             "sensitive": options.sensitive,
             "confounders": options.confounder,
             "outcome": options.outcome,
+            "continuous": options.continuous,
         }
-        graph, assumed = engine_for([model], data, None, roles, question)
-        notes = [*assumed, *notes]
+    else:
+        causes = {"graph_or_engine": _engine(options.engine, graph, options.seed)}
     report = audit(
         model,
         data,
-        _engine(options.engine, graph, options.seed),
-        reference=named_group("--reference", options.reference, options.sensitive, data),
+        to=named_group("--to", options, data),
+        threshold=options.threshold,
+        tolerance=options.tolerance,
+        relative=options.relative,
+        unknown=options.unknown,
+        pos_label=label,
+        favorable=options.favorable,
+        resolving=options.resolving,
+        reference=named_group("--reference", options, data),
+        min_share=options.min_share,
         bound=options.bound,
+        n_draws=options.n_draws,
         n_boot=options.n_boot,
         evidence=not options.no_evidence,
-        **question,
+        bands=options.bands or options.n_bands,
+        random_state=options.seed,
+        **causes,
     )
     return replace(report, notes=(*case.notes, *notes, *report.notes))
 

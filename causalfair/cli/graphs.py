@@ -64,4 +64,5 @@ def build_graph(
                 "caution",
             )
         )
-    return CausalGraph(declared, sensitive=options.sensitive, outcome=outcome), notes
+    roles = {"sensitive": options.sensitive, "outcome": outcome, "continuous": options.continuous}
+    return CausalGraph(declared, **roles), notes

@@ -28,13 +28,19 @@ def _meaning(text: str) -> Hashable:
         return unicodedata.normalize("NFC", text)
 
 
-def named_group(flag: str, texts: list[str] | None, sensitive: list[str], data: Any) -> Hashable:
-    if texts is None:
+def named_group(flag: str, options: Namespace, data: Any) -> Hashable:
+    """Of a continuous attribute, --to is a number and --reference the name of a band."""
+    if (texts := getattr(options, flag.removeprefix("--"))) is None:
         return None
-    if len(texts) != len(sensitive):
+    if len(texts) != len(options.sensitive):
         raise InputError(f"Give {flag} once for each --sensitive column, in the same order.")
-    pairs = zip(texts, sensitive, strict=True)
-    return group_label([known_label(text, distinct(data, name)) for text, name in pairs])
+    parts = []
+    for text, name in zip(texts, options.sensitive, strict=True):
+        if name not in options.continuous:
+            parts.append(known_label(text, distinct(data, name)))
+        else:
+            parts.append(_meaning(text) if flag == "--to" else text)
+    return group_label(parts)
 
 
 def positive_class(options: Namespace, model: Any, data: Any) -> tuple[Any, Any, list[Note]]:

@@ -163,7 +163,7 @@ class _Reader:
             elif len(set(held)) > 1:  # a gap turns whole numbers into floats
                 dtypes[name] = pd.concat([survey.empty[name] for survey in surveys]).dtype
             if gaps := sum(survey.gaps[name] for survey in surveys):
-                notes.append(gap_note(name, gaps, []))
+                notes.append(gap_note(name, int(gaps), []))
         return replace(self, spellings=spellings, dtypes=dtypes), notes
 
     def finished(self, rows: pd.DataFrame) -> pd.DataFrame:
