@@ -14,6 +14,7 @@ from causalfair.analysis.core.settings import Settings
 from causalfair.analysis.evidence.changes import (
     Changes,
     Replication,
+    draw_cost,
     replicate,
     rows_per_group,
 )
@@ -103,7 +104,7 @@ class FitError:
         found, by_score = (
             p_values(question, c, asked, sizes) for c in (reference.measure, reference.scores)
         )
-        room = _SCREEN_DRAWS / len(distinct_rows(engine.training_rows())[0])
+        room = _SCREEN_DRAWS / draw_cost(question) / len(distinct_rows(engine.training_rows())[0])
         count = int(np.clip(room / _SCREEN_DRAWS_PER_ROW[0], *_SCREEN_REPLICATES))
         n_draws = int(np.clip(2 ** np.floor(np.log2(room / count)), *_SCREEN_DRAWS_PER_ROW))
         screen = Screen(replicates[:count], found < ALPHA, by_score < ALPHA, n_draws)

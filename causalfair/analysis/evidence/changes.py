@@ -21,6 +21,7 @@ _DRAWS = 12_000  # of all rows to all groups, for each replicate
 _DRAWS_PER_PAIR = 800  # the fewest, however many groups there are
 _MOST_DRAWS_PER_ROW = 4096
 _PAIRS_AT_ONCE = 100
+_USUAL_WIDTH = 25  # moving columns
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,8 +87,15 @@ def pairs_asked(question: Question) -> Bools:
     return np.asarray(question.targets & ~np.eye(len(question.groups), dtype=bool))
 
 
+def draw_cost(question: Question) -> float:
+    """What a draw counts as in a budget: more than one in a wide table."""
+    graph = question.engine.graph
+    return max(1.0, len(graph.descendants(*question.groups.columns)) / _USUAL_WIDTH)
+
+
 def rows_per_group(question: Question) -> int:
-    return max(_DRAWS_PER_PAIR, _DRAWS // max(1, int(pairs_asked(question).sum())))
+    pairs = max(1, int(pairs_asked(question).sum()))
+    return max(_DRAWS_PER_PAIR, int(_DRAWS / draw_cost(question)) // pairs)
 
 
 def replicate(
