@@ -74,6 +74,7 @@ FORMER_PATHS = {
     "engines.partitioned": "engines.dask_run",
     "engines.partitioned:_moved": "engines.dask_run:_moved_in_first_release",
     "engines.simulation": "engines.simulation.run",
+    "engines.simulation:Block": "engines.simulation.states:Block",
     "engines.steps": "engines.simulation.steps",
     "engines.support": "engines.diagnostics.overlap",
     "engines.support_kernel": "engines.diagnostics.overlap_kernel",

@@ -13,6 +13,7 @@ from causalfair.analysis.counterfactual.explanation import Explanation
 from causalfair.analysis.counterfactual.result_base import Findings
 from causalfair.analysis.evidence.result import Evidence
 from causalfair.engines.base import CounterfactualEngine
+from causalfair.graph import CausalGraph
 from causalfair.inputs.dask.partitions import in_memory
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count
@@ -77,6 +78,11 @@ class AuditReport(Result, Generic[Counterfactual]):
     def engine(self) -> CounterfactualEngine:
         """The fitted engine."""
         return self.counterfactual.engine
+
+    @property
+    def graph(self) -> CausalGraph:
+        """The graph that was used, with the edges that derived columns and ties added."""
+        return self.engine.graph
 
     def explain(self, label: Hashable, *, to: Hashable | None = None) -> Explanation:
         """What would differ for one person; see `CounterfactualResult.explain`."""
