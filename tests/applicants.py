@@ -37,7 +37,7 @@ def applicants(n=1500, seed=0, strength=1.0):
             ),
             "tenure": np.where(rng.random(n) < 0.1 + 0.1 * shift, -999, rng.gamma(2, 3, n)),
             "housing": np.where(owns, "owns", "rents"),
-            "mortgage": owns * rng.gamma(5, 30, n),
+            "mortgage": owns * (rng.random(n) < 0.7) * rng.gamma(5, 30, n),
             **{name: (job == i) * 1 for i, name in enumerate(JOBS)},
         }
     )
@@ -53,7 +53,8 @@ def score(rows):
     rest = (
         rows[JOBS] @ [0.1, 0.2, 0.4] + rows["mortgage"] / 500 - 0.2 * (rows["housing"] == "rents")
     )
-    return expit(known + means + rest + 0.1 * rows["age"] - rows["debt_again"] / 200)
+    owed = (rows["debt"] + rows["debt_again"] - rows["income"]) / 400
+    return expit(known + means + rest + 0.1 * rows["age"] - owed)
 
 
 def as_block(table, **roles):

@@ -1,11 +1,13 @@
 """Engines that take real tables: gaps, derived columns, dummies and blocks."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
+from typing import Any, Self
 
 import pandas as pd
 
 from causalfair._utils.arrays import Floats, sort_rows
+from causalfair._utils.pickling import Portable
 from causalfair._utils.threads import one_thread
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.simulation.latent_confounders import Conditioning, conditioning
@@ -25,6 +27,20 @@ class RefiningEngine(CounterfactualEngine):
     """Once fitted, its `graph` also has the edges that derived columns and ties call for."""
 
     derived: Derived | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = super().__getstate__()
+        if isinstance(self.derived, Mapping):  # plain pickle refuses a lambda
+            state["derived"] = {
+                name: each if isinstance(each, Portable) else Portable(each)
+                for name, each in self.derived.items()
+            }
+        return state
+
+    def __copy__(self) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
 
     def _full_graph(self, data: pd.DataFrame) -> CausalGraph:
         return with_declared(self.graph.declared, read_declarations(self.derived, data))

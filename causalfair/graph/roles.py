@@ -6,9 +6,11 @@ import networkx as nx
 
 from causalfair.graph.dag import Dag
 from causalfair.graph.declared import reach
-from causalfair.inputs.errors import GraphError
+from causalfair.graph.writing import to_line
+from causalfair.inputs.errors import GraphError, listing
 
 MAX_PATHS = 100_000
+_READABLE = 1000  # characters
 
 
 def roles(graph: Dag) -> dict[Hashable, str]:
@@ -58,3 +60,15 @@ def paths(graph: Dag, to: Hashable | None) -> list[tuple[Hashable, ...]]:
     found = [tuple(path) for start in starts for path in nx.all_simple_paths(leading, start, end)]
     place = {node: i for i, node in enumerate(graph.nodes)}
     return sorted(found, key=lambda path: (len(path), [place[node] for node in path]))
+
+
+def in_brief(graph: Dag) -> str:
+    """The edges; or, where nobody could read them, the roles."""
+    if len(text := to_line(graph)) <= _READABLE and not graph.blocks:
+        return text
+    found, parts = roles(graph), []
+    for role in dict.fromkeys(found.values()):
+        parts.append(f"{role} {listing((name for name in found if found[name] == role), 8)}")
+    blocks = [block for block in graph.blocks if found[block[0]] == "mediator"]
+    unordered = f" ({sum(map(len, blocks))} mediators in no known order)" * bool(blocks)
+    return "; ".join(parts) + unordered + "."

@@ -60,6 +60,28 @@ def census(**options):
     return audited(data.assign(salary=data["salary"] > 50_000), graph, **options)
 
 
+def wide(n_rows, ordered=False):
+    """A hundred mediators of mixed kinds, and a LightGBM model."""
+    from lightgbm import LGBMClassifier
+
+    from tests.benchmarks.evidence import populations
+
+    world = populations()[0](100, 0)
+    data = world.sample(n_rows, 0)
+    labels = np.random.default_rng(0).random(n_rows) < world.score(data)
+    data = data.astype(dict.fromkeys(data.select_dtypes(exclude="number"), "category"))
+    model = LGBMClassifier(verbose=-1).fit(data.drop(columns="s"), labels)
+    names = [name for name in data if name.startswith("x")]
+    graph = cf.CausalGraph.from_roles(
+        sensitive="s", confounders=["z0", "z1", "z2"], mediators=names if ordered else [set(names)]
+    )
+    warm_up()
+    start = time.perf_counter()
+    report = cf.audit(model, data, graph)
+    assert report.finding
+    return time.perf_counter() - start, (len(report.flagged) / n_rows, report.skipped)
+
+
 def complete(answer):
     share, skipped = answer
     return not skipped, " ".join([f"{share:.1%} flagged", *skipped.values()])
@@ -126,6 +148,9 @@ RACES = {
         f"adult-{engine}": Race(f"The same, {engine} transport", partial(adult, engine), complete)
         for engine in ("sequential", "exact", "entropic", "gaussian")
     },
+    "wide": Race("Audit, 5,000 rows by 100 mediators as a block", partial(wide, 5000), complete),
+    "wide-ordered": Race("The same, in order", partial(wide, 5000, ordered=True), complete),
+    "wide-long": Race("The same as a block, 50,000 rows", partial(wide, 50_000), complete),
     "census-16": Race(
         "Audit, census (204,309 rows), `n_draws=16`", partial(census, n_draws=16), complete
     ),

@@ -21,6 +21,7 @@ from causalfair.analysis.counterfactual.individuals import MARKS, marked
 from causalfair.analysis.evidence.result import Assessment, Evidence, expected_in_words
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.graph import GraphCheck
+from causalfair.graph.roles import in_brief
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.labels import group_index
 from causalfair.inputs.notes import Note
@@ -254,7 +255,7 @@ class Findings(Result):
         points = [
             f"The score comes from {question.scorer.name}{positive}. A {self.favorable} score is "
             f"favourable.{decision}",
-            f"The graph is right, and leaves out no common cause: {engine.graph}",
+            f"The graph is right, and leaves out no common cause: {in_brief(engine.graph)}",
             *engine.assumptions(),
         ]
         if settings.relative:

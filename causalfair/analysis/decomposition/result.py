@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from causalfair.engines.base import CounterfactualEngine
+from causalfair.graph.roles import in_brief
 from causalfair.inputs.errors import listing
 from causalfair.inputs.labels import spoken, within
 from causalfair.inputs.notes import Note, of_kind
@@ -162,7 +163,8 @@ class Decomposition(Result):
             f"The score comes from {self.source}{positive}. Group {spoken(self.reference)} has "
             f"{self.n_reference:,} rows and group {spoken(self.group)} has {self.n_group:,}; "
             f"{type(self.engine).__name__} was fitted on {self.engine.n_training_rows:,}.",
-            f"The graph is right{apart}, and leaves out no common cause: {self.engine.graph}",
+            f"The graph is right{apart}, and leaves out no common cause: "
+            f"{in_brief(self.engine.graph)}",
         ]
         sections = [
             Section("Parts of the gap", [self._table]),

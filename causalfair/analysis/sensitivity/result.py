@@ -9,6 +9,7 @@ import pandas as pd
 
 from causalfair.analysis.core.settings import Settings
 from causalfair.engines.base import CounterfactualEngine
+from causalfair.graph.roles import in_brief
 from causalfair.inputs.errors import listing
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import Note
@@ -144,7 +145,7 @@ class Sensitivity(Result):
             f"A {settings.favorable} score is favourable. Each departure is tried on its own, and "
             "everyone keeps the audit's counterfactual group.",
             f"{type(self.engine).__name__} was fitted on {self.engine.n_training_rows:,} rows, "
-            f"with the graph {self.engine.graph}",
+            f"with the graph {in_brief(self.engine.graph)}",
         ]
         if settings.relative:
             assumptions.append(

@@ -66,7 +66,14 @@ def find_derived(
         best = options[0]
         if best.column.name not in moving:
             later = set(graph.descendants(best.column.name)) & moving
-            best = next((each for each in options if each.column.name in later), best)
+            # Solved from several fixed columns alone, a mediator would silently stop moving.
+            solved = (
+                each
+                for each in options
+                if each.column.name in later
+                and (len(each.sources) == 1 or not moving.isdisjoint(each.source_names))
+            )
+            best = next(solved, best)
         name = best.column.name
         unlinked = moving.isdisjoint(best.source_names) and not set(best.source_names) <= set(
             graph.ancestors(name)

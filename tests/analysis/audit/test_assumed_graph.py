@@ -1,5 +1,8 @@
 """The audit in one line."""
 
+import os
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,7 +17,7 @@ ROLES = {"sensitive": "group", "confounders": ["age"]}
 
 @pytest.fixture(scope="module")
 def table():
-    return applicants(600)
+    return applicants(500)
 
 
 @pytest.fixture(scope="module")
@@ -64,11 +67,12 @@ def test_roles_and_a_graph_exclude_each_other(table):
 
 
 @pytest.mark.slow
-def test_french_motor_prices(public):
+def test_french_motor_prices():
     """Exposures and claims are simulated, as the extract has none."""
-    data = pd.read_csv(public / "frenchmotor.csv", keep_default_na=False).sample(
-        3000, random_state=0
-    )
+    path = Path(os.environ.get("CAUSALFAIR_DATA", "")) / "frenchmotor.csv"
+    if not path.is_file():
+        pytest.skip("needs frenchmotor.csv in CAUSALFAIR_DATA")
+    data = pd.read_csv(path, keep_default_na=False).sample(3000, random_state=0)
     rng = np.random.default_rng(0)
     exposure = rng.uniform(0.1, 1, len(data))
     claims = rng.poisson(

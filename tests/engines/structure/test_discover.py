@@ -49,7 +49,7 @@ def test_every_draw_keeps_the_relations(make_engine, table):
             else np.allclose(draws[name], values, 1e-9, 1e-9)
         )
     assert (draws[JOBS].sum(axis=1) == 1).all()
-    assert ((draws["housing"] == "rents") == (draws["mortgage"] == 0)).mean() > 0.99
+    assert ((draws["housing"] == "rents") & (draws["mortgage"] > 0)).mean() < 0.005
     assert ((draws["tenure"] == -999) | (draws["tenure"] > 0)).all()
 
 
@@ -126,7 +126,7 @@ def test_close_relations_are_not_taken_for_exact_ones(n):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", PUBLIC)
 def test_nothing_is_found_in_the_public_data(public, name):
-    dataset = PUBLIC[name]()
+    dataset = public(name)
     structure, codes = found_in(dataset.data, dataset.graph)
     assert (dict(structure.derived), dict(structure.dummies), structure.stranded, codes) == (
         {},
