@@ -11,7 +11,7 @@ from causalfair.engines.transport.joint import JointStep
 from causalfair.engines.transport.solver import Solver
 from causalfair.graph import CausalGraph
 from causalfair.inputs.encoding.columns import Column, Kind
-from causalfair.inputs.errors import InputError
+from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.settings import check_choice, check_count, check_number
 from causalfair.mechanisms.core.base import Description
 from causalfair.mechanisms.derived.declared import Derived
@@ -70,6 +70,11 @@ class OptimalTransport(RefiningEngine):
         self.random_state = random_state
 
     def steps(self, change: Intervention, nodes: list[Hashable]) -> list[Step]:
+        if self.graph.continuous:
+            raise InputError(
+                f"OptimalTransport matches groups, and {listing(self.graph.continuous)} is "
+                "continuous. `StructuralModel` and `SequentialTransport` can change it."
+            )
         context, together, after = self._roles(change)
         check_joint(self.graph, together, change.sensitive + context)
         joint = tuple(node for node in together if self._is_joint(self.schema_[node]))

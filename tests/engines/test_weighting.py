@@ -11,6 +11,7 @@ from sklearn.preprocessing import StandardScaler
 
 import causalfair as cf
 from causalfair import extend
+from causalfair.mechanisms import dispatch
 from causalfair.mechanisms.core.shape_tests import p_normal, p_same_law
 from causalfair.mechanisms.families import multinomial
 from causalfair.mechanisms.regression import term_selection
@@ -77,7 +78,9 @@ def three_fits(make, table):
 
 @pytest.mark.usefixtures("same_families")
 @pytest.mark.parametrize("family", FAMILIES)
-def test_each_family_fits_as_on_repeated_rows(family):
+def test_each_family_fits_as_on_repeated_rows(family, monkeypatch):
+    if family == "negative binomial":  # repeated rows would pay for free cut points
+        monkeypatch.setattr(dispatch, "_better", lambda _, fit, sample: fit(sample, np.inf))
     fits, (weighted, repeats, plain) = three_fits(lambda: cf.StructuralModel(GRAPH), survey(family))
     assert all(fit.summary()["family"].str.contains(family)["x"] for fit in fits[:2])
     assert weighted.mean() == pytest.approx(repeats.mean(), rel=0.01)

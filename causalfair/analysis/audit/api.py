@@ -16,6 +16,8 @@ from causalfair.analysis.counterfactual.dask_result import LazyCounterfactualRes
 from causalfair.analysis.counterfactual.dask_run import evaluate_lazily, pose_on_sample
 from causalfair.analysis.counterfactual.evaluate import evaluate
 from causalfair.analysis.counterfactual.result import CounterfactualResult
+from causalfair.graph.causal_graph import Continuous
+from causalfair.inputs.bands import Cuts
 from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.settings import Favorable, check_number, check_share
 from causalfair.inputs.tables import Partitioned, is_partitioned
@@ -56,6 +58,7 @@ def audit(
     sensitive: Hashable | Sequence[Hashable] | None = None,
     confounders: Hashable | Sequence[Hashable] = (),
     outcome: Hashable | None = None,
+    continuous: Continuous = False,
     derived: Derived | None = None,
     to: Any = None,
     threshold: float | None = None,
@@ -72,6 +75,7 @@ def audit(
     n_draws: int = 256,
     n_boot: int = 0,
     evidence: bool = True,
+    bands: Cuts = None,
     random_state: int | None = 0,
 ) -> AuditReport[CounterfactualResult | LazyCounterfactualResult]:
     """Check a model for counterfactual, individual and group fairness.
@@ -96,13 +100,16 @@ def audit(
         With `sensitive`: the columns that it does not affect, such as age. They stay as they are.
     outcome : column name, optional
         With `sensitive`: what the model predicts, for the groups' error rates.
+    continuous : bool, or list of sensitive columns
+        With `sensitive`: it is a quantity, such as age, and not a set of groups.
     derived : dict, optional
         Columns that are computed from others, as in ``{"ratio": lambda d: d.debt / d.income}``,
         and so recomputed in every counterfactual. The usual kinds are detected without this.
     to : group label, or ``{column: label}``, optional
         The group to send everyone to. By default each row goes to the other group in which its
         decision is likeliest to flip, among groups with at least 50 training rows; where there
-        is none, to the largest that has 10.
+        is none, to the largest that has 10. For a continuous attribute, it is a number or a
+        function such as ``lambda age: age - 20``; by default each row is tried across the range.
     threshold : float, optional
         A decision is ``score > threshold``. By default the model's own, or else 0.5 for
         probabilities and for scores that are all 0 or 1; otherwise there is none.
@@ -141,6 +148,10 @@ def audit(
     evidence : bool
         Measure the engine's fitting error, for the result's `evidence`, for the intervals of its
         `expected` counts and for who is ``confirmed``. False saves time, and leaves noise in.
+    bands : int, list of numbers, or dict of them by column, optional
+        How a continuous attribute is cut into groups, for the counts and the group measures: a
+        number of bands, or the values at which a new one starts, as in ``[25, 40, 60]``. By
+        default, up to five of about equal size.
     random_state : int or None
         Seeds the structural model. An engine keeps its own seed.
 
@@ -164,10 +175,17 @@ def audit(
         "n_draws": n_draws,
         "n_boot": n_boot,
         "evidence": evidence,
+        "bands": bands,
         "random_state": random_state,
     }
     data, options = of_known_groups(data, graph_or_engine, options, sensitive)
-    roles = Roles(sensitive=sensitive, confounders=confounders, outcome=outcome, derived=derived)
+    roles = Roles(
+        sensitive=sensitive,
+        confounders=confounders,
+        outcome=outcome,
+        derived=derived,
+        continuous=continuous,
+    )
     (engine, assumed), sample = engine_for([model], data, graph_or_engine, roles, options), None
     if is_partitioned(data):
         question, sample = pose_on_sample(model, data, engine, **options)

@@ -19,6 +19,7 @@ from causalfair.analysis.decomposition.outcome_regression import (
     chosen_mechanism,
     decided,
 )
+from causalfair.analysis.decomposition.ranges import Sides, read_sides
 from causalfair.analysis.decomposition.result import Decomposition
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import spoken
@@ -56,7 +57,8 @@ def decompose(
     model, data, engine, pos_label, favorable
         As in `counterfactual_fairness`. Name the outcome as `model` to split the gap in the data.
     reference, group : group label, or ``{column: label}``
-        The gap is the mean in `group` less the mean in `reference`.
+        The gap is the mean in `group` less the mean in `reference`. For a continuous attribute,
+        each is a range such as ``(25, 39)``, or a number, which stands for the people nearest it.
     baseline : recorded column or model, optional
         Split its gap too, and compare. Name the outcome to see whether the model amplifies the
         disparity in its data.
@@ -81,18 +83,20 @@ def decompose(
     engine = fitted_engine(engine, data)
     # Scores need no threshold; any one keeps `pose` from looking for the model's own.
     cut = 0.5 if threshold is None else threshold
+    sides = read_sides(engine, data, reference, group)
     gaps = [
         _gap(
             pose(
                 each,
                 data,
                 engine,
-                to=group,
+                to=sides.to,
+                bands=sides.bands,
                 threshold=cut,
                 pos_label=pos_label,
                 favorable=favorable,
             ),
-            reference,
+            sides,
             threshold,
         )
         for each in ([model] if baseline is None else [model, baseline])
@@ -102,8 +106,8 @@ def decompose(
     return _against(result, others[0], gaps, refits) if others else result
 
 
-def _gap(question: Question, reference: Any, threshold: float | None) -> Gap:
-    pair = question.groups.named(reference), question.candidates()[0]
+def _gap(question: Question, sides: Sides, threshold: float | None) -> Gap:
+    pair = question.groups.named(sides.reference), question.groups.named(sides.group)
     labels = question.groups.labels
     if pair[0] == pair[1]:
         raise InputError(f"`reference` and `group` are both {labels[pair[0]]!r}. Name two groups.")
@@ -160,6 +164,7 @@ def _result(gap: Gap, refits: Floats, n_boot: int) -> Decomposition:
         outside=float(estimates[4]),
         outside_inputs=gap.omissions.inputs,
         unlinked=gap.omissions.unlinked,
+        _quantities=question.groups.quantities,
     )
 
 
@@ -253,9 +258,12 @@ def _remainder(gap: Gap) -> list[Note]:
 
 
 def _cautions(gap: Gap) -> list[Note]:
-    question, group = gap.question, spoken(gap.question.groups.labels[gap.group])
+    question, group = (
+        gap.question,
+        gap.question.groups.within(gap.question.groups.labels[gap.group]),
+    )
     # The note on small groups names every one of them; two matter here.
-    notes = without(question.notes, "small_groups")
+    notes = without(question.notes, "small_groups", "bands")
     pair = (gap.reference, gap.group)
     if small := [
         question.groups.labels[g]
@@ -269,10 +277,12 @@ def _cautions(gap: Gap) -> list[Note]:
         question.scorer.recorded,
     )
     held = question.resolving.plus(columns=[] if recorded is None else [recorded])
-    simulation = question.simulation(rows[spread_sample(len(rows), _SUPPORT_ROWS)], gap.group, held)
+    simulation = question.simulation(
+        rows[spread_sample(len(rows), _SUPPORT_ROWS)], gap.target, held
+    )
     if (share := question.engine.outside_support(simulation).mean()) > _OFTEN:
         text = (
-            f"About {share:.0%} of the reference group would resemble nobody in group {group}, "
+            f"About {share:.0%} of the reference group would resemble nobody {group}, "
             "so the indirect and spurious parts rest on extrapolation."
         )
         notes.append(Note(text, "extrapolation", "caution"))
@@ -283,7 +293,7 @@ def _cautions(gap: Gap) -> list[Note]:
     if not isinstance(choice, str | None):
         text = f"The mean of {recorded!r} was fitted afresh, not by its `mechanisms` entry."
         notes.append(Note(text, "refitted"))
-    if not outcome.groups:
+    if set(question.features()).isdisjoint(question.groups.columns):
         text = (
             f"The direct part is zero by assumption: the graph has no edge from "
             f"{listing(question.groups.columns)} to {recorded!r}. Add it to measure that part."
@@ -291,7 +301,7 @@ def _cautions(gap: Gap) -> list[Note]:
         notes.append(Note(text, "no_direct_edge", "caution"))
     elif (share := outcome.unmatched(simulation.factual, simulation.target).mean()) > _OFTEN:
         text = (
-            f"About {share:.0%} of the reference group have a category that nobody in group "
+            f"About {share:.0%} of the reference group have a category that nobody "
             f"{group} has, so the direct part rests on extrapolation."
         )
         notes.append(Note(text, "extrapolation", "caution"))

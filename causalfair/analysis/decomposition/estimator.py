@@ -48,6 +48,11 @@ class Gap:
     omissions: Omissions
 
     @property
+    def target(self) -> int:
+        """Where the reference group is sent: `group`, or the values that its members have."""
+        return self.question.candidates()[0]
+
+    @property
     def scores(self) -> Floats:
         return decided(self.question.scores, self.threshold)
 
@@ -68,7 +73,7 @@ class Gap:
         people, shares = question.distinct.first[kinds], np.bincount(kind) / len(kind)
         recorded = question.scorer.recorded
         held = question.resolving.plus(columns=[] if recorded is None else [recorded])
-        simulation = question.simulation(people, self.group, held)
+        simulation = question.simulation(people, self.target, held)
         schema, factual = simulation.schema, simulation.factual
         outcome = None if recorded is None else RecordedOutcome(question, self.threshold)
 
@@ -78,7 +83,7 @@ class Gap:
             return decided(rescored(question, simulation, people, own, values), self.threshold)
 
         relabelled, everyone = factual.copy(), np.arange(len(people))
-        relabelled[:, schema.positions(simulation.target)] = list(simulation.target.values())
+        relabelled[:, schema.positions(simulation.target)] = simulation.goals
         start, at = score(everyone, relabelled), schema.positions(self.mediators)
 
         def worth(block: Block, states: Ints, members: Bools) -> Floats:
@@ -155,7 +160,11 @@ def _subsamples(
     person = np.unique(np.column_stack([rows, occurrence]), axis=0, return_inverse=True)[1].ravel()
     tables = np.bincount(person, 1 + audited)
     groups = np.empty(len(tables), dtype=int)
-    groups[person] = distinct_rows(rows[:, [names.index(n) for n in engine.graph.sensitive]])[1]
+    own = questions[0].groups
+    keys = [rows[:, names.index(name)] for name in engine.graph.grouped]
+    if own.quantities:
+        keys.append(np.r_[own.on(engine.training_table(own.columns)).of_row, own.of_row])
+    groups[person] = distinct_rows(np.column_stack(keys))[1]
     strata = distinct([groups, tables], len(tables))[1]
     for i in range(n_boot):
         chosen = subsample(strata, share, np.random.default_rng([engine.seed_, i]))[person]

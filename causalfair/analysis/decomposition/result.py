@@ -8,7 +8,7 @@ import pandas as pd
 
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.inputs.errors import listing
-from causalfair.inputs.labels import spoken
+from causalfair.inputs.labels import spoken, within
 from causalfair.inputs.notes import Note, of_kind
 from causalfair.inputs.settings import Favorable
 from causalfair.report import causes
@@ -73,6 +73,7 @@ class Decomposition(Result):
     outside: float = 0.0
     outside_inputs: tuple[Hashable, ...] = ()
     unlinked: tuple[Hashable, ...] = ()
+    _quantities: tuple[Hashable, ...] = ()
 
     @property
     def finding(self) -> str:
@@ -80,9 +81,10 @@ class Decomposition(Result):
         measure = "mean score" if self.threshold is None else f"share above {self.threshold:g}"
         size = f"{cell(abs(self.total))} {'lower' if self.total < 0 else 'higher'} than"
         unsure = ", within sampling error" if self.total and self._spans_zero("total") else ""
+        group, reference = (within(g, self._quantities) for g in (self.group, self.reference))
         finding = (
-            f"In group {spoken(self.group)} the {measure} is "
-            f"{size if self.total else 'the same as'} in group {spoken(self.reference)}{unsure}"
+            f"{group[0].upper()}{group[1:]} the {measure} is "
+            f"{size if self.total else 'the same as'} {reference}{unsure}"
             f"{self._omitted()}; a {self.favorable} score is favourable. {self._parts()}"
         )
         if len(self.by_mediator) > 1 and self.by_mediator.any():

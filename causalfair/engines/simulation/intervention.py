@@ -7,8 +7,10 @@ from typing import Any, Self
 
 from pandas.api.types import is_hashable, is_list_like
 
+from causalfair.engines.simulation.quantities import read_quantity
 from causalfair.graph import CausalGraph
 from causalfair.graph.causal_graph import Edge
+from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import InputError, listing, suggestion
 from causalfair.inputs.labels import find_group
@@ -104,7 +106,15 @@ class Intervention:
 
 
 def read_target(to: Any, graph: CausalGraph, schema: Schema) -> dict[Hashable, Hashable]:
-    """`to` as known labels by sensitive column."""
+    """`to` by sensitive column: a known label or, for a continuous one, a number or a `Shift`."""
+    target = by_column(to, graph, schema)
+    if not all(map(is_hashable, target.values())):
+        raise InputError(f"`to` takes one group for each column; got {to!r}.")
+    return {name: _read(value, schema[name]) for name, value in target.items()}
+
+
+def by_column(to: Any, graph: CausalGraph, schema: Schema) -> dict[Hashable, Any]:
+    """In the order of the sensitive columns."""
     sensitive = graph.sensitive
     if isinstance(to, Mapping):
         target = dict(to)
@@ -115,13 +125,25 @@ def read_target(to: Any, graph: CausalGraph, schema: Schema) -> dict[Hashable, H
     else:
         raise InputError(
             f"The graph has several sensitive columns ({listing(sensitive)}), so `to` must say "
-            f"which to change, as in `to={{{sensitive[0]!r}: {schema[sensitive[0]].levels[0]!r}}}`."
+            f"which to change, as in `to={{{sensitive[0]!r}: {_example(schema[sensitive[0]])!r}}}`."
         )
     if not target or set(target) - set(sensitive):
         raise InputError(
             f"`to` must name sensitive columns ({listing(sensitive)}); got {list(target)}."
         )
-    if not all(map(is_hashable, target.values())):
-        raise InputError(f"`to` takes one group for each column; got {to!r}.")
-    levels = {name: schema[name].levels for name in sensitive if name in target}
-    return {n: known[find_group(target[n], known, repr(n))] for n, known in levels.items()}
+    return {name: target[name] for name in sensitive if name in target}
+
+
+def _read(to: Any, column: Column) -> Hashable:
+    if not column.levels:
+        return read_quantity(to, column)
+    if callable(to):
+        raise InputError(
+            f"`to` takes a function only for a continuous attribute, and {column.name!r} holds "
+            "groups. If it is a quantity, declare it with `continuous=True`."
+        )
+    return column.levels[find_group(to, column.levels, repr(column.name))]
+
+
+def _example(column: Column) -> Hashable:
+    return column.levels[0] if column.levels else round(column.mean)

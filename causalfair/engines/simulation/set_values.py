@@ -8,7 +8,9 @@ import pandas as pd
 from pandas.api.types import is_hashable, is_list_like
 
 from causalfair._utils.arrays import Floats
+from causalfair.engines.simulation.run import Simulation
 from causalfair.graph import CausalGraph
+from causalfair.inputs.bands import as_typed
 from causalfair.inputs.encoding.columns import Column, Kind
 from causalfair.inputs.encoding.dummies import on_code
 from causalfair.inputs.encoding.schema import Schema
@@ -17,11 +19,28 @@ from causalfair.inputs.tables import align, check_complete, check_finite, holds_
 from causalfair.mechanisms.derived.dummy_sets import dummy_sets
 
 
-def names_a_group(to: Any, graph: CausalGraph) -> bool:
-    """Whether `to` is one group for everyone, and no other intervention."""
-    if not isinstance(to, Mapping):
+def names_a_group(to: Any, graph: CausalGraph, data: pd.DataFrame) -> bool:
+    """Whether `to` is as `counterfactual` takes it, and no other intervention."""
+    return not isinstance(to, Mapping) or all(
+        name in graph.sensitive
+        and is_hashable(value)
+        and (
+            not callable(value)
+            or (name in graph.continuous and not _reads_table(value, data, name))
+        )
+        for name, value in to.items()
+    )
+
+
+def _reads_table(function: Any, data: pd.DataFrame, name: Hashable) -> bool:
+    """Tells ``lambda rows: rows.age - 20`` from ``lambda age: age - 20``."""
+    try:
+        function(data[name].head(2))
+    except (AttributeError, KeyError):
         return True
-    return all(n in graph.sensitive and is_hashable(v) and not callable(v) for n, v in to.items())
+    except (TypeError, ValueError):  # written for one number
+        pass
+    return False
 
 
 def check_set_columns(values: object, graph: CausalGraph) -> None:
@@ -88,11 +107,10 @@ def with_whole_sets(
     return goals
 
 
-def warn_of_setting(
-    goals: Mapping[Hashable, Floats], factual: Floats, schema: Schema, graph: CausalGraph
-) -> None:
-    for name, position in zip(goals, schema.positions(goals), strict=True):
-        _warn_of_range(schema[name], goals[name], factual[:, position])
+def warn_of_setting(simulation: Simulation) -> None:
+    for text in out_of_range(simulation):
+        warn(text)
+    goals, graph = simulation.target, simulation.graph
     reached = {*goals, *graph.descendants(*goals)}
     for block in graph.blocks:
         named = [name for name in block if name in goals]
@@ -104,18 +122,26 @@ def warn_of_setting(
             )
 
 
-def _warn_of_range(column: Column, goals: Floats, factual: Floats) -> None:
-    low, high = column.values[[0, -1]]
-    outside = ((goals < low) | (goals > high)) & (goals != factual) & (column.gap_state(goals) == 0)
-    if outside.any():
-        ends = column.decode(np.array([low, high]))
-        ends = ends.sort_values() if holds_numbers(ends) else ends
-        warn(
-            f"{column.name!r} is set outside the range seen in training ({listing(ends[:1])} to "
-            f"{listing(ends[1:])}) in {outside.sum():,} of {len(goals):,} rows, for example to "
-            f"{listing(column.decode(goals[outside][:1]))}. The value is kept, but its effects "
-            "are extrapolated, and the columns that follow stay within their own ranges."
-        )
+def out_of_range(simulation: Simulation) -> list[str]:
+    """What to say of each column that is set beyond the values seen in training."""
+    texts, schema = [], simulation.schema
+    for name, goals in zip(simulation.target, simulation.goals.T, strict=True):
+        column, own = schema[name], simulation.factual[:, schema.positions([name])[0]]
+        low, high = column.values[[0, -1]]
+        outside = ((goals < low) | (goals > high)) & (goals != own) & (column.gap_state(goals) == 0)
+        if outside.any():
+            ends, example = column.decode(np.array([low, high])), column.decode(goals[outside][:1])
+            if holds_numbers(ends):
+                ends, example = (
+                    [as_typed(float(f"{v:.6g}")) for v in sorted(each)] for each in (ends, example)
+                )
+            texts.append(
+                f"{name!r} is set outside the range seen in training ({listing(ends[:1])} to "
+                f"{listing(ends[1:])}) in {outside.sum():,} of {len(goals):,} rows, for example to "
+                f"{listing(example)}. The value is kept, but its effects are extrapolated, and the "
+                "columns that follow stay within their own ranges."
+            )
+    return texts
 
 
 def _called(name: Hashable, function: Any, data: pd.DataFrame) -> Any:

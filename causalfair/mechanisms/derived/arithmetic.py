@@ -115,7 +115,7 @@ def fit_arithmetic(
     estimates = (_products if product else _sums)(gaps_as_nan(column, y), x, transform, column)
     for terms in estimates:
         for rounding in ("", "round", "floor") if rounds else ("",):
-            each = replace(terms, rounding=rounding)  # type: ignore[arg-type]
+            each = replace(terms, rounding=rounding)
             if _holds(each, column, y[trial], x[trial]) and _holds(each, column, y, x):
                 undefined = y[np.isnan(each(x, column))]
                 otherwise = float(undefined[0]) if len(undefined) else None
