@@ -121,12 +121,17 @@ def test_transports_fit_as_on_repeated_rows(name, family):
     assert relative_error(weighted, repeats) < 1e-3 < 0.1 < relative_error(plain, repeats)
 
 
-@pytest.mark.parametrize("name", slow_except(ENGINES, "sequential", "exact"))
+@pytest.mark.parametrize("name", slow_except(ENGINES, "sequential"))
 @pytest.mark.parametrize("family", ["additive noise", "cumulative"])
-def test_with_a_confounder_only_the_smoothing_differs(name, family):
-    _, (weighted, repeats, plain) = three_fits(lambda: ENGINES[name](GRAPH), survey(family))
-    assert weighted.mean() == pytest.approx(repeats.mean(), rel=0.05)
-    assert weighted.mean() != pytest.approx(plain.mean(), rel=0.1)
+def test_with_a_confounder_the_mean_shift_is_that_of_least_squares_on_repeats(name, family):
+    """A forest's own fit to repeated rows is no yardstick: it takes the repeats for structure."""
+    table = survey(family)
+    repeats, plain = (
+        LinearRegression().fit(rows[["s", "z"]], rows["x"]).coef_[0]
+        for rows in (repeated(table), table)
+    )
+    weighted = shifts(ENGINES[name](GRAPH).fit(table, "w"), table).mean()
+    assert abs(weighted - repeats) < 0.25 * abs(plain - repeats)
 
 
 def test_neither_units_nor_order_nor_weightless_rows_matter():
