@@ -1,6 +1,7 @@
 """Mechanisms for columns with gaps, built from mechanisms that know of none."""
 
 from collections.abc import Callable
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -36,6 +37,22 @@ def without_gaps(sample: Sample) -> Sample:
     return replace(sample, parents=filled_columns(parents), x=filled(parents, sample.x))
 
 
+def recorded_part(mechanism: Mechanism, sample: Sample) -> tuple[Mechanism, Sample]:
+    """What moves a value that is recorded in both worlds, and the rows that it was fitted on."""
+    if isinstance(mechanism, _WithGaps):
+        return mechanism.value, _parts(sample)[1]
+    return mechanism, sample
+
+
+def with_recorded_part(mechanism: Mechanism, part: Mechanism) -> Mechanism:
+    """`part` in its place. Who has a gap moves as before."""
+    if not isinstance(mechanism, _WithGaps):
+        return part
+    other = copy(mechanism)
+    other.value = part
+    return other
+
+
 def _fit_filled(fit: Fit, sample: Sample) -> Mechanism:
     if not any(parent.gaps for parent in sample.parents):
         return fit(sample)
@@ -59,7 +76,9 @@ def _some(cases: Cases, draws: Draws, chosen: Ints, uniform: Floats) -> tuple[Ca
     """The cases of the chosen draws, and those draws with other numbers."""
     rows, case = np.unique(draws.case[chosen], return_inverse=True)
     part = Cases(cases.values[rows], cases.seen[rows], cases.changed[rows])
-    return part, Draws(case, uniform[chosen], draws.typical)
+    by_draw = {name: x[chosen] for name, x in vars(draws).items() if isinstance(x, np.ndarray)}
+    by_draw |= {"case": case, "uniform": uniform[chosen]}
+    return part, replace(draws, **by_draw)  # type: ignore[arg-type]
 
 
 class _Filled(Mechanism):

@@ -81,3 +81,27 @@ def test_dask_gives_the_same(engine, table):
     )
     assert lazy.finding == plain.finding
     pd.testing.assert_frame_equal(lazy.expected, plain.expected)
+
+
+def test_the_other_analyses_speak_in_the_same_shares(engine, table):
+    rows, options = table.head(400), {"relative": True, "tolerance": 0.2}
+    result = cf.counterfactual_fairness(price, rows, engine, evidence=False, **options)
+    effect = result.individuals["effect"]
+    both = cf.compare(price, rows, [engine, engine], evidence=False, **options)
+    assert np.allclose(both.effects.T, effect)
+    varied = cf.sensitivity(price, rows, engine, strengths=[0.1], n_draws=8, **options)
+    assert np.allclose(varied.individuals["effect"], effect)
+    assert varied.individuals["effect_max"].max() < 0.5
+    curves = cf.conditional_effect(result, "z").curves.set_index("group")
+    assert np.allclose(curves.loc["u", "mutatis_mutandis"], effect.max())
+    noise = cf.placebo(price, rows, engine, **options)
+    assert f"by {noise.mean_absolute_effect:.1%} on average" in noise.finding
+
+
+def test_an_explanation_sums_to_the_share(engine, table):
+    result = cf.counterfactual_fairness(pay, table, engine, relative=True, evidence=False)
+    found, row = result.explain("p0"), result.individuals.loc["p0"]
+    assert found.effect == pytest.approx(row["effect"])
+    assert found.contributions.sum() == pytest.approx(row["effect"])
+    assert found.counterfactual_score == pytest.approx(row["counterfactual_score"])
+    assert "%" in found.finding
