@@ -122,7 +122,7 @@ class StructuralModel(NodewiseEngine):
         A list of Axes, one for each feature that moves; with `column` or `ax`, one Axes.
         """
         check_is_fitted(self)
-        check = FitCheck(self.graph, self.schema_, self.training_, self.seed_)
+        check = FitCheck(self.graph, self.schema_, self.training_, self.seed_, self.weights_)
         return check.plot(self._leaders(self._moving(), self.graph.nodes), self._step, column, ax)
 
     def chosen_mechanism(self, node: Hashable) -> object:

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Bools, Ints
+from causalfair._utils.weights import effective_sizes, size_of
 from causalfair.analysis.core.groups import MIN_TARGET_ROWS, Groups
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.simulation.intervention import read_target
@@ -67,7 +68,7 @@ class BandedGroups(Groups):
     ) -> Self:
         grouped = tuple(name for name in names if name not in bands)
         kinds: list[Target] = [{}]
-        sizes = np.array([engine.n_training_rows])
+        sizes = np.array([int(size_of(engine.weights_, engine.n_training_rows))])
         if grouped:
             groups = Groups.read(engine, data, grouped)
             kinds, sizes = [*map(groups.as_target, range(len(groups)))], groups.training_sizes
@@ -84,7 +85,8 @@ class BandedGroups(Groups):
         labels = [*map(target_label, goals), *sorted_labels(map(target_label, cells))]
         empty = np.zeros(0, dtype=np.intp)
         bare = cls(names, labels, empty, empty, bands, tuple(goals), engine.graph, engine.schema_)
-        trained = np.bincount(bare.on(engine.training_table(names)).of_row, minlength=len(labels))
+        members = bare.on(engine.training_table(names)).of_row
+        trained = effective_sizes(members, engine.weights_, len(labels)).astype(int)
         for position, goal in enumerate(goals):
             kind = {name: goal[name] for name in grouped}
             trained[position] = sizes[kinds.index(kind)] if kind in kinds else 0

@@ -29,7 +29,13 @@ def assessed(rows: CounterfactualResult, error: FitError | None) -> Counterfactu
     question = rows._question
     changes, groups = rows.scores.to_numpy() - question.scores[:, None], question.groups
     sums = Sums.of(
-        question.settings, len(groups), groups.of_row, question.scores, changes, rows._flips
+        question.settings,
+        len(groups),
+        groups.of_row,
+        question.scores,
+        changes,
+        rows._flips,
+        question.weights,
     )
     return replace(rows, _assessment=assess(question, sums, error), _flips=None)
 
