@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Ints, spread_sample
+from causalfair._utils.weights import some
 from causalfair.analysis.core.banded_groups import BandedGroups, Target
 from causalfair.analysis.core.effects import scores_by_draw
 from causalfair.analysis.core.half_sampling import margin
@@ -97,9 +98,15 @@ def curve(question: Question, rows: Ints, label: Hashable | None, column: Hashab
     engine, settings = question.engine, question.settings
     name = _attribute(question, column)
     rows = rows[np.argsort(question.scores[rows], kind="stable")]
-    own = float(question.data[name].iloc[rows].mean()), float(question.scores[rows].mean())
+    given = question.weights if label is None else None
+    rows = rows if given is None else rows[given[rows] > 0]
+    facts = question.data[name].to_numpy(dtype=float), question.scores
+    value, score = (float(np.average(each[rows], 0, some(given, rows))) for each in facts)
+    own = value, score
     rows = rows[spread_sample(len(rows), _PEOPLE)]
-    weights = np.full(len(rows), 1 / len(rows))
+    weights = (
+        np.full(len(rows), 1 / len(rows)) if given is None else given[rows] / given[rows].sum()
+    )
     values = _grid(question, name, own[0] if label is not None else None)
     n_draws = min(settings.n_draws, 2 ** int(np.log2(_DRAWS / len(rows))))
     nodes = engine.nodes_in(question.data, question.inputs)
