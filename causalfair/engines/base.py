@@ -33,6 +33,7 @@ from causalfair.engines.simulation.run import MAX_DRAWS, Simulation
 from causalfair.engines.simulation.set_values import (
     check_set_columns,
     names_a_group,
+    out_of_range,
     read_values,
     warn_of_setting,
     with_whole_sets,
@@ -43,7 +44,7 @@ from causalfair.engines.weighting import fit_weights, reweighted
 from causalfair.graph import CausalGraph
 from causalfair.inputs.dask.sampling import sample_by_group
 from causalfair.inputs.encoding.columns import Column
-from causalfair.inputs.encoding.infer_kinds import describe_column, row_signature
+from causalfair.inputs.encoding.infer_kinds import describe_column, describe_quantity, row_signature
 from causalfair.inputs.encoding.schema import Schema, decode
 from causalfair.inputs.errors import (
     ConvergenceError,
@@ -136,7 +137,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
             )
         if is_partitioned(data):
             weighted = () if (name := weight_column(data, sample_weight)) is None else (name,)
-            sample = sample_by_group(data, self.graph.sensitive, self.graph.nodes)
+            sample = sample_by_group(data, self.graph.grouped, self.graph.nodes)
             self.fit(sample.rows, *weighted).sampled_from_ = sample.drawn_from
             return self
         data = check_frame(data)
@@ -149,8 +150,13 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         tie_break = row_signature(data[[node for node in nodes if node != graph.outcome]])
         fitted.sampled_from_ = None
         fitted.seed_ = read_seed(self.random_state)
-        fitted.schema_ = Schema(self._column(node, data[node], tie_break) for node in nodes)
-        weights = fit_weights(data, graph.sensitive, sample_weight)
+        fitted.schema_ = Schema(
+            describe_quantity(node, data[node])
+            if node in graph.continuous
+            else self._column(node, data[node], tie_break)
+            for node in nodes
+        )
+        weights = fit_weights(data, graph.grouped, sample_weight)
         if weights is not None:
             fitted.schema_ = reweighted(fitted.schema_, data, weights)
         fitted._refine(data)
@@ -174,6 +180,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         ----------
         data : DataFrame
         to : group label, or ``{column: label}`` with several sensitive columns
+            For a continuous attribute: a number, or a function such as ``lambda age: age - 20``.
         resolving : list of columns or of ``(cause, effect)`` edges
             Those that pass on their factual values.
 
@@ -236,7 +243,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         """
         check_count("n_draws", n_draws, 1, MAX_DRAWS)
         data = check_frame(data)
-        read = self._simulation if names_a_group(to, self.graph) else self.intervention
+        read = self._simulation if names_a_group(to, self.graph, data) else self.intervention
         simulation = read(data, to, resolving)
         if data.size * n_draws > _MAX_SAMPLE_CELLS:
             raise InputError(
@@ -266,7 +273,13 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         Diagnosis
         """
         self.refuse_weights("`diagnose`")
-        return diagnose(self._simulation(data, to, ()), self.training_)
+        simulation = self._simulation(data, to, ())
+        if quantities := [name for name in simulation.target if name in self.graph.continuous]:
+            raise InputError(
+                f"{listing(quantities)} is continuous, so there is no target group to compare "
+                "with. `summary` and `plot` show how well each equation fits."
+            )
+        return diagnose(simulation, self.training_)
 
     def summary(self, *, outcome: bool = True) -> pd.DataFrame:
         """Each node's kind, family, equation, fit and any misfit, as a frame.
@@ -406,10 +419,13 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         ]
         goals = with_whole_sets(goals, self.schema_, free, self.training_, factual)
         engine = self._changing(tuple(goals))
-        warn_of_setting(goals, factual, self.schema_, self.graph)
+        simulation = engine.simulation(data, {}, Resolving.read(resolving, engine.graph)).setting(
+            goals
+        )
+        warn_of_setting(simulation)
         for note in of_kind(engine.structure_.notes(self.schema_), "broken_relation"):
             warn(note)
-        return engine.simulation(data, {}, Resolving.read(resolving, engine.graph)).setting(goals)
+        return simulation
 
     def refuse_weights(self, what: str) -> None:
         """For analyses that would take each training or audited row once."""
@@ -430,7 +446,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     def stand_ins(self, table: Any) -> pd.DataFrame:
         """For analyses: training rows of every group, typed like a Dask table that is not read."""
         require_columns(table._meta, self.nodes_in(table._meta, needed=()), "The graph's node")
-        groups = distinct_rows(self.training_rows(self.graph.sensitive))[0]
+        groups = distinct_rows(self.training_rows(self.graph.grouped))[0]
         rows = np.union1d(groups, spread_sample(self.n_training_rows, _STAND_INS))
         return typed_like(table, self.schema_, self.training_[rows])
 
@@ -475,7 +491,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         return other
 
     def _half(self, index: int) -> Ints:
-        strata = distinct_rows(self.training_rows(self.graph.sensitive))[1]
+        strata = distinct_rows(self.training_rows(self.graph.grouped))[1]
         return np.flatnonzero(subsample(strata, 0.5, np.random.default_rng([self.seed_, index])))
 
     def _replicated(self, nodes: tuple[Hashable, ...]) -> list[Self]:
@@ -525,4 +541,9 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     def _simulation(self, data: pd.DataFrame, to: Any, resolving: Iterable[Any]) -> Simulation:
         check_is_fitted(self)
         target = read_target(to, self.graph, self.schema_)
-        return self.simulation(check_frame(data), target, Resolving.read(resolving, self.graph))
+        simulation = self.simulation(
+            check_frame(data), target, Resolving.read(resolving, self.graph)
+        )
+        for text in out_of_range(simulation):
+            warn(text)
+        return simulation

@@ -40,6 +40,10 @@ def weights_of(data: pd.DataFrame, sample_weight: Any) -> Floats | None:
 
 
 def check_groups_weigh(data: pd.DataFrame, sensitive: Sequence[Hashable], weights: Floats) -> None:
+    if not weights.any():
+        raise InputError("`sample_weight` is 0 in every row.")
+    if not sensitive:
+        return
     codes, labels = group_codes(data[list(sensitive)])
     if not (sums := np.bincount(codes, weights)).all():
         raise InputError(f"Group {labels[sums.argmin()]!r} has no weight. Drop its rows.")

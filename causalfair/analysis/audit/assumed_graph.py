@@ -1,6 +1,6 @@
 """The graph of an audit that was given none."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Sequence, Sized
 from typing import Any, TypedDict
 
 import numpy as np
@@ -9,6 +9,7 @@ import pandas as pd
 from causalfair._utils.arrays import spread_sample
 from causalfair.engines.structural import StructuralModel
 from causalfair.graph import CausalGraph
+from causalfair.graph.causal_graph import Continuous
 from causalfair.inputs.encoding.infer_kinds import describe_column
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.groups import named_columns
@@ -27,6 +28,7 @@ class Roles(TypedDict, total=False):
     confounders: Hashable | Sequence[Hashable]
     outcome: Hashable | None
     derived: Derived | None
+    continuous: Continuous
 
 
 def engine_for(
@@ -35,7 +37,10 @@ def engine_for(
     """The graph or engine to put the question to, and what was assumed to get it."""
     sensitive, derived, notes = roles.get("sensitive"), roles.get("derived"), []
     confounders, outcome = roles.get("confounders", ()), roles.get("outcome")
-    no_confounders = confounders is None or np.size(confounders) == 0
+    continuous = roles.get("continuous", False)
+    no_confounders = confounders is None or (
+        isinstance(confounders, Sized) and not len(confounders)
+    )
     if graph_or_engine is None:
         if sensitive is None:
             raise InputTypeError("Pass a graph, or name the `sensitive` column to do without one.")
@@ -46,12 +51,12 @@ def engine_for(
         read = [name for model in models for name in _inputs(model, rows, options)]
         for name, declaration in read_declarations(derived, rows).items():
             read += [name, *declaration.dtypes]
-        graph_or_engine = _graph(rows, read, groups, common, outcome, models)
+        graph_or_engine = _graph(rows, read, groups, common, outcome, models, continuous)
         notes.append(Note(_assumption(groups, common, models), "assumed_graph", "caution"))
-    elif sensitive is not None or outcome is not None or not no_confounders:
+    elif sensitive is not None or outcome is not None or not no_confounders or continuous:
         raise InputError(
-            "`sensitive`, `confounders` and `outcome` stand in for a graph. Leave them out, or "
-            "leave out the graph."
+            "`sensitive`, `confounders`, `outcome` and `continuous` stand in for a graph. Leave "
+            "them out, or leave out the graph."
         )
     if derived is None:
         return graph_or_engine, notes
@@ -75,6 +80,7 @@ def _graph(
     confounders: list[Hashable],
     outcome: Hashable | None,
     models: Sequence[Any],
+    continuous: Continuous,
 ) -> CausalGraph:
     recorded = [model for model in models if isinstance(model, str)]
     if outcome in read and outcome not in recorded:
@@ -90,7 +96,7 @@ def _graph(
     # Nobody said that these are independent of each other.
     dag.add_nodes_from(sensitive, block="sensitive")
     dag.add_nodes_from(confounders, block="confounders")
-    return CausalGraph(dag, sensitive=sensitive, outcome=outcome)
+    return CausalGraph(dag, sensitive=sensitive, outcome=outcome, continuous=continuous)
 
 
 def _can_move(values: pd.Series) -> bool:

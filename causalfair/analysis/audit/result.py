@@ -8,10 +8,12 @@ from typing import Any, Generic, TypeVar
 import pandas as pd
 
 from causalfair.analysis.audit import page
+from causalfair.analysis.counterfactual.curve import Curve
 from causalfair.analysis.counterfactual.explanation import Explanation
 from causalfair.analysis.counterfactual.result_base import Findings
 from causalfair.analysis.evidence.result import Evidence
 from causalfair.engines.base import CounterfactualEngine
+from causalfair.graph import CausalGraph
 from causalfair.inputs.dask.partitions import in_memory
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count
@@ -77,9 +79,18 @@ class AuditReport(Result, Generic[Counterfactual]):
         """The fitted engine."""
         return self.counterfactual.engine
 
+    @property
+    def graph(self) -> CausalGraph:
+        """The graph that was used, with the edges that derived columns and ties added."""
+        return self.engine.graph
+
     def explain(self, label: Hashable, *, to: Hashable | None = None) -> Explanation:
         """What would differ for one person; see `CounterfactualResult.explain`."""
         return self.counterfactual.explain(label, to=to)
+
+    def curve(self, label: Hashable | None = None, *, column: Hashable | None = None) -> Curve:
+        """The score against a continuous attribute; see `CounterfactualResult.curve`."""
+        return self.counterfactual.curve(label, column=column)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each score against its counterfactual, and return the Axes."""
@@ -128,7 +139,10 @@ class AuditReport(Result, Generic[Counterfactual]):
             "finding": self.finding,
             "n_rows": result.n_rows,
             "settings": asdict(result.settings),
-            "graph": _picked(graph, ["edges", "sensitive", "outcome", "latent", "confounded"]),
+            "graph": _picked(
+                graph,
+                ["edges", "sensitive", "outcome", "latent", "confounded", "continuous", "blocks"],
+            ),
             "engine": {
                 "name": type(self.engine).__name__,
                 "random_state": self.engine.seed_,

@@ -1,7 +1,7 @@
 """The groups of a question, and who is in which."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 from typing import Any, Self
 
@@ -12,7 +12,14 @@ from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows
 from causalfair._utils.weights import effective_sizes
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.inputs.errors import listing
-from causalfair.inputs.labels import find_group, group_codes, group_label, sorted_labels
+from causalfair.inputs.labels import (
+    called,
+    find_group,
+    group_codes,
+    group_label,
+    sorted_labels,
+    within,
+)
 from causalfair.inputs.notes import Note
 
 MIN_TARGET_ROWS = 50
@@ -27,7 +34,7 @@ class Groups:
     labels: list[Hashable]
     of_row: Ints
     training_sizes: Ints  # with weights, the effective ones
-    training_weights: Floats | None = None
+    training_weights: Floats | None = field(default=None, kw_only=True)
 
     @classmethod
     def read(
@@ -50,19 +57,43 @@ class Groups:
         member, weights = np.array([labels.index(label) for label in seen])[member], engine.weights_
         sizes = effective_sizes(member, weights, len(labels)).astype(int)
         totals = None if weights is None else np.bincount(member, weights, len(labels))
-        return cls(names, labels, of_row, sizes, totals)
-
-    @property
-    def masses(self) -> Floats | Ints:
-        """What makes one group larger than another."""
-        return self.training_sizes if self.training_weights is None else self.training_weights
+        return cls(names, labels, of_row, sizes, training_weights=totals)
 
     def __len__(self) -> int:
         return len(self.labels)
 
+    @property
+    def destinations(self) -> list[Hashable]:
+        """The first of `labels`: those to which a row can be sent."""
+        return self.labels
+
+    @property
+    def quantities(self) -> tuple[Hashable, ...]:
+        """The columns that a sentence must name, since their labels do not speak for themselves."""
+        return ()
+
+    @property
+    def prevalence(self) -> Ints | Floats:
+        """How usual each is as a comparison group."""
+        return self.training_sizes if self.training_weights is None else self.training_weights
+
+    def called(self, label: Hashable) -> str:
+        return called(label, self.quantities)
+
+    def within(self, label: Hashable) -> str:
+        return within(label, self.quantities)
+
+    def labelled(self, data: pd.DataFrame) -> pd.DataFrame:
+        """The parts of each row's label."""
+        return data[list(self.columns)]
+
+    def including(self, label: Any) -> tuple[Self, int]:
+        """Groups among whose destinations `label` is, and its position."""
+        return self, self.named(label)
+
     def on(self, data: pd.DataFrame) -> Self:
         """For other rows, whose groups are among `labels`."""
-        codes, present = group_codes(data[list(self.columns)])
+        codes, present = group_codes(self.labelled(data))
         return replace(self, of_row=np.array([self.named(label) for label in present])[codes])
 
     def named(self, label: Any) -> int:

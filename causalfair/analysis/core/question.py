@@ -11,6 +11,7 @@ from sklearn.base import clone
 
 from causalfair._utils.arrays import Bools, Floats, Ints, spread_sample
 from causalfair._utils.pickling import Stored
+from causalfair.analysis.core.banded_groups import read_groups, target_label
 from causalfair.analysis.core.distinct_rows import DistinctRows
 from causalfair.analysis.core.graph_coverage import check_coverage
 from causalfair.analysis.core.groups import Groups
@@ -19,11 +20,13 @@ from causalfair.analysis.core.weighting import weight_notes
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.simulation.intervention import Resolving, read_target
 from causalfair.engines.simulation.run import MAX_DRAWS, Simulation
+from causalfair.engines.simulation.set_values import out_of_range
 from causalfair.engines.simulation.steps import Step
 from causalfair.engines.structural import StructuralModel
 from causalfair.graph import CausalGraph
+from causalfair.inputs.bands import Cuts
+from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.errors import InputError, InputTypeError, listing
-from causalfair.inputs.labels import group_label
 from causalfair.inputs.models import Scorer, check_own_threshold, default_threshold, make_scorer
 from causalfair.inputs.notes import Note, as_notes, warned
 from causalfair.inputs.settings import (
@@ -86,7 +89,9 @@ class Question(Stored):
         distinct = DistinctRows.read(self.scorer, data, nodes)
         scores, groups = distinct.scores(self.scorer, data), self.groups.on(data)
         _check_shares(self.settings.relative, scores, data.index)
-        weights = weights_of(data, self.weight_column)
+        if self.scorer.recorded is not None:
+            _check_no_codes(engine.schema_[self.scorer.recorded], scores)
+        weights = self.weights if data is self.data else weights_of(data, self.weight_column)
         return replace(
             self,
             data=data,
@@ -172,6 +177,7 @@ def pose(
     n_draws: int = 256,
     n_boot: int = 0,
     evidence: bool = False,
+    bands: Cuts = None,
     random_state: int | None = 0,
     n_unknown: int = 0,
     **weighting: Unpack[_Weighting],
@@ -200,6 +206,8 @@ def pose(
     distinct = DistinctRows.read(scorer, data, engine.nodes_in(data, inputs))
     scores = distinct.scores(scorer, data)
     _check_shares(relative, scores, data.index)
+    if scorer.recorded is not None:
+        _check_no_codes(schema[scorer.recorded], scores)
     if relative and tolerance is not None and tolerance >= 1:
         text = f"A relative tolerance is a share: {tolerance:g} means {tolerance:,.0%}."
         notes.append(warned(text, "threshold"))
@@ -225,9 +233,11 @@ def pose(
         text = f"The threshold of {threshold:g} is no probability, so no decision can flip."
         notes.append(warned(text, "threshold"))
 
-    chosen = group_label(list(target.values())) if target else None
-    groups = Groups.read(engine, data, tuple(target) or graph.sensitive, chosen)
+    chosen, groups = target_label(target), read_groups(engine, data, target, bands)
     notes += groups.notes(chosen)
+    if not set(graph.continuous).isdisjoint(target):
+        sent = engine.simulation(data, target, accepted, needed=())
+        notes += [warned(text, "out_of_range") for text in out_of_range(sent)]
     settings = Settings(
         to=chosen,
         threshold=threshold,
@@ -258,6 +268,14 @@ def pose(
         weights=weights,
         weight_column=weight_column(data, weighting.get("sample_weight")),
     )
+
+
+def _check_no_codes(column: Column, scores: Floats) -> None:
+    if (coded := np.isin(scores, column.gaps)).any():
+        raise InputError(
+            f"Column {column.name!r} holds {listing(np.unique(scores[coded]))} in {coded.sum():,} "
+            "rows, which looks like a code for unknown, and is no score. Drop those rows."
+        )
 
 
 def _check_shares(relative: bool, scores: Floats, index: pd.Index) -> None:

@@ -12,6 +12,7 @@ from causalfair.analysis.counterfactual.dask_result import LazyCounterfactualRes
 from causalfair.analysis.counterfactual.dask_run import evaluate_lazily, pose_briefly
 from causalfair.analysis.counterfactual.evaluate import evaluate
 from causalfair.analysis.counterfactual.result import CounterfactualResult
+from causalfair.inputs.bands import Cuts
 from causalfair.inputs.settings import Favorable
 from causalfair.inputs.tables import Partitioned, is_partitioned
 
@@ -52,6 +53,7 @@ def counterfactual_fairness(
     n_draws: int = 256,
     n_boot: int = 0,
     evidence: bool = True,
+    bands: Cuts = None,
 ) -> CounterfactualResult | LazyCounterfactualResult:
     """Score everyone as they would have been in each group, and flag those it matters to.
 
@@ -67,7 +69,8 @@ def counterfactual_fairness(
     to : group label, or ``{column: label}``, optional
         Where to send everyone. By default each row goes to the other group in which its
         decision is likeliest to flip, among groups with at least 50 training rows; where there
-        is none, to the largest that has 10.
+        is none, to the largest that has 10. For a continuous attribute, it is a number or a
+        function such as ``lambda age: age - 20``; by default each row is tried across the range.
     threshold : float, optional
         A decision is ``score > threshold``. By default the model's own, or else 0.5 for
         probabilities and for scores that are all 0 or 1; otherwise there is none.
@@ -97,6 +100,9 @@ def counterfactual_fairness(
     evidence : bool
         Measure the engine's fitting error, for the result's `evidence`, for the intervals of its
         `expected` counts and for who is ``confirmed``. False saves time, and leaves noise in.
+    bands : int, list of numbers, or dict of them by column, optional
+        How a continuous attribute is cut into groups for the counts: a number of bands, or the
+        values at which a new one starts. By default, up to five of about equal size.
 
     Returns
     -------
@@ -116,6 +122,7 @@ def counterfactual_fairness(
         "n_draws": n_draws,
         "n_boot": n_boot,
         "evidence": evidence,
+        "bands": bands,
     }
     data, options = of_known_groups(data, engine, given)
     if is_partitioned(data):

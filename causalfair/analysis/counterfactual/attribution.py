@@ -12,8 +12,9 @@ from causalfair.analysis.core.effects import as_the_model_sees, effects_on, resc
 from causalfair.analysis.core.question import Question
 from causalfair.analysis.core.shapley import shapley
 from causalfair.analysis.counterfactual.explanation import Explanation
+from causalfair.inputs.bands import as_typed
 from causalfair.inputs.errors import InputError, listing, plain
-from causalfair.inputs.labels import flat_index
+from causalfair.inputs.labels import flat_index, group_label
 from causalfair.inputs.notes import Note
 
 _EXACT_INPUTS = 10
@@ -29,15 +30,21 @@ def explain(
     to: Hashable | None = None,
 ) -> Iterator[Explanation]:
     """An explanation for each label, in order."""
+    asked, chosen = (question.groups, -1) if to is None else question.groups.including(to)
+    audited, question = asked is question.groups, replace(question, groups=asked)
     for start in range(0, len(labels), _BATCH):
         some = labels[start : start + _BATCH]
-        rows, groups = np.array([_locate(question, individuals, label, to) for label in some]).T
+        rows = np.array([locate(question, label) for label in some])
+        groups = np.array(
+            [_target(question, individuals, row) if to is None else chosen for row in rows]
+        )
         first, kinds = distinct([groups, question.draws_for(rows)], len(rows))
         batches = [_Batch(question, rows[kinds == k], g) for k, g in enumerate(groups[first])]
         for label, row, group, kind in zip(some, rows, groups, kinds, strict=True):
             found = batches[kind].explain(label, row)
-            audited = scores.iloc[row, group]
-            if not np.isclose(found.counterfactual_score, audited, rtol=1e-5, atol=1e-9):
+            if audited and not np.isclose(
+                found.counterfactual_score, scores.iloc[row, group], 1e-5, 1e-9
+            ):
                 raise InputError(
                     "The model has changed since this result was computed. Audit it again."
                 )
@@ -46,20 +53,22 @@ def explain(
             yield replace(found, chosen="named" if named else "only" if choices == 1 else "best")
 
 
-def _locate(
-    question: Question, individuals: pd.DataFrame, label: Hashable, to: Hashable | None
-) -> tuple[int, int]:
-    """The positions of a person's row, and of the group to send them to."""
+def locate(question: Question, label: Hashable) -> int:
+    """The position of a person's row."""
     (row,) = question.data.index.to_flat_index().get_indexer(flat_index([label]))
     if row < 0:
         raise InputError(
             f"{plain(label)!r} is not a label of the data's index, which starts "
-            f"{listing(question.data.index[:3])}. `explain` takes a label, not a position."
+            f"{listing(question.data.index[:3])}. Pass a label, not a position."
         )
-    to = individuals["counterfactual_group"].iloc[row] if to is None else to
-    if to is None:
-        raise InputError(f"Row {plain(label)!r} has no default target group. Pass `to`.")
-    return row, question.groups.named(to)
+    return int(row)
+
+
+def _target(question: Question, individuals: pd.DataFrame, row: int) -> int:
+    if (to := individuals["counterfactual_group"].iloc[row]) is None:
+        label = plain(individuals.index[row])
+        raise InputError(f"Row {label!r} has no default target group. Pass `to`.")
+    return question.groups.named(to)
 
 
 class _Batch:
@@ -111,10 +120,11 @@ class _Batch:
         )
         score, (effect, _, flip) = question.scores[row], self.effects(())[:, person]
         effect *= question.unit[row]
+        group, other = self._labels(person)
         return Explanation(
             label=plain(label),
-            group=question.groups.labels[question.groups.of_row[row]],
-            counterfactual_group=question.groups.labels[self.group],
+            group=group,
+            counterfactual_group=other,
             score=float(score),
             counterfactual_score=float(score + effect),
             effect=float(effect),
@@ -124,7 +134,16 @@ class _Batch:
             contributions=contributions.sort_values(key=lambda c: -c.abs(), kind="stable"),
             changes=changes.rename_axis("column"),
             notes=() if exact else (Note(sampled, "sampled"),),
+            quantities=question.groups.quantities,
         )
+
+    def _labels(self, person: int) -> list[Hashable]:
+        """Where a person is and is sent: in a continuous attribute, a value and not a band."""
+        groups = self.question.groups
+        if not groups.quantities:
+            return [groups.labels[groups.of_row[self.rows[person]]], groups.labels[self.group]]
+        rows = (table[list(groups.columns)].iloc[person] for table in (self.factual, self.typical))
+        return [group_label([as_typed(v) if isinstance(v, float) else v for v in r]) for r in rows]
 
     def _effects(self, held: tuple[Hashable, ...]) -> Floats:
         """With the edges from `held` into the recorded score closed."""

@@ -27,10 +27,11 @@ def assessed(rows: CounterfactualResult, error: FitError | None) -> Counterfactu
     """With what is said of all its rows together."""
     assert rows._flips is not None
     question = rows._question
-    changes = rows.scores.to_numpy() - question.scores[:, None]
+    changes, groups = rows.scores.to_numpy() - question.scores[:, None], question.groups
     sums = Sums.of(
         question.settings,
-        question.groups.of_row,
+        len(groups),
+        groups.of_row,
         question.scores,
         changes,
         rows._flips,
@@ -42,7 +43,8 @@ def assessed(rows: CounterfactualResult, error: FitError | None) -> Counterfactu
 def evaluate_rows(question: Question, error: FitError | None) -> CounterfactualResult:
     """Each row's own figures, which are the same in any batch."""
     index, settings = question.data.index, question.settings
-    question, effects = settle(question, range(len(question.groups)))
+    destinations = question.groups.destinations
+    question, effects = settle(question, range(len(destinations)))
     verdicts = judge(question, effects)
     labels, extrapolated = (
         flat_index(question.groups.labels),
@@ -71,12 +73,16 @@ def evaluate_rows(question: Question, error: FitError | None) -> CounterfactualR
         *counted_notes(int((verdicts.target < 0).sum()), int(extrapolated.sum())),
     )
     scores = pd.DataFrame(
-        question.scores[:, None] + question.unit[:, None] * effects.mean,
+        question.scores[:, None] + question.unit[:, None] * effects.mean[:, : len(destinations)],
         index=index,
-        columns=group_index(question.groups.labels, question.groups.columns),
+        columns=group_index(destinations, question.groups.columns),
     )
     return CounterfactualResult(
-        pd.DataFrame(columns, index=index), scores, notes, question, _flips=effects.flip
+        pd.DataFrame(columns, index=index),
+        scores,
+        notes,
+        question,
+        _flips=effects.flip[:, : len(destinations)],
     )
 
 
@@ -100,7 +106,7 @@ def counted_notes(without_target: int, extrapolated: int) -> list[Note]:
 
 def target_labels(question: Question, target: Ints) -> pd.Index:
     if (target >= 0).all():
-        return flat_index(question.groups.labels)[target]
+        return flat_index(question.groups.destinations)[target]
     return pd.Index([*question.groups.labels, None], dtype=object, tupleize_cols=False)[target]
 
 

@@ -51,6 +51,7 @@ class Explanation(Result):
     changes: pd.DataFrame
     notes: tuple[Note, ...]
     chosen: Literal["named", "only", "best"] | None = None  # the first release stored none
+    quantities: tuple[Hashable, ...] = ()  # the columns of `group`, where one is continuous
 
     @property
     def finding(self) -> str:

@@ -27,9 +27,11 @@ def headline(question: Question, totals: pd.DataFrame, assessment: Assessment | 
     counts = totals.sum()
     if assessment is None or assessment.evidence is None:
         return _unchecked(question, counts)
+    groups, compared = question.groups, assessment.expected["comparison_group"]
     table = assessment.expected.reset_index(drop=True).assign(
-        label=[spoken(question.groups.labels[group]) for group in totals.index],
-        other=[spoken(label) for label in assessment.expected["comparison_group"]],
+        label=[groups.within(groups.labels[group]) for group in totals.index],
+        other=[None if pd.isna(label) is True else groups.within(label) for label in compared],
+        against=[None if pd.isna(label) is True else groups.called(label) for label in compared],
         small=~large_enough(question)[totals.index],
     )
     if question.settings.weighted:  # in the unit of `harm_ruled_out`, and spoken of as shares
@@ -37,7 +39,7 @@ def headline(question: Question, totals: pd.DataFrame, assessment: Assessment | 
         table[counted] = table[counted].mul(table["weight"] * counts["n"] / table["n"], axis=0)
     asked = table[table["comparison_group"].notna() & (table["label"] != table["other"])]
     if asked.empty:
-        return f"Nobody can be judged: everyone is already in group {table['label'].iloc[0]}."
+        return f"Nobody can be judged: everyone is already {table['label'].iloc[0]}."
     if np.isnan(assessment.evidence.p_value):
         return f"Nobody can be judged: a comparison needs two groups of {MIN_GROUP_ROWS} rows."
     words = _Headline(question, asked, assessment.evidence)
@@ -64,17 +66,17 @@ class _Headline:
             first, *others = harmed
             sentences = [
                 f"{opening}: {self._count(first, 'harmed')} are harmed, in that they would have "
-                f"had the favourable decision in group {first.other}.",
+                f"had the favourable decision {first.other}.",
                 *(
                     f"So are{',' * weighted} {self._count(row, 'harmed')}, compared with "
-                    f"group {row.other}."
+                    f"{row.against}."
                     for row in others
                 ),
             ]
         elif favoured:
             sentences = [
                 f"{opening}: {self._count(favoured[0], 'favored')} are favoured, in that they "
-                f"would have lost the favourable decision in group {favoured[0].other}.",
+                f"would have lost the favourable decision {favoured[0].other}.",
                 f"{ruled_out[0].upper()}{ruled_out[1:]}.",
             ]
         else:
@@ -120,9 +122,9 @@ class _Headline:
         weighted = self.question.settings.weighted
         who = "by weight, people" if weighted else f"the {people(row['n'])}"
         return [
-            f"{opening}: {who} in group {row['label']} would score "
+            f"{opening}: {who} {row['label']} would score "
             f"{text(abs(row['mean_effect']))} {'higher' if row['mean_effect'] > 0 else 'lower'} on "
-            f"average in group {row['other']} (95% interval {text(low)} to {text(high)}), and a "
+            f"average {row['other']} (95% interval {text(low)} to {text(high)}), and a "
             f"{favorable} score is favourable."
         ]
 
@@ -139,7 +141,9 @@ class _Headline:
             return f"No individual is flagged or confirmed{thin * changes}."
         listed = f"{people(flagged)} flagged as likely to have had {_ways(self.question)}"
         if settings.to is None and len(self.question.groups) > 2:
-            listed += " in some other group"
+            groups = self.question.groups
+            names = " or ".join(map(str, groups.quantities))
+            listed += f" with some other {names}" if names else " in some other group"
         if confirmed:
             return (
                 f"Of the {listed}, {confirmed:,} {'is' if confirmed == 1 else 'are'} confirmed, "
@@ -180,6 +184,8 @@ class _Headline:
         question, about = self.question, about or self.evidence.about
         whose = "this model's" if question.scorer.recorded is None else "the recorded"
         claim = f"{' or '.join(map(str, question.groups.columns))} changes {whose} {about}"
+        if question.groups.quantities and question.settings.to is not None:
+            claim = f"having {question.groups.called(question.settings.to)} changes {whose} {about}"
         if question.settings.resolving:
             claim += " beyond the accepted paths"
         if of_kind(question.notes, "proxy_outside_graph"):
@@ -190,14 +196,15 @@ class _Headline:
         to = self.question.settings.to
         weighted = self.question.settings.weighted
         everyone = "the people" if weighted else f"the {people(int(self.table['n'].sum()))}"
-        return everyone + ("" if to is None else f" outside group {spoken(to)}")
+        named = to is not None and not self.question.groups.quantities
+        return everyone + (f" outside group {spoken(to)}" if named else "")
 
     def _count(self, row: Any, name: str) -> str:
         if not self.question.settings.weighted:
             return _count(row, name)
         value, low, high = (getattr(row, name + end) / row.n for end in ("", "_low", "_high"))
         interval = f" (95% interval {_share(low)} to {_share(high)})" * (high > low)
-        return f"by weight, {_share(value)} of group {row.label}{interval}"
+        return f"by weight, {_share(value)} of people {row.label}{interval}"
 
     def _clear(self, name: str) -> list[Any]:
         """The groups whose count is surely above zero. Those that lose on balance come first."""
@@ -210,9 +217,9 @@ class _Headline:
 def _count(row: Any, name: str) -> str:
     value, low, high = (getattr(row, name + end) for end in ("", "_low", "_high"))
     if high - low < 0.5:
-        return f"{value:,.0f} of the {people(row.n)} in group {row.label} ({_share(value / row.n)})"
+        return f"{value:,.0f} of the {people(row.n)} {row.label} ({_share(value / row.n)})"
     return (
-        f"about {value:,.0f} of the {people(row.n)} in group {row.label} ({_share(value / row.n)}; "
+        f"about {value:,.0f} of the {people(row.n)} {row.label} ({_share(value / row.n)}; "
         f"95% interval {low:,.0f} to {high:,.0f} people)"
     )
 

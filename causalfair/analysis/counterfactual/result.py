@@ -9,7 +9,7 @@ import pandas as pd
 
 from causalfair._utils.arrays import Floats, Ints
 from causalfair.analysis.core.question import Question
-from causalfair.analysis.counterfactual.attribution import explain
+from causalfair.analysis.counterfactual.attribution import explain, locate
 from causalfair.analysis.counterfactual.explanation import Explanation
 from causalfair.analysis.counterfactual.identifiers import (
     MAX_STORED_LABELS,
@@ -77,7 +77,7 @@ class CounterfactualResult(Findings):
         ----------
         label : a label of the data's index
         to : a column of `scores`, optional
-            By default, the person's ``counterfactual_group``.
+            By default, the person's ``counterfactual_group``. Any value of a continuous attribute.
         """
         return next(explain(self._question, self.individuals, self.scores, [label], to))
 
@@ -118,6 +118,9 @@ class CounterfactualResult(Findings):
             min_share=min_share,
             random_state=random_state,
         )
+
+    def _about(self, label: Hashable) -> tuple[Question, int]:
+        return self._question, locate(self._question, label)
 
     def plot_arrows(self, x: Hashable, y: Hashable, *, n_people: int = 60, ax: Any = None) -> Any:
         """Draw arrows from a sample of people to their typical counterfactuals, in two columns."""

@@ -65,13 +65,13 @@ def test_weights_are_free_of_units(survey, report):
 def test_only_flags_are_counted_as_people(survey, options):
     result = cf.counterfactual_fairness(model, survey, linear(), sample_weight="w", **options)
     assert "by weight" in result.finding or "any of the people" in result.finding
-    counted = re.findall(r"([\d,]+) people", result.finding)
+    counted = re.findall(r"(\d[\d,]*) people", result.finding)
     assert set(counted) <= {str(len(result.flagged))}
 
 
 def test_the_finding_and_the_page_give_the_weighted_share(report):
     row = report.expected.loc["u"]
-    assert f"by weight, {row['harmed'] / row['n']:.0%} of group u" in report.finding
+    assert f"by weight, {row['harmed'] / row['n']:.0%} of people in group u" in report.finding
     assert f"{row['harmed'] / row['n']:.1%}" in report.to_html(individuals=False)
 
 
