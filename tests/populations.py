@@ -35,6 +35,35 @@ class ZeroOr:
         return self.law.ppf(np.maximum(u - self.zero, 0) / (1 - self.zero))
 
 
+class Humps:
+    """Half a normal law of spread 0.4 on each side of a centre."""
+
+    grid = np.linspace(-5, 5, 20_001)
+    table = (stats.norm.cdf(grid, -2, 0.4) + stats.norm.cdf(grid, 2, 0.4)) / 2
+
+    def __init__(self, centre):
+        self.centre = centre
+
+    def cdf(self, x):
+        return np.interp(x - self.centre, self.grid, self.table)
+
+    def ppf(self, u):
+        return self.centre + np.interp(u, self.table, self.grid)
+
+
+class Bent:
+    """A law seen through t + t³/3."""
+
+    def __init__(self, law):
+        self.law = law
+
+    def cdf(self, x):
+        return self.law.cdf(2 * np.sinh(np.arcsinh(1.5 * x) / 3))
+
+    def ppf(self, u):
+        return self.law.ppf(u) + self.law.ppf(u) ** 3 / 3
+
+
 @dataclass
 class Population:
     """A confounder z and a group s; a depends on both, and b on s and a. Ranks are kept."""
@@ -114,5 +143,10 @@ POPULATIONS = {
         lambda s, z: stats.uniform(0.5 * z - s, 2 + 0.5 * s),
         lambda s, a: stats.gumbel_r(1.5 * (a > 0.5) + 0.3 * a, 0.5),
         lambda d: expit(0.6 * d.a + 0.6 * d.b - 1),
+    ),
+    "humps, then a curve": Population(
+        lambda s, z: Humps(0.5 * z - s),
+        lambda s, a: Bent(stats.norm(0.4 * a - 0.7 * s + 0.5, 0.6)),
+        lambda d: expit(0.4 * d.a + 0.4 * d.b),
     ),
 }

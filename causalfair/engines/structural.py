@@ -162,7 +162,7 @@ class StructuralModel(NodewiseEngine):
         if not (parts := engine._parts(column)):
             raise InputError(
                 f"The equation of {column!r} ({engine.describe(column).family}) has no "
-                f"coefficients. For a straight line, fit with `mechanisms={{{column!r}: 'linear'}}`."
+                f"coefficients. For a line, fit with `mechanisms={{{column!r}: 'linear'}}`."
             )
         with one_thread():
             return table(parts)

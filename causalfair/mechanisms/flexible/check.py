@@ -157,7 +157,7 @@ def fit_continuous(sample: Sample) -> tuple[ContinuousLaw, Description]:
     rows = _Rows(sample, np.zeros(0, np.intp))
     departures = _departures(fit, rows)
     for remedy in (_other_centre, _other_shape, _other_scale, _other_spread):
-        with suppress(ConvergenceError):
+        with suppress(ConvergenceError, np.linalg.LinAlgError):
             if rival := remedy(fit, rows, departures):
                 fit, departures = rival, _departures(rival, rows)
     description = fit.indexes.described(fit.description)
@@ -288,8 +288,8 @@ def fit_levels(sample: Sample, fit: Callable[[Sample], Mechanism]) -> Mechanism:
     rows, best = _Rows(sample, first_of_each(codes)), reading(own, Indexes())
     found = _level_departures(best, rows, unordered)
     if lessons := [lesson for lesson, gain in found if gain > _WORTH_TRYING_LEVELS]:
-        tried = [lesson.continued(lesson.started(rows), rows.trial) for lesson in lessons]
-        with suppress(ConvergenceError):
+        with suppress(ConvergenceError, np.linalg.LinAlgError):
+            tried = [lesson.continued(lesson.started(rows), rows.trial) for lesson in lessons]
             rival = refitted(rows.trial, tried)
             if rows.prefer(
                 *(_log_chances(each, rows.held_out, unordered) for each in (rival, best))

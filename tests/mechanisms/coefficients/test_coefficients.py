@@ -131,7 +131,7 @@ def test_censored_hurdle_and_gaps_recover_their_equations(parents):
 
 
 def test_a_column_that_the_group_does_not_reach_can_be_read(parents):
-    rows, centre = parents
+    rows = parents[0]
     graph = cf.CausalGraph("pay -> y; s -> job", sensitive="s")
     y = rows.pay / 100 + np.random.default_rng(0).normal(size=len(rows))
     table = fitted(rows, y, graph)[1].coefficients("y")
@@ -148,7 +148,7 @@ def test_what_has_no_coefficients_says_so(parents):
 
 
 def test_law_school_agrees_with_least_squares(public):
-    law = public("law_school")
+    law = public("law-race")
     engine = cf.StructuralModel(law.graph, mechanisms={"LSAT": "linear", "UGPA": "linear"})
     engine.fit(law.data)
     for name in ("UGPA", "LSAT"):
