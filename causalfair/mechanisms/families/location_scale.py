@@ -177,7 +177,9 @@ def _best_scale(sample: Sample, searched: Sample, basis: Basis) -> tuple[_Standa
             if spread <= finest or sample.effective_size < _MIN_ROWS_TO_SEARCH:
                 return standard, fit
             fit = select_terms(fit)
-            price = (scale.name != "raw") * np.log(searched.effective_size)  # raw wins a near tie
+            # The raw scale wins a near tie, and so does one on which the spread is constant.
+            doubts = (scale.name != "raw") + any(fit.terms["scale"])
+            price = doubts * np.log(searched.effective_size)
             fits.append((fit.bic + standard.jacobian(searched) + price, standard, fit))
     if not fits:
         raise ConvergenceError("The maximum-likelihood fit did not converge.")
