@@ -63,7 +63,7 @@ def noise_flagged(
     if not question.settings.can_flag:
         return np.nan
     asked, replicates = pairs_asked(question), replicates[:_NOISE_REPLICATES]
-    per_group = max(20, _NOISE_ROWS // max(1, int(asked.sum())))
+    per_group = max(20, rows // max(1, int(asked.sum())))
     subsample = Subsample.of_data(question, per_group, weighted=False)  # flags are of rows
     row, target = np.nonzero(asked[subsample.group])
     drawn = scores_by_draw(question, subsample.rows[row], target, _NOISE_DRAWS, replicates)
