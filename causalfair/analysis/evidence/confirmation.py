@@ -9,7 +9,7 @@ from causalfair._utils.arrays import Bools, Floats, Ints, slices
 from causalfair.analysis.core.effects import scores_by_draw
 from causalfair.analysis.core.flags import Verdicts, is_flagged
 from causalfair.analysis.core.question import Question
-from causalfair.analysis.evidence.changes import pairs_asked
+from causalfair.analysis.evidence.changes import draw_cost, pairs_asked
 from causalfair.analysis.evidence.subsample import Subsample
 from causalfair.engines.base import CounterfactualEngine
 
@@ -63,6 +63,7 @@ def noise_flagged(
     if not question.settings.can_flag:
         return np.nan
     asked, replicates = pairs_asked(question), replicates[:_NOISE_REPLICATES]
+    rows = int(_NOISE_ROWS / draw_cost(question))
     per_group = max(20, rows // max(1, int(asked.sum())))
     subsample = Subsample.of_data(question, per_group, weighted=False)  # flags are of rows
     row, target = np.nonzero(asked[subsample.group])
