@@ -39,14 +39,14 @@ def without_gaps(sample: Sample) -> Sample:
 
 def recorded_part(mechanism: Mechanism, sample: Sample) -> tuple[Mechanism, Sample]:
     """What moves a value that is recorded in both worlds, and the rows that it was fitted on."""
-    if isinstance(mechanism, _WithGaps):
-        return mechanism.value, _parts(sample)[1]
+    if isinstance(mechanism, WithGaps):
+        return mechanism.value, parts(sample)[1]
     return mechanism, sample
 
 
 def with_recorded_part(mechanism: Mechanism, part: Mechanism) -> Mechanism:
     """`part` in its place. Who has a gap moves as before."""
-    if not isinstance(mechanism, _WithGaps):
+    if not isinstance(mechanism, WithGaps):
         return part
     other = copy(mechanism)
     other.value = part
