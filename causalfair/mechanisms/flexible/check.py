@@ -26,7 +26,7 @@ from causalfair.mechanisms.families.location_scale import LocationScaleLaw, fit_
 from causalfair.mechanisms.flexible.index import Index, LossOf, centre_loss, share_loss, spread_loss
 from causalfair.mechanisms.flexible.learned import Indexes, LearnedLaw, LearnedLevels, chances_of
 from causalfair.mechanisms.flexible.learned_scale import learn_scale
-from causalfair.mechanisms.flexible.mixture import Mixture, fit_mixture
+from causalfair.mechanisms.flexible.mixture import Mixture, fit_mixture, mixture_loss
 from causalfair.mechanisms.flexible.screen import Departure, Screen
 from causalfair.mechanisms.regression.likelihood import Equations
 
@@ -36,6 +36,7 @@ _CLEARLY = 2.0  # standard errors
 _LEVELS = 4  # of an unordered column, the commonest
 # In log-likelihood for each row. A centre that is off by a tenth of the noise's spread costs 0.005.
 _WORTH_TRYING, _WORTH_TRYING_LEVELS, _POOR = 0.004, 0.01, 0.04
+_FAR_FROM_NORMAL = 0.05
 _PATCHES = 3
 _EXACT = 0.999  # R², above which a pattern in the noise moves nothing
 
@@ -209,9 +210,13 @@ def _other_centre(fit: _Fit, rows: _Rows, departures: _Departures) -> _Fit | Non
     # A family that misses the centre may have chosen its scale badly.
     own = fit.law.standard.scale
     options = map(on, dict.fromkeys([Scale("raw", own.low, own.high), own]))
-    best = min(options, key=lambda option: option[0])[1:]
+    lesson, index, scale = min(options, key=lambda option: option[0])[1:]
+    outputs, weights = index(rows.few.x), rows.few.effective_weights
+    z = lesson.targets(rows.few) - outputs
+    if _unshaped((z - z.mean()) / (z.std() or 1), weights) > _FAR_FROM_NORMAL:
+        lesson = lesson._replace(loss=mixture_loss)
     # A patchwork has no simplicity to keep, so being better is enough.
-    return _with_index(fit, rows, *best, margin=0.0 if patchwork else _CLEARLY)
+    return _with_index(fit, rows, lesson, index, scale, margin=0.0 if patchwork else _CLEARLY)
 
 
 def _other_spread(fit: _Fit, rows: _Rows, departures: _Departures) -> _Fit | None:
@@ -258,14 +263,26 @@ def _other_scale(fit: _Fit, rows: _Rows, departures: _Departures) -> _Fit | None
 
 
 def _other_shape(fit: _Fit, rows: _Rows, departures: _Departures) -> _Fit | None:
-    """The noise is also judged as a whole, by Neyman's smooth test."""
-    weights = rows.screened.effective_weights
-    sums, size = _waves(fit.scores(rows.screened), range(1, 13)) @ weights, weights.sum()
-    overall = (sums**2 / size - np.log(size)).clip(0).sum() / 2 / size
+    overall = _unshaped(fit.scores(rows.screened), rows.screened.effective_weights)
     if departures["shape"].gain + overall < _WORTH_TRYING:
         return None
     rival = fit.mixed(rows.few, plausible_scales(rows.every.y, rows.every.weights))
+    # Where groups differ in shape and nothing else is given, their own quantiles assume less.
+    shapes = list(rival.law.equations.terms.values())[2:]
+    own_quantiles = len(set(map(id, fit.law.quantiles.values()))) > 1
+    if (
+        own_quantiles
+        and any(map(any, shapes))
+        and len(fit.law.groups.positions) == rows.few.x.shape[1]
+    ):
+        return None
     return rival.mixed(rows.every, []) if fit.loses_to(rival, rows) else None
+
+
+def _unshaped(z: Floats, weights: Floats) -> float:
+    """What scores lose for each row by not being normal, from Neyman's smooth test."""
+    sums, size = _waves(z, range(1, 13)) @ weights, weights.sum()
+    return float((sums**2 / size - np.log(size)).clip(0).sum() / 2 / size)
 
 
 def fit_levels(sample: Sample, fit: Callable[[Sample], Mechanism]) -> Mechanism:

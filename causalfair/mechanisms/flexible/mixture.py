@@ -14,6 +14,7 @@ from causalfair.mechanisms.core.base import Description
 from causalfair.mechanisms.core.cases import Sample
 from causalfair.mechanisms.core.transforms import Scale
 from causalfair.mechanisms.families.location_scale import LocationScaleLaw, Noise, Standard, finish
+from causalfair.mechanisms.flexible.network import Loss
 from causalfair.mechanisms.regression.basis import Basis
 from causalfair.mechanisms.regression.likelihood import Likelihood, LikelihoodFit
 from causalfair.mechanisms.regression.term_selection import SEARCH_ROWS, Terms, select_terms
@@ -106,15 +107,36 @@ def _summed(logs: Floats) -> tuple[Floats, Floats]:
 
 
 def _of_residuals(
-    sample: Sample, standard: Standard, eta: Floats, sizes: tuple[int, ...] = _PARTS
+    sample: Sample, standard: Standard, eta: Floats, sizes: tuple[int, ...]
 ) -> tuple[float, Mixture]:
-    """The best by BIC, and that BIC. By expectation–maximisation, on binned residuals."""
-    r, weights = (
-        (standard.forward(sample.y, sample.x) - eta[0]) * np.exp(-eta[1]),
-        sample.effective_weights,
-    )
-    grid = sample.column.step * np.median(standard.scale.slope(sample.y) * np.exp(-eta[1]))
-    narrowest, rest = max(_NARROWEST, grid / standard.unit), 2 * weights @ eta[1]
+    """The best by BIC, and that BIC. No part is narrower than the column's grid."""
+    shrink, weights = np.exp(-eta[1]), sample.effective_weights
+    r = (standard.forward(sample.y, sample.x) - eta[0]) * shrink
+    grid = sample.column.step * np.median(standard.scale.slope(sample.y) * shrink) / standard.unit
+    bic, found = _binned(r, weights, sizes, max(_NARROWEST, grid))
+    return bic + 2 * weights @ eta[1], found
+
+
+def mixture_loss(targets: Floats, weights: Floats, outputs: Floats) -> Loss:
+    """For a network: narrow humps tell its centre far more precisely than their spread does."""
+    unit = np.sqrt(np.average((targets - outputs) ** 2, weights=weights) + 1e-6)
+    noise = _binned((targets - outputs) / unit, weights, (4,), 2 * _NARROWEST)[1]
+    likelihood = noise.likelihood(targets)
+
+    def loss(outputs: Floats) -> tuple[Floats, Floats, Floats]:
+        eta = np.zeros((2 + len(_SHAPES), len(outputs)))
+        eta[0], eta[1] = outputs, np.log(unit)
+        each, slopes = likelihood.slopes(eta)
+        information = np.average(slopes[0] ** 2, weights=weights) + 1e-9
+        return -weights * each, weights * slopes[0], weights * information
+
+    return loss
+
+
+def _binned(
+    r: Floats, weights: Floats, sizes: tuple[int, ...], narrowest: float
+) -> tuple[float, Mixture]:
+    """By expectation–maximisation."""
     bins = np.unique((r / _NARROWEST * 2).round(), return_inverse=True)[1]
     mass = np.bincount(bins, weights)
     centres, fits = np.bincount(bins, weights * r) / mass, []
@@ -131,7 +153,7 @@ def _of_residuals(
             )
             mixture = Mixture(means, np.log(spread) / 2, np.log(held / held.sum()))
             each, chances = _summed(mixture.log_shares - mixture.log_widths - squares / spread / 2)
-        fits.append((3 * size * np.log(mass.sum()) - 2 * each @ mass + rest, mixture))
+        fits.append((3 * size * np.log(mass.sum()) - 2 * each @ mass, mixture))
     return min(fits, key=lambda fit: fit[0])
 
 
