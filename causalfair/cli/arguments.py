@@ -23,7 +23,7 @@ class Limit:
     amount: float
     percent: bool
 
-    def passed_by(self, flagged: int, judged: int) -> bool:
+    def passed_by(self, flagged: float, judged: int) -> bool:
         return 100 * flagged > self.amount * judged if self.percent else flagged > self.amount
 
     def __str__(self) -> str:
@@ -113,6 +113,7 @@ def _add_audit(command: argparse.ArgumentParser) -> None:
         default="raise",
         help="rows without a group (raise)",
     )
+    add("--weight", "--sample-weight", metavar="COL", help="survey weights or exposures")
     add("--pos-label", metavar="LABEL", help="the positive class")
     add("--to", action="append", metavar="GROUP", help="send all there; one for each --sensitive")
     add("--reference", action="append", metavar="GROUP", help="for group measures, like --to")

@@ -13,7 +13,7 @@ from causalfair.graph import CausalGraph
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.notes import Note
 
-_ONE_COLUMN = ("outcome", "score")
+_ONE_COLUMN = ("outcome", "score", "weight")
 _COLUMN_LISTS = ("sensitive", "confounder", "continuous")
 _NO_GAPS = "No row is dropped for you: fill in the values, or remove the rows."
 _UNKNOWN = "Fill in the groups, or pass --unknown exclude to set those rows aside and count them."
@@ -57,7 +57,7 @@ def read_case(options: Namespace) -> Case:
 
 def _complete(options: Namespace) -> dict[str, str]:
     """The columns that may have no gap, and what to do about one."""
-    advice = {name: _NO_GAPS for name in [options.score] if name is not None}
+    advice = {name: _NO_GAPS for name in (options.score, options.weight) if name is not None}
     if options.unknown == "exclude":
         return advice
     return advice | dict.fromkeys(options.sensitive, _UNKNOWN if options.unknown else _NO_GAPS)

@@ -70,6 +70,7 @@ def _audited(case: Case) -> AuditReport[Any]:
         threshold=options.threshold,
         tolerance=options.tolerance,
         relative=options.relative,
+        sample_weight=options.weight,
         unknown=options.unknown,
         pos_label=label,
         favorable=options.favorable,

@@ -13,6 +13,8 @@ from causalfair.inputs.labels import spoken
 def check_gates(options: Namespace) -> None:
     if options.max_harmed is not None and options.no_evidence:
         raise InputError("--max-harmed needs the evidence. Leave out --no-evidence.")
+    if options.max_harmed is not None and options.weight and not options.max_harmed.percent:
+        raise InputError("With --weight, harm is a share and no count. Pass --max-harmed N%.")
 
 
 def excesses(report: AuditReport[Any], options: Namespace) -> list[str]:
@@ -42,10 +44,11 @@ def _harmed(report: AuditReport[Any], limit: Any) -> str:
         total = round(shown["harmed"].sum())
         passed = limit.passed_by(total, int(table["n"].sum()))
         return f"About {total:,} people are harmed: over the limit of {limit}." if passed else ""
+    weighted = report.counterfactual.settings.weighted
     for row in shown.itertuples():
-        if limit.passed_by(round(row.harmed), row.n):
+        if limit.passed_by(row.harmed if weighted else round(row.harmed), row.n):
             return (
-                f"About {row.harmed / row.n:.1%} of group {spoken(row.Index)} are harmed: over the "
-                f"limit of {limit}."
+                f"About {row.harmed / row.n:.1%} of group {spoken(row.Index)} are harmed"
+                f"{' by weight' * weighted}: over the limit of {limit}."
             )
     return ""

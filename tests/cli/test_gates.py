@@ -14,9 +14,9 @@ def run(tmp_path, capsys):
     def run(women_hired, *flags):
         """Half of 800 men are hired, and some of 200 women."""
         hired = [i < women_hired for i in range(200)] + [True, False] * 400
-        pd.DataFrame({"sex": ["f"] * 200 + ["m"] * 800, "hired": hired}).to_csv(
-            tmp_path / "d.csv", index=False
-        )
+        table = pd.DataFrame({"sex": ["f"] * 200 + ["m"] * 800, "hired": hired})
+        table["w"] = 1 + ((table.sex == "f") & ~table.hired)
+        table.to_csv(tmp_path / "d.csv", index=False)
         graph = ["--graph", "sex -> hired", "--sensitive", "sex", "--score", "hired"]
         status, printed = (
             main(["audit", str(tmp_path / "d.csv"), *graph, *flags]),
@@ -42,6 +42,14 @@ def test_the_limit_is_on_harm_that_the_evidence_shows(run, women_hired, limit, s
     found, text = run(women_hired, "--max-harmed", limit)
     assert found == status
     assert said in text
+
+
+def test_with_weights_the_limit_is_on_a_share_of_weight(run):
+    """By weight, 60 of 340 women are hired, which is 32.4 points short of a half."""
+    status, text = run(60, "--weight", "W", "--max-harmed", "25%")
+    assert status == 1
+    assert "About 32.4% of group f are harmed by weight" in text
+    assert run(60, "--weight", "w", "--max-harmed", "25")[0] == 2
 
 
 def test_the_limit_is_not_passed_for_want_of_evidence(run):
