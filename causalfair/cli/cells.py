@@ -176,9 +176,15 @@ class _Column:
             for text in self.recorded
             if text in self.numerals or _NUMBER_LIKE.fullmatch(text) or _DATE.fullmatch(text)
         ]
-        # Beside a few numbers, as in a column of 0 and 1, it is the rows that tell.
-        by_rows = len(numeric) > 1 and self.cells.isin(numeric).mean() > 0.9
-        if 2 * len(numeric) <= len(self.recorded) and not by_rows:
+        if 2 * len(numeric) <= len(self.recorded):
+            # Beside a few numbers, as in a column of 0 and 1, only the rows tell.
+            if len(numeric) > 1 and self.cells.isin(numeric).mean() > 0.9:
+                stray = listing((text for text in self.texts if text not in numeric), 5)
+                message = (
+                    f"Column {self.name!r} is read as labels, since it holds {stray} among its "
+                    "numbers. If those mark gaps, pass --missing; if not, --categorical."
+                )
+                self.notes.append(warned(message, "stray_text"))
             return
         faults = (
             [

@@ -48,15 +48,18 @@ def _files(folder: Path) -> list[Path]:
         file
         for file in folder.rglob("*")
         if file.is_file()
-        and (file.suffix.lower() in SUFFIXES or (not file.suffix and _is_parquet(file)))
+        and is_parquet(file)
         and not any(part[0] in "._" and "=" not in part for part in file.relative_to(folder).parts)
     ]
     return sorted(files, key=lambda file: re.sub(r"\d+", lambda n: n[0].zfill(20), str(file)))
 
 
-def _is_parquet(file: Path) -> bool:
+def is_parquet(file: Path) -> bool:
+    """Also under a name such as `loans.parquet.gzip`, or `000000_0`."""
+    if file.suffix.lower() in SUFFIXES:
+        return True
     with file.open("rb") as opened:
-        return opened.read(4) == b"PAR1"
+        return opened.read(5) == b"PAR1\x15"  # the last byte opens the first page
 
 
 def read_dataset(

@@ -1,7 +1,7 @@
 """Which of a file's rows are people, and which are headers, titles or totals."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from itertools import islice
 
 import pandas as pd
@@ -10,7 +10,7 @@ from causalfair.cli.header import absent, folded, locate
 from causalfair.cli.numerals import read_numeral
 from causalfair.cli.rows import Rows
 from causalfair.inputs.errors import InputError, listing
-from causalfair.inputs.notes import Note
+from causalfair.inputs.notes import Note, warned
 from causalfair.inputs.tables import require_columns
 
 _TITLE_LINES = 50
@@ -50,29 +50,38 @@ def read_records(
 ) -> tuple[pd.DataFrame, list[Note]]:
     """Stripped texts, indexed by line. `columns` gives the header's name for each of ours."""
     layout, kept = _Layout(header, columns, named), {}
-    repeats, totals, last = [], [], []
+    repeats, ends, totals, last = [], set(), {}, []
     for line, row in rows:
         if layout.is_header(row):
             layout = _Layout([name.strip() for name in row], columns, named=False)
             repeats.append(line)
+            ends.add(next(reversed(kept), None))
             continue
         kept[line], last = layout.cells(line, row), row
         if _TOTAL.fullmatch(row[0] or next(filter(None, row))):
-            totals.append(line)
+            totals[line] = row
     notes = []
     if repeats:
-        lines = f"line{'s' * (len(repeats) > 1)} {listing(repeats, 5)}"
         notes.append(
-            Note(f"A repeated header is skipped on {lines}.", "repeated_header", "caution")
+            Note(
+                f"A repeated header is skipped on {_lines(repeats)}.", "repeated_header", "caution"
+            )
         )
-    if kept and totals == [next(reversed(kept))]:
-        del kept[totals[0]]
-        notes.append(Note(f"Line {totals[0]} holds totals, and is skipped.", "totals", "caution"))
-    elif kept:
+    if kept and next(reversed(kept)) not in totals:
         _refuse_footnote(kept, last)
+    if totals and set(totals) <= {*ends, next(reversed(kept))}:  # each ends an export
+        kept = {line: cells for line, cells in kept.items() if line not in totals}
+        notes.append(Note(f"Totals are skipped on {_lines(totals)}.", "totals", "caution"))
+    elif totals and all("" in row[: layout.width] for row in totals.values()):
+        text = f"What is on {_lines(totals)} looks like subtotals, but is read as people."
+        notes.append(warned(f"{text} Remove any totals.", "totals"))
     if not kept:
         raise InputError(f"{file!r} has a header and no rows.")
     return pd.DataFrame(list(kept.values()), list(kept), list(columns), dtype=object), notes
+
+
+def _lines(numbers: Collection[int]) -> str:
+    return f"line{'s' * (len(numbers) > 1)} {listing(numbers, 5)}"
 
 
 class _Layout:

@@ -39,7 +39,7 @@ def read_table(
     if path.suffix.lower() in (".xls", ".ods"):
         raise InputError(f"Save {path.name!r} as xlsx or CSV: {path.suffix} files are not read.")
     request = _Request(options, wanted, label)
-    if path.is_dir() or path.suffix.lower() in parquet.SUFFIXES:
+    if path.is_dir() or parquet.is_parquet(path):
         return _stored(request, lazy)
     if lazy:
         raise InputError(f"Dask reads Parquet here, which {path.name!r} is not.")

@@ -90,6 +90,7 @@ def test_other_formats(read, applicants, tmp_path):
     applicants.to_parquet(tmp_path / "a.parquet")
     applicants.to_excel(tmp_path / "a.xlsx", index=False)
     same(read(None, name="a.parquet"), applicants)
+    same(read((tmp_path / "a.parquet").read_bytes(), name="a.parquet.gzip"), applicants)
     same(read(None, name="a.xlsx"), applicants)
     same(read(None, "--decimal", ",", name="a.xlsx"), applicants)
     same(read(gzip.compress(csv(applicants).encode()), name="a.csv.gz"), applicants)
@@ -120,7 +121,6 @@ def test_a_number_with_two_readings_is_not_guessed(read, content):
     [
         ("a;b\n1.234;x\n7;x\n", "--decimal"),
         ("a,b\n1,x\n2,x\n?,x\n", r"Line 4.*'\?'.*--missing.*--categorical"),
-        ("a\n" + "0\n1\n" * 20 + "?\nx\n", "Line 42.*--missing"),
         ("a,b\n12%,x\n0.13,x\n", "Line 3.*one unit"),
         ("a,b\n$12,x\n€13,x\n", "Line 3.*one unit"),
         ("a\n950\n" + "".join(f"{i}k\n" for i in range(1, 20)), "Line 3.*one unit"),
@@ -190,7 +190,16 @@ def test_rows_that_only_resemble_a_header_or_totals_are_kept(read):
 
 def test_a_last_row_of_totals_is_skipped_with_a_note(read, applicants):
     same(read(csv(applicants[COLUMNS]) + "Total,400000.5,,200.1,\n"), applicants)
-    assert "Line 242" in read.notes["totals"]
+    assert "line 242" in read.notes["totals"]
+    export = "a,b\nf,1\nm,2\nTotal,3\n"
+    assert read(export * 2, columns=[*"ab"]).b.tolist() == [1, 2, 1, 2]
+
+
+def test_subtotals_and_stray_text_among_few_numbers_are_warned_of(read):
+    with pytest.warns(cf.AuditWarning, match="line 3 looks like subtotals"):
+        read("a,b,c\nf,1,x\nSubtotal,1,\nm,2,y\n", columns=[*"ab"])
+    with pytest.warns(cf.AuditWarning, match="read as labels.*'x'.*--missing"):
+        read("a\n" + "0\n1\n" * 20 + "?\nx\n", columns=["a"])
 
 
 def test_marks_are_gaps_among_numbers_and_labels_among_labels(read):
