@@ -23,7 +23,8 @@ from causalfair.inputs.models import make_scorer
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable, check_favorable, check_number, check_share
 from causalfair.inputs.tables import align, check_frame, holds_numbers, only_column, require_columns
-from causalfair.metrics.group.api import group_fairness
+from causalfair.metrics.group.api import worst_gaps
+from causalfair.metrics.group.inputs import read_scored
 from causalfair.metrics.individual.lipschitz import lipschitz_fairness
 from causalfair.metrics.intervals import critical_value, wilson
 
@@ -41,14 +42,16 @@ def group_gaps(
     weights: Floats | None,
 ) -> dict[str, float]:
     """The measures of `group_fairness` that these inputs give, with their intervals."""
-    criteria = group_fairness(
+    scored = read_scored(
         truth,
         outputs.scores if truth is None else outputs.decisions,
-        sensitive_features=groups,
+        groups,
         threshold=threshold if truth is None else 0.5,
-        favorable=favorable,
+        pos_label=None,
         sample_weight=weights,
-    ).criteria.rename(index={"four_fifths": "impact_ratio"})
+        strata=None,
+    )
+    criteria = worst_gaps(scored, favorable).rename(index={"four_fifths": "impact_ratio"})
     names = criteria.index.intersection(["impact_ratio", *GROUP_MEASURES, *SCORE_MEASURES])
     return {name + end: criteria.at[name, f"gap{end}"] for name in names for end in ENDS}
 
@@ -81,14 +84,14 @@ class Trial:
         *,
         regression: bool,
         sensitive: Any,
-        true_labels: Any,
         sample_weight: Any,
         pos_label: Hashable | None,
-        scoring: Any,
         threshold: float | None,
-        favorable: Favorable,
         resolving: Sequence[Any],
-        n_draws: int,
+        true_labels: Any = None,
+        scoring: Any = None,
+        favorable: Favorable = "high",
+        n_draws: int = 32,
     ) -> Self:
         check_favorable(favorable)
         check_number("threshold", threshold)
@@ -183,9 +186,8 @@ class Trial:
         weights = self.weights_of(rows)
         return figures | group_gaps(truth, outputs, groups, self.threshold, self.favorable, weights)
 
-    def counterfactual_figures(self, model: Any, rows: Ints, engine: Any) -> dict[str, float]:
-        if engine is None:
-            return {}
+    def counterfactuals(self, model: Any, rows: Ints, engine: Any) -> pd.DataFrame:
+        """By person, a column for each counterfactual measure."""
         threshold = self.threshold
         if threshold is None and self.truth is not None:
             threshold = None if any(map(is_thresholded, layers(model))) else 0.5
@@ -199,19 +201,21 @@ class Trial:
             n_draws=self.n_draws,
             evidence=False,
         )
-        effects, flips, scores = (
-            result.individuals[name].to_numpy() for name in ("effect", "flip_probability", "score")
-        )
-        if np.isnan(effects).any():
+        found = result.individuals
+        if found["effect"].isna().any():
             text = "Counterfactual measures are undefined: groups need 10 training rows."
             self.notes.append(Note(text, "undefined", "caution"))
-        figures = {
-            "counterfactual_effect": self.mean(np.abs(effects), rows),
-            "counterfactual_flips": self.mean(flips, rows),
-        }
+        flips = found["flip_probability"]
+        columns = {"counterfactual_effect": found["effect"].abs(), "counterfactual_flips": flips}
         if result.threshold is not None:
-            refused = ~self.favoured(scores > result.threshold)
-            figures |= self.share("counterfactual_harm", flips * refused, rows)
+            refused = ~self.favoured(found["score"] > result.threshold)
+            columns["counterfactual_harm"] = flips * refused
+        return pd.DataFrame(columns)
+
+    def counterfactual_figures(self, people: pd.DataFrame, rows: Ints) -> dict[str, float]:
+        figures = {name: self.mean(values, rows) for name, values in people.items()}
+        if "counterfactual_harm" in people:
+            figures |= self.share("counterfactual_harm", people["counterfactual_harm"], rows)
         return figures
 
     def lipschitz_figures(self, model: Any, rows: Ints) -> dict[str, float]:
@@ -232,3 +236,11 @@ class Trial:
             )
             self.notes.append(Note(text, "undefined", "caution"))
         return {"lipschitz_ratio": float(ratio)}
+
+
+def check_engine(engine: Any) -> None:
+    if continuous := getattr(getattr(engine, "graph", engine), "continuous", ()):
+        raise InputError(
+            f"Gaps are between groups, but the graph says that {listing(continuous)} is "
+            "continuous. Cut it into bands with `pd.cut`, or use `compare_models`."
+        )
