@@ -30,7 +30,9 @@ class Case:
 
 def read_case(options: Namespace) -> Case:
     # `check` has only some of the flags.
-    flags = dict.fromkeys([*_ONE_COLUMN, "model", "id", "dask", "scheduler", "unknown"])
+    flags: dict[str, Any] = dict.fromkeys(
+        [*_ONE_COLUMN, "model", "id", "dask", "scheduler", "unknown"]
+    )
     flags |= {name: [] for name in (*_COLUMN_LISTS, "resolving")} | vars(options)
     options = Namespace(**flags)
     declared = None if options.graph is None else read_declared(options)
@@ -65,7 +67,7 @@ def _complete(options: Namespace) -> dict[str, str]:
 
 def _with_names(options: Namespace, names: Mapping[str, str]) -> Namespace:
     flags = vars(options)
-    changed = {flag: names.get(flags[flag]) for flag in _ONE_COLUMN}
+    changed: dict[str, Any] = {flag: names.get(flags[flag]) for flag in _ONE_COLUMN}
     changed |= {flag: [names[name] for name in flags[flag]] for flag in _COLUMN_LISTS}
     changed["resolving"] = [_column_or_edge(text, names) for text in options.resolving]
     return Namespace(**(flags | changed))

@@ -61,7 +61,8 @@ def locate(names: Iterable[str], header: Sequence[str]) -> dict[str, str]:
 
 def agree(wanted: Wanted, header: Sequence[str]) -> dict[str, str]:
     """The one name by which each column goes from here on: the user's, if the model takes it."""
-    located, chosen = locate(wanted.all, header), {}
+    located = locate(wanted.all, header)
+    chosen: dict[str, str] = {}
     check_distinct("The model", {name: located[name] for name in wanted.inputs})
     for name in wanted.all:
         chosen.setdefault(located[name], name)

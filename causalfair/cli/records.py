@@ -49,7 +49,8 @@ def read_records(
     rows: Rows, header: list[str], columns: Mapping[str, str], file: str, named: bool
 ) -> tuple[pd.DataFrame, list[Note]]:
     """Stripped texts, indexed by line. `columns` gives the header's name for each of ours."""
-    layout, kept = _Layout(header, columns, named), {}
+    layout = _Layout(header, columns, named)
+    kept: dict[int, list[str]] = {}
     repeats, ends, totals, last = [], set(), {}, []
     for line, row in rows:
         if layout.is_header(row):
