@@ -15,7 +15,7 @@ import causalfair as cf
 from causalfair.datasets import files
 from causalfair.engines.transport.solver import Solver
 from causalfair.report import plots
-from causalfair.report.page import Picture
+from causalfair.report.page.pictures import Picture
 
 PACKAGE = Path(cf.__file__).parent
 SETTERS = {"catch_warnings", "filterwarnings", "simplefilter", "resetwarnings"}

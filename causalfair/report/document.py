@@ -171,4 +171,6 @@ def template(name: str) -> Any:
     environment = jinja2.Environment(
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    environment.filters["anchor"] = lambda heading: "-".join(heading.lower().split())
     return environment.get_template(name)

@@ -1,5 +1,6 @@
 """The result of an audit, and its exports."""
 
+import datetime
 from collections.abc import Hashable, Iterable
 from dataclasses import asdict, dataclass
 from os import PathLike
@@ -7,19 +8,22 @@ from typing import Any, Generic, TypeVar
 
 import pandas as pd
 
-from causalfair.analysis.audit import page
+from causalfair.analysis.audit.page.appendix import versions
+from causalfair.analysis.audit.page.contents import page
+from causalfair.analysis.audit.page.included import Include, included
+from causalfair.analysis.audit.page.subject import Subject
 from causalfair.analysis.counterfactual.explanation import Explanation
 from causalfair.analysis.counterfactual.result_base import Findings
 from causalfair.analysis.evidence.result import Evidence
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.inputs.dask.partitions import in_memory
+from causalfair.inputs.errors import InputTypeError
 from causalfair.inputs.notes import Note
-from causalfair.inputs.settings import check_count
+from causalfair.inputs.settings import check_count, check_switch
 from causalfair.inputs.tables import is_partitioned
 from causalfair.metrics.group.result import GroupResult
 from causalfair.metrics.individual.lipschitz import LipschitzResult
 from causalfair.report.document import Document, Result, Section, written
-from causalfair.report.page import to_page
 from causalfair.report.serialize import JSON_FORMAT, to_csv, to_json
 
 Counterfactual = TypeVar("Counterfactual", bound=Findings, covariant=True)
@@ -89,25 +93,46 @@ class AuditReport(Result, Generic[Counterfactual]):
         self,
         path: str | PathLike[str] | None = None,
         *,
+        title: str | None = None,
+        model_name: str | None = None,
+        data_name: str | None = None,
+        decision: str | None = None,
+        date: datetime.date | str | None = None,
+        include: Include = (),
         individuals: bool = True,
         max_people: int = 200,
     ) -> str:
-        """The report as one page of under 5 MB, which uses no network.
+        """The report as one page, for someone who does not run Python. It uses no network.
 
         Parameters
         ----------
         path : path, optional
             Where to write the page too.
+        title, model_name, data_name : str, optional
+            For the top of the page.
+        decision : str, optional
+            The favourable decision, in words that can follow "is", such as ``"approved"`` or
+            ``"rated low risk"``.
+        date : date or str, optional
+            By default, today.
+        include : list of results, or dict of them by heading
+            Each becomes a section, such as the result of `decompose`, `sensitivity` or `compare`.
         individuals : bool
-            False leaves out every table and figure of single people.
+            False leaves out every id, row and dot that stands for a person, for publishing.
         max_people : int
-            How many flagged people to list and explain, worst first. The page says what it cut.
+            How many flagged people get an explanation, worst first. All are listed.
         """
-        check_count("max_people", max_people, 1)
-        parts = page.Parts(
-            self.counterfactual, self.lipschitz, self.group, self.skipped, self.notes
-        )
-        return written(to_page(page.document(parts, individuals, max_people)), path)
+        check_count("max_people", max_people, 0)
+        check_switch("individuals", individuals)
+        names = {"title": title, "model_name": model_name, "data_name": data_name}
+        for name, text in (names | {"decision": decision}).items():
+            if not isinstance(text, str | None):
+                raise InputTypeError(f"`{name}` must be text; got {type(text).__name__}.")
+        parts = self.counterfactual, self.group, self.lipschitz, self.skipped, self.notes
+        subject, further = Subject(*parts, decision, individuals), included(include, individuals)
+        facts = subject.facts(model_name, data_name, date)
+        whole = page(subject, title or "Fairness audit", facts, further, max_people)
+        return written(whole.to_html(), path)
 
     def to_json(self, path: str | PathLike[str] | None = None, *, individuals: bool = True) -> str:
         """Every figure of the report as strict JSON; undefined ones are null.
@@ -124,9 +149,10 @@ class AuditReport(Result, Generic[Counterfactual]):
             tables = in_memory(*tables)
         content = {
             "format": JSON_FORMAT,
-            "versions": page.versions(),
+            "versions": versions(),
             "finding": self.finding,
             "n_rows": result.n_rows,
+            "n_unknown": result.n_unknown,
             "settings": asdict(result.settings),
             "graph": _picked(graph, ["edges", "sensitive", "outcome", "latent", "confounded"]),
             "engine": {

@@ -107,20 +107,21 @@ class _Batch:
             "from sampled orders, and still sum to the effect."
         )
         score, (effect, _, flip) = question.scores[row], self.effects(())[:, person]
-        effect *= question.unit[row]
+        unit = question.unit[row]
         return Explanation(
             label=plain(label),
             group=question.groups.labels[question.groups.of_row[row]],
             counterfactual_group=question.groups.labels[self.group],
             score=float(score),
-            counterfactual_score=float(score + effect),
+            counterfactual_score=float(score + unit * effect),
             effect=float(effect),
             flip_probability=float(flip),
             threshold=question.settings.threshold,
             favorable=question.settings.favorable,
-            contributions=contributions.sort_values(key=lambda c: -c.abs(), kind="stable"),
+            contributions=(contributions / unit).sort_values(key=lambda c: -c.abs(), kind="stable"),
             changes=changes.rename_axis("column"),
             notes=() if exact else (Note(sampled, "sampled"),),
+            relative=question.settings.relative,
         )
 
     def _effects(self, held: tuple[Hashable, ...]) -> Floats:

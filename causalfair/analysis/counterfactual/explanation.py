@@ -36,6 +36,8 @@ class Explanation(Result):
     chosen : {"named", "only", "best", None}
         Why this is the comparison group: it was named, there is no other, or of several it
         makes the most difference.
+    relative : bool
+        Whether `effect` and `contributions` are shares of `score`.
     """
 
     label: Hashable
@@ -51,6 +53,7 @@ class Explanation(Result):
     changes: pd.DataFrame
     notes: tuple[Note, ...]
     chosen: Literal["named", "only", "best"] | None = None  # the first release stored none
+    relative: bool = False
 
     @property
     def finding(self) -> str:
@@ -66,7 +69,7 @@ class Explanation(Result):
             steps[f"{rest} other columns"] = shares.tail(rest).sum()
         return causes.waterfall(
             (f"as is, in {spoken(self.group)}", self.score),
-            steps,
+            steps * (self.score if self.relative else 1),
             (f"if in {spoken(self.counterfactual_group)}", self.counterfactual_score),
             self.threshold,
             f"score ({self.favorable} is favourable)",
@@ -102,6 +105,8 @@ class Explanation(Result):
             f"{spoken(self.group)}, they would score "
             f"{score_text(self.counterfactual_score, self.threshold)} on average"
         )
+        if self.relative:
+            sentence += f" ({self._size(self.effect)} {'higher' if self.effect > 0 else 'lower'})"
         if self.threshold is None:
             return f"{sentence}."
         return (
@@ -143,7 +148,10 @@ class Explanation(Result):
         else:
             change = f"would typically stay {factual} but might not (chance {chance(likelihood)})"
         verb = "raises" if share > 0 else "lowers"
-        return f"{spoken(name)}, which {change}; that {verb} the score by {cell(abs(share))}"
+        return f"{spoken(name)}, which {change}; that {verb} the score by {self._size(share)}"
+
+    def _size(self, effect: float) -> str:
+        return f"{significant(100 * abs(effect), 3)}%" if self.relative else cell(abs(effect))
 
     def _change(self, name: Hashable) -> str:
         factual, typical, _ = self._values(name)
@@ -157,11 +165,12 @@ class Explanation(Result):
     def _table(self) -> pd.DataFrame:
         """The largest contributions first."""
         changes, shares = self.changes, self.contributions.reindex(self.changes.index)
+        scale = 100 if self.relative else 1
         columns = {
             "as is": list(map(_value, changes["factual"])),
             "typical in the other group": list(map(_value, changes["counterfactual"])),
             "chance of a change": list(map(chance, changes["change_probability"])),
-            "effect on the score": shares.to_numpy(),
+            f"effect on the score{' (%)' * self.relative}": shares.to_numpy() * scale,
         }
         order = np.argsort(-shares.abs().to_numpy(), kind="stable")
         return pd.DataFrame(columns, changes.index).iloc[order]

@@ -1,7 +1,7 @@
 """The result of `group_fairness`: its tables, curves and figures."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
@@ -28,6 +28,7 @@ _MAIN_CRITERIA = [
     *("accuracy_equality", "mean_error_parity", "absolute_error_parity"),
 ]
 _VERDICTS = {"passes": "is met", "fails": "is not met", "inconclusive": "is inconclusive"}
+_SMALL_SHARE = 0.02  # New York City's Local Law 144 lets a smaller group be left out
 Groups = Sequence[Hashable] | None
 
 
@@ -98,6 +99,20 @@ class GroupResult(Result):
     def impact_by(self, column: Hashable) -> pd.DataFrame:
         """`impact` for one of several sensitive columns, in place of their intersections."""
         return self._impact.by(column).table()
+
+    def _impact_tables(self) -> dict[str, pd.DataFrame]:
+        """Of each sensitive column, and last of their intersections."""
+        names = self.by_group.index.names
+        alone = {str(name): self.impact_by(name) for name in names if len(names) > 1}
+        return alone | {" and ".join(map(str, names)): self.impact}
+
+    def _impact_doubts(self) -> list[str]:
+        of_large = replace(self._impact, min_share=max(self.min_share, _SMALL_SHARE))
+        return wording.doubts(self.impact, of_large.table())
+
+    def _four_fifths_overall(self) -> str:
+        verdict = _VERDICTS[self.criteria.loc["four_fifths", "verdict"]]
+        return f"Allowing for chance, and between any two groups, the rule {verdict}."
 
     @property
     def _impact(self) -> Impact:
@@ -257,9 +272,8 @@ class GroupResult(Result):
             f"The favourable decision (a {self.favorable} score) goes to {rates.iloc[0]:.1%} of "
             f"group {spoken(rates.index[0])} and {rates.iloc[-1]:.1%} of group "
             f"{spoken(rates.index[-1])}. "
-            f"{wording.verdicts(self.impact, named=self._reference_named)} Allowing for chance, "
-            "and between any two groups, the rule "
-            f"{_VERDICTS[self.criteria.loc['four_fifths', 'verdict']]}."
+            f"{wording.verdicts(self.impact, named=self._reference_named)} "
+            f"{self._four_fifths_overall()}"
         )
 
     def _tables(self, *, every_criterion: bool = False) -> list[Any]:

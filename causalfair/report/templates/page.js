@@ -1,39 +1,28 @@
-const table = document.getElementById("people");
-if (table) {
-  const people = [...table.tBodies];
-  const headings = [...table.tHead.rows[0].cells];
-  const words = new Intl.Collator(undefined, { numeric: true });
-
-  for (const person of people) {
-    const button = person.querySelector("button");
-    button.addEventListener("click", () => {
-      person.rows[1].hidden = !person.rows[1].hidden;
-      button.setAttribute("aria-expanded", !person.rows[1].hidden);
-    });
+// A narrow screen shows each row as a card, where every cell repeats its heading.
+function labelCells(table) {
+  const headings = [...table.tHead.rows[0].cells].map((cell) => cell.textContent);
+  for (const row of table.tBodies[0].rows) {
+    if (row.cells.length !== headings.length) continue;
+    headings.forEach((heading, i) => (row.cells[i].dataset.heading = heading));
   }
-
-  headings.forEach((heading, column) => {
-    heading.addEventListener("click", () => {
-      const sign = heading.getAttribute("aria-sort") === "ascending" ? -1 : 1;
-      headings.forEach((other) => other.removeAttribute("aria-sort"));
-      heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
-      const compare = (...pair) => {
-        const [a, b] = pair.map((person) => person.rows[0].cells[column]);
-        return "value" in a.dataset
-          ? a.dataset.value - b.dataset.value
-          : words.compare(a.textContent, b.textContent);
-      };
-      table.append(...[...people].sort((a, b) => sign * compare(a, b)));
-    });
-  });
-
-  document.getElementById("search").addEventListener("input", (event) => {
-    const wanted = event.target.value.trim().toLowerCase();
-    for (const person of people) {
-      const cells = [...person.rows[0].cells];
-      person.hidden = !cells.some((cell) => cell.textContent.toLowerCase().includes(wanted));
+  // Only a very long word may break, so that it cannot push a column out of reach.
+  for (const row of table.rows) {
+    for (const cell of row.cells) {
+      cell.classList.toggle("long", /[^\s-]{16}/.test(cell.textContent) && cell.colSpan === 1);
+      cell.classList.toggle("wordy", cell.textContent.length > 30);
     }
-    const shown = people.filter((person) => !person.hidden).length;
-    document.getElementById("shown").textContent = `${shown} of the ${people.length} listed`;
-  });
+  }
+  table.classList.add("cards");
 }
+document.querySelectorAll("table").forEach(labelCells);
+
+// A picture that must scroll says so, and takes the keyboard's focus.
+const pictures = new ResizeObserver((entries) => {
+  for (const { target } of entries) {
+    const wider = target.scrollWidth > target.clientWidth + 1;
+    target.parentElement.querySelector(".wider").hidden = !wider;
+    if (wider) target.tabIndex = 0;
+    else target.removeAttribute("tabindex");
+  }
+});
+document.querySelectorAll(".picture").forEach((picture) => pictures.observe(picture));

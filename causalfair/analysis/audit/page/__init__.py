@@ -1,0 +1,1 @@
+"""What the report says to someone who will not run Python."""

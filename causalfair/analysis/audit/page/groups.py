@@ -1,0 +1,161 @@
+"""The groups side by side, always in terms of the favourable decision."""
+
+from typing import Any
+
+import pandas as pd
+
+from causalfair.analysis.audit.page.subject import FOUR_FIFTHS, Subject
+from causalfair.metrics.group.impact import wording
+from causalfair.metrics.group.impact.table import FOUR_FIFTHS as PASS_MARK
+from causalfair.metrics.group.result import GroupResult
+from causalfair.report import plots
+from causalfair.report.document import Section
+from causalfair.report.group_plots import in_words
+from causalfair.report.numbers import cell, people
+from causalfair.report.page.pictures import Picture
+
+_PLOTTED_GROUPS = 20
+_ON_SCORES = ("mean_score", "auc")
+_SCORE_CRITERIA = {
+    "weak_demographic_parity": "mean score",
+    "auc_fairness": "area under the ROC curve",
+}
+
+
+def four_fifths(subject: Subject) -> Section:
+    if (group := subject.group) is None:
+        return Section(FOUR_FIFTHS, [subject.skipped["group"]])
+    if not subject.decided:
+        return Section(FOUR_FIFTHS, [wording.NO_DECISION])
+    tables, named = group._impact_tables(), group._reference_named
+    parts: list[Any] = [
+        f"The rule asks that each group be {subject.approved} at no less than four fifths of the "
+        "comparison group’s rate. The impact ratio is the one rate divided by the other, and 0.80 "
+        "passes. The rule looks at rates alone, and not at their causes.",
+        f"The group is unknown for {people(group.n_unknown)}, who are in no table."
+        * bool(group.n_unknown),
+    ]
+    for by, table in tables.items():
+        own = [
+            wording.verdicts(table, named=named),
+            wording.ratio_table(table, subject.decision or "favourable decisions"),
+            wording.WEIGHTED * wording.is_weighted(table),
+        ]
+        parts += [Section(f"By {by}", own)] if len(tables) > 1 else own
+    return Section(FOUR_FIFTHS, [*parts, Section("How sure the verdicts are", _certainty(group))])
+
+
+def _certainty(group: GroupResult) -> list[Any]:
+    tables = [wording.certainty_table(t, group._level) for t in group._impact_tables().values()]
+    if not any(map(len, tables)):
+        return []
+    ratios = group.impact.filter(like="impact_ratio").dropna()
+
+    def plot(ax: Any) -> Any:
+        plots.intervals(ratios, "impact ratio", ax)
+        ax.axvline(PASS_MARK, color="black", linewidth=0.9, linestyle=":")
+        ax.set_xlim(0, min(ax.get_xlim()[1], 1.1 * max(ratios["impact_ratio"].max(), 1.5)))
+        return ax
+
+    caption = f"Each ratio with its {group._level} interval. Left of the dotted line fails."
+    drawn = 0 < len(ratios) <= _PLOTTED_GROUPS
+    return [
+        *tables,
+        "A verdict is beyond chance where the whole interval lies on its side of 0.80. The p-value "
+        "is how often equal treatment would give rates this far apart. The shortfall is how many "
+        "more favourable decisions the group would have at the comparison group’s rate. The gap in "
+        "scores is the difference from that group’s mean score, in standard deviations.",
+        group._four_fifths_overall(),
+        *([Picture.draw(plot, caption, 0.9 + 0.3 * len(ratios))] if drawn else []),
+    ]
+
+
+def other_measures(subject: Subject) -> Section:
+    heading = "Other measures by group"
+    if (group := subject.group) is None:
+        return Section(heading, [])
+    figures = group.by_group
+    if not subject.decided:
+        shown = {in_words(n): _with_interval(figures, n, cell) for n in _ON_SCORES if n in figures}
+        parts = [pd.DataFrame(shown, figures.index), f"In brackets: {group._level} intervals."]
+        return Section(heading, [*parts, *_criteria(group, _SCORE_CRITERIA, cell)])
+    measures, parts = _measures(subject), []
+    if "base_rate" in figures:
+        shown = {
+            words: _with_interval(figures, name, _percent, complement=group.favorable == "low")
+            for name, words in measures.items()
+        }
+        shown["decision matched the outcome"] = _with_interval(figures, "accuracy", _percent)
+        parts = [
+            f"Are the model’s mistakes spread evenly? Column “{subject.result.engine.graph.outcome}” "
+            "records what really happened. A good outcome is the one that a favourable score "
+            "predicts.",
+            pd.DataFrame(shown, figures.index),
+            f"In brackets: {group._level} intervals. A dash means that there is nobody to count.",
+        ]
+    else:
+        parts = ["The model’s mistakes cannot be compared: no usable outcome was given."]
+    criteria = {
+        "demographic_parity": f"{subject.approved}, of everyone",
+        "equal_opportunity": measures["tpr"],
+        "predictive_equality": measures["fpr"],
+        "equalized_odds": "the larger gap of the two above",
+        "predictive_parity": measures["ppv"],
+        "accuracy_equality": "decision matched the outcome",
+    }
+    return Section(heading, [*parts, *_criteria(group, criteria, _points)])
+
+
+def _measures(subject: Subject) -> dict[str, str]:
+    """Words for each rate of a high score, or for one minus it where a low score is favourable."""
+    approved = subject.decision or "favourable decision"
+    if subject.result.favorable == "high":
+        outcomes, decision = ("good", "bad"), subject.approved
+    else:
+        outcomes, decision = ("bad", "good"), f"not {subject.approved}"
+    return {
+        "base_rate": "good outcome, of everyone",
+        "tpr": f"{approved}, of those with a {outcomes[0]} outcome",
+        "fpr": f"{approved}, of those with a {outcomes[1]} outcome",
+        "ppv": f"good outcome, of those {decision}",
+    }
+
+
+def _criteria(group: GroupResult, meanings: dict[str, str], show: Any) -> list[Any]:
+    rows = group.criteria.loc[[name for name in meanings if name in group.criteria.index]]
+    unjudged = (
+        rows["gap"]
+        .isna()
+        .map(
+            {
+                True: "None: a group has nobody to count.",
+                False: "None: no limit was set for this gap.",
+            }
+        )
+    )
+    table = {
+        "compares": [meanings[name] for name in rows.index],
+        "largest gap between two groups": _with_interval(rows, "gap", show),
+        "verdict": rows["verdict"].where(rows["verdict"].notna(), unjudged).to_numpy(),
+    }
+    return [pd.DataFrame(table, rows.index.map(in_words))]
+
+
+def _percent(share: float) -> str:
+    return f"{share:.1%}"
+
+
+def _points(gap: float) -> str:
+    return f"{100 * gap:.1f}\xa0points"
+
+
+def _with_interval(
+    frame: pd.DataFrame, name: str, show: Any, *, complement: bool = False
+) -> list[str]:
+    figures = frame[[name, f"{name}_low", f"{name}_high"]].to_numpy(dtype=float)
+    return [
+        "–"
+        if pd.isna(value)
+        else show(value) + f" ({show(low)} to {show(high)})" * pd.notna(low + high)
+        for value, low, high in ((1 - figures)[:, [0, 2, 1]] if complement else figures)
+    ]

@@ -1,0 +1,56 @@
+"""The audit that a page is about, and the user's words for it."""
+
+import datetime
+from dataclasses import dataclass
+
+from causalfair.analysis.counterfactual.explanation import favorable_score
+from causalfair.analysis.counterfactual.result_base import Findings
+from causalfair.inputs.notes import Note
+from causalfair.metrics.group.result import GroupResult
+from causalfair.metrics.individual.lipschitz_result import LipschitzResult
+from causalfair.report.numbers import people
+
+# The headings that other sections link to.
+FOUR_FIFTHS, AFFECTED, FLAGGED = "The four-fifths rule", "Who is affected", "People flagged"
+BASIS, WORDS = "What this rests on", "Words used here"
+
+
+@dataclass(frozen=True)
+class Subject:
+    result: Findings
+    group: GroupResult | None
+    lipschitz: LipschitzResult | None
+    skipped: dict[str, str]
+    notes: tuple[Note, ...]
+    decision: str | None
+    individuals: bool
+
+    @property
+    def approved(self) -> str:
+        """The favourable decision, to follow "is" or "are"."""
+        return self.decision or "given the favourable decision"
+
+    @property
+    def attribute(self) -> str:
+        return " or ".join(map(str, self.result.engine.graph.sensitive))
+
+    @property
+    def decided(self) -> bool:
+        return self.result.threshold is not None
+
+    def facts(
+        self, model_name: str | None, data_name: str | None, date: datetime.date | str | None
+    ) -> dict[str, str]:
+        result, size = self.result, people(self.result.n_rows)
+        if result.threshold is None:
+            decision = f"none was given; a {result.favorable} score is favourable"
+        else:
+            rule = favorable_score(result.favorable, result.threshold)
+            decision = f"{self.decision} ({rule})" if self.decision else rule
+        return {
+            "Model": model_name or result._question.scorer.name,
+            "Data": f"{data_name} ({size})" if data_name else size,
+            "Favourable decision": decision,
+            "Groups by": " and ".join(map(str, result.engine.graph.sensitive)),
+            "Date": str(date or datetime.date.today()),
+        }
