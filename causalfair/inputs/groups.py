@@ -41,7 +41,7 @@ def check_groups(source: str, labels: Sequence[Hashable]) -> None:
     if len(labels) > MAX_GROUPS:
         raise InputError(
             f"{source} has {len(labels):,} distinct values; the limit is {MAX_GROUPS} groups. "
-            "Bin it first, for example with `pd.cut`."
+            "Bin it first, for example with `pd.cut`, or declare it with `continuous=True`."
         )
     if alike := spelled_alike(labels):
         warn(

@@ -47,7 +47,7 @@ def group_part(
     scored = read_scored(
         truth,
         _tied(scores, question.settings.threshold),
-        groups,
+        question.groups.labelled(groups),
         threshold=question.settings.threshold,
         pos_label=None,
         sample_weight=None,

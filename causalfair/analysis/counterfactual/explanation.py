@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from causalfair.inputs.labels import spoken
+from causalfair.inputs.labels import called, spoken, within
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable
 from causalfair.report import causes
@@ -54,6 +54,7 @@ class Explanation(Result):
     notes: tuple[Note, ...]
     chosen: Literal["named", "only", "best"] | None = None  # the first release stored none
     relative: bool = False
+    quantities: tuple[Hashable, ...] = ()  # the columns of `group`, where one is continuous
 
     @property
     def finding(self) -> str:
@@ -68,9 +69,9 @@ class Explanation(Result):
         if rest := len(shares) - len(shown):
             steps[f"{rest} other columns"] = shares.tail(rest).sum()
         return causes.waterfall(
-            (f"as is, in {spoken(self.group)}", self.score),
+            (f"as is, {self._within(self.group)}", self.score),
             steps * (self.score if self.relative else 1),
-            (f"if in {spoken(self.counterfactual_group)}", self.counterfactual_score),
+            (f"if {self._within(self.counterfactual_group)}", self.counterfactual_score),
             self.threshold,
             f"score ({self.favorable} is favourable)",
             ax,
@@ -79,10 +80,13 @@ class Explanation(Result):
     def _letter(self, decision: str | None = None) -> str:
         """`decision` is the favourable one in the user's words, such as "approved"."""
         if self.group == self.counterfactual_group:
-            return f"This person is already in group {spoken(self.group)}, so nothing would differ."
+            return f"This person is already {self._within(self.group)}, so nothing would differ."
         decision = decision or "given the favourable decision"
         sentences = self._as_is(decision), self._otherwise(decision), self._why(), self._reasons()
         return " ".join(filter(None, sentences))
+
+    def _within(self, label: Hashable) -> str:
+        return within(label, self.quantities)
 
     @property
     def _has_favorable(self) -> bool:
@@ -100,8 +104,9 @@ class Explanation(Result):
         )
 
     def _otherwise(self, decision: str) -> str:
+        other = called(self.counterfactual_group, self.quantities)
         sentence = (
-            f"Had they been in group {spoken(self.counterfactual_group)} instead of "
+            f"{'With' if self.quantities else 'Had they been in'} {other} instead of "
             f"{spoken(self.group)}, they would score "
             f"{score_text(self.counterfactual_score, self.threshold)} on average"
         )
@@ -116,12 +121,13 @@ class Explanation(Result):
 
     def _why(self) -> str:
         best = "decision is likeliest to" if self.flip_probability > 0 else "score would most"
+        among = "tried" if self.quantities else "with enough people"
         reasons = {
             "named": "it was asked for",
-            "only": "it is the only other group in the data that is large enough",
-            "best": f"it is the one, of those large enough, in which their {best} differ",
+            "only": "there is no other with enough people",
+            "best": f"it is the one, of those {among}, where their {best} differ",
         }
-        return f"That group is compared because {reasons[self.chosen]}." if self.chosen else ""
+        return f"That comparison is made because {reasons[self.chosen]}." if self.chosen else ""
 
     def _reasons(self) -> str:
         shares = [(name, share) for name, share in self.contributions.items() if share]
@@ -168,7 +174,7 @@ class Explanation(Result):
         scale = 100 if self.relative else 1
         columns = {
             "as is": list(map(_value, changes["factual"])),
-            "typical in the other group": list(map(_value, changes["counterfactual"])),
+            "typical counterpart": list(map(_value, changes["counterfactual"])),
             "chance of a change": list(map(chance, changes["change_probability"])),
             f"effect on the score{' (%)' * self.relative}": shares.to_numpy() * scale,
         }

@@ -89,7 +89,9 @@ class GroupResult(Result):
         Of its ``n`` people, ``favorable`` got the favourable decision. ``impact_ratio`` is its
         ``favorable_rate`` over that of the ``comparison_group``: the one with the highest rate,
         unless a reference was named. The ``verdict`` is the four-fifths rule's own, on that ratio
-        and not on its interval; where there is none, ``reason`` says why. ``p_value`` tests for
+        and not on its interval; where there is none, ``reason`` says why. It is
+        ``beyond_chance`` if a failure holds on the interval against some group, or a pass against
+        every group; with a reference, against that alone. ``p_value`` tests for
         equal rates, ``shortfall`` is how many more favourable decisions equal rates would give,
         and ``standardized_mean_difference`` is the gap in mean scores over the standard deviation
         of all scores. With weights, the counts are of rows and all else is weighted.

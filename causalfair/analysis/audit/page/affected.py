@@ -16,7 +16,7 @@ from causalfair.report import plots
 from causalfair.report.document import Section
 from causalfair.report.numbers import chance, people, score_text
 from causalfair.report.page.people import Column, People
-from causalfair.report.page.pictures import Picture
+from causalfair.report.page.pictures import WIDE, Picture
 
 _PLOTTED_GROUPS = 20
 _EXPLAINED_COLUMNS = 10
@@ -49,8 +49,8 @@ def _flags_by_group(result: Findings) -> list[Any]:
     total = table.sum().to_frame("All groups").T
     return [
         pd.concat([table, total]).rename_axis("group"),
-        "These count people who can be named, each against the group that would make the most "
-        "difference to them. So they differ from the estimates above.",
+        "A flagged person counts as one, and is compared with the group that would make the most "
+        "difference to them. So these counts differ from the estimates above.",
     ]
 
 
@@ -79,6 +79,10 @@ def _pictures(subject: Subject) -> list[Any]:
         f"people, and its line nine in ten. A {result.favorable} score is favourable.{sampled}"
     )
     pictures = [Picture.draw(boxes, caption, 1.0 + 0.35 * len(effects))]
+    for column in result._question.groups.quantities:
+        if column in result.engine.graph.continuous:
+            caption = f"The mean score, had everyone the same {column}."
+            pictures.append(Picture.draw(result.curve(column=column).plot, caption, width=WIDE))
     if subject.individuals:
         caption = "Each dot is a person. On the diagonal, the group makes no difference."
         pictures.append(Picture.draw(dots, caption + sampled))
@@ -162,4 +166,4 @@ def _columns(result: Findings) -> list[Column]:
         doubts["unstable"] = rows["flag_stability"].to_numpy() < _STABLE
     names = doubts.columns.to_numpy()
     each = [", ".join(names[own]) or "none" for own in doubts.to_numpy()]
-    return [*columns, Column("doubts", pd.Series(each, rows.index))]
+    return [*columns, Column("other doubts", pd.Series(each, rows.index))]

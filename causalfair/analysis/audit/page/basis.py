@@ -120,7 +120,8 @@ def words(subject: Subject) -> Section:
         terms["Harmed, favoured"] = (
             f"Harmed people are not {approved}, but would be in another group. For favoured people "
             "it is the other way round. Their numbers are estimates, which add up each person’s "
-            "chance, and so include people who cannot be named."
+            "chance, and so include people who cannot be named. Each group is compared with one "
+            "other, whereas each flagged person is compared with the one that matters most to them."
         )
     if settings.can_flag:
         terms |= {
@@ -134,6 +135,11 @@ def words(subject: Subject) -> Section:
         }
     if settings.can_flag and settings.n_boot:
         terms["Unstable"] = "Often not flagged when the audit is repeated on half the data."
+    if continuous := subject.result._question.groups.quantities:
+        terms["Group"] = (
+            f"Here, a range of {' and '.join(map(str, continuous))}. To be in another group is to "
+            "have another value."
+        )
     terms |= {
         "Fitting error": "The audit learns from limited data how the groups differ. The errors in "
         "that can flag people even where the model is fair.",

@@ -27,8 +27,13 @@ def findings(subject: Subject) -> list[Section]:
     changed = f"who is {subject.approved}" if subject.decided else "the scores"
     parts: list[Any] = [found]
     if len(result.flagged):
-        confirmed = "; confirmed ones are not the work of fitting error" * bool(result.evidence)
-        parts.append(Linked(f"Flagged people can be named{confirmed}.", WORDS))
+        meaning = "Flagged people can be named"
+        meaning += ", and a confirmed flag is not the work of chance" * bool(result.evidence)
+        meaning += (
+            ". The totals are estimated apart from the flags, so the counts differ"
+            * subject.decided
+        )
+        parts.append(Linked(f"{meaning}.", WORDS))
     return [Section(f"Does {subject.attribute} change {changed}?", parts), _four_fifths(subject)]
 
 

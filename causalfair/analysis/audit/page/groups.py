@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from causalfair.analysis.audit.page.subject import FOUR_FIFTHS, Subject
+from causalfair.inputs.notes import of_kind
 from causalfair.metrics.group.impact import wording
 from causalfair.metrics.group.impact.table import FOUR_FIFTHS as PASS_MARK
 from causalfair.metrics.group.result import GroupResult
@@ -15,6 +16,7 @@ from causalfair.report.numbers import cell, people
 from causalfair.report.page.pictures import Picture
 
 _PLOTTED_GROUPS = 20
+_IN_POINTS = "The gaps are in percentage points."
 _ON_SCORES = ("mean_score", "auc")
 _SCORE_CRITERIA = {
     "weak_demographic_parity": "mean score",
@@ -58,10 +60,15 @@ def _certainty(group: GroupResult) -> list[Any]:
         return ax
 
     caption = f"Each ratio with its {group._level} interval. Left of the dotted line fails."
+    others = (
+        " Any group could truly have the highest rate, so a sure failure against any of them "
+        "counts, and a sure pass must hold against all."
+    ) * (len(ratios) > 2 and not group._reference_named)
     drawn = 0 < len(ratios) <= _PLOTTED_GROUPS
     return [
         *tables,
-        "A verdict is beyond chance where the whole interval lies on its side of 0.80. The p-value "
+        f"A verdict is beyond chance where the whole interval lies on its side of 0.80.{others} "
+        "The p-value "
         "is how often equal treatment would give rates this far apart. The shortfall is how many "
         "more favourable decisions the group would have at the comparison group’s rate. The gap in "
         "scores is the difference from that group’s mean score, in standard deviations.",
@@ -87,9 +94,10 @@ def other_measures(subject: Subject) -> Section:
         }
         shown["decision matched the outcome"] = _with_interval(figures, "accuracy", _percent)
         parts = [
-            f"Are the model’s mistakes spread evenly? Column “{subject.result.engine.graph.outcome}” "
-            "records what really happened. A good outcome is the one that a favourable score "
-            "predicts.",
+            "Are the model’s mistakes spread evenly? What really happened is in the column "
+            f"“{subject.result.engine.graph.outcome}”. A good outcome is the one that a favourable "
+            "score predicts.",
+            *of_kind(subject.notes, "missing_outcome"),
             pd.DataFrame(shown, figures.index),
             f"In brackets: {group._level} intervals. A dash means that there is nobody to count.",
         ]
@@ -103,7 +111,7 @@ def other_measures(subject: Subject) -> Section:
         "predictive_parity": measures["ppv"],
         "accuracy_equality": "decision matched the outcome",
     }
-    return Section(heading, [*parts, *_criteria(group, criteria, _points)])
+    return Section(heading, [*parts, *_criteria(group, criteria, _points), _IN_POINTS])
 
 
 def _measures(subject: Subject) -> dict[str, str]:
@@ -142,11 +150,11 @@ def _criteria(group: GroupResult, meanings: dict[str, str], show: Any) -> list[A
 
 
 def _percent(share: float) -> str:
-    return f"{share:.1%}"
+    return f"{share:.0%}" if 0.095 <= share < 0.995 else f"{share:.1%}"
 
 
 def _points(gap: float) -> str:
-    return f"{100 * gap:.1f}\xa0points"
+    return f"{100 * gap:.1f}"
 
 
 def _with_interval(
@@ -156,6 +164,6 @@ def _with_interval(
     return [
         "–"
         if pd.isna(value)
-        else show(value) + f" ({show(low)} to {show(high)})" * pd.notna(low + high)
+        else show(value) + f" ({show(low)}\xa0to\xa0{show(high)})" * pd.notna(low + high)
         for value, low, high in ((1 - figures)[:, [0, 2, 1]] if complement else figures)
     ]

@@ -41,11 +41,6 @@ def failing(impact: pd.DataFrame) -> pd.DataFrame:
     return impact[impact["verdict"] == "fails"].sort_values("n", ascending=False, kind="stable")
 
 
-def beyond_chance(impact: pd.DataFrame) -> pd.Series:
-    """Whether the whole interval lies on the verdict's side of four fifths."""
-    return (impact["impact_ratio_high"] < FOUR_FIFTHS) | (impact["impact_ratio_low"] >= FOUR_FIFTHS)
-
-
 def listed(items: list[str]) -> str:
     if len(items) > _NAMED_GROUPS:
         items = [*items[: _NAMED_GROUPS - 1], f"{len(items) - _NAMED_GROUPS + 1} more"]
@@ -81,7 +76,7 @@ def summary(impact: pd.DataFrame, decision: str, *, named: bool) -> list[Any]:
         f"{people(base.n)} are {decision}."
     )
     if failed.empty:
-        unsure = int((~beyond_chance(impact) & impact["verdict"].notna()).sum())
+        unsure = int((~impact["beyond_chance"] & impact["p_value"].notna()).sum())
         return [
             f"No. {against} Every group that was judged has at least four fifths of that rate; the "
             f"lowest ratio is {ratio_text(impact['impact_ratio'].min())}."
@@ -90,8 +85,9 @@ def summary(impact: pd.DataFrame, decision: str, *, named: bool) -> list[Any]:
         ]
     items = [
         f"{spoken(row.Index)}: {rate_text(row.favorable_rate)} of {people(row.n)}, a ratio of "
-        f"{ratio_text(row.impact_ratio)}. That {'is beyond' if clear else 'could be'} chance."
-        for row, clear in zip(failed.itertuples(), beyond_chance(failed), strict=True)
+        f"{ratio_text(row.impact_ratio)}. "
+        f"The failure {'is beyond' if row.beyond_chance else 'could be'} chance."
+        for row in failed.itertuples()
     ]
     if (rest := len(items) - _NAMED_GROUPS) > 0:
         items[_NAMED_GROUPS:] = [f"And {rest:,} more, of no greater size."]
@@ -128,7 +124,7 @@ def ratio_table(impact: pd.DataFrame, decision: str = "favourable decisions") ->
 def certainty_table(impact: pd.DataFrame, level: str) -> pd.DataFrame:
     rows = impact[impact["p_value"].notna()]
     ends = rows[["impact_ratio_low", "impact_ratio_high"]].to_numpy()
-    sure = beyond_chance(rows).map({True: ", beyond chance", False: ", but it could be chance"})
+    sure = rows["beyond_chance"].map({True: ", beyond chance", False: ", but it could be chance"})
     columns = {
         "how sure": [a + b for a, b in zip(rows["verdict"], sure, strict=True)],
         f"{level} interval of the ratio": [f"{ratio_text(a)} to {ratio_text(b)}" for a, b in ends],
