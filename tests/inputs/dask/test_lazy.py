@@ -106,7 +106,9 @@ def test_an_index_that_restarts_in_each_partition(engine, table):
     assert report.finding == expected.finding
     same(report.lipschitz.individuals, expected.lipschitz.individuals)
     assert "by their position" in " ".join(report.notes)
-    assert "The worst 2 of" in report.to_html(max_people=2)
+    page = report.to_html(max_people=2)
+    assert "The worst 2 of" in page
+    assert "Ids repeat" in page
     with pytest.raises(cf.InputError, match="3 rows have the label 5"):
         report.explain(5)
     with pytest.raises(cf.InputError, match="0 rows have the label 'nobody'"):

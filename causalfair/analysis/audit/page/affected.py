@@ -16,7 +16,7 @@ from causalfair.report import plots
 from causalfair.report.document import Section
 from causalfair.report.numbers import chance, people, score_text
 from causalfair.report.page.people import Column, People
-from causalfair.report.page.pictures import WIDE, Picture
+from causalfair.report.page.pictures import Picture
 
 _PLOTTED_GROUPS = 20
 _EXPLAINED_COLUMNS = 10
@@ -79,10 +79,9 @@ def _pictures(subject: Subject) -> list[Any]:
         f"people, and its line nine in ten. A {result.favorable} score is favourable.{sampled}"
     )
     pictures = [Picture.draw(boxes, caption, 1.0 + 0.35 * len(effects))]
-    for column in result._question.groups.quantities:
-        if column in result.engine.graph.continuous:
-            caption = f"The mean score, had everyone the same {column}."
-            pictures.append(Picture.draw(result.curve(column=column).plot, caption, width=WIDE))
+    for column in subject.continuous:
+        curve = result.curve(column=column)
+        pictures.append(Picture.draw(curve.plot, curve.finding))
     if subject.individuals:
         caption = "Each dot is a person. On the diagonal, the group makes no difference."
         pictures.append(Picture.draw(dots, caption + sampled))

@@ -135,7 +135,7 @@ def words(subject: Subject) -> Section:
         }
     if settings.can_flag and settings.n_boot:
         terms["Unstable"] = "Often not flagged when the audit is repeated on half the data."
-    if continuous := subject.result._question.groups.quantities:
+    if continuous := subject.continuous:
         terms["Group"] = (
             f"Here, a range of {' and '.join(map(str, continuous))}. To be in another group is to "
             "have another value."

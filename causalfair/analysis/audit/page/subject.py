@@ -1,6 +1,7 @@
 """The audit that a page is about, and the user's words for it."""
 
 import datetime
+from collections.abc import Hashable
 from dataclasses import dataclass
 
 from causalfair.analysis.counterfactual.explanation import favorable_score
@@ -32,7 +33,12 @@ class Subject:
 
     @property
     def attribute(self) -> str:
-        return " or ".join(map(str, self.result.engine.graph.sensitive))
+        return " or ".join(map(str, self.result._question.groups.columns))
+
+    @property
+    def continuous(self) -> list[Hashable]:
+        graph = self.result.engine.graph
+        return [name for name in self.result._question.groups.columns if name in graph.continuous]
 
     @property
     def decided(self) -> bool:

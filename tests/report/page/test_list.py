@@ -1,0 +1,113 @@
+"""Finding, filtering and taking away the people flagged."""
+
+import io
+from itertools import product
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from causalfair.report.page import people
+
+# One call in place of four, since there are many combinations.
+CHOOSE = """choices => {
+  const form = document.getElementById("filters");
+  form.querySelectorAll("select[name^=filter]").forEach((select, i) => {
+    select.value = [...select.options].find(option => option.text === choices[i]).value;
+  });
+  form.dispatchEvent(new Event("input"));
+  const ids = [...document.querySelectorAll("#people .person th")].map(th => th.textContent);
+  return [ids, document.getElementById("count").textContent];
+}"""
+
+
+def listed(page):
+    return [int(text) for text in page.locator("#people .person th").all_text_contents()]
+
+
+def search(page, text):
+    page.get_by_label("Find an id").fill(str(text))
+    return page.inner_text("#lookup")
+
+
+def test_an_id_is_flagged_not_flagged_or_not_in_the_data(page, risk):
+    last, rows = risk.flagged.index[-1], risk.counterfactual.individuals
+    assert len(risk.flagged) > 200
+    assert search(page, last) == f"The person with id “{last}” is flagged."
+    assert listed(page) == [last]
+    clear = rows.index[~rows["flagged"]][0]  # short, and so a part of other ids
+    assert search(page, f" {clear} ").endswith("is in the data and is not flagged.")
+    assert listed(page) == []
+    assert "is not in the data" in search(page, 900)
+    search(page, last)
+    own = "favoured" if rows.loc[last, "harmed"] else "harmed"
+    page.get_by_label("Flagged as").select_option(label=own)
+    assert page.inner_text("#lookup").endswith("is flagged. The other filters hide them.")
+
+
+def test_a_group_is_found_by_its_own_people(page, risk):
+    page.get_by_label("Rows at a time").select_option("1000")
+    for name in ("Hispanic", "Asian"):  # one is others' comparison group, one a part of a name
+        search(page, name.lower())
+        assert listed(page) == risk.flagged.index[risk.flagged["group"] == name].tolist() != []
+
+
+def test_every_filter_lists_as_many_as_it_states(page, risk):
+    page.get_by_label("Rows at a time").select_option("1000")
+    rows = risk.flagged
+    facts = [
+        rows["group"].to_numpy(),
+        np.where(rows["harmed"], "harmed", "favoured"),
+        np.where(rows["confirmed"], "yes", "no"),
+    ]
+    for choices in product(*(["any", *sorted(set(each))] for each in facts)):
+        kept = [(each == c) | (c == "any") for each, c in zip(facts, choices, strict=True)]
+        ids, count = page.evaluate(CHOOSE, list(choices))
+        assert list(map(int, ids)) == rows.index[np.all(kept, axis=0)].tolist()
+        assert count.removeprefix("No filter: ").startswith(f"{len(ids)} ")
+
+
+def test_the_pages_and_the_download_hold_all_who_match(page, risk):
+    page.get_by_label("Flagged as").select_option(label="favoured")
+    page.get_by_label("Sort by").select_option(label="score, highest first")
+    expected = risk.flagged[~risk.flagged["harmed"]].sort_values("score", ascending=False)
+    seen = listed(page)
+    assert len(seen) == 25 < len(expected)
+    while page.get_attribute("#next", "aria-disabled") == "false":
+        page.press("#next", "Enter")
+        seen += listed(page)
+    assert seen == expected.index.tolist()
+    with page.expect_download() as saved:
+        page.click("#download")
+    table = pd.read_csv(io.BytesIO(saved.value.path().read_bytes()), index_col="id")
+    assert table.index.tolist() == seen
+    np.testing.assert_allclose(table["score there"], expected["counterfactual_score"])
+
+
+def test_going_back_keeps_the_rows_with_the_boxes(page, risk_file):
+    search(page, "Hispanic")
+    page.get_by_label("Confirmed").select_option(label="yes")
+    before, other = (listed(page), page.inner_text("#count")), risk_file.with_name("other.html")
+    other.write_text("<!DOCTYPE html><meta charset=utf-8><title>Elsewhere</title>")
+    page.goto(other.as_uri())
+    page.evaluate("setTimeout(() => history.back())")
+    page.wait_for_selector("#people .person")
+    assert page.get_by_label("Find an id").input_value() == "Hispanic"
+    assert (listed(page), page.inner_text("#count")) == before
+
+
+@pytest.mark.slow
+def test_past_its_limits_the_page_says_what_is_missing(visit, risk, tmp_path, monkeypatch):
+    for name in ("LIST_BYTES", "EXPLANATION_BYTES", "OTHER_ID_BYTES"):
+        monkeypatch.setattr(people, name, 2500)
+    risk.to_html(tmp_path / "cut.html", max_people=5000)
+    page = visit(tmp_path / "cut.html")
+    page.get_by_label("Rows at a time").select_option("1000")
+    text, count = page.inner_text("#people-flagged"), len(listed(page))
+    assert f"room for the worst {count} of the {len(risk.flagged)} people flagged" in text
+    assert f"The worst {page.locator('template[id^=why]').count()} of them have an" in text
+    assert "they may still be flagged" in search(page, risk.flagged.index[-1])
+
+    monkeypatch.setattr(people, "LIST_BYTES", 10**6)
+    risk.to_html(tmp_path / "whole.html", max_people=0)
+    assert "cannot tell whether they are in the data" in search(visit(tmp_path / "whole.html"), 900)
