@@ -19,7 +19,7 @@ def words(report, **options):
     return " ".join(html.unescape(text).split()).rsplit("Technical appendix", 1)[0]
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture
 def rows(table):
     return table.head(300)
 

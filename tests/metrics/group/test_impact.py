@@ -92,7 +92,8 @@ def test_a_small_comparison_group_does_not_make_a_plain_failure_look_like_chance
     impact = measured(counts).impact
     assert impact.loc["a", "impact_ratio_high"] > 0.8
     assert impact.loc[["a", "b", "c"], "beyond_chance"].tolist() == [True, False, False]
-    assert not measured(counts, reference="tiny").impact.loc["a", "beyond_chance"]
+    named = measured(counts | {"tiny": (8, 10)}, reference="tiny").impact.loc["a"]
+    assert (named["verdict"], named["beyond_chance"]) == ("fails", False)
     assert measured({"a": (900, 1000), "b": (910, 1000)}).impact["beyond_chance"].all()
 
 

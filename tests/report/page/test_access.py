@@ -7,7 +7,7 @@ import pypdfium2
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 
-OUT_OF_REACH = """() => [...document.querySelectorAll("tbody th, tbody td")].filter(cell => {
+OUT_OF_REACH = """() => [...document.querySelectorAll("table > tbody > tr > *")].filter(cell => {
   const box = cell.getBoundingClientRect();
   return box.right > innerWidth || box.left < 0 || cell.scrollWidth > cell.clientWidth + 1;
 }).map(cell => cell.textContent)"""

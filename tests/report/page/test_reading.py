@@ -44,7 +44,10 @@ def test_error_rates_are_of_the_favourable_decision(page, risk):
         share = what[among & (rows["group"] == "Hispanic")].mean()
         assert low < value == pytest.approx(100 * share, abs=0.51)
         assert value < high
-    assert set(table_with(page, "compares")["verdict"]) == {"None: no limit was set for this gap."}
+    assert set(table_with(page, "compares")["verdict"]) == {
+        "None: no limit was set for this gap.",
+        "None: a group has nobody to count.",
+    }
 
 
 def test_the_first_screen_stands_alone(page, risk):

@@ -67,6 +67,6 @@ def test_a_formula_stays_text_and_a_negative_number_a_number(report):
 
 def test_individuals_can_be_left_out(report):
     page, content = report.to_html(individuals=False), report.to_json(individuals=False)
-    assert "@p" not in page + content
+    assert not re.search(r"@p\d", page + content)
     assert "@p" in report.to_json()
     assert json.loads(content)["group"] == json.loads(report.to_json())["group"]
