@@ -123,12 +123,6 @@ class Dag(Stored):
         graph.add_edges_from(self._declared.edges)
         return graph
 
-    def _completed(self) -> nx.DiGraph:
-        """With every edge inside each block. Any order there implies the same independences."""
-        graph = self.to_networkx()
-        graph.add_edges_from(pair for block in self.blocks for pair in combinations(block, 2))
-        return graph
-
     @cached_property
     def _relatives(self) -> Cache:
         return Cache()

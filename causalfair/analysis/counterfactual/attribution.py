@@ -48,7 +48,9 @@ def explain(
                 raise InputError(
                     "The model has changed since this result was computed. Audit it again."
                 )
-            yield found
+            choices = question.targets[question.groups.of_row[row]].sum()
+            named = to is not None or question.settings.to is not None
+            yield replace(found, chosen="named" if named else "only" if choices == 1 else "best")
 
 
 def locate(question: Question, label: Hashable) -> int:
