@@ -16,6 +16,7 @@ from causalfair.analysis.counterfactual.curve import Curve
 from causalfair.analysis.counterfactual.explanation import Explanation
 from causalfair.analysis.counterfactual.result_base import Findings
 from causalfair.analysis.evidence.result import Evidence
+from causalfair.analysis.subgroups.result import Subgroups
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.graph import CausalGraph
 from causalfair.inputs.dask.partitions import in_memory
@@ -95,6 +96,10 @@ class AuditReport(Result, Generic[Counterfactual]):
     def curve(self, label: Hashable | None = None, *, column: Hashable | None = None) -> Curve:
         """The score against a continuous attribute; see `CounterfactualResult.curve`."""
         return self.counterfactual.curve(label, column=column)
+
+    def subgroups(self, columns: Any = None, **options: Any) -> Subgroups:
+        """Where harm is concentrated; see `CounterfactualResult.subgroups`."""
+        return self.counterfactual.subgroups(columns, **options)
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each score against its counterfactual, and return the Axes."""

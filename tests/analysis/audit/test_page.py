@@ -68,6 +68,18 @@ def test_prices_with_a_relative_tolerance_and_unknown_groups(rows, engine):
 
 
 @pytest.mark.slow
+def test_weights_are_named_and_the_ratio_follows_from_the_rates(rows):
+    weights = np.where(rows.a > 0, 3.0, 1.0)
+    text = words(cf.audit(lambda d: d.a > 0, rows, LINEAR, sample_weight=weights))
+    rates = (weights * (rows.a > 0)).groupby(rows.s).sum() / rows.assign(w=weights).groupby(
+        "s"
+    ).w.sum()
+    assert f"{rates['u']:.1%} {rates['u'] / rates['v']:.2f} fails" in text
+    for part in ("300 people, weighted", "rates and ratios are weighted", "harm is concentrated"):
+        assert part in text
+
+
+@pytest.mark.slow
 def test_two_sensitive_columns_get_a_table_each_and_one_together(rows):
     data = rows.assign(t=np.where(rows.z > 0, "old", "young"))
     graph = cf.CausalGraph("{s t} -> a", sensitive=["s", "t"])

@@ -19,6 +19,7 @@ from causalfair.report.page.people import Column, People
 from causalfair.report.page.pictures import Picture
 
 _PLOTTED_GROUPS = 20
+_SUBGROUPS = 3
 _EXPLAINED_COLUMNS = 10
 _GATHERED_IDS = 1_000_000
 _STABLE = 0.9
@@ -28,6 +29,7 @@ def affected(subject: Subject) -> Section:
     result = subject.result
     sections = [
         Section("Flags by group", _flags_by_group(result)),
+        Section("Where harm is concentrated", _subgroups(result)),
         Section("How scores would change", _pictures(subject)),
     ]
     return Section(AFFECTED, [*result._affected(), *sections])
@@ -50,8 +52,21 @@ def _flags_by_group(result: Findings) -> list[Any]:
     return [
         pd.concat([table, total]).rename_axis("group"),
         "A flagged person counts as one, and is compared with the group that would make the most "
-        "difference to them. So these counts differ from the estimates above.",
+        "difference to them. So these counts differ from the estimates above."
+        + " They do not use the weights."
+        * result.settings.weighted,
     ]
+
+
+def _subgroups(result: Findings) -> list[Any]:
+    """Not of a Dask table, whose rows would all have to be in memory."""
+    if not isinstance(result, CounterfactualResult) or not (
+        result.evidence and result.evidence.found
+    ):
+        return []
+    found = result.subgroups()
+    counted = "Here, harmed means flagged as harmed." * (found.measure == "harmed")
+    return [found.finding, *found._parts(_SUBGROUPS), counted * (not found.rules.empty)]
 
 
 def _pictures(subject: Subject) -> list[Any]:
@@ -73,6 +88,7 @@ def _pictures(subject: Subject) -> list[Any]:
 
     which = "each group" if len(effects) == len(by_group) else f"{len(effects)} of the groups"
     sampled = f" A sample of {len(rows):,} people is drawn." * (len(rows) < result.n_rows)
+    sampled += " The weights are not used here." * result.settings.weighted
     caption = (
         f"How the scores of {which} would change in the other group"
         f"{', as a share of the real score' * relative}. A box holds the middle half of the "

@@ -48,6 +48,7 @@ class Subject:
         self, model_name: str | None, data_name: str | None, date: datetime.date | str | None
     ) -> dict[str, str]:
         result, size = self.result, people(self.result.n_rows)
+        size += ", weighted" * result.settings.weighted
         if result.threshold is None:
             decision = f"none was given; a {result.favorable} score is favourable"
         else:

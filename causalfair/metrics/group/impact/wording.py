@@ -70,10 +70,11 @@ def summary(impact: pd.DataFrame, decision: str, *, named: bool) -> list[Any]:
     if impact["verdict"].count() < 2:
         return [verdicts(impact, named=named)]
     failed = failing(impact)
+    weighted = ", by weight," * is_weighted(impact)
     base = next(row for row in impact.itertuples() if row.Index == row.comparison_group)
     against = (
         f"In {comparison(impact, named=named)}, {rate_text(base.favorable_rate)} of "
-        f"{people(base.n)} are {decision}."
+        f"{people(base.n)}{weighted} are {decision}."
     )
     if failed.empty:
         unsure = int((~impact["beyond_chance"] & impact["p_value"].notna()).sum())
