@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from causalfair.inputs.labels import spoken
+from causalfair.inputs.labels import called, spoken, within
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable
 from causalfair.report import causes
@@ -36,6 +36,8 @@ class Explanation(Result):
     chosen : {"named", "only", "best", None}
         Why this is the comparison group: it was named, there is no other, or of several it
         makes the most difference.
+    relative : bool
+        Whether `effect` and `contributions` are shares of `score`.
     """
 
     label: Hashable
@@ -51,6 +53,7 @@ class Explanation(Result):
     changes: pd.DataFrame
     notes: tuple[Note, ...]
     chosen: Literal["named", "only", "best"] | None = None  # the first release stored none
+    relative: bool = False
     quantities: tuple[Hashable, ...] = ()  # the columns of `group`, where one is continuous
 
     @property
@@ -66,9 +69,9 @@ class Explanation(Result):
         if rest := len(shares) - len(shown):
             steps[f"{rest} other columns"] = shares.tail(rest).sum()
         return causes.waterfall(
-            (f"as is, in {spoken(self.group)}", self.score),
-            steps,
-            (f"if in {spoken(self.counterfactual_group)}", self.counterfactual_score),
+            (f"as is, {self._within(self.group)}", self.score),
+            steps * (self.score if self.relative else 1),
+            (f"if {self._within(self.counterfactual_group)}", self.counterfactual_score),
             self.threshold,
             f"score ({self.favorable} is favourable)",
             ax,
@@ -77,10 +80,13 @@ class Explanation(Result):
     def _letter(self, decision: str | None = None) -> str:
         """`decision` is the favourable one in the user's words, such as "approved"."""
         if self.group == self.counterfactual_group:
-            return f"This person is already in group {spoken(self.group)}, so nothing would differ."
+            return f"This person is already {self._within(self.group)}, so nothing would differ."
         decision = decision or "given the favourable decision"
         sentences = self._as_is(decision), self._otherwise(decision), self._why(), self._reasons()
         return " ".join(filter(None, sentences))
+
+    def _within(self, label: Hashable) -> str:
+        return within(label, self.quantities)
 
     @property
     def _has_favorable(self) -> bool:
@@ -98,11 +104,14 @@ class Explanation(Result):
         )
 
     def _otherwise(self, decision: str) -> str:
+        other = called(self.counterfactual_group, self.quantities)
         sentence = (
-            f"Had they been in group {spoken(self.counterfactual_group)} instead of "
+            f"{'With' if self.quantities else 'Had they been in'} {other} instead of "
             f"{spoken(self.group)}, they would score "
             f"{score_text(self.counterfactual_score, self.threshold)} on average"
         )
+        if self.relative:
+            sentence += f" ({self._size(self.effect)} {'higher' if self.effect > 0 else 'lower'})"
         if self.threshold is None:
             return f"{sentence}."
         return (
@@ -112,12 +121,13 @@ class Explanation(Result):
 
     def _why(self) -> str:
         best = "decision is likeliest to" if self.flip_probability > 0 else "score would most"
+        among = "tried" if self.quantities else "with enough people"
         reasons = {
             "named": "it was asked for",
-            "only": "it is the only other group in the data that is large enough",
-            "best": f"it is the one, of those large enough, in which their {best} differ",
+            "only": "there is no other with enough people",
+            "best": f"it is the one, of those {among}, where their {best} differ",
         }
-        return f"That group is compared because {reasons[self.chosen]}." if self.chosen else ""
+        return f"That comparison is made because {reasons[self.chosen]}." if self.chosen else ""
 
     def _reasons(self) -> str:
         shares = [(name, share) for name, share in self.contributions.items() if share]
@@ -144,7 +154,10 @@ class Explanation(Result):
         else:
             change = f"would typically stay {factual} but might not (chance {chance(likelihood)})"
         verb = "raises" if share > 0 else "lowers"
-        return f"{spoken(name)}, which {change}; that {verb} the score by {cell(abs(share))}"
+        return f"{spoken(name)}, which {change}; that {verb} the score by {self._size(share)}"
+
+    def _size(self, effect: float) -> str:
+        return f"{significant(100 * abs(effect), 3)}%" if self.relative else cell(abs(effect))
 
     def _change(self, name: Hashable) -> str:
         factual, typical, _ = self._values(name)
@@ -158,11 +171,12 @@ class Explanation(Result):
     def _table(self) -> pd.DataFrame:
         """The largest contributions first."""
         changes, shares = self.changes, self.contributions.reindex(self.changes.index)
+        scale = 100 if self.relative else 1
         columns = {
             "as is": list(map(_value, changes["factual"])),
-            "typical in the other group": list(map(_value, changes["counterfactual"])),
+            "typical counterpart": list(map(_value, changes["counterfactual"])),
             "chance of a change": list(map(chance, changes["change_probability"])),
-            "effect on the score": shares.to_numpy(),
+            f"effect on the score{' (%)' * self.relative}": shares.to_numpy() * scale,
         }
         order = np.argsort(-shares.abs().to_numpy(), kind="stable")
         return pd.DataFrame(columns, changes.index).iloc[order]
