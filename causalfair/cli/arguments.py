@@ -10,6 +10,7 @@ from typing import Any, NoReturn
 from causalfair._version import __version__
 
 ENGINES = ("structural", "sequential", "exact", "entropic", "gaussian")
+SECTIONS = ("decomposition", "sensitivity", "engines", "placebo")
 
 
 class UsageError(ValueError):
@@ -54,6 +55,7 @@ def parser() -> argparse.ArgumentParser:
     _add_graph(audit, required=False)
     _add_audit(audit)
     _add_outputs(audit.add_argument_group("outputs").add_argument)
+    _add_page(audit.add_argument_group("the page that --out writes").add_argument)
     _add_reading(audit.add_argument_group("reading DATA").add_argument)
 
     check = commands.add_parser("check", help="describe a graph, and test it against data")
@@ -149,6 +151,15 @@ def _add_outputs(add: Any) -> None:
         help="exit 1 on evidence of harm to over N people, or to over N%% of a group",
     )
     add("--no-evidence", action="store_true", help="save time by not measuring fitting error")
+
+
+def _add_page(add: Any) -> None:
+    add("--title", metavar="TEXT", help="the heading (Fairness audit)")
+    add("--model-name", metavar="TEXT", help="what to call the model")
+    add("--data-name", metavar="TEXT", help="what to call the data")
+    add("--decision", metavar="TEXT", help="the favourable decision, such as 'approved'")
+    add("--date", metavar="TEXT", help="the date to show (today)")
+    add("--include", action="append", default=[], choices=SECTIONS, help="a further section")
 
 
 def _add_reading(add: Any) -> None:

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from causalfair.cli.graphs import build_graph, columns_of, read_declared, renamed
-from causalfair.cli.header import Wanted, fitting
+from causalfair.cli.labels import positive_class
 from causalfair.cli.models import load_model, wanted_by, with_known_labels
-from causalfair.cli.tables import read_table
+from causalfair.cli.tables.header import Wanted, fitting
+from causalfair.cli.tables.reading import read_table
 from causalfair.graph import CausalGraph
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.notes import Note
@@ -21,7 +22,7 @@ _UNKNOWN = "Fill in the groups, or pass --unknown exclude to set those rows asid
 
 @dataclass(frozen=True)
 class Case:
-    options: Namespace  # its columns are named as in `data`
+    options: Namespace  # its columns and its positive class are as in `data`
     data: Any
     graph: CausalGraph | None
     model: Any
@@ -31,7 +32,7 @@ class Case:
 def read_case(options: Namespace) -> Case:
     # `check` has only some of the flags.
     flags: dict[str, Any] = dict.fromkeys(
-        [*_ONE_COLUMN, "model", "id", "dask", "scheduler", "unknown"]
+        [*_ONE_COLUMN, "model", "id", "dask", "scheduler", "unknown", "pos_label"]
     )
     flags |= {name: [] for name in (*_COLUMN_LISTS, "resolving")} | vars(options)
     options = Namespace(**flags)
@@ -52,9 +53,10 @@ def read_case(options: Namespace) -> Case:
     if declared is not None:
         graph, added = build_graph(renamed(declared, table.names), options, options.score)
         options.outcome, notes = graph.outcome, [*added, *notes]
-    if model is None:
-        return Case(options, table.data, graph, options.score, notes)
-    return Case(options, with_known_labels(model, table.data), graph, model, notes)
+    data = table.data if model is None else with_known_labels(model, table.data)
+    model = options.score if model is None else model
+    options.pos_label, data, recoded = positive_class(options, model, data)
+    return Case(options, data, graph, model, [*notes, *recoded])
 
 
 def _complete(options: Namespace) -> dict[str, str]:

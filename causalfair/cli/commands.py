@@ -13,15 +13,13 @@ import pandas as pd
 from causalfair.analysis.audit.api import audit
 from causalfair.analysis.audit.result import AuditReport
 from causalfair.cli.case import Case, read_case
+from causalfair.cli.engines import make_engine
 from causalfair.cli.gates import check_gates, excesses
 from causalfair.cli.graphs import build_graph, graph_file, read_declared
-from causalfair.cli.labels import named_group, positive_class
-from causalfair.cli.parquet import SUFFIXES
+from causalfair.cli.labels import named_group
+from causalfair.cli.sections import check_page, page_of
+from causalfair.cli.tables.parquet import SUFFIXES
 from causalfair.cli.wording import as_flags
-from causalfair.engines.base import CounterfactualEngine
-from causalfair.engines.optimal import OptimalTransport
-from causalfair.engines.sequential import SequentialTransport
-from causalfair.engines.structural import StructuralModel
 from causalfair.graph import CausalGraph
 from causalfair.inputs.errors import GraphError, InputError, listing
 from causalfair.inputs.notes import Note
@@ -34,14 +32,16 @@ _SHOWN_PATHS = 20
 def run_audit(options: Namespace) -> tuple[str, int]:
     _check_outputs(options)
     check_gates(options)
+    check_page(options)
     if options.graph is None and options.engine != "structural":
         raise InputError(f"--engine {options.engine} needs a --graph.")
     with _scheduler(options):
-        report = _audited(read_case(options))
+        case = read_case(options)
+        report = _audited(case)
         excess = excesses(report, options)
         shown = not options.no_individuals
         outputs: dict[Path | None, Callable[[], str]] = {
-            options.out: lambda: report.to_html(individuals=shown),
+            options.out: lambda: page_of(report, case),
             options.json: lambda: report.to_json(individuals=shown),
             options.flagged: report.to_csv,
         }
@@ -52,8 +52,7 @@ def run_audit(options: Namespace) -> tuple[str, int]:
 
 
 def _audited(case: Case) -> AuditReport[Any]:
-    options, model, graph = case.options, case.model, case.graph
-    label, data, notes = positive_class(options, model, case.data)
+    options, model, data, graph = case.options, case.model, case.data, case.graph
     if graph is None:
         causes: dict[str, Any] = {
             "sensitive": options.sensitive,
@@ -62,7 +61,7 @@ def _audited(case: Case) -> AuditReport[Any]:
             "continuous": options.continuous,
         }
     else:
-        causes = {"graph_or_engine": _engine(options.engine, graph, options.seed)}
+        causes = {"graph_or_engine": make_engine(options.engine, graph, options.seed)}
     report = audit(
         model,
         data,
@@ -72,7 +71,7 @@ def _audited(case: Case) -> AuditReport[Any]:
         relative=options.relative,
         sample_weight=options.weight,
         unknown=options.unknown,
-        pos_label=label,
+        pos_label=options.pos_label,
         favorable=options.favorable,
         resolving=options.resolving,
         reference=named_group("--reference", options, data),
@@ -85,7 +84,7 @@ def _audited(case: Case) -> AuditReport[Any]:
         random_state=options.seed,
         **causes,
     )
-    return replace(report, notes=(*case.notes, *notes, *report.notes))
+    return replace(report, notes=(*case.notes, *report.notes))
 
 
 @contextmanager
@@ -146,11 +145,3 @@ def _same_file(one: Path, other: Path) -> bool:
     return (
         one.samefile(other) if one.exists() and other.exists() else one.resolve() == other.resolve()
     )
-
-
-def _engine(name: Any, graph: CausalGraph, seed: int) -> CounterfactualEngine:
-    if name == "structural":
-        return StructuralModel(graph, random_state=seed)
-    if name == "sequential":
-        return SequentialTransport(graph, random_state=seed)
-    return OptimalTransport(graph, method=name, random_state=seed)

@@ -145,6 +145,8 @@ def test_individuals_can_be_kept_out(run, applicants):
         ([*SCORE, "--missing", "Köln"], "--unknown exclude"),
         ([*SCORE, "--bands", "3,4"], "--bands cuts a continuous"),
         (["audit", "data.csv", *SCORE[4:], "--engine", "exact"], "needs a --graph"),
+        ([*SCORE, "--title", "Loans"], "with --out"),
+        ([*SCORE, "--out", "r.html", "--include", "placebo", "--weight", "id"], "with --weight"),
         ([*SCORE, "--dask"], "Dask reads Parquet"),
         ([*AUDIT, "--score", "score", "--max-flagged", "0"], "Pass --threshold or --tolerance"),
         ([*AUDIT, "--model", "data.csv", "--allow-pickle"], "Error"),

@@ -1,5 +1,6 @@
 """Each flag that changes the question gives what the library's argument gives."""
 
+import html
 import json
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 
 import causalfair as cf
+from causalfair.cli.arguments import SECTIONS
 
 QUICK = {"evidence": False, "n_draws": 16}
 
@@ -48,3 +50,35 @@ def test_a_continuous_attribute(audited, applicants, graph):
     same(
         found, cf.audit("score", table, to=41.25, bands=[35, 45], threshold=0.85, **roles, **QUICK)
     )
+
+
+def test_the_pages_heading(audited, applicants):
+    heading = {"title": "Loans <2025>", "model-name": "Card 4", "data-name": "Branch 9"}
+    heading |= {"decision": "granted a loan", "date": "March 2025"}
+    flags = [f"--{flag}={text}" for flag, text in heading.items()]
+    audited(applicants, "--sensitive", "town", "--threshold", "0.85", "--out", "r.html", *flags)
+    page = Path("r.html").read_text("utf-8")
+    assert [text for text in heading.values() if html.escape(text) not in page] == []
+
+
+@pytest.mark.parametrize(
+    "section",
+    ["decomposition", *(pytest.param(name, marks=pytest.mark.slow) for name in SECTIONS[1:])],
+)
+def test_an_included_section_is_the_librarys_result(audited, applicants, section):
+    table = applicants.assign(town=applicants.town.mask(applicants.index < 5))
+    graph = cf.CausalGraph('town -> "net pay"; {town "net pay"} -> score', sensitive="town")
+    flags = ["--graph", str(graph), "--sensitive", "town", "--threshold", "0.85"]
+    audited(table, *flags, "--unknown", "exclude", "--out", "r.html", "--include", section)
+    given, asked = ("score", table[5:], graph), {"threshold": 0.85, "n_draws": 16}
+    engines = {"structural": cf.StructuralModel(graph), "sequential": cf.SequentialTransport(graph)}
+    sides = {"reference": "None", "group": "Köln"}
+    expected = {
+        "decomposition": lambda: cf.decompose(
+            *given, reference="None", group="Köln", threshold=0.85
+        ),
+        "sensitivity": lambda: cf.sensitivity(*given, **asked),
+        "engines": lambda: cf.compare(*given[:2], engines, evidence=False, **asked),
+        "placebo": lambda: cf.placebo(*given, **asked),
+    }[section]()
+    assert expected.finding in html.unescape(Path("r.html").read_text("utf-8"))

@@ -6,9 +6,9 @@ from itertools import islice
 
 import pandas as pd
 
-from causalfair.cli.header import absent, folded, locate
-from causalfair.cli.numerals import read_numeral
-from causalfair.cli.rows import Rows
+from causalfair.cli.tables.header import absent, folded, locate
+from causalfair.cli.tables.numerals import read_numeral
+from causalfair.cli.tables.rows import Rows
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.notes import Note, warned
 from causalfair.inputs.tables import require_columns

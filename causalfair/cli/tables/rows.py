@@ -13,7 +13,7 @@ from typing import Any
 
 import pandas as pd
 
-from causalfair.cli.header import absent
+from causalfair.cli.tables.header import absent
 from causalfair.inputs.errors import InputError, listing
 
 Rows = Iterator[tuple[int, list[str]]]  # with their line numbers

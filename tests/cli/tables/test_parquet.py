@@ -9,8 +9,8 @@ import pytest
 
 import causalfair as cf
 from causalfair.cli.arguments import parser
-from causalfair.cli.header import Wanted
-from causalfair.cli.tables import read_table
+from causalfair.cli.tables.header import Wanted
+from causalfair.cli.tables.reading import read_table
 
 AUDIT = ["audit", "loans", "--graph", 'town -> "net pay"; garage', "--sensitive", "town"]
 AUDIT += ["--score", "score", "--threshold", "0.85", "--no-evidence", "--n-draws", "16"]

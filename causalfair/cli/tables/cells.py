@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from causalfair.cli.numerals import Numeral, is_money, read_numeral
+from causalfair.cli.tables.numerals import Numeral, is_money, read_numeral
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import spelled_alike
 from causalfair.inputs.notes import Note, warned

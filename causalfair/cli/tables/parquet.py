@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as ds
 
-from causalfair.cli.cells import Conventions, gap_note, marked, usual_spellings
+from causalfair.cli.tables.cells import Conventions, gap_note, marked, usual_spellings
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.notes import Note
 from causalfair.inputs.tables import holds_numbers

@@ -8,11 +8,11 @@ from typing import Any
 
 import pandas as pd
 
-from causalfair.cli import parquet
-from causalfair.cli.cells import Conventions, interpret
-from causalfair.cli.header import Wanted, agree, locate
-from causalfair.cli.records import check_present, read_header, read_records
-from causalfair.cli.rows import sheet_rows, text_rows
+from causalfair.cli.tables import parquet
+from causalfair.cli.tables.cells import Conventions, interpret
+from causalfair.cli.tables.header import Wanted, agree, locate
+from causalfair.cli.tables.records import check_present, read_header, read_records
+from causalfair.cli.tables.rows import sheet_rows, text_rows
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.notes import Note
 from causalfair.inputs.tables import is_partitioned

@@ -9,8 +9,8 @@ import pytest
 
 import causalfair as cf
 from causalfair.cli.arguments import parser
-from causalfair.cli.header import Wanted
-from causalfair.cli.tables import read_table
+from causalfair.cli.tables.header import Wanted
+from causalfair.cli.tables.reading import read_table
 from causalfair.inputs.errors import collected_warnings
 
 COLUMNS = ["town", "net pay", "garage", "score", "repaid"]
