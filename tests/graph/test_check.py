@@ -129,7 +129,8 @@ def test_sampling_and_an_absent_outcome_are_stated(table):
     [
         (lambda d: d.head(20), {}, "needs 50"),
         (lambda d: d.rename(columns={"a": "A"}), {}, "Did you mean 'A'"),
-        (lambda d: d.assign(a=d["a"].where(d["z"] > 0)), {}, "'a'"),
+        (lambda d: d.assign(a=d["a"].where(d["z"] > 0, np.inf)), {}, "'a' has .* infinite"),
+        (lambda d: d.assign(s=d["s"].where(d["z"] > 0)), {}, "'s' has .* missing"),
         (lambda d: d, {"alpha": 5}, "between 0 and 1"),
     ],
 )

@@ -19,6 +19,7 @@ from causalfair.mechanisms.conditional_mean import ConditionalMean
 from causalfair.mechanisms.core.base import Mechanism
 from causalfair.mechanisms.core.cases import Cases, Draws, Sample
 from causalfair.mechanisms.core.ranks import Ranks
+from causalfair.mechanisms.gaps import with_recorded_part
 from causalfair.mechanisms.supplied import KnownEquation
 
 _MAX_ROWS = 20_000
@@ -62,7 +63,11 @@ class CorrelatedNoise:
     def corrected(self) -> dict[Hashable, MechanismStep]:
         """The steps that the correlation changes."""
         return {
-            name: replace(self.steps[name], mechanism=_Corrected(self, name)) for name in self.leaks
+            name: replace(
+                step, mechanism=with_recorded_part(step.mechanism, _Corrected(self, name))
+            )
+            for name, step in self.steps.items()
+            if name in self.leaks
         }
 
     def shift(self, name: Hashable, cases: Cases) -> Floats:
@@ -109,7 +114,12 @@ class CorrelatedNoise:
         """The expected u of each row; `known` keeps those already worked out for these rows."""
         if name not in known:
             values = rows[:, self.schema.positions([name, *self.steps[name].parents])]
-            known[name] = self.ranks[name].mean(values[:, 0], values[:, 1:])
+            recorded = self.schema[name].gap_state(values[:, 0]) == 0
+            known[name] = np.zeros(len(rows))  # a gap shows nothing of the noise
+            if recorded.any():
+                known[name][recorded] = self.ranks[name].mean(
+                    values[recorded, 0], values[recorded, 1:]
+                )
             if name in self.leaks:
                 known[name] = self._leak(name, rows, known) + self.leaks[name].spread * known[name]
         return known[name]

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 from dataclasses import replace
-from itertools import combinations
+from itertools import chain, combinations
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from causalfair.engines.simulation.steps import MechanismStep
 from causalfair.inputs.errors import InputError, listing, suggestion
 from causalfair.inputs.notes import Note
 from causalfair.mechanisms.core.ranks import Ranks
+from causalfair.mechanisms.gaps import recorded_part, with_recorded_part
 
 _USUAL_LEVELS = 10  # bounds cost about one audit per level
 _MAX_LEVELS = 200
@@ -28,6 +29,7 @@ class Scenarios:
 
     Mediators are the columns that can move and that the score depends on, a recorded score
     included. Resolving ones count: they stay, but their noise still misleads the other fits.
+    Derived ones do not: they have no noise, and follow their sources.
     """
 
     def __init__(self, question: Question) -> None:
@@ -39,7 +41,8 @@ class Scenarios:
             {*read, *graph.ancestors(*read)},
             Intervention(graph, question.groups.columns),
         )
-        self.mediators = [name for name in change.affected() if name in relevant]
+        noisy = relevant.difference(engine.structure_.derived)
+        self.mediators = [name for name in change.affected() if name in noisy]
         self.moving = set(replace(change, resolving=question.resolving).affected())
         self.steps: dict[Hashable, MechanismStep] = {}
         self.obstacle = ""
@@ -60,6 +63,15 @@ class Scenarios:
                 else "the graph's own hidden causes already decide how it is carried over."
             )
             self.notes.append(Note(text, "not_varied", "caution"))
+        if gapped := [name for name, step in self.steps.items() if step.column.gaps]:
+            text = (
+                f"In {listing(gapped)}, only the noise of recorded values is varied. Who lacks "
+                "a value stays as in the audit, and there are no bounds over couplings."
+            )
+            self.notes.append(Note(text, "not_varied", "caution"))
+        if any(len(set(block) & set(self.mediators)) > 1 for block in graph.blocks):
+            text = "No order inside a block is tried. Pass graphs that have one as `rivals`."
+            self.notes.append(Note(text, "block_order"))
 
     def confounding(self, between: Any, strengths: list[float]) -> dict[float, Question]:
         """By signed correlation."""
@@ -68,6 +80,13 @@ class Scenarios:
         pairs = list(combinations(names, 2)) if between is None else self._pairs(between, names)
         if not pairs:
             self._skip("confounding", "The score depends on fewer than two ordered mediators.")
+            return {}
+        graph = self.question.engine.graph
+        tried = set(chain(*pairs))
+        in_block = any(tried <= set(block) for block in graph.blocks)
+        if in_block and tried.isdisjoint(graph.descendants(*tried)):
+            reason = "These mediators are in one block, whose noises may already be correlated."
+            self._skip("confounding", reason)
             return {}
         if between is None and (rest := [name for name in self.steps if name not in ranks]):
             text = f"Hidden confounding leaves out {listing(rest)}, whose noise has no order."
@@ -111,7 +130,8 @@ class Scenarios:
             loose = {}
             for name, step in self.steps.items():
                 if name in ranks:
-                    loose[name] = replace(step, mechanism=LooseRank(ranks[name], strength))
+                    part = with_recorded_part(step.mechanism, LooseRank(ranks[name], strength))
+                    loose[name] = replace(step, mechanism=part)
                 elif (law := step.mechanism.level_chances(step.column)) is not None:
                     mechanism = LooseLevel(step.mechanism, law.probabilities, strength)
                     loose[name] = replace(step, mechanism=mechanism)
@@ -157,7 +177,8 @@ class Scenarios:
         engine, found = self.question.engine, {}
         for name, step in self.steps.items():
             sample = engine.training_sample(name, step.parents)
-            found[name] = step.mechanism.ranks(sample, additive=additive)
+            mechanism, sample = recorded_part(step.mechanism, sample)
+            found[name] = mechanism.ranks(sample, additive=additive)
         return {name: ranks for name, ranks in found.items() if ranks is not None}
 
     def _pairs(self, between: Any, names: list[Hashable]) -> list[tuple[Hashable, Hashable]]:

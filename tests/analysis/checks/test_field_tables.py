@@ -106,3 +106,38 @@ def test_a_placebo_is_quiet_and_engines_agree(data, fitted, result):
     engines = [fitted, cf.SequentialTransport(FIELD)]
     effects = cf.compare(field_model, data, engines, n_draws=16, evidence=False).effects
     assert effects.corr().iloc[0, 1] > 0.9
+
+
+def test_sensitivity_varies_recorded_values_and_keeps_derived_columns_exact(data, fitted):
+    def model(rows):
+        seen.append(rows)
+        return rows["tenure"].clip(lower=4) + 0.1 * rows["ratio"].fillna(0)
+
+    seen, rows = [], data[(data["s"] == "u") & (data["tenure"] > 0)].head(40)
+    found = cf.sensitivity(model, rows, fitted, strengths=[1], tolerance=0.1, n_draws=64)
+    assert "in one block" in found.skipped["confounding"]
+    assert "'tenure'" in of_kind(found.notes, "not_varied")[0]
+    # With none of their noise kept, everyone ends near the same tenure.
+    loose = found.effects["rank"][1.0]
+    assert np.polyfit(rows["tenure"], loose, 1)[0] == pytest.approx(-1, abs=0.15)
+    np.testing.assert_allclose(seen[-1]["ratio"], seen[-1]["debt"] / seen[-1]["income"])
+
+
+def test_hidden_confounding_acts_alike_with_and_without_gaps(table):
+    graph = cf.CausalGraph("s -> {a b}; a -> b", sensitive="s")
+    rng = np.random.default_rng(0)
+    gapped = table.assign(**{n: table[n].mask(rng.random(len(table)) < 0.05) for n in "ab"})
+    rows = gapped[gapped["s"] == "u"].dropna().head(50)
+    whole, partial = (
+        cf.sensitivity(
+            lambda d: d["b"].fillna(1),
+            rows,
+            cf.StructuralModel(graph).fit(each),
+            strengths=[0.5],
+            resolving=["a"],
+            n_draws=16,
+        ).effects["confounding"]
+        for each in (table, gapped)
+    )
+    assert (whole[0.5] - whole[-0.5]).mean() > 0.5
+    np.testing.assert_allclose(partial.mean(), whole.mean(), atol=0.12)
