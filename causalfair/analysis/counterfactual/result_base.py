@@ -22,6 +22,7 @@ from causalfair.analysis.evidence.result import Assessment, Evidence, expected_i
 from causalfair.analysis.subgroups.result import Subgroups
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.graph import GraphCheck
+from causalfair.graph.roles import in_brief
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.labels import group_index
 from causalfair.inputs.notes import Note
@@ -273,7 +274,8 @@ class Findings(Result):
         points = [
             f"The score comes from {question.scorer.name}{positive}. A {self.favorable} score is "
             f"favourable.{decision}",
-            f"This graph is assumed to be right, and to leave out no common cause: {engine.graph}",
+            "This graph is assumed to be right, and to leave out no common cause: "
+            f"{in_brief(engine.graph)}",
             *engine.assumptions(),
         ]
         if settings.relative:
