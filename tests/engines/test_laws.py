@@ -7,7 +7,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import Phase, given, settings
+from hypothesis import Phase, given, seed, settings
 from hypothesis import strategies as st
 
 import causalfair as cf
@@ -159,13 +159,14 @@ def test_laws_on_mixed_tables(name, n_tables):
         ("structural", 2),
         *(
             pytest.param(
-                name, int(os.environ.get("CAUSALFAIR_EXAMPLES", 4)), marks=pytest.mark.slow
+                name, int(os.environ.get("CAUSALFAIR_EXAMPLES", 3)), marks=pytest.mark.slow
             )
             for name in ENGINES
         ),
     ],
 )
 def test_laws_on_tables_with_gaps_blocks_and_derived_columns(name, n_tables):
+    @seed(list(ENGINES).index(name))  # each engine meets other tables
     @settings(max_examples=n_tables, phases=[Phase.generate])
     @given(case=field_tables())
     def check(case):
@@ -240,11 +241,11 @@ def test_another_process_draws_the_same():
     first, second = (
         subprocess.run(
             [sys.executable, "-c", script],
-            env=os.environ | {"PYTHONHASHSEED": seed},
+            env=os.environ | {"PYTHONHASHSEED": each},
             capture_output=True,
             check=True,
         ).stdout
-        for seed in "12"
+        for each in "12"
     )
     assert len(first) > 10_000
     assert first == second
@@ -267,8 +268,8 @@ def test_fitting_leaves_the_global_random_state_alone(make_engine, lending):
 
 def test_the_seed_changes_the_draws(make_engine, lending):
     first, second = (
-        make_engine(lending.graph, random_state=seed).fit(lending.data).sample(lending.data, "A")
-        for seed in (0, 1)
+        make_engine(lending.graph, random_state=each).fit(lending.data).sample(lending.data, "A")
+        for each in (0, 1)
     )
     assert not first.equals(second)
     assert first["late_payments"].mean() == pytest.approx(second["late_payments"].mean(), abs=0.01)

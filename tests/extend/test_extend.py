@@ -11,6 +11,8 @@ import pytest
 import causalfair as cf
 from causalfair import extend
 from causalfair.extend import LawError, Mechanism, check_engine
+from causalfair.extend.valid_values import check_values
+from tests.field_table import FIELD, field_table
 from tests.support import LINEAR
 
 PAGE = Path(__file__).parents[2] / "docs" / "extending.md"
@@ -155,3 +157,46 @@ def test_an_engine_with_the_hooks_of_the_first_release_still_works(table):
 
     result = Former(LINEAR).fit(table).counterfactual(table.drop(columns="y"), "v")
     assert (result["a"] - table["a"])[table["s"] == "u"].median() == pytest.approx(1, abs=0.1)
+
+
+@pytest.fixture(scope="module")
+def field():
+    data = field_table(300)
+    engine = cf.StructuralModel(FIELD).fit(data)
+    return engine, data, engine.counterfactual(data, "v")
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda d: {"income": d["income"].mask(d["age"] > 1)}, "'income' has gaps"),
+        (lambda d: {"tenure": d["tenure"].replace(-999, -500)}, "'tenure' leaves the range"),
+        (lambda d: {"ratio": d["ratio"].clip(upper=0.5)}, "rows break ratio = debt / income"),
+        (lambda d: {"job": d["job"].fillna("missing")}, "'job' holds an unknown category"),
+    ],
+)
+def test_a_gap_is_valid_only_as_training_had_it_and_a_derived_value_only_if_exact(
+    field, change, message
+):
+    engine, data, moved = field
+    check_values(engine, data, moved, data)
+    with pytest.raises(AssertionError, match=message):
+        check_values(engine, data, moved.assign(**change(moved)), data)
+
+
+def test_a_derived_column_may_leave_the_range(field):
+    engine, data, _ = field
+    rows = data[data["s"] == "v"].assign(
+        debt=data["debt"].max(),
+        income=data["income"].quantile(0.05),
+        ratio=lambda d: d.debt / d.income,
+    )
+    moved = engine.counterfactual(rows, "u")
+    assert moved["ratio"].max() > max(data["ratio"].max(), rows["ratio"].max())
+    check_values(engine, data, moved, rows)
+
+
+@pytest.mark.slow
+def test_the_simulated_table_has_blocks_and_declared_columns():
+    engine = cf.StructuralModel(FIELD, derived={"ratio": lambda d: d["debt"] / d["income"]})
+    assert check_engine(engine) is None

@@ -91,7 +91,7 @@ def conditional_effect(
     """The mean effect over the factual values of a feature, for each group.
 
     *Ceteris paribus* changes the sensitive column alone. *Mutatis mutandis* also moves its
-    descendants, as the audit does.
+    descendants, as the audit does. Both use the audit's `sample_weight`.
 
     Parameters
     ----------
@@ -119,8 +119,6 @@ def conditional_effect(
         )
     check_count("bins", bins, 1)
     question = result._question
-    if getattr(question.settings, "weighted", False):
-        raise InputError("`conditional_effect` cannot use `sample_weight`. Audit without it.")
     result._require([by], "The feature")
     feature = question.data[by]
     check_finite([(by, feature)])
@@ -136,21 +134,24 @@ def conditional_effect(
     held = effects_by_group(question, set(pairs.values()), question.resolving.plus(others)).mean
     moved = (result.scores.to_numpy() - question.scores[:, None]) / question.unit[:, None]
 
-    rows = []
+    rows, weights = [], np.ones(len(feature)) if question.weights is None else question.weights
     for source, target in pairs.items():
-        members = np.flatnonzero(question.groups.of_row == source)
-        for place, inside in _places(feature.iloc[members], marks, bins):
+        members = np.flatnonzero((question.groups.of_row == source) & (weights > 0))
+        for place, inside in _places(feature.iloc[members], weights[members], marks, bins):
             row = {
                 "group": question.groups.labels[source],
                 "counterfactual_group": question.groups.labels[target],
             }
             row |= {**place, "n": len(inside)}
             for name, effects in zip(_CURVES, (held, moved), strict=True):
-                row |= _mean_with_interval(name, effects[members[inside], target])
+                own = members[inside]
+                row |= _mean_with_interval(name, effects[own, target], weights[own])
             rows.append(row)
     curves = pd.DataFrame(rows)
     lone = Note("A point with one row has no interval.", "undefined", "caution")
-    notes = (lone,) if (curves["n"] == 1).any() else ()
+    notes: tuple[Note, ...] = (lone,) if (curves["n"] == 1).any() else ()
+    if question.weights is not None:
+        notes += (Note("Bins and means use `sample_weight`; `n` counts rows.", "weights"),)
     return ConditionalEffect(
         curves, by, result.favorable, int(curves["n"].sum()), notes, question.settings.relative
     )
@@ -182,29 +183,36 @@ def _by_value(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.set_index(values)
 
 
-def _places(feature: pd.Series, marks: Marks, bins: int) -> list[tuple[dict[str, Any], Ints]]:
+def _places(
+    feature: pd.Series, weights: Floats, marks: Marks, bins: int
+) -> list[tuple[dict[str, Any], Ints]]:
     """The points of a curve, and then the kinds of gap, which lie on no curve."""
     states = gap_states(feature, marks)
     recorded = np.flatnonzero(states == 0)
-    places = [({"value": v}, recorded[rows]) for v, rows in _bins(feature.iloc[recorded], bins)]
+    points = _bins(feature.iloc[recorded], weights[recorded], bins)
+    places = [({"value": value}, recorded[rows]) for value, rows in points]
     for state in np.unique(states[states > 0]):
         place = {"value": np.nan, "gap": mark_name(marks[state - 1])}
         places.append((place, np.flatnonzero(states == state)))
     return places
 
 
-def _bins(feature: pd.Series, bins: int) -> list[tuple[Any, Ints]]:
+def _bins(feature: pd.Series, weights: Floats, bins: int) -> list[tuple[Any, Ints]]:
     if holds_numbers(feature) and feature.nunique() > bins:
         numbers = feature.to_numpy(dtype=float)
-        codes = np.floor((stats.rankdata(numbers) - 0.5) * bins / len(numbers))
+        level = np.unique(numbers, return_inverse=True)[1]
+        mass = np.bincount(level, weights)
+        codes = np.floor(((mass.cumsum() - mass / 2) * bins / mass.sum()).round(9))[level]
         members = [np.flatnonzero(codes == code) for code in np.unique(codes)]
-        return [(float(numbers[inside].mean()), inside) for inside in members]
+        return [(float(np.average(numbers[i], weights=weights[i])), i) for i in members]
     codes, levels = pd.factorize(feature, sort=True)
     return [(level, np.flatnonzero(codes == code)) for code, level in enumerate(levels)]
 
 
-def _mean_with_interval(name: str, values: Floats) -> dict[str, Any]:
-    mean, half = float(values.mean()), np.nan
-    if len(values) > 1:
-        half = stats.t.ppf(0.975, len(values) - 1) * values.std(ddof=1) / np.sqrt(len(values))
+def _mean_with_interval(name: str, values: Floats, weights: Floats) -> dict[str, Any]:
+    shares = weights / weights.sum()
+    mean, half, size = float(shares @ values), np.nan, 1 / (shares @ shares)
+    if size > 1:
+        variance = np.sum((shares * (values - mean)) ** 2) * size / (size - 1)
+        half = stats.t.ppf(0.975, max(size - 1, 1)) * np.sqrt(variance)
     return {name: mean, f"{name}_low": mean - half, f"{name}_high": mean + half}

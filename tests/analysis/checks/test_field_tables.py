@@ -1,11 +1,14 @@
 """Gaps, codes, derived columns and blocks in the questions put to an engine."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 
 import causalfair as cf
 from causalfair.inputs.notes import of_kind
 from tests.field_table import FIELD, field_model, field_table
+from tests.support import LINEAR
 
 # Tenure rises by 1 for the 70% who keep it, and 20% fall from 6 to the model's 4.
 THROUGH_TENURE = 0.5 * (0.7 * 1 - 0.2 * 2)
@@ -128,7 +131,7 @@ def test_hidden_confounding_acts_alike_with_and_without_gaps(table):
     rng = np.random.default_rng(0)
     gapped = table.assign(**{n: table[n].mask(rng.random(len(table)) < 0.05) for n in "ab"})
     rows = gapped[gapped["s"] == "u"].dropna().head(50)
-    whole, partial = (
+    whole, holed = (
         cf.sensitivity(
             lambda d: d["b"].fillna(1),
             rows,
@@ -140,4 +143,37 @@ def test_hidden_confounding_acts_alike_with_and_without_gaps(table):
         for each in (table, gapped)
     )
     assert (whole[0.5] - whole[-0.5]).mean() > 0.5
-    np.testing.assert_allclose(partial.mean(), whole.mean(), atol=0.12)
+    np.testing.assert_allclose(holed.mean(), whole.mean(), atol=0.12)
+
+
+def test_a_weighted_curve_is_that_of_repeated_rows(table, engine):
+    rows = table.head(200).assign(w=np.arange(200) % 4)
+    repeated = rows.loc[rows.index.repeat(rows["w"])].reset_index(drop=True)
+    weighted, plain = (
+        cf.conditional_effect(
+            cf.counterfactual_fairness(
+                lambda d: d["b"] ** 2, each, engine, sample_weight=weights, evidence=False
+            ),
+            by="a",
+        ).curves
+        for each, weights in ((rows, "w"), (repeated, None))
+    )
+    names = ["value", "mutatis_mutandis"]
+    np.testing.assert_allclose(weighted[names], plain[names])
+    assert (weighted["mutatis_mutandis_low"] < plain["mutatis_mutandis_low"]).all()
+
+
+def test_what_cannot_use_an_engines_weights_refuses_them(table):
+    rows = table.head(300)
+    engine = cf.StructuralModel(LINEAR).fit(rows, sample_weight=1 + np.arange(300) % 3)
+    for ask in (
+        partial(cf.decompose, engine=engine, reference="u", group="v"),
+        partial(cf.placebo, engine=engine),
+        partial(cf.situation_test, engine=engine),
+        partial(cf.sensitivity, engine=engine),
+        partial(cf.sensitivity, engine=LINEAR, rivals=[engine]),
+    ):
+        with pytest.raises(cf.InputError, match="weight"):
+            ask(lambda d: d["b"] > 1, rows)
+    both = cf.compare(lambda d: d["b"] > 1, rows, [engine, LINEAR], n_draws=4, evidence=False)
+    assert any("weight" in note for note in both.notes)
