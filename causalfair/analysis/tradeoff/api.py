@@ -20,7 +20,7 @@ from causalfair.analysis.tradeoff.candidates import (
 )
 from causalfair.analysis.tradeoff.performance import Outputs, with_interval
 from causalfair.analysis.tradeoff.result import GROUP_MEASURES, MEASURES, SCORE_MEASURES, Tradeoff
-from causalfair.analysis.tradeoff.trial import PEOPLE_PER_FOLD, Trial
+from causalfair.analysis.tradeoff.trial import PEOPLE_PER_FOLD, Trial, check_engine
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.libraries.wrappers import weight_argument
 from causalfair.inputs.notes import Note
@@ -91,6 +91,7 @@ def tradeoff(
     -------
     Tradeoff
     """
+    check_engine(engine)
     candidates, seed = read_candidates(estimators, strengths), read_seed(random_state)
     trial = Trial.read(
         X,
@@ -106,10 +107,8 @@ def tradeoff(
         resolving=resolving,
         n_draws=n_draws,
     )
-    splits, runs = (
-        _splits(cv, trial.X, trial.y, trial.cells, seed),
-        [_Runs(trial) for _ in candidates],
-    )
+    splits = _splits(cv, trial.X, trial.y, trial.cells, seed)
+    runs = [_Runs(trial) for _ in candidates]
     with progress(len(splits) * len(candidates), "Fitting", "fit") as bar:
         for fold, (train, test) in enumerate(splits):
             fitted = trial.engine_on(train, engine)
@@ -179,10 +178,11 @@ class _Runs:
         self.outputs.append(Outputs(None, outputs.scores, outputs.decisions))
         for name, found in self.performance.items():
             found.append(trial.performance(name, outputs, test))
+        harm = pd.DataFrame() if engine is None else trial.counterfactuals(model, people, engine)
         self.figures.append(
             trial.group_figures(outputs, test)
             | {name: found[-1][0] for name, found in self.performance.items()}
-            | trial.counterfactual_figures(model, people, engine)
+            | trial.counterfactual_figures(harm, people)
             | trial.lipschitz_figures(model, people)
         )
 

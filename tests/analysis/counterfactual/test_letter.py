@@ -5,6 +5,7 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 
+import causalfair as cf
 from causalfair.analysis.counterfactual.explanation import Explanation
 
 PERSON = Explanation(
@@ -32,11 +33,11 @@ def test_the_letter_gives_the_decision_the_cut_off_and_the_reasons():
     assert PERSON._letter("rated low risk") == (
         "This person scores 0.50004 and is not rated low risk: that takes a score at or below the "
         "cut-off of 0.5. Had they been in group B instead of A, they would score 0.300 on average, "
-        "and their chance of being rated low risk would be 87%. That group is compared because it "
-        "is the one, of those large enough, in which their decision is likeliest to differ. The "
-        "main reason is race, which would be B instead of A; that lowers the score by 0.150. Next "
-        "comes priors, which would typically stay 0 but might not (chance 44%); that lowers the "
-        "score by 0.051."
+        "and their chance of being rated low risk would be 87%. That comparison is made because "
+        "it is the one, of those with enough people, where their decision is likeliest to differ. "
+        "The main reason is race, which would be B instead of A; that lowers the score by 0.150. "
+        "Next comes priors, which would typically stay 0 but might not (chance 44%); that lowers "
+        "the score by 0.051."
     )
     assert "0.00062" in repr(PERSON)
     assert "missing" in repr(PERSON)
@@ -56,3 +57,17 @@ def test_without_a_threshold_no_decision_is_claimed():
     assert "decision" not in finding
     assert "a low score is favourable" in finding
     assert "their score would most differ" in finding
+
+
+def test_a_continuous_attribute_is_no_group():
+    finding = replace(PERSON, group=23, counterfactual_group=65, quantities=("age",)).finding
+    assert "With age 65 instead of 23, they would score" in finding
+    assert "group" not in finding
+
+
+def test_relative_effects_are_shares_of_the_score(table, engine):
+    result = cf.counterfactual_fairness(lambda d: 300 + 30 * d.a, table[:40], engine, relative=True)
+    found, row = result.explain("p0"), result.individuals.loc["p0"]
+    share = row["counterfactual_score"] / row["score"] - 1
+    assert [found.effect, found.contributions.sum()] == pytest.approx([share, share])
+    assert f"the score by {100 * abs(share):.3g}%" in found.finding

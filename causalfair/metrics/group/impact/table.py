@@ -124,6 +124,12 @@ class Impact:
         z = critical_value(self.confidence, max(pairs, 1) if self.simultaneous else 1)
         rows = [_row(g, groups[base], own, self, z) for g, own in zip(groups, kept, strict=True)]
         table = pd.DataFrame(rows, self.index)
+        rates = [group.rate for group in groups]
+        bars = [base] if named else np.flatnonzero(kept)
+        table["beyond_chance"] = [
+            _beyond_chance(row["verdict"], rates[i], [rates[b] for b in bars if b != i], z)
+            for i, row in enumerate(rows)
+        ]
         table.insert(3, "comparison_group", [labels[base]] * len(labels))
         return table
 
@@ -167,6 +173,14 @@ def _row(group: Counts, base: Counts, kept: bool, rule: Impact, z: float) -> dic
         "verdict": None if reason else "passes" if value >= FOUR_FIFTHS else "fails",
         "reason": reason,
     }
+
+
+def _beyond_chance(verdict: str | None, own: Proportion, bars: list[Proportion], z: float) -> bool:
+    """Any group may truly have the highest rate, so a sure failure against one is enough."""
+    intervals = (ratio_interval(own, bar, z) for bar in bars)
+    if verdict == "fails":
+        return any(high < FOUR_FIFTHS for _, high in intervals)
+    return verdict == "passes" and all(low >= FOUR_FIFTHS for low, _ in intervals)
 
 
 def _p_value(a: Proportion, b: Proportion) -> float:
