@@ -74,9 +74,7 @@ def test_an_included_section_is_the_librarys_result(audited, applicants, section
     engines = {"structural": cf.StructuralModel(graph), "sequential": cf.SequentialTransport(graph)}
     sides = {"reference": "None", "group": "Köln"}
     expected = {
-        "decomposition": lambda: cf.decompose(
-            *given, reference="None", group="Köln", threshold=0.85
-        ),
+        "decomposition": lambda: cf.decompose(*given, **sides, threshold=0.85),
         "sensitivity": lambda: cf.sensitivity(*given, **asked),
         "engines": lambda: cf.compare(*given[:2], engines, evidence=False, **asked),
         "placebo": lambda: cf.placebo(*given, **asked),
