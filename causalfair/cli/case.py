@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from causalfair.cli.graphs import build_graph, columns_of, read_declared, renamed
-from causalfair.cli.header import Wanted, fitting
+from causalfair.cli.labels import positive_class
 from causalfair.cli.models import load_model, wanted_by, with_known_labels
-from causalfair.cli.tables import read_table
+from causalfair.cli.tables.header import Wanted, fitting
+from causalfair.cli.tables.reading import read_table
 from causalfair.graph import CausalGraph
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.notes import Note
 
-_ONE_COLUMN = ("outcome", "score")
+_ONE_COLUMN = ("outcome", "score", "weight")
 _COLUMN_LISTS = ("sensitive", "confounder", "continuous")
 _NO_GAPS = "No row is dropped for you: fill in the values, or remove the rows."
 _UNKNOWN = "Fill in the groups, or pass --unknown exclude to set those rows aside and count them."
@@ -21,7 +22,7 @@ _UNKNOWN = "Fill in the groups, or pass --unknown exclude to set those rows asid
 
 @dataclass(frozen=True)
 class Case:
-    options: Namespace  # its columns are named as in `data`
+    options: Namespace  # its columns and its positive class are as in `data`
     data: Any
     graph: CausalGraph | None
     model: Any
@@ -30,7 +31,9 @@ class Case:
 
 def read_case(options: Namespace) -> Case:
     # `check` has only some of the flags.
-    flags = dict.fromkeys([*_ONE_COLUMN, "model", "id", "dask", "scheduler", "unknown"])
+    flags: dict[str, Any] = dict.fromkeys(
+        [*_ONE_COLUMN, "model", "id", "dask", "scheduler", "unknown", "pos_label"]
+    )
     flags |= {name: [] for name in (*_COLUMN_LISTS, "resolving")} | vars(options)
     options = Namespace(**flags)
     declared = None if options.graph is None else read_declared(options)
@@ -50,14 +53,15 @@ def read_case(options: Namespace) -> Case:
     if declared is not None:
         graph, added = build_graph(renamed(declared, table.names), options, options.score)
         options.outcome, notes = graph.outcome, [*added, *notes]
-    if model is None:
-        return Case(options, table.data, graph, options.score, notes)
-    return Case(options, with_known_labels(model, table.data), graph, model, notes)
+    data = table.data if model is None else with_known_labels(model, table.data)
+    model = options.score if model is None else model
+    options.pos_label, data, recoded = positive_class(options, model, data)
+    return Case(options, data, graph, model, [*notes, *recoded])
 
 
 def _complete(options: Namespace) -> dict[str, str]:
     """The columns that may have no gap, and what to do about one."""
-    advice = {name: _NO_GAPS for name in [options.score] if name is not None}
+    advice = {name: _NO_GAPS for name in (options.score, options.weight) if name is not None}
     if options.unknown == "exclude":
         return advice
     return advice | dict.fromkeys(options.sensitive, _UNKNOWN if options.unknown else _NO_GAPS)
@@ -65,7 +69,7 @@ def _complete(options: Namespace) -> dict[str, str]:
 
 def _with_names(options: Namespace, names: Mapping[str, str]) -> Namespace:
     flags = vars(options)
-    changed = {flag: names.get(flags[flag]) for flag in _ONE_COLUMN}
+    changed: dict[str, Any] = {flag: names.get(flags[flag]) for flag in _ONE_COLUMN}
     changed |= {flag: [names[name] for name in flags[flag]] for flag in _COLUMN_LISTS}
     changed["resolving"] = [_column_or_edge(text, names) for text in options.resolving]
     return Namespace(**(flags | changed))

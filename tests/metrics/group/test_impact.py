@@ -87,6 +87,16 @@ def test_a_small_group_does_not_set_the_bar():
     assert "cannot be applied" in measured(counts, min_share=0.9).finding
 
 
+def test_a_small_comparison_group_does_not_make_a_plain_failure_look_like_chance():
+    counts = {"a": (1768, 3696), "b": (1858, 2454), "c": (9, 18), "tiny": (26, 32)}
+    impact = measured(counts).impact
+    assert impact.loc["a", "impact_ratio_high"] > 0.8
+    assert impact.loc[["a", "b", "c"], "beyond_chance"].tolist() == [True, False, False]
+    named = measured(counts | {"tiny": (8, 10)}, reference="tiny").impact.loc["a"]
+    assert (named["verdict"], named["beyond_chance"]) == ("fails", False)
+    assert measured({"a": (900, 1000), "b": (910, 1000)}).impact["beyond_chance"].all()
+
+
 @pytest.fixture(scope="module")
 def people():
     rng, n = np.random.default_rng(0), 500
