@@ -22,7 +22,8 @@ from causalfair.mechanisms.families.hurdle import Hurdle
 from causalfair.mechanisms.families.multinomial import fit_multinomial
 from causalfair.mechanisms.families.negative_binomial import could_be_count, fit_negative_binomial
 from causalfair.mechanisms.families.tobit import could_be_censored, fit_censored
-from causalfair.mechanisms.flexible.check import fit_continuous, fit_levels
+from causalfair.mechanisms.flexible.continuous import fit_continuous
+from causalfair.mechanisms.flexible.levels import fit_levels
 
 
 def read_choice(name: Hashable, choice: object) -> tuple[Kind | None, bool]:

@@ -66,7 +66,7 @@ def same_families(monkeypatch):
     """Repeated rows pass for more data, and would buy further terms and shapes."""
     families = "causalfair.mechanisms.families"
     monkeypatch.setattr(term_selection, "_MAX_STEPS", 0)
-    monkeypatch.setattr("causalfair.mechanisms.flexible.check._FEWEST_ROWS", np.inf)
+    monkeypatch.setattr("causalfair.mechanisms.flexible.trial._FEWEST_ROWS", np.inf)
     monkeypatch.setattr(f"{families}.cumulative_link._LINK_MARGIN", np.inf)
     monkeypatch.setattr(f"{families}.cumulative_link._OWN_CUTS_BELOW", 0)
     monkeypatch.setattr(f"{families}.location_scale._OWN_QUANTILES_BELOW", 0)

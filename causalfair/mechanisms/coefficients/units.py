@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import reduce
 from itertools import product
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -66,7 +66,7 @@ def _factor(basis: Basis, factor: Factor) -> list[Form]:
         return [indicator(column, code) for code in column.values[1:]]
     shapes, name = basis.shapes(factor.parent), str(column.name)
 
-    def standard(form: Form, mean: float, scale: float) -> Form:
+    def standard(form: Form, mean: Any, scale: float) -> Form:
         return {key: value / scale for key, value in (form | {(): form.get((), 0) - mean}).items()}
 
     if column.kind is Kind.BINARY:

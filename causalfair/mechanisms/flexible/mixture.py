@@ -193,7 +193,9 @@ def _started(
     _, standard, fit = min(starts, key=lambda start: start[0])
     # Two parts come first, since pooling blurs humps whose shares or distance vary.
     terms |= {"share": mains, "width": mains, "skew": ((),)}
-    start = {name: np.zeros(sum(map(basis.width, each))) for name, each in terms.items()}
+    start: dict[str, Floats] = {
+        name: np.zeros(sum(map(basis.width, each))) for name, each in terms.items()
+    }
     start |= {name: fit.coefficients[name] for name in ("location", "scale")}
     fits = []
     for sizes in (_PARTS[:1], _PARTS[1:]):

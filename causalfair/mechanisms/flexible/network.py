@@ -146,4 +146,4 @@ def _by_evidence(theta: Floats, information: Floats, precisions: Floats, group: 
     determined = np.bincount(group, 1 - precisions[group] * variances)
     found = np.maximum(determined, 1e-3) / (np.bincount(group, theta**2) + 1e-12)
     found = np.clip(found, precisions / 4, precisions * 4).clip(1e-3, 1e7)
-    return np.r_[precisions[0], found[1:]]
+    return np.append(precisions[0], found[1:])

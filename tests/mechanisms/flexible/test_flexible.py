@@ -9,7 +9,7 @@ from scipy import optimize, stats
 
 import causalfair as cf
 from causalfair.extend import check_engine
-from causalfair.mechanisms.flexible import check, mixture, network
+from causalfair.mechanisms.flexible import continuous, mixture, network, trial
 from tests.support import relative_error
 
 GRAPH = cf.CausalGraph("{s z w} -> a", sensitive="s")
@@ -77,7 +77,7 @@ def test_awkward_shapes_are_recovered(shape, three_way):
 
 
 def test_a_family_that_fits_meets_no_rival(monkeypatch):
-    monkeypatch.setattr(check._Rows, "prefer", None)
+    monkeypatch.setattr(trial.Rows, "prefer", None)
     for equation in (lambda d: d.s + d.z**2 + d.e, lambda d: d.s + d.z + d.e > 0):
         assert fitted(equation)[1].summary().coefficients["a"]
 
@@ -156,7 +156,7 @@ def test_weights_decide_the_fit_and_the_family():
 
 
 def test_an_equation_that_still_fits_badly_is_named_beside_the_finding(monkeypatch):
-    monkeypatch.setattr(check, "_WORTH_TRYING", np.inf)
+    monkeypatch.setattr(continuous, "_WORTH_TRYING", np.inf)
     data, engine = fitted(SHAPES["three-way"][0], 1000)
     result = cf.counterfactual_fairness(lambda d: (d.a > 0) * 1, data, engine, evidence=False)
     (note,) = [note for note in result.cautions if note.kind == "poor_fit"]

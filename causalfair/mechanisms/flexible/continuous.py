@@ -1,0 +1,200 @@
+"""A continuous column's equation, checked in its centre, its shape, its scale and its spread."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from causalfair._utils.arrays import Floats
+from causalfair.inputs.errors import ConvergenceError
+from causalfair.mechanisms.core.base import Description
+from causalfair.mechanisms.core.cases import Sample
+from causalfair.mechanisms.core.ranks import ContinuousLaw
+from causalfair.mechanisms.core.transforms import Scale, plausible_scales
+from causalfair.mechanisms.families.location_scale import LocationScaleLaw, fit_location_scale
+from causalfair.mechanisms.flexible.index import Index, centre_loss, spread_loss
+from causalfair.mechanisms.flexible.learned import Indexes, LearnedLaw
+from causalfair.mechanisms.flexible.learned_scale import learn_scale
+from causalfair.mechanisms.flexible.mixture import Mixture, fit_mixture, mixture_loss
+from causalfair.mechanisms.flexible.screen import Departure
+from causalfair.mechanisms.flexible.trial import CLEARLY, Lesson, Rows, can_be_checked
+from causalfair.mechanisms.regression.likelihood import Equations
+
+# In log-likelihood for each row. A centre that is off by a tenth of the noise's spread costs 0.005.
+_WORTH_TRYING, _FAR_FROM_NORMAL = 0.004, 0.05
+_PATCHES = 3
+_EXACT = 0.999  # R², above which a pattern in the noise moves nothing
+
+_Departures = dict[str, Departure]
+
+
+class _Fit(NamedTuple):
+    law: LocationScaleLaw
+    description: Description
+    indexes: Indexes = Indexes()
+
+    def scores(self, rows: Sample, offset: float = 0.0) -> Floats:
+        """Without residual quantiles, which have no smooth density."""
+        return replace(self.law, quantiles={}).score(rows.y + offset, self.indexes.rows(rows.x))
+
+    def log_density(self, rows: Sample) -> Floats:
+        reach = max(rows.column.tie_width / 2, 1e-7 * rows.column.scale)
+        low, high = self.scores(rows, -reach), self.scores(rows, reach)
+        slope = np.maximum(high - low, 1e-300) / (2 * reach)
+        return np.asarray(np.log(slope / np.sqrt(2 * np.pi)) - (low + high) ** 2 / 8)
+
+    def mean_log_density(self, rows: Sample) -> float:
+        return float(np.average(self.log_density(rows), weights=rows.weights))
+
+    def loses_to(self, rival: "_Fit", rows: Rows, margin: float = CLEARLY) -> bool:
+        """This fit has seen the held-out rows, and pays back what its coefficients gain by it."""
+        optimism = (
+            sum(map(len, self.law.equations.coefficients.values())) / rows.every.effective_size
+        )
+        own = self.log_density(rows.held_out) - optimism
+        return rows.prefer(rival.log_density(rows.held_out), own, margin)
+
+    def reading(self, index: Index, rows: Sample, scale: Scale) -> "_Fit":
+        indexes = self.indexes.plus(index)
+        found = _Fit(*fit_location_scale(indexes.extended(rows), scale), indexes)
+        return found.mixed(rows, [scale]) if isinstance(self.law.noise, Mixture) else found
+
+    def mixed(self, rows: Sample, scales: list[Scale]) -> "_Fit":
+        return _Fit(*fit_mixture(self.indexes.extended(rows), self.law, scales), self.indexes)
+
+
+def fit_continuous(sample: Sample) -> tuple[ContinuousLaw, Description]:
+    fit = _Fit(*fit_location_scale(sample))
+    if not can_be_checked(sample):
+        return fit.law, fit.description
+    rows = Rows(sample, np.zeros(0, np.intp))
+    departures = _departures(fit, rows)
+    for remedy in (_other_centre, _other_shape, _other_scale, _other_spread):
+        with suppress(ConvergenceError, np.linalg.LinAlgError):
+            if rival := remedy(fit, rows, departures):
+                fit, departures = rival, _departures(rival, rows)
+    description = fit.indexes.described(fit.description)
+    if not description.fit > _EXACT:
+        misfit = rows.misfit({f"{name} depends": each for name, each in departures.items()})
+        description = replace(description, misfit=misfit)
+    return LearnedLaw(fit.law, fit.indexes) if fit.indexes.members else fit.law, description
+
+
+def _departures(fit: _Fit, rows: Rows) -> _Departures:
+    screened, find = rows.screened, rows.screen.departure
+    z = fit.law.score(screened.y, fit.indexes.rows(screened.x)).clip(-4, 4)
+    shape = max(map(find, _waves(z, [3, 4])))
+    return {"centre": find(z), "shape": shape, "spread": find((z * z - 1) / np.sqrt(2))}
+
+
+def _waves(z: Floats, orders: Iterable[int]) -> Floats:
+    """Of the ranks; under the fit they are uncorrelated, with mean 0 and variance 1."""
+    return np.asarray(np.sqrt(2) * np.cos(np.pi * np.outer(list(orders), special.ndtr(z))))
+
+
+def _is_patchwork(equations: Equations) -> bool:
+    """Many products of curves leave small errors everywhere, which no one test picks up."""
+    parents = equations.basis.parents
+    products = [
+        term
+        for term in equations.terms["location"]
+        if sum(not parents[factor.parent].levels for factor in term) > 1
+        and any(factor.shape != "main" for factor in term)
+    ]
+    return len(products) >= _PATCHES
+
+
+def _other_centre(fit: _Fit, rows: Rows, departures: _Departures) -> _Fit | None:
+    found, patchwork = departures["centre"], _is_patchwork(fit.law.equations)
+    if found.gain < _WORTH_TRYING and not patchwork:
+        return None
+
+    def on(scale: Scale) -> tuple[float, Lesson, Index, Scale]:
+        t, weights = scale.forward(rows.few.y), rows.few.effective_weights
+        mean, unit = t.mean(), t.std() or 1.0
+        lesson = Lesson(
+            "net", lambda r: (scale.forward(r.y) - mean) / unit, centre_loss, found.parents
+        )
+        outputs = (index := lesson.started(rows))(rows.few.x)
+        loss = centre_loss(lesson.targets(rows.few), weights, outputs)(outputs)[0].sum()
+        return loss - weights @ np.log(scale.slope(rows.few.y) / unit), lesson, index, scale
+
+    # A family that misses the centre may have chosen its scale badly.
+    own = fit.law.standard.scale
+    options = map(on, dict.fromkeys([Scale("raw", own.low, own.high), own]))
+    lesson, index, scale = min(options, key=lambda option: option[0])[1:]
+    outputs, weights = index(rows.few.x), rows.few.effective_weights
+    z = lesson.targets(rows.few) - outputs
+    if _unshaped((z - z.mean()) / (z.std() or 1), weights) > _FAR_FROM_NORMAL:
+        lesson = lesson._replace(loss=mixture_loss)
+    # A patchwork has no simplicity to keep, so being better is enough.
+    return _with_index(fit, rows, lesson, index, scale, margin=0.0 if patchwork else CLEARLY)
+
+
+def _other_spread(fit: _Fit, rows: Rows, departures: _Departures) -> _Fit | None:
+    if (found := departures["spread"]).gain < _WORTH_TRYING:
+        return None
+
+    def sizes(part: Sample) -> Floats:
+        x = fit.indexes.rows(part.x)
+        return np.asarray(np.abs(fit.law.standard.forward(part.y, x) - fit.law.equations(x)[0]))
+
+    unit = sizes(rows.few).mean()
+    lesson = Lesson("spread_net", lambda r: sizes(r) / unit + 1e-3, spread_loss, found.parents)
+    return _with_index(fit, rows, lesson, lesson.started(rows), fit.law.standard.scale)
+
+
+def _with_index(
+    fit: _Fit, rows: Rows, lesson: Lesson, index: Index, scale: Scale, margin: float = CLEARLY
+) -> _Fit | None:
+    index = lesson.continued(index, rows.trial)
+    if not fit.loses_to(fit.reading(index, rows.few, scale), rows, margin):
+        return None
+    return fit.reading(lesson.continued(index, rows.most), rows.every, scale)
+
+
+def _other_scale(fit: _Fit, rows: Rows, departures: _Departures) -> _Fit | None:
+    """A spread or a skew that follows the parents may be additive noise, seen through a curve."""
+    equations, own = fit.law.equations, fit.law.standard.scale
+    if not any(any(terms) for name, terms in equations.terms.items() if name != "location"):
+        return None
+
+    def learned(part: Sample) -> tuple[Scale, float]:
+        design = equations.basis.design(equations.terms["location"], fit.indexes.rows(part.x))
+        return learn_scale(part, own, design)
+
+    def on(scale: Scale, part: Sample) -> _Fit:
+        return _Fit(*fit_location_scale(fit.indexes.extended(part), scale), fit.indexes)
+
+    scale, aic = learned(rows.trial)
+    gain = -aic / 2 / rows.trial.effective_size - fit.mean_log_density(rows.trial)
+    margin = 0.0 if isinstance(fit.law.noise, Mixture) else CLEARLY  # it would be the simpler
+    if not gain > 0 or not fit.loses_to(on(scale, rows.few), rows, margin):
+        return None
+    return on(learned(rows.most)[0], rows.every)
+
+
+def _other_shape(fit: _Fit, rows: Rows, departures: _Departures) -> _Fit | None:
+    overall = _unshaped(fit.scores(rows.screened), rows.screened.effective_weights)
+    if departures["shape"].gain + overall < _WORTH_TRYING:
+        return None
+    rival = fit.mixed(rows.few, plausible_scales(rows.every.y, rows.every.weights))
+    # Where groups differ in shape and nothing else is given, their own quantiles assume less.
+    shapes = list(rival.law.equations.terms.values())[2:]
+    own_quantiles = len(set(map(id, fit.law.quantiles.values()))) > 1
+    if (
+        own_quantiles
+        and any(map(any, shapes))
+        and len(fit.law.groups.positions) == rows.few.x.shape[1]
+    ):
+        return None
+    return rival.mixed(rows.every, []) if fit.loses_to(rival, rows) else None
+
+
+def _unshaped(z: Floats, weights: Floats) -> float:
+    """What scores lose for each row by not being normal, from Neyman's smooth test."""
+    sums, size = _waves(z, range(1, 13)) @ weights, weights.sum()
+    return float((sums**2 / size - np.log(size)).clip(0).sum() / 2 / size)

@@ -1,0 +1,93 @@
+"""A discrete column's equation, checked in its levels' chances."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from causalfair._utils.arrays import Floats, Ints, first_of_each, on_distinct
+from causalfair.inputs.encoding.columns import nearest_position
+from causalfair.inputs.errors import ConvergenceError
+from causalfair.mechanisms.core.base import Mechanism
+from causalfair.mechanisms.core.cases import Sample
+from causalfair.mechanisms.core.coupling import MANY_LEVELS, GumbelMax
+from causalfair.mechanisms.flexible.index import Index, share_loss
+from causalfair.mechanisms.flexible.learned import Indexes, LearnedLevels, chances_of
+from causalfair.mechanisms.flexible.screen import Departure
+from causalfair.mechanisms.flexible.trial import Lesson, Rows, can_be_checked
+
+_WORTH_TRYING = 0.01  # log-likelihood for each row
+_LEVELS = 4  # of an unordered column, the commonest
+
+
+def fit_levels(sample: Sample, fit: Callable[[Sample], Mechanism]) -> Mechanism:
+    """`fit` is a family with `level_chances`."""
+    own = fit(sample)
+    values, codes = np.unique(sample.y, return_inverse=True)
+    unordered = isinstance(own, GumbelMax)
+    too_many = unordered and len(values) > MANY_LEVELS
+    if not can_be_checked(sample) or too_many:
+        return own
+
+    def reading(mechanism: Mechanism, indexes: Indexes) -> LearnedLevels:
+        description = indexes.described(mechanism.description)
+        return LearnedLevels(mechanism, chances_of(mechanism, sample), indexes, description)
+
+    def refitted(part: Sample, members: list[Index]) -> LearnedLevels:
+        indexes = Indexes(tuple(members))
+        return reading(fit(indexes.extended(part)), indexes)
+
+    rows, best = Rows(sample, first_of_each(codes)), reading(own, Indexes())
+    found = _level_departures(best, rows, unordered)
+    if lessons := [lesson for lesson, gain in found if gain > _WORTH_TRYING]:
+        with suppress(ConvergenceError, np.linalg.LinAlgError):
+            tried = [lesson.continued(lesson.started(rows), rows.trial) for lesson in lessons]
+            rival = refitted(rows.trial, tried)
+            new, old = (_log_chances(each, rows.held_out, unordered) for each in (rival, best))
+            if rows.prefer(new, old):
+                pairs = zip(lessons, tried, strict=True)
+                best = refitted(sample, [each.continued(index, rows.most) for each, index in pairs])
+                found = _level_departures(best, rows, unordered)
+    lesson, gain = max(found, key=lambda pair: pair[1])
+    misfit = rows.misfit({"chances depend": Departure(gain, lesson.parents)})
+    if not (misfit or best.indexes.members):
+        return own
+    return replace(best, description=replace(best.description, misfit=misfit))
+
+
+def _table(law: LearnedLevels, rows: Sample, unordered: bool) -> tuple[Floats, Ints]:
+    """Each level's chance by row, and the row's own level."""
+    level = rows.y.astype(np.intp) if unordered else nearest_position(law.chances.values, rows.y)
+    return on_distinct(law, rows.x), level
+
+
+def _log_chances(law: LearnedLevels, rows: Sample, unordered: bool) -> Floats:
+    chances, level = _table(law, rows, unordered)
+    return np.asarray(np.log(chances[np.arange(len(level)), level] + 1e-300))
+
+
+def _level_departures(
+    law: LearnedLevels, rows: Rows, unordered: bool
+) -> list[tuple[Lesson, float]]:
+    chances, level = _table(law, rows.screened, unordered)
+    if not unordered:
+        own = np.arange(len(level)), level
+        middle = chances.cumsum(axis=1)[own] - chances[own] / 2
+        found = rows.screen.departure(
+            (middle - 0.5) * 4, (1 - (chances**3).sum(axis=1)).clip(0) * 4 / 3
+        )
+        values, counts = np.unique(rows.every.y, return_counts=True)
+        ranks = counts.cumsum() - counts / 2
+        ranks = (ranks - ranks[0]) / (np.ptp(ranks) or 1)
+        lesson = Lesson("net", lambda r: np.interp(r.y, values, ranks), share_loss, found.parents)
+        return [(lesson, found.gain)]
+
+    def of(k: int) -> tuple[Lesson, float]:
+        found = rows.screen.departure(
+            (level == k) - chances[:, k], chances[:, k] * (1 - chances[:, k])
+        )
+        lesson = Lesson(f"net{k + 1}", lambda r: (r.y == k) * 1.0, share_loss, found.parents)
+        return lesson, found.gain
+
+    return [of(k) for k in range(min(chances.shape[1], _LEVELS))]
