@@ -63,6 +63,7 @@ FORMER_PATHS = {
     "analysis.tradeoff": "analysis.tradeoff.api",
     "analysis.tradeoff_result": "analysis.tradeoff.result",
     "analysis.verdicts": "analysis.core.flags",
+    "cli.cells": "cli.tables.cells",
     "engines.change": "engines.simulation.intervention",
     "engines.change:Change": "engines.simulation.intervention:Intervention",
     "engines.confounding": "analysis.sensitivity.correlated_noise",
