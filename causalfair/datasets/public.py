@@ -210,7 +210,7 @@ def load_german_credit() -> Dataset:
 def _block_graph(data: pd.DataFrame, confounders: list[str]) -> CausalGraph:
     """Sex may cause every column but the confounders. The last column is the outcome."""
     *inputs, outcome = data.columns
-    mediators = set(inputs) - {"sex", *confounders}
+    mediators = frozenset(inputs) - {"sex", *confounders}
     return CausalGraph.from_roles(
         sensitive="sex", mediators=[mediators], confounders=confounders, outcome=outcome
     )

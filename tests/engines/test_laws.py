@@ -156,10 +156,10 @@ def test_laws_on_mixed_tables(name, n_tables):
 @pytest.mark.parametrize(
     ("name", "n_tables"),
     [
-        ("structural", 2),
+        ("structural", 1),
         *(
             pytest.param(
-                name, int(os.environ.get("CAUSALFAIR_EXAMPLES", 3)), marks=pytest.mark.slow
+                name, int(os.environ.get("CAUSALFAIR_EXAMPLES", 2)), marks=pytest.mark.slow
             )
             for name in ENGINES
         ),

@@ -190,7 +190,9 @@ def _places(
     states = gap_states(feature, marks)
     recorded = np.flatnonzero(states == 0)
     points = _bins(feature.iloc[recorded], weights[recorded], bins)
-    places = [({"value": value}, recorded[rows]) for value, rows in points]
+    places: list[tuple[dict[str, Any], Ints]] = [
+        ({"value": value}, recorded[rows]) for value, rows in points
+    ]
     for state in np.unique(states[states > 0]):
         place = {"value": np.nan, "gap": mark_name(marks[state - 1])}
         places.append((place, np.flatnonzero(states == state)))

@@ -85,7 +85,7 @@ class Scenarios:
         tried = set(chain(*pairs))
         in_block = any(tried <= set(block) for block in graph.blocks)
         if in_block and tried.isdisjoint(graph.descendants(*tried)):
-            reason = "These mediators are in one block, whose noises may already be correlated."
+            reason = "The mediators to vary are in one block, which allows for correlated noise."
             self._skip("confounding", reason)
             return {}
         if between is None and (rest := [name for name in self.steps if name not in ranks]):

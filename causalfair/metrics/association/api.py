@@ -178,7 +178,7 @@ def _read(
 
 
 def _lacking(frame: pd.DataFrame) -> Bools:
-    return np.any([np.zeros(len(frame)), *(gap_states(v) for _, v in frame.items())], axis=0)
+    return sum((gap_states(values) for _, values in frame.items()), np.zeros(len(frame))) > 0
 
 
 def _correlation_of_recorded(
