@@ -10,18 +10,23 @@ nav:
   - Concepts: index.md
   - Auditing:
       - audit.md
+      - Real tables: real-tables.md
+      - Age and other quantities: continuous.md
       - evidence.md
       - models.md
       - graph.md
       - engines.md
       - checking.md
       - explaining.md
+      - subgroups.md
       - uncertainty.md
       - large-tables.md
   - Measuring:
       - group-fairness.md
+      - group-probabilities.md
       - individual-fairness.md
   - Correcting:
+      - alternatives.md
       - mitigation.md
       - fair-prediction.md
       - tradeoff.md

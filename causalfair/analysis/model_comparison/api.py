@@ -20,6 +20,7 @@ from causalfair.inputs.labels import flat_index
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_share
 from causalfair.inputs.tables import check_frame
+from causalfair.inputs.weights import weights_of
 from causalfair.metrics.group.impact.table import large_enough
 
 _OF_SINGLE_PEOPLE = ("bound", "n_boot")
@@ -70,7 +71,7 @@ def compare_models(
     check_share("min_share", min_share)
     questions, notes = _questions(models, check_frame(data), graph_or_engine, threshold, options)
     first = questions[0]
-    groups, given = first.groups, getattr(first, "weights", None)
+    groups, given = first.groups, first.weights
     weights = np.ones(len(first.data)) if given is None else given
     sizes = np.bincount(groups.of_row, weights, len(groups))
     base = int(sizes.argmax()) if reference is None else groups.named(reference)
@@ -116,12 +117,18 @@ def _questions(
         raise InputError(f"`threshold` names {listing(unknown)}; the models are {listing(models)}.")
     roles: Any = {name: given.pop(name) for name in Roles.__annotations__ if name in given}
     unused = [name for name in _OF_SINGLE_PEOPLE if given.pop(name, None)]
-    options = {"pos_label": None, "evidence": True, "random_state": 0} | given
+    options = {
+        "pos_label": None,
+        "sample_weight": None,
+        "evidence": True,
+        "random_state": 0,
+    } | given
     options["resolving"] = r if isinstance(r := given.get("resolving", ()), str) else list(r)
     data, options = of_known_groups(data, graph, options, roles.get("sensitive"))
     shared = options | {"threshold": thresholds.get(next(iter(models)))}
     engine, notes = engine_for(list(models.values()), data, graph, roles, shared)
-    engine, questions = fitted_engine(engine, data, options["random_state"]), []
+    weights, questions = weights_of(data, options["sample_weight"]), []
+    engine = fitted_engine(engine, data, options["random_state"], sample_weight=weights)
     for name, model in models.items():
         try:
             questions.append(pose(model, data, engine, threshold=thresholds.get(name), **options))
@@ -192,6 +199,10 @@ def _cautions(side: Side, table: pd.DataFrame) -> list[Note]:
             "nobody gets the favourable decision."
         )
         notes.append(Note(text, "undefined", "caution"))
+    if side.question.settings.relative:
+        notes.append(Note("The counterfactual effect is a share of one's own score.", "relative"))
+    if side.question.weights is not None:
+        notes.append(Note("Rates and means are weighted; counts of people are not.", "weighted"))
     if not side.question.settings.evidence:
         text = (
             "With `evidence=False` the intervals leave out the engine's error, and are too narrow."

@@ -139,7 +139,7 @@ class ModelComparison(Result):
             + f" A decision is score > {rules}." * bool(cuts),
             "The intervals hold only if no model was trained or chosen on these rows.",
             "The counterfactual figures rest on the graph, and keep the harm that fitting error "
-            "adds, which an audit's expected counts take off. The effect is in each score's units.",
+            "adds, which an audit's expected counts take off.",
         ]
         groups = self.by_group.drop(columns=["change_low", "change_high"])
         sections = [

@@ -75,7 +75,7 @@ def harmed_subgroups(
     return Subgroups(
         rules,
         members,
-        "harmed" if settings.can_flag else "loss",
+        "harmed" if settings.can_flag else "relative_loss" if settings.relative else "loss",
         tuple(columns),
         *sizes,
         settings.favorable,
@@ -101,7 +101,7 @@ def _default_columns(question: Question) -> tuple[list[Hashable], list[Note]]:
     """All that can describe people: neither the outcome nor the score, nor names or dates."""
     graph, kept, unusable = question.engine.graph, [], []
     for name, values in question.data.items():
-        if name in (graph.outcome, question.scorer.recorded):
+        if name in (graph.outcome, question.scorer.recorded, question.weight_column):
             continue
         try:
             check_plain_values(name, values)

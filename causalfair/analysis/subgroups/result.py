@@ -25,7 +25,7 @@ class Subgroups(Result):
         together. They cover the spread between people, and not the engine's error.
     members : DataFrame
         On the data's index, a column for each rule: who meets it. Rules may overlap.
-    measure : {"harmed", "loss"}
+    measure : {"harmed", "loss", "relative_loss"}
         Harm is the share of people who are flagged as ``harmed``. Where the audit has no flags,
         it is the mean of how much better their score would be in the other group.
     columns : tuple
@@ -36,7 +36,7 @@ class Subgroups(Result):
 
     rules: pd.DataFrame
     members: pd.DataFrame
-    measure: Literal["harmed", "loss"]
+    measure: Literal["harmed", "loss", "relative_loss"]
     columns: tuple[Hashable, ...]
     n_searched: int
     n_estimated: int
@@ -68,7 +68,7 @@ class Subgroups(Result):
         )
 
     def _amount(self, value: float) -> str:
-        return f"{value:.1%}" if self.measure == "harmed" else cell(value)
+        return cell(value) if self.measure == "loss" else f"{value:.1%}"
 
     def _parts(self, limit: int | None = None) -> list[Any]:
         """The first rules as a table, and how they were found. No single person shows."""

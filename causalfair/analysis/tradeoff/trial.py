@@ -145,7 +145,7 @@ class Trial:
             raise InputError(f"`X` holds the outcome {outcome!r}. Drop that column.")
         if outcome is not None:
             table = pd.concat([table, self.y.take(rows).rename(outcome)], axis=1)
-        return fitted_engine(engine, table)
+        return fitted_engine(engine, table, sample_weight=self.weights_of(rows))
 
     def scorer_for(self, name: str, replay: Replay, rows: Ints) -> Any:
         """A function from positions among `rows` to their score."""

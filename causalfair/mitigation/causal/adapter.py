@@ -31,6 +31,7 @@ def fresh_engine(engine: Any) -> CounterfactualEngine:
             "`engine` must be a CausalGraph or an engine such as `StructuralModel(graph)`; got "
             f"{type(engine).__name__}."
         )
+    engine.refuse_weights("This estimator")
     fresh: CounterfactualEngine = clone(engine)
     return fresh
 

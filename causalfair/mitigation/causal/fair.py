@@ -20,6 +20,7 @@ from causalfair.engines.simulation.intervention import Resolving
 from causalfair.engines.simulation.run import MAX_DRAWS, Simulation
 from causalfair.inputs.bands import Bands
 from causalfair.inputs.decisions import read_weights
+from causalfair.inputs.encoding.gaps import filled, state_column
 from causalfair.inputs.errors import listing, warn
 from causalfair.inputs.labels import group_codes
 from causalfair.inputs.settings import check_count
@@ -64,6 +65,8 @@ class CounterfactuallyFair(Correction):
         Those averaged over. One with under 50 rows is left out, but its members are predicted.
         For a continuous attribute, they are the medians of up to ten bands of equal size.
     """
+
+    _with_gaps: tuple[Hashable, ...] = ()  # among the causes of the sensitive column
 
     def __init__(
         self, estimator: Any, engine: Any, *, resolving: Iterable[Any] = (), n_draws: int = 32
@@ -152,10 +155,22 @@ class CounterfactuallyFair(Correction):
         moving = {*changed, *graph.descendants(*changed)}
         self._causes = [name for name in graph.ancestors(*changed) if name not in moving]
         varies = self._causes and len(self.groups_) > 1
-        rows = X.loc[kept[codes], self._causes]
+        self._with_gaps = tuple(name for name in self._causes if X[name].isna().any())
+        rows = self._complete_causes(X)[kept[codes]]
         self._membership = fit_learner(
             None if varies else DummyClassifier(), rows, codes[kept[codes]]
         )
+
+    def _complete_causes(self, X: pd.DataFrame) -> pd.DataFrame:
+        """A gap gets a level of its own."""
+        rows, schema = X[self._causes].copy(), self.engine_.schema_
+        for name in self._with_gaps:
+            column = schema[name]
+            values = filled([column], schema.encode(X, [name])[:, schema.positions([name])])
+            rows[name] = values[:, 0].astype(str) if column.unordered else values[:, 0]
+            if column.gaps:
+                rows[state_column(column).name] = values[:, 1].astype(str)
+        return rows
 
     def _rounded(self, groups: pd.DataFrame) -> pd.DataFrame:
         """A continuous attribute is averaged over the medians of its bands."""
@@ -190,7 +205,7 @@ class CounterfactuallyFair(Correction):
         X = check_frame(X, "X")
         require_columns(X, self.feature_names_in_, "The training column")
         X, total = X[list(self.feature_names_in_)], None
-        shares = self._membership.predict_proba(X[self._causes]).T
+        shares = self._membership.predict_proba(self._complete_causes(X)).T
         for group, share in zip(self.groups_, shares, strict=True):
             for rows, versions, chances in self._versions(X, group):
                 values = np.asarray(output(self.estimator_, versions), dtype=float)

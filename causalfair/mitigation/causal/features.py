@@ -12,6 +12,7 @@ from causalfair._utils.arrays import Floats, sort_rows, spread_sample
 from causalfair._utils.threads import one_thread
 from causalfair.graph import CausalGraph
 from causalfair.inputs.encoding.columns import Column, Kind
+from causalfair.inputs.encoding.gaps import filled, filled_columns
 from causalfair.inputs.encoding.infer_kinds import describe_column, row_signature
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import InputError, InputTypeError, listing
@@ -19,6 +20,7 @@ from causalfair.inputs.settings import check_count
 from causalfair.inputs.tables import (
     align,
     check_complete,
+    check_finite,
     check_frame,
     only_column,
     require_columns,
@@ -71,7 +73,7 @@ class CausalFeatures(TransformerMixin, Correction):  # type: ignore[misc]
         if self.level == 2 and y is not None and graph.outcome is not None:
             data = data.copy()
             data[graph.outcome] = only_column(align({"X": X, "y": y})["y"], "y")
-        check_complete(data.items())
+        self._check_gaps(data)
         tie_break = row_signature(data[inputs])
         self._schema = Schema(
             describe_column(name, values, tie_break, sensitive=name in graph.grouped)
@@ -80,7 +82,9 @@ class CausalFeatures(TransformerMixin, Correction):  # type: ignore[misc]
         rows = sort_rows(self._schema.encode(data, self._schema.names))
         explained = [*self._mediators(), *self._schema.names[len(inputs) :]]
         self._bases = {
-            name: Basis(self._schema.select(graph.parents(name)), self._parents(name, rows))
+            name: Basis(
+                filled_columns(self._schema.select(graph.parents(name))), self._parents(name, rows)
+            )
             for name in (explained if self.level > 1 else [])
         }
         with one_thread():
@@ -143,6 +147,16 @@ class CausalFeatures(TransformerMixin, Correction):  # type: ignore[misc]
                 f"{listing(self._mediators())} and the outcome."
             )
 
+    def _check_gaps(self, data: pd.DataFrame) -> None:
+        if gaps := [name for name in self._mediators() if name in data and data[name].isna().any()]:
+            raise InputError(
+                f"{listing(gaps)} has missing values and descends from the sensitive column. Who "
+                "has a gap may depend on the group too, and no residual takes that out. Use "
+                "`CounterfactuallyFair` or `CounterfactualAdapter`, which move the gaps."
+            )
+        check_finite(data.items())
+        check_complete((name, data[name]) for name in self.graph.sensitive if name in data)
+
     def _inputs(self) -> list[Hashable]:
         if self.level == 1:
             return self._kept()
@@ -159,7 +173,8 @@ class CausalFeatures(TransformerMixin, Correction):  # type: ignore[misc]
         return [node for node in graph.nodes if node not in others]
 
     def _parents(self, name: Hashable, rows: Floats) -> Floats:
-        return rows[:, self._schema.positions(self.graph.parents(name))]
+        parents = self.graph.parents(name)
+        return filled(self._schema.select(parents), rows[:, self._schema.positions(parents)])
 
     def _own(self, name: Hashable, rows: Floats) -> tuple[Column, Floats]:
         return self._schema[name], rows[:, self._schema.names.index(name)]

@@ -6,7 +6,7 @@ import pytest
 from fairlearn import metrics
 from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingClassifier
-from sklearn.metrics import f1_score, make_scorer, r2_score, roc_auc_score
+from sklearn.metrics import accuracy_score, f1_score, make_scorer, r2_score, roc_auc_score
 
 import causalfair as cf
 
@@ -177,3 +177,22 @@ def test_paired_intervals_cover_the_truth():
     found = coverage(12)
     assert found.mean() >= 0.93
     assert found.min() >= 0.8
+
+
+def test_weights_and_unknown_groups_are_taken_as_by_an_audit():
+    data = DATA.assign(w=np.exp(DATA["z"] / 2), s=DATA["s"].mask(DATA.index < 120))
+    options = {"threshold": 0.5, "sample_weight": "w", "unknown": "exclude", "evidence": False}
+    found = cf.compare_models({"current": current, "new": milder}, data, GRAPH, **options)
+    known = data.dropna()
+    given = {"y_true": known["y"], "y_pred": milder(known) > 0.5, "sample_weight": known["w"]}
+    peer = metrics.demographic_parity_ratio(sensitive_features=known["s"], **given)
+    assert found.table.at["new", "impact_ratio"] == pytest.approx(peer)
+    assert found.table.at["new", "accuracy"] == pytest.approx(accuracy_score(**given))
+
+
+def test_a_continuous_attribute_is_compared_in_bands():
+    models = {"current": current, "new": lambda d: expit(d["a"] - 0.5)}
+    options = {"sensitive": "z", "continuous": "z", "bands": 3, "threshold": 0.5, "evidence": False}
+    found = cf.compare_models(models, DATA, **options)
+    assert len(found.by_group.loc["new"]) == 3
+    assert found.differences.at[("new", "impact_ratio"), "difference_low"] > 0.3
