@@ -1,6 +1,6 @@
 """Interventions on published structural models, beside a causal normalising flow.
 
-    python -m tests.benchmarks.flows MODELS.py [--cache flow.json]
+    python -m tests.benchmarks.flows MODELS.py [--seeds 3] [--cache flow.json]
 
 MODELS.py defines `PUBLISHED`, a dict of models with `edges`, `targets`, `sample` and
 `counterfactual`. The flow needs `pip install torch causalflows`, and 18 minutes in all, so its
@@ -19,27 +19,17 @@ from threadpoolctl import threadpool_limits
 
 import causalfair as cf
 
-SEEDS = range(3)
 FLOW_SECONDS = 60
 BATCH = 512
 
 
 def fit_ours(model, train, seed):
-    """The sensitive column plays no part in an intervention, so a coin with no effect stands in."""
-    graph = cf.CausalGraph([*model.edges, ("coin", "other coin")], sensitive="coin")
-
-    def with_coins(rows):
-        return rows.assign(**{"coin": rows.index % 2, "other coin": rows.index // 2 % 2})
-
-    engine = cf.StructuralModel(graph).fit(with_coins(train))
-
-    def intervene(rows, target, value):
-        return engine.intervene(with_coins(rows), {target: value})[rows.columns]
-
-    for target in model.targets:  # these equations are fitted when first needed
-        intervene(train.head(2), target, train[target].iloc[5:7].to_numpy()[::-1])
-        intervene(train.head(50), target, train[target].iloc[0])
-    return intervene
+    first = train.columns[0]
+    graph = cf.CausalGraph(model.edges, sensitive=first, continuous=train[first].nunique() > 2)
+    engine = cf.StructuralModel(graph).fit(train)
+    for target in model.targets:  # some equations are fitted when first needed
+        engine.intervene(train.head(50), {target: train[target].iloc[0]})
+    return lambda rows, target, value: engine.intervene(rows, {target: value})
 
 
 def fit_flow(model, train, seed):
@@ -88,9 +78,9 @@ def measure(fit, model, seed):
     return float(np.mean(errors)), seconds
 
 
-def flow_errors(models, cache):
+def flow_errors(models, seeds, cache):
     known = json.loads(cache.read_text()) if cache and cache.exists() else {}
-    for seed in SEEDS:
+    for seed in seeds:
         for name, model in models.items():
             if len(known.setdefault(name, [])) <= seed:
                 known[name].append(measure(fit_flow, model, seed)[0])
@@ -103,13 +93,19 @@ def main():
     parser = argparse.ArgumentParser()
     parser.add_argument("models")
     parser.add_argument("--cache", type=Path)
+    parser.add_argument("--seeds", type=int, default=3)
     arguments = parser.parse_args()
     models = runpy.run_path(arguments.models)["PUBLISHED"]
-    flow, rows = flow_errors(models, arguments.cache), {}
+    seeds = range(arguments.seeds)
+    flow, rows = flow_errors(models, seeds, arguments.cache), {}
     for name, model in models.items():
         with threadpool_limits(1):
-            errors, seconds = np.transpose([measure(fit_ours, model, seed) for seed in SEEDS])
-        rows[name] = {"flow": np.mean(flow[name]), "ours": errors.mean(), "seconds": seconds.max()}
+            errors, seconds = np.transpose([measure(fit_ours, model, seed) for seed in seeds])
+        rows[name] = {
+            "flow": np.mean(flow[name][: len(seeds)]),
+            "ours": errors.mean(),
+            "seconds": seconds.max(),
+        }
     table = pd.DataFrame(rows).T.eval("ratio = ours / flow")
     print(table.round(4).to_string())
     print(f"Geometric mean of the ratios: {np.exp(np.log(table['ratio']).mean()):.2f}")
