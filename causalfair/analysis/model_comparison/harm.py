@@ -18,10 +18,10 @@ from causalfair.engines.base import CounterfactualEngine
 from causalfair.inputs.errors import ConvergenceError, collected_warnings
 from causalfair.metrics.intervals import critical_value
 
-_REPLICATES = (4, 16)
-_ROWS = 4000
-_DRAWS = 2**14  # of all distinct rows, for each replicate
-_DRAWS_PER_ROW = (8, 256)
+_REPLICATES = (4, 12)
+_ROWS = 2000
+_DRAWS = 2**13  # of all distinct rows, for each replicate
+_DRAWS_PER_ROW = (4, 256)
 
 
 @dataclass(frozen=True, eq=False)

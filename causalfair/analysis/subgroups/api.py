@@ -99,7 +99,7 @@ def _reason_not_to_search(harm: Harm, evidence: Evidence | None, others: set[Has
 
 def _default_columns(question: Question) -> tuple[list[Hashable], list[Note]]:
     """All that can describe people: neither the outcome nor the score, nor names or dates."""
-    graph, kept, unusable = question.engine.graph, [], []
+    graph, kept, unusable = question.engine.graph, list[Hashable](), list[Hashable]()
     for name, values in question.data.items():
         if name in (graph.outcome, question.scorer.recorded, question.weight_column):
             continue

@@ -115,5 +115,5 @@ def _figures(harm: Harm, rows: Ints, inside: Bools, z: float) -> list[float]:
         reach = stats.t.isf(error_rate(z) / 2, size - 1) * np.sqrt(variance * size / (size - 1))
         low, high = mean - reach, mean + reach
     share = harm.weights[inside].sum() / harm.weights.sum()
-    elsewhere = np.average(harm.values[others], weights=harm.weights[others])
+    elsewhere = float(np.average(harm.values[others], weights=harm.weights[others]))
     return [int((inside & (harm.weights > 0)).sum()), share, mean, low, high, elsewhere]

@@ -103,7 +103,9 @@ class Parity:
         return np.where(sizes > 0, sizes, np.nan)
 
     def _sums(self, values: Floats) -> Floats:
-        return np.bincount(self.cells + 1, values, self.pairs.max(initial=0) + 2)[1:]
+        return np.asarray(
+            np.bincount(self.cells + 1, values, self.pairs.max(initial=0) + 2)[1:], float
+        )
 
     def _contrasts(self, means: Floats) -> tuple[Floats, Floats]:
         """By pair, so that lower is worse; and its slopes in the two means."""

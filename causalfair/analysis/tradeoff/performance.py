@@ -30,6 +30,7 @@ class Outputs:
         cls, model: Any, X: pd.DataFrame, positive: Hashable | None, threshold: float | None
     ) -> Self:
         """`positive` is None for a regressor."""
+        scores: Any
         if positive is None:
             scores = np.asarray(model.predict(X), dtype=float).reshape(len(X))
             return cls(model, scores, None if threshold is None else scores > threshold)

@@ -63,7 +63,7 @@ class Estimate:
 
     def levels(self, z: float) -> Floats:
         table = self.means + np.outer([0, -z, z], np.sqrt(np.diag(self.covariance)))
-        return np.clip(table, 0, 1) if self.is_rate else table
+        return np.asarray(np.clip(table, 0, 1) if self.is_rate else table)
 
     def differences(self, z: float) -> Floats:
         """By group, and the group that is subtracted."""

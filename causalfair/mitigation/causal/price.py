@@ -113,7 +113,8 @@ class DiscriminationFreePrice(RegressorMixin, Mitigator):  # type: ignore[misc]
         """Claims per unit of exposure, and each row's weight."""
         if not is_numeric(claims := read_target(X, y)):
             raise InputError(f"`y` must hold the claims as numbers, but has dtype {claims.dtype}.")
-        exposure = weights = np.ones(len(X))
+        exposure: Floats = np.ones(len(X))
+        weights: Floats = np.ones(len(X))
         if self.exposure is not None:
             if not isinstance(self.exposure, Hashable):
                 raise InputError("`exposure` takes the name of a column of `X`, not its values.")
