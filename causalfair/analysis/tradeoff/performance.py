@@ -124,8 +124,18 @@ class Replay:
 
 def jackknifed(measure: Callable[[Ints], float], n_rows: int) -> Floats:
     """The measure on all rows, and then without each of twenty batches, the same for any model."""
-    batch = np.random.default_rng(0).permutation(n_rows) % _BATCHES
+    batch = _batches(n_rows)
     return np.array([measure(np.flatnonzero(batch != k)) for k in range(-1, _BATCHES)])
+
+
+def jackknifed_mean(values: Any, weights: Floats | None) -> Floats:
+    batch, weights = _batches(len(values)), np.ones(len(values)) if weights is None else weights
+    sums, sizes = (np.bincount(batch, each, _BATCHES) for each in (weights * values, weights))
+    return np.asarray((sums.sum() - np.r_[0, sums]) / (sizes.sum() - np.r_[0, sizes]))
+
+
+def _batches(n_rows: int) -> Ints:
+    return np.random.default_rng(0).permutation(n_rows) % _BATCHES
 
 
 def with_interval(name: str, values: Floats) -> dict[str, float]:

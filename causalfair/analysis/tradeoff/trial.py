@@ -12,7 +12,13 @@ from pandas.api.types import is_list_like
 from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.analysis.core.question import fitted_engine
 from causalfair.analysis.counterfactual.api import counterfactual_fairness
-from causalfair.analysis.tradeoff.performance import Outputs, Replay, jackknifed, read_scoring
+from causalfair.analysis.tradeoff.performance import (
+    Outputs,
+    Replay,
+    jackknifed,
+    jackknifed_mean,
+    read_scoring,
+)
 from causalfair.analysis.tradeoff.result import GROUP_MEASURES, MEASURES, SCORE_MEASURES
 from causalfair.inputs.decisions import read_outcome, read_weights
 from causalfair.inputs.errors import InputError, listing
@@ -158,8 +164,7 @@ class Trial:
         if self.scoring[name] != "accuracy" or self.truth is None:
             measure = self.scorer_for(name, Replay(outputs, self.positive), rows)
             return jackknifed(measure, len(rows))
-        correct = self.truth[rows] == outputs.decisions
-        return jackknifed(lambda kept: self.mean(correct[kept], rows[kept]), len(rows))
+        return jackknifed_mean(self.truth[rows] == outputs.decisions, self.weights_of(rows))
 
     def mean(self, values: Any, rows: Ints) -> float:
         return float(np.average(values, weights=self.weights_of(rows)))

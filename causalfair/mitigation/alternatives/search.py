@@ -22,7 +22,7 @@ from causalfair.mitigation.alternatives.variants import worth_dropping
 ORIGINAL = "original"
 _MOST_STEPS = 7
 _SHARES = np.arange(101) / 100
-_PARTS = 16  # about so many candidates span the gap; a quarter of that where each needs an audit
+_PARTS = 12  # about so many candidates span the gap; a quarter of that where each needs an audit
 
 
 class Search:
