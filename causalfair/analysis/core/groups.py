@@ -56,7 +56,7 @@ class Groups:
         of_row = np.array([labels.index(label) for label in present])[codes]
         member, weights = np.array([labels.index(label) for label in seen])[member], engine.weights_
         sizes = effective_sizes(member, weights, len(labels)).astype(int)
-        totals = None if weights is None else np.bincount(member, weights, len(labels))
+        totals = None if weights is None else np.bincount(member, weights, len(labels)) * 1.0
         return cls(names, labels, of_row, sizes, training_weights=totals)
 
     def __len__(self) -> int:

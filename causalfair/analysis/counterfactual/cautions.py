@@ -43,6 +43,8 @@ def cautions(question: Question, totals: pd.DataFrame, check: GraphCheck | None)
             "The data contradict the causal graph that this rests on "
             f"({failed:,} of {tried:,} test{'s' * bool(tried > 1)} failed)."
         )
+        if question.settings.weighted:
+            text += " That check ignores the weights, so the way of sampling may be the cause."
         notes.append(Note(text, "graph_rejected", "warning"))
     share = totals["extrapolated"].sum() / max(totals["asked"].sum(), 1)
     if share > _OFTEN:

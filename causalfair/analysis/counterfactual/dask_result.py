@@ -41,7 +41,7 @@ def as_one_table(result: CounterfactualResult) -> pd.DataFrame:
     question = result._question
     scores = {f"_score {i}": each for i, each in enumerate(result.scores.to_numpy().T)}
     flips = {f"_flip {i}": each for i, each in enumerate(result._flips.T)}
-    own = {"_group": question.groups.of_row, "_draws": question.draws}
+    own: dict[str, Any] = {"_group": question.groups.of_row, "_draws": question.draws}
     own |= {} if question.weights is None else {"_weight": question.weights}
     return result.individuals.assign(**own, **scores, **flips)
 

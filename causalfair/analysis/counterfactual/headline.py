@@ -225,6 +225,8 @@ def _count(row: Any, name: str) -> str:
 
 
 def _share(share: float) -> str:
+    if share == 0:
+        return "0%"
     return f"{share:.0%}" if share >= 0.095 else f"{share:.1%}" if share >= 0.001 else "under 0.1%"
 
 

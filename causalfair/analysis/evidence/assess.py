@@ -60,7 +60,7 @@ class Sums(NamedTuple):
         weights: Floats | None,
     ) -> Self:
         """Of `count` groups. `changes` and `flips` may stop at the last that rows are sent to."""
-        effects = changes / settings.unit(scores)[:, None]
+        effects: Floats = changes / settings.unit(scores)[:, None]
         effects, flips = (np.pad(t, ((0, 0), (0, count - t.shape[1]))) for t in (effects, flips))
         threshold, high = settings.threshold, settings.favorable == "high"
         refused = (scores > (np.nan if threshold is None else threshold)) != high

@@ -40,7 +40,7 @@ class Subsample:
         drawn = np.concatenate([own[spread_sample(len(own), per_group)] for own in members])
         first, twin = distinct_rows(values[drawn])
         rows = drawn[first]
-        sums = None if weights is None else np.bincount(twin, weights[drawn])
+        sums = None if weights is None else np.bincount(twin, weights[drawn]) * 1.0
         return cls(rows, group[rows], np.bincount(twin), sizes, values[rows], sums)
 
     @classmethod

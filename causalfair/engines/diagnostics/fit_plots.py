@@ -94,7 +94,8 @@ def _drawn(n_rows: int, weights: Floats | None) -> Ints:
     if weights is None:
         return spread_sample(n_rows, _ROWS_PER_GROUP)
     count = min(int(np.ceil(effective_size(weights))), _ROWS_PER_GROUP)
-    return np.searchsorted(weights.cumsum(), (np.arange(count) + 0.5) / count * weights.sum())
+    marks = (np.arange(count) + 0.5) / count * weights.sum()
+    return np.asarray(np.searchsorted(weights.cumsum(), marks))
 
 
 def _by_share(column: Column) -> bool:

@@ -71,7 +71,7 @@ class MultinomialLaw:
 
 
 def _totals(sample: Sample, n_levels: int) -> Floats:
-    return np.bincount(sample.y.astype(np.intp), sample.effective_weights, n_levels)
+    return np.bincount(sample.y.astype(np.intp), sample.effective_weights, n_levels).astype(float)
 
 
 def _softmax(logits: Floats) -> Floats:

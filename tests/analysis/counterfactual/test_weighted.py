@@ -91,6 +91,20 @@ def test_an_array_loses_the_rows_of_unknown_group(survey):
     pd.testing.assert_frame_equal(ours.expected, dropped.expected)
 
 
+def test_a_curve_is_the_weighted_mean(survey):
+    graph = cf.CausalGraph("z -> a; a -> b", sensitive="z", continuous=True)
+    engine = cf.StructuralModel(graph, mechanisms={"a": "linear", "b": "linear"})
+    rows = survey.head(120)
+    weighted, repeats = (
+        cf.counterfactual_fairness(model, each, engine, sample_weight=w, evidence=False).curve()
+        for each, w in (
+            (rows, rows["w"]),
+            (rows.loc[rows.index.repeat(rows["w"])].reset_index(), None),
+        )
+    )
+    assert np.allclose(weighted.points["score"], repeats.points["score"], atol=0.01)
+
+
 def test_dask_gives_the_same(survey, report):
     frame = pytest.importorskip("dask.dataframe").from_pandas(survey, npartitions=3, sort=False)
     lazy = cf.audit(model, frame, linear(), threshold=1, sample_weight="w")
