@@ -36,5 +36,7 @@ def reweighted(schema: Schema, data: pd.DataFrame, weights: Floats) -> Schema:
             column.nearest_position(values[there]), weights[there], len(column.values)
         )
         gaps = tuple(np.bincount(state, weights)[1:].tolist())
-        columns.append(replace(column, counts=counts, gap_counts=gaps) if counts.any() else column)
+        columns.append(
+            replace(column, counts=counts * 1.0, gap_counts=gaps) if counts.any() else column
+        )
     return Schema(columns)

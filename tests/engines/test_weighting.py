@@ -15,7 +15,7 @@ from causalfair.mechanisms import dispatch
 from causalfair.mechanisms.core.shape_tests import p_normal, p_same_law
 from causalfair.mechanisms.families import multinomial
 from causalfair.mechanisms.regression import term_selection
-from tests.support import ENGINES, relative_error, slow_except
+from tests.support import ENGINES, relative_error
 
 GRAPH = cf.CausalGraph("z -> x; s -> x", sensitive="s")
 
@@ -102,6 +102,7 @@ def test_supplied_mechanisms_fit_as_on_repeated_rows(family, mechanism):
     assert relative_error(weighted, repeats) < 1e-3 < 0.1 < relative_error(plain, repeats)
 
 
+@pytest.mark.slow
 def test_minibatches_reach_the_weighted_optimum(monkeypatch):
     table = survey("multinomial")
     sample = cf.StructuralModel(GRAPH).fit(table, "w").training_sample("x")
@@ -114,6 +115,7 @@ def test_minibatches_reach_the_weighted_optimum(monkeypatch):
 
 @pytest.mark.parametrize("name", [name for name in ENGINES if name != "structural"])
 @pytest.mark.parametrize("family", ["additive noise", "cumulative"])
+@pytest.mark.slow
 def test_transports_fit_as_on_repeated_rows(name, family):
     """Without other parents there is no smoothing to choose."""
     graph = cf.CausalGraph("s -> x", sensitive="s")
@@ -121,8 +123,9 @@ def test_transports_fit_as_on_repeated_rows(name, family):
     assert relative_error(weighted, repeats) < 1e-3 < 0.1 < relative_error(plain, repeats)
 
 
-@pytest.mark.parametrize("name", slow_except(ENGINES, "sequential"))
+@pytest.mark.parametrize("name", ENGINES)
 @pytest.mark.parametrize("family", ["additive noise", "cumulative"])
+@pytest.mark.slow
 def test_with_a_confounder_the_mean_shift_is_that_of_least_squares_on_repeats(name, family):
     """A forest's own fit to repeated rows is no yardstick: it takes the repeats for structure."""
     table = survey(family)
@@ -145,6 +148,7 @@ def test_neither_units_nor_order_nor_weightless_rows_matter():
 
 
 @pytest.mark.parametrize("family", ["additive noise", "cumulative", "multinomial"])
+@pytest.mark.slow
 def test_fitting_error_is_that_of_the_effective_rows(family):
     """Nine tenths of the weight lie on a tenth of the rows, so an eighth of them are effective."""
     table = survey(family, 3000).assign(w=np.where(np.arange(3000) % 10, 1, 81))

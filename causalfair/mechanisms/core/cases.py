@@ -74,8 +74,8 @@ class Sample:
         """The distinct rows' `x` and `y`, and the sums of their effective weights and `squares`."""
         first, row = distinct_rows(np.column_stack([self.x, self.y]))
         weights = self.effective_weights
-        squares = None if self.weights is None else np.bincount(row, self.squares)
-        return self.x[first], self.y[first], np.bincount(row, weights), squares
+        squares = None if self.weights is None else np.bincount(row, self.squares) * 1.0
+        return self.x[first], self.y[first], np.bincount(row, weights) * 1.0, squares
 
     def features(self, x: Floats) -> Floats:
         """Rows of parents as a matrix for a regression: standardised, with categories one-hot."""

@@ -33,6 +33,7 @@ def test_a_factor_is_the_same_share_for_everyone(engine, table):
     assert "effect (%)" in repr(result)
 
 
+@pytest.mark.slow
 def test_only_the_effects_change_their_unit(engine, table):
     absolute, relative = (
         cf.counterfactual_fairness(pay, table, engine, threshold=21, relative=each, n_boot=3)
@@ -45,6 +46,7 @@ def test_only_the_effects_change_their_unit(engine, table):
     assert np.allclose(absolute.expected["harmed"], relative.expected["harmed"])
 
 
+@pytest.mark.slow
 def test_the_currency_does_not_matter(engine, table):
     options = {"relative": True, "tolerance": 0.05}
     euros = cf.counterfactual_fairness(pay, table, engine, **options)
@@ -55,6 +57,7 @@ def test_the_currency_does_not_matter(engine, table):
     assert euros.evidence.noise_flagged == cents.evidence.noise_flagged
 
 
+@pytest.mark.slow
 def test_without_an_effect_a_percentage_is_ruled_out(engine):
     table = linear_table(seed=3).assign(s=lambda t: np.random.default_rng(0).permutation(t["s"]))
     result = cf.counterfactual_fairness(price, table, engine.graph, relative=True)
@@ -73,6 +76,7 @@ def test_a_percentage_typed_as_a_number_is_pointed_out(engine, table):
         cf.counterfactual_fairness(pay, table, engine, relative=True, tolerance=5, evidence=False)
 
 
+@pytest.mark.slow
 def test_dask_gives_the_same(engine, table):
     frame = pytest.importorskip("dask.dataframe").from_pandas(table, npartitions=2, sort=False)
     lazy, plain = (
@@ -83,6 +87,7 @@ def test_dask_gives_the_same(engine, table):
     pd.testing.assert_frame_equal(lazy.expected, plain.expected)
 
 
+@pytest.mark.slow
 def test_the_other_analyses_speak_in_the_same_shares(engine, table):
     rows, options = table.head(400), {"relative": True, "tolerance": 0.2}
     result = cf.counterfactual_fairness(price, rows, engine, evidence=False, **options)

@@ -47,6 +47,7 @@ def test_shares_and_means_are_those_of_repeated_rows(survey, report):
     assert (widths[0] > 1.5 * widths[1]).all()
 
 
+@pytest.mark.slow
 def test_weights_are_free_of_units(survey, report):
     other = cf.audit(model, survey, linear(), threshold=1, sample_weight=survey["w"] * 1234.5)
     assert other.finding == report.finding
@@ -62,6 +63,7 @@ def test_weights_are_free_of_units(survey, report):
         {"threshold": 1, "resolving": ["a", "b"]},
     ],
 )
+@pytest.mark.slow
 def test_only_flags_are_counted_as_people(survey, options):
     result = cf.counterfactual_fairness(model, survey, linear(), sample_weight="w", **options)
     assert "by weight" in result.finding or "any of the people" in result.finding
@@ -69,6 +71,7 @@ def test_only_flags_are_counted_as_people(survey, options):
     assert set(counted) <= {str(len(result.flagged))}
 
 
+@pytest.mark.slow
 def test_the_finding_and_the_page_give_the_weighted_share(report):
     row = report.expected.loc["u"]
     assert f"by weight, {row['harmed'] / row['n']:.0%} of people in group u" in report.finding
@@ -91,6 +94,7 @@ def test_an_array_loses_the_rows_of_unknown_group(survey):
     pd.testing.assert_frame_equal(ours.expected, dropped.expected)
 
 
+@pytest.mark.slow
 def test_a_curve_is_the_weighted_mean(survey):
     graph = cf.CausalGraph("z -> a; a -> b", sensitive="z", continuous=True)
     engine = cf.StructuralModel(graph, mechanisms={"a": "linear", "b": "linear"})
@@ -105,6 +109,7 @@ def test_a_curve_is_the_weighted_mean(survey):
     assert np.allclose(weighted.points["score"], repeats.points["score"], atol=0.01)
 
 
+@pytest.mark.slow
 def test_dask_gives_the_same(survey, report):
     frame = pytest.importorskip("dask.dataframe").from_pandas(survey, npartitions=3, sort=False)
     lazy = cf.audit(model, frame, linear(), threshold=1, sample_weight="w")
