@@ -1,6 +1,6 @@
 """The causal graph that an analyst declares."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence, Set
 from itertools import combinations, product
 from typing import Any, Self, TypeAlias
 
@@ -73,7 +73,7 @@ class CausalGraph(Dag):
         cls,
         *,
         sensitive: Hashable | Sequence[Hashable],
-        mediators: Hashable | Sequence[Hashable],
+        mediators: Hashable | Collection[Hashable | Set[Hashable]],
         confounders: Hashable | Sequence[Hashable] = (),
         outcome: Hashable | None = None,
         continuous: Continuous = False,
