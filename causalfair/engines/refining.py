@@ -39,7 +39,7 @@ class RefiningEngine(CounterfactualEngine):
 
     def __copy__(self) -> Self:
         other = object.__new__(type(self))
-        vars(other).update(vars(self))
+        other.__dict__ = dict(vars(self))
         return other
 
     def _full_graph(self, data: pd.DataFrame) -> CausalGraph:

@@ -114,13 +114,15 @@ def _assumption(
     group, others = listing(sensitive), listing(confounders, 6)
     if all(isinstance(model, str) for model in models):
         given = f" among people alike in {others}" * bool(confounders)
-        return f"No graph was given, so any difference by {group}{given} counts as its effect."
+        return (
+            f"No causal graph was given, so any difference by {group}{given} counts as its effect."
+        )
     if not confounders:
         return (
-            f"No graph or confounder was given, so every difference by {group} in the model's "
+            f"No causal graph or confounder was given, so every difference by {group} in the model's "
             "inputs counts as its effect."
         )
     return (
-        f"No graph was given, so {group} is assumed to affect every input of the model but "
+        f"No causal graph was given, so {group} is assumed to affect every input of the model but "
         f"{others}, in no known order."
     )

@@ -150,7 +150,8 @@ def _attribute(question: Question, column: Hashable | None) -> Hashable:
 def _grid(question: Question, name: Hashable, own: float | None) -> list[float]:
     column = question.engine.schema_[name]
     ends = round_quantiles(column, _ENDS)
-    even = np.linspace(*(ends if len(ends) > 1 else column.values[[0, -1]]), _POINTS)
+    low, high = ends if len(ends) > 1 else column.values[[0, -1]]
+    even = np.linspace(low, high, _POINTS)
     step = column.step if column.step else 10 ** np.floor(np.log10(even[1] - even[0]) - 1)
     values = np.r_[(even / step).round() * step, [] if own is None else own]
     return sorted(set(map(as_typed, values)))

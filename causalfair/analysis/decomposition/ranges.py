@@ -56,7 +56,8 @@ def read_sides(
         cuts[name], to[name] = np.unique(ranges).tolist(), _same_rank(*members)
         bands = Bands.read(column, cuts[name])
         first[name], second[name] = bands.of(pd.Series([own[0] for own in members]))
-    return Sides(*(group_label(list(side.values())) for side in (first, second)), to, cuts or None)
+    reference, group = (group_label(list(side.values())) for side in (first, second))
+    return Sides(reference, group, to, cuts or None)
 
 
 def _ranges(column: Column, values: Floats, *sides: Any) -> list[tuple[float, float]]:

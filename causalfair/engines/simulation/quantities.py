@@ -44,7 +44,7 @@ class Shift:
             raise InputError(
                 f"The function in `to` must give a finite number for each {self.name!r}."
             )
-        return np.broadcast_to(moved, values.shape) + 0.0
+        return np.asarray(np.broadcast_to(moved, values.shape) + 0.0)
 
 
 def read_quantity(to: Any, column: Column) -> Hashable:

@@ -178,7 +178,8 @@ class Simulation:
         active = np.flatnonzero(differs.any(axis=1))
         if not len(active):
             return
-        chosen, case = active, np.arange(len(active))
+        case: Ints = np.arange(len(active))
+        chosen = active
         if not by_row:  # states that differ only in columns which this step ignores are one case
             keys = [owner[active], changed[:, differs.any(axis=0)][active]]
             first, case = distinct_rows(np.column_stack(keys))
