@@ -199,7 +199,7 @@ def test_without_a_graph_it_is_the_one_line_audit(run, applicants, model):
     report = cf.audit(model, applicants, sensitive="town", confounders=["garage"], outcome="repaid")
     assert status == 0
     assert report.finding in " ".join(out.split())
-    assert "No graph was given" in out
+    assert "No causal graph was given" in out
     np.testing.assert_allclose(effects("r.json").effect, report.counterfactual.individuals.effect)
 
 

@@ -114,9 +114,7 @@ def _assumption(
     group, others = listing(sensitive), listing(confounders, 6)
     if all(isinstance(model, str) for model in models):
         given = f" among people alike in {others}" * bool(confounders)
-        return (
-            f"No causal graph was given, so any difference by {group}{given} counts as its effect."
-        )
+        return f"No causal graph was given, so any difference by {group}{given} is its effect."
     if not confounders:
         return (
             f"No causal graph or confounder was given, so every difference by {group} in the model's "
