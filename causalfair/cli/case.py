@@ -7,7 +7,7 @@ from typing import Any
 
 from causalfair.cli.graphs import build_graph, columns_of, read_declared, renamed
 from causalfair.cli.labels import positive_class
-from causalfair.cli.models import load_model, wanted_by, with_known_labels
+from causalfair.cli.models import load_model, text_inputs, wanted_by, with_known_labels
 from causalfair.cli.tables.header import Wanted, fitting
 from causalfair.cli.tables.reading import read_table
 from causalfair.graph import CausalGraph
@@ -46,6 +46,8 @@ def read_case(options: Namespace) -> Case:
     if options.model is not None:
         model = load_model(options.model, options.trust, options.allow_pickle)
         wanted = wanted_by(model, [*nodes, *named], options.model.name)
+        texts = [name for name in text_inputs(model) if name in wanted.inputs]
+        options.categorical = [*options.categorical, *texts]
 
     lazy = bool(options.dask or options.scheduler)
     table = read_table(options, wanted, _complete(options), options.id, lazy)

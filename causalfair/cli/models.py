@@ -80,6 +80,16 @@ def wanted_by(model: Any, names: list[str], file: str) -> Wanted:
     )
 
 
+def text_inputs(model: Any) -> list[str]:
+    """The columns that the model knows as text, however much they look like numbers."""
+    return [
+        str(name)
+        for encoder in _encoders(model)
+        for name, known in zip(encoder.feature_names_in_, encoder.categories_, strict=True)
+        if any(isinstance(label, str) for label in known)
+    ]
+
+
 def with_known_labels(model: Any, data: Any) -> Any:
     """An encoder may ignore labels that it does not know, and so score other people than these.
 

@@ -228,8 +228,9 @@ def test_a_positive_label_sets_one_code_against_the_rest(run, label):
     assert effects("r.json").effect[:100].mean() == pytest.approx(0.4, abs=0.02)
 
 
-def test_codes_take_the_form_that_the_encoder_knows(run, applicants, model):
-    coded = applicants.assign(garage=applicants.garage.map({"None": "1", "NA": "02"}).fillna("3"))
+@pytest.mark.parametrize("code", ["2", "02", "92P"])
+def test_codes_take_the_form_that_the_encoder_knows(run, applicants, model, code):
+    coded = applicants.assign(garage=applicants.garage.map({"None": "1", "NA": code}).fillna("3"))
     coded.to_csv("data.csv", index=False)
     skops.io.dump(model.fit(coded[["garage", "net pay"]], coded.repaid), "m.skops")
     assert run(*AUDIT, "--model", "m.skops", "--json", "r.json", "--no-evidence")[0] == 0

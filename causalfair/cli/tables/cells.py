@@ -16,6 +16,7 @@ from causalfair.inputs.notes import Note, warned
 _GAP = re.compile(r"(?i)#?n[/.]?a\.?|<na>|-?nan|null|none|\\N")
 _NUMBER_LIKE = re.compile(r"[-−+(]?[$€£¥]?\s?[-−]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[%$€£¥)]?-?")
 _DATE = re.compile(r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}\b.*")
+_BAND = re.compile(r"\d+ ?(\+|[-–] ?\d+|to \d+|or more)|[<>≤≥]=? ?\d+")
 _PLAIN = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _PADDED = re.compile(r"0[0-9]+")
 _TRUTH = {"true": True, "false": False}
@@ -142,8 +143,11 @@ class _Column:
                 return thousands
         if usual_mark:
             return usual_mark
-        typed_commas = any("," in numeral.digits for numeral in self.numerals.values())
-        if not (self.conventions.separator == ";" or typed_commas or is_money(unit)):
+        digits = [numeral.digits for numeral in self.numerals.values()]
+        # A program writes 866.000 and 12.500, or 866 and 12.5, but not 866 and 12.500.
+        grouped = any(map(str.isdigit, digits)) and any("." in d and d[-1] == "0" for d in digits)
+        plain = not (grouped or is_money(unit) or any("," in each for each in digits))
+        if plain and self.conventions.separator not in (";", ""):
             return "."
         raise InputError(
             f"Line {self._line(text)}: {text!r} in column {self.name!r} could be "
@@ -176,6 +180,11 @@ class _Column:
             for text in self.recorded
             if text in self.numerals or _NUMBER_LIKE.fullmatch(text) or _DATE.fullmatch(text)
         ]
+        others = set(self.recorded) - set(numeric)
+        if numeric and others and len(numeric) <= _FEW_LABELS and all(map(_BAND.fullmatch, others)):
+            message = f"Column {self.name!r} holds bands such as {min(others)!r}"
+            self.notes.append(Note(f"{message}, so is read as labels without an order.", "bands"))
+            return
         if 2 * len(numeric) <= len(self.recorded):
             # Beside a few numbers, as in a column of 0 and 1, only the rows tell.
             if len(numeric) > 1 and self.cells.isin(numeric).mean() > 0.9:

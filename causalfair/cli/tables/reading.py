@@ -107,7 +107,7 @@ def _stored(request: _Request, lazy: bool) -> Table:
 def _typed(request: _Request, complete: Mapping[str, str]) -> Table:
     options, needed = request.options, request.wanted.all
     workbook = options.data.suffix.lower() in (".xlsx", ".xlsm")
-    rows, separator = (sheet_rows(options), "") if workbook else text_rows(options, needed)
+    rows, separator = (sheet_rows(options, needed), "") if workbook else text_rows(options, needed)
     filled = ((line, row) for line, row in rows if "".join(row).strip())
     header = options.names or read_header(filled, needed, options.data.name)
     check_present(needed, header)

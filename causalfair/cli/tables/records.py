@@ -111,7 +111,8 @@ class _Layout:
             source = "--names" if self.named else "the header"
             raise InputError(
                 f"Line {line} has {len(row)} fields, and {source} has {len(self.header)}. Quote "
-                "values that hold the separator, remove notes below the table, or check --sep."
+                "values that hold the separator, remove notes below the table, or check --sep and "
+                "--skip-rows."
             )
         for first, other in self.twins:
             if not _equal(row[first].strip(), row[other].strip()):

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import Any
+from zipfile import BadZipFile
 
 import pandas as pd
 
@@ -24,14 +25,23 @@ _SAMPLE_ROWS = 20
 _LONGEST_CELL = 2**31 - 1
 
 
-def sheet_rows(options: Namespace) -> Rows:
-    sheets = pd.read_excel(
-        options.data, None, engine="openpyxl", header=None, dtype=object, keep_default_na=False
-    )
-    names = [name for name, sheet in sheets.items() if not sheet.empty]
-    chosen = names[0] if options.sheet is None and len(names) == 1 else options.sheet
-    if chosen not in names:
-        raise InputError(f"Choose a sheet with --sheet. Those that hold data: {listing(names)}.")
+def sheet_rows(options: Namespace, names: list[str]) -> Rows:
+    """Of the sheet that was named, or else of the only one that has the columns `names`."""
+    try:
+        sheets = pd.read_excel(
+            options.data, None, engine="openpyxl", header=None, dtype=object, keep_default_na=False
+        )
+    except (BadZipFile, KeyError):
+        raise InputError(
+            f"{options.data.name!r} is no xlsx workbook: it may be cut short, locked by a "
+            "password, or of another format. Save it again as xlsx or CSV."
+        ) from None
+    filled = [title for title, sheet in sheets.items() if not sheet.empty]
+    tops = {title: sheets[title].head(_SAMPLE_ROWS).to_numpy().ravel() for title in filled}
+    fit = [t for t in filled if not absent(names, [str(c).strip() for c in tops[t]])] or filled
+    chosen = fit[0] if options.sheet is None and len(fit) == 1 else options.sheet
+    if chosen not in filled:
+        raise InputError(f"Choose a sheet with --sheet. Those that hold data: {listing(filled)}.")
     rows = (
         [_typed(cell, options.decimal or ".") for cell in row]
         for row in sheets[chosen].fillna("#N/A").to_numpy().tolist()  # a formula's error

@@ -96,6 +96,17 @@ def test_other_formats(read, applicants, tmp_path):
     same(read(gzip.compress(csv(applicants).encode()), name="a.csv.gz"), applicants)
 
 
+def test_a_workbooks_typed_numbers_are_not_guessed_and_its_notes_sheet_is_passed(read, tmp_path):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        pd.DataFrame({"Read me": ["Loans"]}).to_excel(book, sheet_name="notes", index=False)
+        pd.DataFrame({"a": [3.376, 866], "b": ["3.376", "866"]}).to_excel(book, index=False)
+    assert read(None, name="a.xlsx", columns=["a"]).a.tolist() == [3.376, 866]
+    with pytest.raises(cf.InputError, match="column 'b' could be"):
+        read(None, name="a.xlsx", columns=["a", "b"])
+    with pytest.raises(cf.InputError, match="no xlsx workbook"):
+        read("a,b\n1,2\n", name="a.xlsx")
+
+
 def test_a_workbook_with_two_sheets_and_a_title(read, applicants, tmp_path):
     with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
         applicants.head().to_excel(book, sheet_name="old", index=False)
@@ -120,6 +131,7 @@ def test_a_number_with_two_readings_is_not_guessed(read, content):
     ("content", "message"),
     [
         ("a;b\n1.234;x\n7;x\n", "--decimal"),
+        ("a,b\n12.500,x\n866,x\n", "--decimal"),
         ("a,b\n1,x\n2,x\n?,x\n", r"Line 4.*'\?'.*--missing.*--categorical"),
         ("a,b\n12%,x\n0.13,x\n", "Line 3.*one unit"),
         ("a,b\n$12,x\n€13,x\n", "Line 3.*one unit"),
@@ -253,6 +265,7 @@ def test_percentages_can_be_points(read):
     [
         ["36 months", "60 months"],
         ["1st", "2nd", "3rd"],
+        ["0", "1", "2", "3", "4-5", "6+"],
         [f"{i}{x}" for i in range(9) for x in "ABC"],
     ],
 )
