@@ -43,6 +43,9 @@ def _lightgbm(lightgbm: Any, path: Path) -> Any:
 def _xgboost(xgboost: Any, path: Path) -> Any:
     """As the estimator that saved it, if one did: that stops at the best round."""
     content = bytearray(path.read_bytes())
+    # Its version comes last. Without that check, XGBoost reads past the end of the bytes.
+    if not re.search(rb"(?s)version.{1,100}\}\s*\Z", content[-200:]):
+        raise ValueError("the file is cut short.")
     booster = xgboost.Booster(model_file=content)
     kind = json.loads(booster.attr("scikit_learn") or "{}").get("_estimator_type")
     if kind not in ("classifier", "regressor"):
