@@ -61,10 +61,8 @@ def test_the_pages_heading(audited, applicants):
     assert [text for text in heading.values() if html.escape(text) not in page] == []
 
 
-@pytest.mark.parametrize(
-    "section",
-    ["decomposition", *(pytest.param(name, marks=pytest.mark.slow) for name in SECTIONS[1:])],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("section", SECTIONS)
 def test_an_included_section_is_the_librarys_result(audited, applicants, section):
     table = applicants.assign(town=applicants.town.mask(applicants.index < 5))
     graph = cf.CausalGraph('town -> "net pay"; {town "net pay"} -> score', sensitive="town")
