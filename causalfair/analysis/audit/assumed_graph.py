@@ -117,8 +117,8 @@ def _assumption(
         return f"No causal graph was given, so any difference by {group}{given} is its effect."
     if not confounders:
         return (
-            f"No causal graph or confounder was given, so every difference by {group} in the model's "
-            "inputs counts as its effect."
+            f"No causal graph or confounder was given, so every difference by {group} in the "
+            "model's inputs counts as its effect."
         )
     return (
         f"No causal graph was given, so {group} is assumed to affect every input of the model but "
