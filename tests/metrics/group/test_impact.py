@@ -125,6 +125,7 @@ def test_whole_weights_give_the_ratios_of_repeated_rows(people):
         for rows, w in ((people, people.w), (people.loc[people.index.repeat(people.w)], None))
     )
     assert weighted.threshold == repeated.threshold
+    assert ["are weighted" in each.finding for each in (weighted, repeated)] == [True, False]
     np.testing.assert_allclose(weighted.impact["impact_ratio"], repeated.impact["impact_ratio"])
     assert weighted.impact["favorable"].sum() == (people.score > weighted.threshold).sum()
 

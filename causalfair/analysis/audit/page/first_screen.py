@@ -28,7 +28,7 @@ def findings(subject: Subject) -> list[Section]:
     parts: list[Any] = [found]
     if len(result.flagged):
         meaning = "Flagged people can be named"
-        meaning += ", and a confirmed flag is not the work of chance" * bool(result.evidence)
+        meaning += ", and a confirmed flag is unlikely to be chance" * bool(result.evidence)
         meaning += (
             ". The totals are estimated apart from the flags, so the counts differ"
             * subject.decided

@@ -41,7 +41,6 @@ def four_fifths(subject: Subject) -> Section:
         own = [
             wording.verdicts(table, named=named),
             wording.ratio_table(table, subject.decision or "favourable decisions"),
-            wording.WEIGHTED * wording.is_weighted(table),
         ]
         parts += [Section(f"By {by}", own)] if len(tables) > 1 else own
     return Section(FOUR_FIFTHS, [*parts, Section("How sure the verdicts are", _certainty(group))])

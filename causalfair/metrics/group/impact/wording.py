@@ -10,7 +10,6 @@ from causalfair.metrics.group.impact.table import FOUR_FIFTHS
 from causalfair.report.numbers import apart, cell, p_text, people
 
 NO_DECISION = "The rule cannot be applied: it counts decisions, and the audit was given no cut-off."
-WEIGHTED = "The rates and ratios are weighted, and the counts of people are not."
 _NAMED_GROUPS = 5
 
 
@@ -54,6 +53,7 @@ def verdicts(impact: pd.DataFrame, *, named: bool, left_out: bool = True) -> str
     against, failed = f"Against {comparison(impact, named=named)},", failing(impact)
     small = int(impact["verdict"].isna().sum()) * left_out
     rest = f" Too small to be judged: {small} of the groups." * bool(small)
+    rest += " The rates and ratios are weighted, and the counts are not." * is_weighted(impact)
     if failed.empty:
         lowest = ratio_text(impact["impact_ratio"].min())
         return f"{against} no group fails the four-fifths rule; the lowest ratio is {lowest}.{rest}"
@@ -118,7 +118,13 @@ def ratio_table(impact: pd.DataFrame, decision: str = "favourable decisions") ->
         ratio=impact["impact_ratio"].map(ratio_text),
         verdict=list(map(_verdict, impact.itertuples())),
     )
-    headings = ["people", decision, "rate", "impact ratio", "verdict"]
+    headings = [
+        "people",
+        decision,
+        "weighted rate" if is_weighted(impact) else "rate",
+        "impact ratio",
+        "verdict",
+    ]
     return table.set_axis(headings, axis=1)
 
 
