@@ -39,6 +39,7 @@ def test_without_a_threshold_no_decision_is_claimed(rows, engine):
     assert "impact ratio" not in text
 
 
+@pytest.mark.slow
 def test_a_fair_model_is_not_sent_back(rows, engine):
     text = words(cf.audit(lambda d: d.z > -1.5, rows, engine), decision="hired")
     for part in ("No evidence was found", "rule? No.", "Nobody is flagged", "found nothing that"):

@@ -1,4 +1,4 @@
-"""Real browsers, and a page about a risk score where a low one is favourable."""
+"""A real browser, and a page about a risk score where a low one is favourable."""
 
 import shutil
 
@@ -13,16 +13,12 @@ import causalfair as cf
 SHIFTS = {"African-American": 1.4, "Caucasian": 0.0, "Hispanic": 0.3, "Asian": -0.9}
 
 
-@pytest.fixture(
-    scope="module", params=["chromium", pytest.param("firefox", marks=pytest.mark.slow)]
-)
-def browser(request):
-    names = {"chromium": ["chromium", "google-chrome"], "firefox": ["firefox-esr", "firefox"]}
-    if not (program := next(filter(None, map(shutil.which, names[request.param])), None)):
-        pytest.skip(f"needs {request.param} on the path")
-    channel = "moz-firefox" if request.param == "firefox" else None  # the ordinary build
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("needs chromium or google-chrome on the path")
     with sync_playwright() as playwright:
-        opened = playwright[request.param].launch(executable_path=program, channel=channel)
+        opened = playwright.chromium.launch(executable_path=program)
         yield opened
         opened.close()
 

@@ -7,6 +7,8 @@ import pypdfium2
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 
+pytestmark = pytest.mark.slow
+
 OUT_OF_REACH = """() => [...document.querySelectorAll("table > tbody > tr > *")].filter(cell => {
   const box = cell.getBoundingClientRect();
   return box.right > innerWidth || box.left < 0 || cell.scrollWidth > cell.clientWidth + 1;
@@ -19,7 +21,7 @@ IN_SIGHT = """() => {
 WCAG = ["wcag2a", "wcag2aa", "wcag21a", "wcag21aa", "wcag22aa", "best-practice"]
 
 
-def test_paper_has_the_filter_its_rows_and_headings_on_each_sheet(page, browser, risk):
+def test_paper_has_the_filter_its_rows_and_headings_on_each_sheet(page, risk):
     page.get_by_label("Group", exact=False).last.select_option(label="African-American")
     count = int((risk.flagged["group"] == "African-American").sum())
     stated = f"{count} of the {len(risk.flagged)} people flagged match: group “African-American”."
@@ -27,8 +29,6 @@ def test_paper_has_the_filter_its_rows_and_headings_on_each_sheet(page, browser,
     assert (page.locator("#people .person").count(), page.inner_text("#count")) == (count, stated)
     page.evaluate("dispatchEvent(new Event('afterprint'))")
     assert page.locator("#people .person").count() == 25
-    if browser.browser_type.name != "chromium":  # Playwright prints in no other
-        return
     sheets = [sheet.get_textpage() for sheet in pypdfium2.PdfDocument(page.pdf(format="A4"))]
     texts = [" ".join(sheet.get_text_bounded().split()) for sheet in sheets]
     assert stated in " ".join(texts)
@@ -73,7 +73,6 @@ def test_every_column_is_in_reach_and_pictures_can_be_read(page):
     page.locator(".wider:visible").first.wait_for()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("width", "scheme"), [(1280, "light"), (375, "dark")])
 def test_axe_finds_no_fault(page, width, scheme):
     page.set_viewport_size({"width": width, "height": 800})

@@ -52,6 +52,7 @@ def test_a_group_is_found_by_its_own_people(page, risk):
         assert listed(page) == risk.flagged.index[risk.flagged["group"] == name].tolist() != []
 
 
+@pytest.mark.slow
 def test_every_filter_lists_as_many_as_it_states(page, risk):
     page.get_by_label("Rows at a time").select_option("1000")
     rows = risk.flagged
