@@ -38,7 +38,8 @@ def check_page(options: Namespace) -> None:
 
 
 def page_of(report: AuditReport[Any], case: Case) -> str:
-    options, sections = case.options, {}
+    options = case.options
+    sections: Sections = {}
     for name in dict.fromkeys(options.include):
         known = case.data.dropna(subset=options.sensitive)  # as after --unknown exclude
         try:
