@@ -199,7 +199,7 @@ def test_without_a_graph_it_is_the_one_line_audit(run, applicants, model):
     report = cf.audit(model, applicants, sensitive="town", confounders=["garage"], outcome="repaid")
     assert status == 0
     assert report.finding in " ".join(out.split())
-    assert "No graph was given" in out
+    assert "No causal graph was given" in out
     np.testing.assert_allclose(effects("r.json").effect, report.counterfactual.individuals.effect)
 
 
@@ -228,8 +228,9 @@ def test_a_positive_label_sets_one_code_against_the_rest(run, label):
     assert effects("r.json").effect[:100].mean() == pytest.approx(0.4, abs=0.02)
 
 
-def test_codes_take_the_form_that_the_encoder_knows(run, applicants, model):
-    coded = applicants.assign(garage=applicants.garage.map({"None": "1", "NA": "02"}).fillna("3"))
+@pytest.mark.parametrize("code", ["2", "02", "92P"])
+def test_codes_take_the_form_that_the_encoder_knows(run, applicants, model, code):
+    coded = applicants.assign(garage=applicants.garage.map({"None": "1", "NA": code}).fillna("3"))
     coded.to_csv("data.csv", index=False)
     skops.io.dump(model.fit(coded[["garage", "net pay"]], coded.repaid), "m.skops")
     assert run(*AUDIT, "--model", "m.skops", "--json", "r.json", "--no-evidence")[0] == 0
