@@ -144,6 +144,9 @@ POPULATIONS = {
         lambda s, a: stats.gumbel_r(1.5 * (a > 0.5) + 0.3 * a, 0.5),
         lambda d: expit(0.6 * d.a + 0.6 * d.b - 1),
     ),
+}
+
+AWKWARD = {  # which take the structural model's flexible equations
     "humps, then a curve": Population(
         lambda s, z: Humps(0.5 * z - s),
         lambda s, a: Bent(stats.norm(0.4 * a - 0.7 * s + 0.5, 0.6)),

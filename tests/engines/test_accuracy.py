@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 import causalfair as cf
-from tests.populations import POPULATIONS
+from tests.populations import AWKWARD, POPULATIONS
 from tests.support import quick_engines
 
 
@@ -19,6 +19,12 @@ def test_structural_model_on_populations_of_many_shapes():
     errors = mean_errors(cf.StructuralModel, range(3))
     assert max(errors.values()) <= 0.10, errors
     assert np.mean(list(errors.values())) <= 0.06, errors
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", AWKWARD)
+def test_structural_model_on_awkward_populations(name):
+    assert AWKWARD[name].error(cf.StructuralModel, 0) <= 0.10
 
 
 @pytest.mark.slow

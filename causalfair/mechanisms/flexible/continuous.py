@@ -112,12 +112,17 @@ def _other_centre(fit: _Fit, rows: Rows, departures: _Departures) -> _Fit | None
     if found.gain < _WORTH_TRYING and not patchwork:
         return None
 
+    products = [term for term in fit.law.equations.terms["location"] if len(term) > 1]
+    parents = found.parents
+    if patchwork:
+        parents += tuple(
+            f.parent for term in products for f in term if len(term) > 2 or not parents
+        )
+
     def on(scale: Scale) -> tuple[float, Lesson, Index, Scale]:
         t, weights = scale.forward(rows.few.y), rows.few.effective_weights
         mean, unit = t.mean(), t.std() or 1.0
-        lesson = Lesson(
-            "net", lambda r: (scale.forward(r.y) - mean) / unit, centre_loss, found.parents
-        )
+        lesson = Lesson("net", lambda r: (scale.forward(r.y) - mean) / unit, centre_loss, parents)
         outputs = (index := lesson.started(rows))(rows.few.x)
         loss = centre_loss(lesson.targets(rows.few), weights, outputs)(outputs)[0].sum()
         return loss - weights @ np.log(scale.slope(rows.few.y) / unit), lesson, index, scale

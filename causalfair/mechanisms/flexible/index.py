@@ -95,13 +95,20 @@ class Index:
     def learned(
         cls, role: str, sample: Sample, targets: Floats, loss: LossOf, first: Sequence[int]
     ) -> Self:
-        """`first` are the parents that must be among its inputs."""
+        """`first` are the parents that are known to matter beyond a line.
+
+        No other sensitive parent reaches the hidden units, whose overfit would pass for its effect.
+        """
         inputs, rng = _inputs(sample, targets, first), np.random.default_rng(0)
-        index = cls(role, inputs, Network.start(len(inputs) + 1, rng))
+        idle = {i for i, parent in enumerate(sample.parents) if parent.sensitive} - set(first)
+        linear = [k for k, each in enumerate(inputs, start=1) if each.parent in idle]
+        index = cls(role, inputs, Network.start(len(inputs) + 1, rng, linear))
         index = index._trained(sample, targets, loss, _FIRST_STEPS)
-        if not (jumps := index._jumps(sample, targets, loss)):
+        if not (
+            jumps := tuple(j for j in index._jumps(sample, targets, loss) if j.parent not in idle)
+        ):
             return index
-        other = cls(role, inputs + jumps, Network.start(len(inputs + jumps) + 1, rng))
+        other = cls(role, inputs + jumps, Network.start(len(inputs + jumps) + 1, rng, linear))
         other = other._trained(sample, targets, loss, _FIRST_STEPS)._sharpened(
             sample, targets, loss
         )

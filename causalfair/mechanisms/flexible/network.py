@@ -4,7 +4,7 @@ Unlike trees, it is as precise as a spline on smooth equations. Its few weights 
 steps, MacKay's choice of the priors, which silences idle inputs, and a Laplace law of its error.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self, TypeAlias
 
@@ -20,6 +20,7 @@ _FIRST, _SECOND = 10, 6  # hidden units
 _CACHED_CELLS = 200_000
 _SETTLED = 1.0  # gain in log-likelihood, over `_PATIENCE` steps
 _PATIENCE = 5
+_SILENT = 1e12  # a prior precision
 _NUDGE = 1e-4
 
 
@@ -32,12 +33,16 @@ class Network:
     error: Floats | None = None  # a replicate's departure from `theta`
 
     @classmethod
-    def start(cls, n_inputs: int, rng: np.random.Generator) -> Self:
+    def start(cls, n_inputs: int, rng: np.random.Generator, linear: Sequence[int] = ()) -> Self:
+        """The `linear` inputs enter the line alone."""
         first = rng.normal(size=(n_inputs, _FIRST)) * 1.5 / np.sqrt(n_inputs)
+        precisions = np.r_[1e-2, np.full(n_inputs + 2, 0.3)]
+        for k in linear:
+            first[k], precisions[1 + k] = 0, _SILENT
         second = rng.normal(size=(_FIRST + 1, _SECOND)) / np.sqrt(_FIRST)
         last = 0.1 * rng.normal(size=_SECOND + _FIRST)
         theta = np.concatenate([np.zeros(n_inputs), first.ravel(), second.ravel(), last])
-        return cls(theta, np.r_[1e-2, np.full(n_inputs + 2, 0.3)])
+        return cls(theta, precisions)
 
     def __call__(self, inputs: Floats) -> Floats:
         output = _forward(self.theta, inputs)[0]
@@ -146,4 +151,4 @@ def _by_evidence(theta: Floats, information: Floats, precisions: Floats, group: 
     determined = np.bincount(group, 1 - precisions[group] * variances)
     found = np.maximum(determined, 1e-3) / (np.bincount(group, theta**2) + 1e-12)
     found = np.clip(found, precisions / 4, precisions * 4).clip(1e-3, 1e7)
-    return np.append(precisions[0], found[1:])
+    return np.append(precisions[0], np.where(precisions == _SILENT, _SILENT, found)[1:])
