@@ -73,7 +73,7 @@ def compare_models(
     first = questions[0]
     groups, given = first.groups, first.weights
     weights = np.ones(len(first.data)) if given is None else given
-    sizes = np.bincount(groups.of_row, weights, len(groups))
+    sizes = np.bincount(groups.of_row, weights, len(groups)).astype(float)
     base = int(sizes.argmax()) if reference is None else groups.named(reference)
     outcome = _outcome(questions, scoring, notes)
     compared = _compared(first, sizes, min_share, notes)

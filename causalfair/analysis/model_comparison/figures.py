@@ -65,10 +65,10 @@ class Side:
             n: _jackknife(values - old.performance[n]) for n, values in self.performance.items()
         }
         if (outcome := self.outcome) and outcome.scoring.get("accuracy") == "accuracy":
-            right = (
+            right, before = (
                 s.outputs.of_rows(outcome.rows).decisions == outcome.truth for s in (self, old)
             )
-            moved = mean_change(*right, self.weights[outcome.rows], unseen=unseen)
+            moved = mean_change(right, before, self.weights[outcome.rows], unseen=unseen)
             found["accuracy"] = normal_change(*moved)
         for names, rows, truth in self._parities():
             for name in names:
@@ -135,7 +135,7 @@ def _jackknife(values: Floats) -> Change:
     return Change(*with_interval("", values).values())
 
 
-def stacked(rows: Mapping[tuple[Hashable, Hashable], Any], inner: str, columns: Any = None) -> Any:
+def stacked(rows: Mapping[tuple[Any, Any], Any], inner: str, columns: Any = None) -> Any:
     """A frame by model and `inner`, whose labels may be tuples."""
     levels = [flat_index(labels) for labels in zip(*rows, strict=True)]
     index = pd.MultiIndex.from_arrays(levels, names=["model", inner])

@@ -90,5 +90,10 @@ class Subgroups(Result):
 
     def _document(self) -> Document:
         notes = [note for note in self.notes if note.kind != "undefined"]
-        sections = [Section("Rules", self._parts()), Section("Notes", [notes])]
+        parts = self._parts()
+        if parts:  # a table in a terminal would cut a long rule short
+            numbers = pd.RangeIndex(1, len(self.rules) + 1, name="rule")
+            rules = [f"Rule {i}: {rule}" for i, rule in zip(numbers, self.rules.index, strict=True)]
+            parts = [rules, parts[0].set_axis(numbers), *parts[1:]]
+        sections = [Section("Rules", parts), Section("Notes", [notes])]
         return Document("Harmed subgroups", self.finding, sections)

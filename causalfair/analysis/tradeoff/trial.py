@@ -136,7 +136,7 @@ class Trial:
         """What a split should spread evenly: the groups, and within them the labels."""
         if self.positive is None:
             return self.groups
-        return 2 * self.groups + indicator(self.y, self.positive).astype(int)
+        return np.asarray(2 * self.groups + indicator(self.y, self.positive).astype(int))
 
     def weights_of(self, rows: Ints) -> Floats | None:
         return None if self.weights is None else self.weights[rows]
@@ -180,7 +180,7 @@ class Trial:
         return np.asarray(decisions == (self.favorable == "high"))
 
     def group_figures(self, outputs: Outputs, rows: Ints) -> dict[str, float]:
-        figures, groups = {}, self.X[self.sensitive].take(rows)
+        figures, groups = dict[str, float](), self.X[self.sensitive].take(rows)
         truth, decided = None if self.truth is None else self.truth[rows], outputs.decisions
         if truth is not None:
             figures |= self.share("accuracy", truth == decided, rows)

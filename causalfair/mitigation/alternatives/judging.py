@@ -133,7 +133,7 @@ class Judge:
         return pd.DataFrame(rows, pd.Index([each.name for each in candidates], name="candidate"))
 
     def _levels(self, candidate: Candidate) -> dict[str, float]:
-        trial, outputs, row = self.trial, self.outputs(candidate), {}
+        trial, outputs, row = self.trial, self.outputs(candidate), dict[str, float]()
         if trial.truth is not None:
             row |= trial.share("accuracy", trial.truth[self.rows] == outputs.decisions, self.rows)
         if outputs.decisions is not None:
@@ -151,8 +151,10 @@ class Judge:
         trial, pair = self.trial, (candidate, original)
         outputs, unseen, found = list(map(self.outputs, pair)), candidate is not original, {}
         if trial.truth is not None and next(iter(trial.scoring.items())) == ("accuracy",) * 2:
-            right = (each.decisions == trial.truth[self.rows] for each in outputs)
-            found["accuracy"] = normal_change(*mean_change(*right, self.weights, unseen=unseen))
+            right, before = (each.decisions == trial.truth[self.rows] for each in outputs)
+            found["accuracy"] = normal_change(
+                *mean_change(right, before, self.weights, unseen=unseen)
+            )
         unseen &= not self.on_scores
         if self.is_causal:
             new, old = (self._harm(each)[self.goal] for each in pair)

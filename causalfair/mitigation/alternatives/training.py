@@ -108,4 +108,6 @@ def _shifted(y: pd.Series, nudges: Floats, weights: Floats | None) -> pd.Series:
 def _resampled(weights: Floats, seed: int) -> Ints:
     """Systematic sampling: each row appears as often as its weight says, give or take one."""
     marks = (np.arange(len(weights)) + np.random.default_rng(seed).random()) / len(weights)
-    return np.minimum((weights.cumsum() / weights.sum()).searchsorted(marks), len(weights) - 1)
+    return np.asarray(
+        np.minimum((weights.cumsum() / weights.sum()).searchsorted(marks), len(weights) - 1)
+    )

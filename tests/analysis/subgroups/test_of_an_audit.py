@@ -33,6 +33,7 @@ def test_a_rule_names_those_who_are_refused():
         result.individuals["harmed"].rename(found.rules.index[0])
     )
     assert "100.0% are harmed" in found.finding
+    assert "Rule 1: sex is F and age > 55" in repr(found)
     with pytest.raises(cf.InputError, match="Did you mean 'age'"):
         result.subgroups("agee")
 
