@@ -124,7 +124,7 @@ class Explanation(Result):
         among = "tried" if self.quantities else "with enough people"
         reasons = {
             "named": "it was asked for",
-            "only": "there is no other with enough people",
+            "only": "it is the only one available",
             "best": f"it is the one, of those {among}, where their {best} differ",
         }
         return f"That comparison is made because {reasons[self.chosen]}." if self.chosen else ""
@@ -152,7 +152,7 @@ class Explanation(Result):
         elif likelihood > _SURE:
             change = f"would stay close to {factual}"
         else:
-            change = f"would typically stay {factual} but might not (chance {chance(likelihood)})"
+            change = f"is {factual} and has a chance of {chance(likelihood)} of being different"
         verb = "raises" if share > 0 else "lowers"
         return f"{spoken(name)}, which {change}; that {verb} the score by {self._size(share)}"
 

@@ -58,7 +58,9 @@ class Evidence(Result):
             "the intervals allow for it, but not for a wrong graph or a wrong form of equation."
         ]
         if not np.isnan(self.noise_flagged):
-            points.append(f"That error alone would flag about {people(round(self.noise_flagged))}.")
+            points.append(
+                f"Fitting error alone would flag about {people(round(self.noise_flagged))}."
+            )
         return points
 
 

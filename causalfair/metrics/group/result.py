@@ -114,7 +114,7 @@ class GroupResult(Result):
 
     def _four_fifths_overall(self) -> str:
         verdict = _VERDICTS[self.criteria.loc["four_fifths", "verdict"]]
-        return f"Allowing for chance, and between any two groups, the rule {verdict}."
+        return f"For the model as a whole, and allowing for chance, the rule {verdict}."
 
     @property
     def _impact(self) -> Impact:

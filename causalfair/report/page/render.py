@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from importlib.resources import files
 
 from causalfair.report.document import Section, template
-from causalfair.report.page.parts import prepared
+from causalfair.report.page.parts import Linked, prepared
 
 _SCRIPTS = ("page.js", "people.js")
 
@@ -17,6 +17,7 @@ class Page:
     facts: dict[str, str]
     findings: list[Section]  # these and `doubts` make the first screen
     doubts: Section
+    first_step: Linked
     sections: list[Section]
 
     def to_html(self) -> str:
@@ -28,6 +29,7 @@ class Page:
             facts=self.facts,
             findings=prepared(self.findings),
             doubts=prepared([self.doubts]),
+            first_step=prepared([self.first_step]),
             sections=sections,
             script=script,
             script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

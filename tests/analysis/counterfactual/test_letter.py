@@ -36,7 +36,7 @@ def test_the_letter_gives_the_decision_the_cut_off_and_the_reasons():
         "and their chance of being rated low risk would be 87%. That comparison is made because "
         "it is the one, of those with enough people, where their decision is likeliest to differ. "
         "The main reason is race, which would be B instead of A; that lowers the score by 0.150. "
-        "Next comes priors, which would typically stay 0 but might not (chance 44%); that lowers "
+        "Next comes priors, which is 0 and has a chance of 44% of being different; that lowers "
         "the score by 0.051."
     )
     assert "0.00062" in repr(PERSON)

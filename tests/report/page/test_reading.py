@@ -45,8 +45,8 @@ def test_error_rates_are_of_the_favourable_decision(page, risk):
         assert low < value == pytest.approx(100 * share, abs=0.51)
         assert value < high
     assert set(table_with(page, "compares")["verdict"]) == {
-        "None: no limit was set for this gap.",
-        "None: a group has nobody to count.",
+        "Not judged: no limit was set, so this is no pass.",
+        "Not judged: a group has nobody to count.",
     }
 
 
@@ -62,6 +62,7 @@ def test_the_first_screen_stands_alone(page, risk):
     assert "The data contradict the causal graph" in doubts
     assert "rest on group Asian, of only 14 people" in doubts
     assert page.evaluate("document.querySelector('#summary').getBoundingClientRect().bottom") < 800
+    assert "send the model back" in page.inner_text("#first-step")
     assert "graph is right" not in page.inner_text("main")
 
 

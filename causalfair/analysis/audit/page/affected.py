@@ -32,7 +32,8 @@ def affected(subject: Subject) -> Section:
         Section("Where harm is concentrated", _subgroups(result)),
         Section("How scores would change", _pictures(subject)),
     ]
-    return Section(AFFECTED, [*result._affected(), *sections])
+    rounded = "Each estimate is rounded, so they may not add up to the totals." * subject.decided
+    return Section(AFFECTED, [*result._affected(), rounded, *sections])
 
 
 def _flags_by_group(result: Findings) -> list[Any]:
@@ -51,8 +52,8 @@ def _flags_by_group(result: Findings) -> list[Any]:
     total = table.sum().to_frame("All groups").T
     return [
         pd.concat([table, total]).rename_axis("group"),
-        "A flagged person counts as one, and is compared with the group that would make the most "
-        "difference to them. So these counts differ from the estimates above."
+        "The estimates above add up everyone’s chances. Here a person counts in full or not at "
+        "all, against the group that would make the most difference to them. So the counts differ."
         + " They do not use the weights."
         * result.settings.weighted,
     ]

@@ -13,6 +13,7 @@ from causalfair.graph import drawing
 from causalfair.report.document import Section
 
 _PAIR_COLUMNS = 14
+_OF_EVERYONE = "Counts in these notes are of everyone audited, flagged or not."
 
 
 def versions() -> dict[str, str]:
@@ -27,7 +28,7 @@ def appendix(subject: Subject) -> Section:
         Section("Check of the graph", _check(subject)),
         Section("Method", result._assumptions().parts),
         Section("Individual fairness", _pairs(subject)),
-        Section("Notes", [list(dict.fromkeys([*result.cautions, *subject.notes]))]),
+        Section("Notes", [_OF_EVERYONE, list(dict.fromkeys([*result.cautions, *subject.notes]))]),
         Section("Settings", _settings(subject)),
     ]
     return Section("Technical appendix", parts)

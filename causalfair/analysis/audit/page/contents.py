@@ -23,4 +23,4 @@ def page(
         appendix(subject),
     ]
     findings, doubts = first_screen.findings(subject), first_screen.doubts(subject)
-    return Page(title, facts, findings, doubts, sections)
+    return Page(title, facts, findings, doubts, first_screen.first_step(subject), sections)

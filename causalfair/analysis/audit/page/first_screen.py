@@ -4,7 +4,7 @@ import re
 from typing import Any
 
 from causalfair.analysis.audit.page.basis import unordered
-from causalfair.analysis.audit.page.subject import BASIS, FLAGGED, FOUR_FIFTHS, WORDS, Subject
+from causalfair.analysis.audit.page.subject import BASIS, FLAGGED, FOUR_FIFTHS, NEXT, WORDS, Subject
 from causalfair.analysis.counterfactual.headline import headline
 from causalfair.inputs.notes import of_kind
 from causalfair.metrics.group.impact import wording
@@ -27,13 +27,11 @@ def findings(subject: Subject) -> list[Section]:
     changed = f"who is {subject.approved}" if subject.decided else "the scores"
     parts: list[Any] = [found]
     if len(result.flagged):
-        meaning = "Flagged people can be named"
-        meaning += ", and a confirmed flag is unlikely to be chance" * bool(result.evidence)
-        meaning += (
-            ". The totals are estimated apart from the flags, so the counts differ"
-            * subject.decided
+        named = "confirmed as harmed" if result.evidence else "flagged as harmed"
+        meaning = "Report the estimate as the size of the harm. " * subject.decided + (
+            f"Those {named} are the people to review; for each, harm is likely but not proven."
         )
-        parts.append(Linked(f"{meaning}.", WORDS))
+        parts.append(Linked(meaning, WORDS))
     return [Section(f"Does {subject.attribute} change {changed}?", parts), _four_fifths(subject)]
 
 
@@ -56,17 +54,36 @@ def doubts(subject: Subject) -> Section:
     kinds = {note.kind for note in result.cautions} | {"constant_decision"}
     notes = [*result.cautions, *(note for note in warnings if note.kind not in kinds)]
     items: list[Any] = list(map(without_advice, notes))
-    if group is not None and subject.decided:
-        items += group._impact_doubts()
+    rule = group._impact_doubts() if group is not None and subject.decided else []
     basis = (
-        f"What would happen in another group is estimated from a graph of what {subject.attribute} "
-        "affects, which no data can prove."
+        f"The first finding rests on a graph of what {subject.attribute} affects, which no data "
+        "can prove."
     )
     if unordered(result.engine.graph):
         basis += " Some of the columns that it affects are taken to have no known order."
     if not isinstance(check := result._graph_check, str) and check.verdict == "not rejected":
         basis += " These data do not contradict the graph."
-    return Section("What could overturn this", [[*items, Linked(basis, BASIS)]])
+    basis += " The four-fifths rule rests on no graph." * subject.decided
+    return Section("What could overturn this", [[*items, Linked(basis, BASIS), *rule]])
+
+
+def _fails(subject: Subject) -> bool:
+    tables = subject.group._impact_tables().values() if subject.group and subject.decided else ()
+    return any(len(wording.failing(table)) for table in tables)
+
+
+def first_step(subject: Subject) -> Linked:
+    """The next steps in one line."""
+    result = subject.result
+    called_for = {
+        "have the causal graph checked": of_kind(result.cautions, *_OF_THE_GRAPH),
+        "send the model back": result.evidence and result.evidence.found,
+        "review those confirmed as harmed": result._totals["confirmed_harmed"].sum(),
+        "take advice on the four-fifths failure": _fails(subject),
+    }
+    if steps := [step for step, reason in called_for.items() if reason]:
+        return Linked(f"Suggested: {'; '.join(steps)}.", NEXT)
+    return Linked("This audit neither calls for a change nor shows that the model is fair.", NEXT)
 
 
 def next_steps(subject: Subject) -> Section:
@@ -95,11 +112,11 @@ def next_steps(subject: Subject) -> Section:
     elif not actions and result.evidence is not None:
         actions = ["Do not rely on this audit: too few people could be compared. Get more data."]
     closing = "These are suggestions. This page does not say whether the model is lawful."
-    return Section("What to do next", [[*steps, *actions], closing])
+    return Section(NEXT, [[*steps, *actions], closing])
 
 
 def _actions(subject: Subject) -> list[Any]:
-    result, group, steps = subject.result, subject.group, list[Any]()
+    result, steps = subject.result, list[Any]()
     if result.evidence and result.evidence.found:
         steps.append(
             f"Send the model back to its owner. Ask which inputs carry the effect of "
@@ -114,8 +131,7 @@ def _actions(subject: Subject) -> list[Any]:
             if subject.individuals
             else f"{review} The analyst has the list."
         )
-    tables = group._impact_tables().values() if group and subject.decided else ()
-    if any(len(wording.failing(table)) for table in tables):
+    if _fails(subject):
         steps.append(
             Linked(
                 "Where a group fails the four-fifths rule, record why the decision needs this "

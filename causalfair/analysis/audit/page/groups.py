@@ -135,8 +135,8 @@ def _criteria(group: GroupResult, meanings: dict[str, str], show: Any) -> list[A
         .isna()
         .map(
             {
-                True: "None: a group has nobody to count.",
-                False: "None: no limit was set for this gap.",
+                True: "Not judged: a group has nobody to count.",
+                False: "Not judged: no limit was set, so this is no pass.",
             }
         )
     )

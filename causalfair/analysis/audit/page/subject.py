@@ -13,7 +13,7 @@ from causalfair.report.numbers import people
 
 # The headings that other sections link to.
 FOUR_FIFTHS, AFFECTED, FLAGGED = "The four-fifths rule", "Who is affected", "People flagged"
-BASIS, WORDS = "What this rests on", "Words used here"
+BASIS, WORDS, NEXT = "What this rests on", "Words used here", "What to do next"
 
 
 @dataclass(frozen=True)

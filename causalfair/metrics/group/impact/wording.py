@@ -144,5 +144,5 @@ def certainty_table(impact: pd.DataFrame, level: str) -> pd.DataFrame:
 
 def _verdict(row: Any) -> str:
     if row.reason:
-        return f"None. {row.reason}"
+        return f"Not judged. {row.reason}"
     return "comparison group" if row.Index == row.comparison_group else str(row.verdict)
