@@ -49,9 +49,17 @@ class Bands:
     @property
     def labels(self) -> list[Band]:
         shown = [as_typed(cut) for cut in self.cuts]
-        texts = [f"under {shown[0]}"]
-        for low, high in pairwise(shown):
-            last = high - 1 if self.whole else f"under {high}"
+        closed = self.cuts[0] == np.nextafter(shown[0], np.inf)
+        texts = [f"{'up to' if closed else 'under'} {shown[0]}"]
+        for (low, high), cut in zip(pairwise(shown), self.cuts[1:], strict=True):
+            # A cut that is a hair above a round number leaves that number in the band below.
+            last = (
+                high - 1
+                if self.whole
+                else high
+                if cut == np.nextafter(high, np.inf)
+                else f"under {high}"
+            )
             texts.append(f"{low}" if last == low else f"{low} to {last}")
         labels = [Band(text) for text in (*texts, f"{shown[-1]} and over")]
         for label, left in zip(labels, (-np.inf, *self.cuts), strict=True):

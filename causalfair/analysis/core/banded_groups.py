@@ -15,32 +15,38 @@ import pandas as pd
 from causalfair._utils.arrays import Bools, Ints
 from causalfair._utils.weights import effective_sizes, size_of
 from causalfair.analysis.core.groups import MIN_TARGET_ROWS, Groups
+from causalfair.analysis.core.tried_values import tried_values
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.simulation.intervention import read_target
 from causalfair.engines.simulation.quantities import Shift
 from causalfair.graph import CausalGraph
-from causalfair.inputs.bands import MAX_BANDS, Bands, Cuts, as_typed, read_bands, round_quantiles
+from causalfair.inputs.bands import MAX_BANDS, Bands, Cuts, read_bands
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import listing
 from causalfair.inputs.labels import group_label, sorted_labels
+from causalfair.inputs.models import Scorer
 from causalfair.inputs.notes import Note
 
 Target = dict[Hashable, Hashable]
 
-# The quantiles that are tried; fewer where other columns multiply them.
-_ALONE = np.array([0.02, 0.15, 0.32, 0.5, 0.68, 0.85, 0.98])
-_COMBINED = np.array([0.05, 0.5, 0.95])
-
 
 def read_groups(
-    engine: CounterfactualEngine, data: pd.DataFrame, target: Target, bands: Cuts
+    engine: CounterfactualEngine,
+    data: pd.DataFrame,
+    target: Target,
+    bands: Cuts,
+    scorer: Scorer,
+    probe: pd.DataFrame,
 ) -> Groups:
     """Of the columns that `target` changes, or else of all sensitive ones."""
     names = tuple(target) or engine.graph.sensitive
     quantities = engine.schema_.select(n for n in names if n in engine.graph.continuous)
-    if cut := read_bands(quantities, bands):
-        return BandedGroups.cut(engine, data, names, cut, target)
-    return Groups.read(engine, data, names, target_label(target))
+    if not (cut := read_bands(quantities, bands)):
+        return Groups.read(engine, data, names, target_label(target))
+    tried = {
+        c.name: tried_values(c, scorer, probe, len(names) == 1) for c in quantities if not target
+    }
+    return BandedGroups.cut(engine, data, names, cut, target, tried)
 
 
 def target_label(target: Target) -> Hashable | None:
@@ -65,7 +71,9 @@ class BandedGroups(Groups):
         names: tuple[Hashable, ...],
         bands: Mapping[Hashable, Bands],
         target: Target,
+        tried: Mapping[Hashable, list[float]],
     ) -> Self:
+        """Without a `target`, people are sent to the `tried` values in each large group."""
         grouped = tuple(name for name in names if name not in bands)
         kinds: list[Target] = [{}]
         sizes = np.array([int(size_of(engine.weights_, engine.n_training_rows))])
@@ -77,8 +85,6 @@ class BandedGroups(Groups):
             rows = [dict(zip(values, row, strict=True)) for row in product(*values.values())]
             return [{n: (kind | row)[n] for n in names} for row, kind in product(rows, among)]
 
-        shares = _ALONE if len(names) == 1 else _COMBINED
-        tried = {n: [*map(as_typed, round_quantiles(engine.schema_[n], shares))] for n in bands}
         large = list(compress(kinds, sizes >= min(MIN_TARGET_ROWS, sizes.max())))
         goals = [target] if target else crossed(large, tried)
         cells = crossed(kinds, {name: each.labels for name, each in bands.items()})
@@ -107,6 +113,13 @@ class BandedGroups(Groups):
         ranks = np.zeros(len(self), dtype=np.intp)
         ranks[:count] = count * self.training_sizes[:count] - abs(np.arange(count) - count // 2)
         return ranks
+
+    @property
+    def tried(self) -> str:
+        return " and ".join(f"{name} {listing(self._values(name))}" for name in self.bands)
+
+    def _values(self, name: Hashable) -> list[Hashable]:
+        return list(dict.fromkeys(goal[name] for goal in self.goals))
 
     def labelled(self, data: pd.DataFrame) -> pd.DataFrame:
         table = data[list(self.columns)].copy()
@@ -147,7 +160,6 @@ class BandedGroups(Groups):
             cut = listing(bands.labels, MAX_BANDS)
             text = f"For counts and group measures, {name!r} is cut into bands: {cut}."
             if to is None:
-                tried = dict.fromkeys(goal[name] for goal in self.goals)
-                text += f" Each person is tried at {listing(tried)}."
+                text += f" Each person is tried at {listing(self._values(name))}."
             notes.append(Note(text, "bands"))
         return notes

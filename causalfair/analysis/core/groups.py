@@ -77,6 +77,11 @@ class Groups:
         """How usual each is as a comparison group."""
         return self.training_sizes if self.training_weights is None else self.training_weights
 
+    @property
+    def tried(self) -> str:
+        """In words, the destinations where they are only some of those that are possible."""
+        return ""
+
     def called(self, label: Hashable) -> str:
         return called(label, self.quantities)
 

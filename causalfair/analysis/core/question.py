@@ -233,7 +233,7 @@ def pose(
         text = f"The threshold of {threshold:g} is no probability, so no decision can flip."
         notes.append(warned(text, "threshold"))
 
-    chosen, groups = target_label(target), read_groups(engine, data, target, bands)
+    chosen, groups = target_label(target), read_groups(engine, data, target, bands, scorer, probe)
     notes += groups.notes(chosen)
     if not set(graph.continuous).isdisjoint(target):
         sent = engine.simulation(data, target, accepted, needed=())

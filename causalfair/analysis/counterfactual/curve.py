@@ -48,6 +48,7 @@ class Curve(Result):
     n_rows: int
     threshold: float | None
     favorable: Favorable
+    resolving: tuple[Hashable, ...]
 
     @property
     def finding(self) -> str:
@@ -56,6 +57,8 @@ class Curve(Result):
         whose = "the mean score" if self.label is None else "this person's expected score"
         had = f"Had {'everyone' if self.label is None else 'they'} had the same {name}"
         opening = f"{had}, {whose}" if self.label is None else whose.capitalize()
+        if self.resolving:
+            opening = f"Beyond the accepted paths, {opening[0].lower()}{opening[1:]}"
         if scores.min() == scores.max():
             return f"{opening} would be {cell(scores.max())}, whatever that {name} was."
         low, high = scores.idxmin(), scores.idxmax()
@@ -88,6 +91,8 @@ class Curve(Result):
         name = self.points.index.name
         who = people(self.n_rows) if self.label is None else f"row {spoken(self.label)}"
         note = f"Whatever {name} affects in the graph moves with it, and the rest stays as it is."
+        if self.resolving:
+            note += f" Except what is accepted as fair, and so held: {listing(self.resolving, 30)}."
         return Document(
             f"Score by {name}, for {who}", self.finding, [Section("Curve", [self.points, note])]
         )
@@ -113,7 +118,7 @@ def curve(question: Question, rows: Ints, label: Hashable | None, column: Hashab
     replicates = engine.replicates(nodes)[:_REPLICATES] if settings.evidence else []
     goals: list[Target] = [{name: value} for value in values]
     groups = BandedGroups.cut(
-        engine, question.data, (name,), read_bands([engine.schema_[name]], None), goals[0]
+        engine, question.data, (name,), read_bands([engine.schema_[name]], None), goals[0], {}
     )
     sent, point = replace(question, groups=groups.towards(goals)), np.arange(len(values))
     with collected_warnings():
@@ -132,7 +137,15 @@ def curve(question: Question, rows: Ints, label: Hashable | None, column: Hashab
         ) @ weights
     columns = {"score": means[0], "low": means[0] - reach, "high": means[0] + reach}
     table = pd.DataFrame(columns | {"favorable": favorable}, pd.Index(values, name=name))
-    return Curve(table, plain(label), own, len(rows), settings.threshold, settings.favorable)
+    return Curve(
+        table,
+        plain(label),
+        own,
+        len(rows),
+        settings.threshold,
+        settings.favorable,
+        settings.resolving,
+    )
 
 
 def _attribute(question: Question, column: Hashable | None) -> Hashable:

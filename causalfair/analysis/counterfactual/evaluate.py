@@ -97,8 +97,8 @@ def counted_notes(without_target: int, extrapolated: int) -> list[Note]:
     if extrapolated:
         text = (
             f"For {people(extrapolated)}, the counterfactual resembles nobody in the other group "
-            "(`extrapolated`), so the verdict is less sure. Values never leave the training "
-            "range, which can hide an effect."
+            "(`extrapolated`), so the verdict is less sure. A fitted column never leaves its "
+            "training range, which can hide an effect."
         )
         notes.append(Note(text, "extrapolation", "caution"))
     return notes

@@ -107,7 +107,7 @@ class _Headline:
             bound = text(max(self.evidence.harm_ruled_out, 0.0))
             return [
                 f"No evidence was found that {self._claim()}, and a mean harm of more than {bound} "
-                "to any group's scores is ruled out."
+                f"to any group's scores is ruled out{self._where_tried()}."
             ]
         opening, table = f"There is evidence that {self._claim()}", self.table[~self.table["small"]]
         clear = table[table["mean_effect_low"] * table["mean_effect_high"] > 0]
@@ -178,7 +178,11 @@ class _Headline:
         against = f" against groups of {MIN_TARGET_ROWS} rows or more" * bool(
             passed_over(self.question)
         )
-        return f"{harm} {many} is ruled out{against}"
+        return f"{harm} {many} is ruled out{against}{self._where_tried()}"
+
+    def _where_tried(self) -> str:
+        tried = self.question.groups.tried if self.question.settings.to is None else ""
+        return f" against the values tried ({tried})" * bool(tried)
 
     def _claim(self, about: str | None = None) -> str:
         question, about = self.question, about or self.evidence.about

@@ -66,7 +66,8 @@ def _ranges(column: Column, values: Floats, *sides: Any) -> list[tuple[float, fl
     apart = max(asked[0][0], asked[1][0]) - min(asked[0][1], asked[1][1])
     if apart <= 0 and asked[0] != asked[1]:
         raise InputError(f"`reference` and `group` overlap in {column.name!r}: {listing(sides)}.")
-    whole = not np.any(np.r_[column.values, np.ravel(asked)] % 1)
+    ends = np.r_[column.values, np.ravel(asked)]
+    whole = not np.any(ends[np.isfinite(ends)] % 1)
     ranges = []
     for low, high in asked:
         reach = _reach(values, low, apart or np.inf, whole) if low == high else 0.0

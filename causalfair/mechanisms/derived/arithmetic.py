@@ -34,6 +34,7 @@ class Terms:
     product: bool = False
     transform: str = ""
     rounding: Literal["", "round", "floor"] = ""
+    through_gaps: bool = False  # see `numbers`
 
     def __call__(self, x: Floats, column: Column) -> Floats:
         """NaN where it is undefined."""
@@ -84,7 +85,7 @@ class Arithmetic(Formula):
         self.terms, self.otherwise = terms, otherwise
 
     def __call__(self, x: Floats) -> Floats:
-        values = self.terms(numbers(self.sources, x), self.column)
+        values = self.terms(numbers(self.sources, x, self.terms.through_gaps), self.column)
         fallback = self.column.mean if self.otherwise is None else self.otherwise
         return np.where(np.isnan(values), fallback, values)
 
@@ -93,11 +94,20 @@ def is_number(column: Column) -> bool:
     return not column.levels or set(column.levels) == {0, 1}
 
 
-def numbers(columns: Sequence[Column], x: Floats) -> Floats:
-    """Encoded rows as the numbers that they stand for, with NaN at gaps."""
-    parts = [gaps_as_nan(column, values) for column, values in zip(columns, x.T, strict=True)]
-    flipped = [bool(column.levels) and column.levels[0] == 1 for column in columns]
-    return np.column_stack([1 - v if flip else v for v, flip in zip(parts, flipped, strict=True)])
+def numbers(columns: Sequence[Column], x: Floats, through_gaps: bool = False) -> Floats:
+    """Encoded rows as the numbers that they stand for, with NaN at gaps.
+
+    `through_gaps` reads them as a careless formula does: a missing value as 0, a code as itself.
+    """
+    parts = []
+    for column, encoded in zip(columns, x.T, strict=True):
+        values = gaps_as_nan(column, encoded)
+        values = 1 - values if column.levels and column.levels[0] == 1 else values
+        if through_gaps and column.gaps:
+            marks = np.nan_to_num([0.0, *column.gaps])[column.gap_state(encoded)]
+            values = np.where(np.isnan(values), marks, values)
+        parts.append(values)
+    return np.column_stack(parts)
 
 
 def fit_arithmetic(
@@ -108,14 +118,15 @@ def fit_arithmetic(
     *,
     product: bool = False,
     transform: str = "",
+    through_gaps: bool = False,
 ) -> Arithmetic | None:
     """The plainest formula of this form that gives the column in every row, if there is one."""
-    x, trial = numbers(sources, x), spread_sample(len(y), _TRIAL_ROWS)
+    x, trial = numbers(sources, x, through_gaps), spread_sample(len(y), _TRIAL_ROWS)
     rounds = column.step and (len(sources) > 1 or len(column.values) > _FEW_VALUES)
     estimates = (_products if product else _sums)(gaps_as_nan(column, y), x, transform, column)
     for terms in estimates:
         for rounding in ("", "round", "floor") if rounds else ("",):
-            each = replace(terms, rounding=rounding)
+            each = replace(terms, rounding=rounding, through_gaps=through_gaps)
             if _holds(each, column, y[trial], x[trial]) and _holds(each, column, y, x):
                 undefined = y[np.isnan(each(x, column))]
                 otherwise = float(undefined[0]) if len(undefined) else None

@@ -97,15 +97,15 @@ def _fixed_by(
     steps, sizes = steps[recorded], np.array([len(c.values) + len(c.gaps) for c in columns])
     measured = np.array([column.kind in _MEASURED for column in columns])
     monotone = (steps >= 0).all(axis=0) | (steps <= 0).all(axis=0)
-    ordered = np.where(measured, monotone, (steps != 0).sum(axis=0) < sizes) & (
-        not source.unordered
-    )
+    runs = (steps != 0).sum(axis=0) + 1  # a level may recur, as in the dummy of a middle band
+    ordered = np.where(measured, monotone, runs <= 2 * sizes) & (not source.unordered)
     fixed = is_function & (ordered | by_level)
     if not surely or not fixed[0]:
         return np.asarray(fixed)
     counts = np.unique(table, return_counts=True)[1]
     entropy = special.entr(counts / len(x)).sum()
     orders = np.log(2) if measured[0] else special.gammaln(len(counts) + 1)
+    orders += 0 if measured[0] else max(runs[0] - len(counts), 0) * np.log(len(x) * len(counts))
     by_order = special.gammaln(len(x) + 1) - special.gammaln(counts + 1).sum() - orders
     by_repeats = (len(x) - len(np.unique(x))) * entropy
     return np.array([max(by_order * ordered[0], by_repeats * by_level) > _BEYOND_CHANCE])

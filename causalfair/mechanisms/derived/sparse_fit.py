@@ -22,15 +22,26 @@ def arithmetic_relations(columns: Sequence[Column], rows: Floats) -> list[list[F
     if len(at) < 2:
         return []
     columns, rows = [columns[i] for i in at], rows[:, at]
-    table = numbers(columns, rows[spread_sample(len(rows), _ROWS)])
+    found = _relations(columns, rows, through_gaps=False)
+    if any(column.gaps for column in columns):
+        found = _relations(columns, rows, through_gaps=True) | found
+    return [found[key] for key in sorted(found, key=len)]
+
+
+def _relations(
+    columns: Sequence[Column], rows: Floats, through_gaps: bool
+) -> dict[frozenset[int], list[Formula]]:
+    table = numbers(columns, rows[spread_sample(len(rows), _ROWS)], through_gaps)
     logs = np.column_stack([magnitudes(v, None) for v in table.T])
 
     def solved(target: int, members: Sequence[int], product: bool) -> Formula | None:
         others = [i for i in members if i != target]
-        sources, y = [columns[i] for i in others], rows[:, target]
-        if columns[target].levels:
+        sources, y, x = [columns[i] for i in others], rows[:, target], rows[:, others]
+        if columns[target].levels or (through_gaps and not any(each.gaps for each in sources)):
             return None
-        return fit_arithmetic(columns[target], sources, y, rows[:, others], product=product)
+        return fit_arithmetic(
+            columns[target], sources, y, x, product=product, through_gaps=through_gaps
+        )
 
     found: dict[frozenset[int], list[Formula]] = {}
     for product, values in ((False, table), (True, logs)):
@@ -39,7 +50,7 @@ def arithmetic_relations(columns: Sequence[Column], rows: Floats) -> list[list[F
                 members = sorted({target, *support, *more})
                 if (key := frozenset(members)) not in found and solved(target, members, product):
                     found[key] = list(filter(None, (solved(i, members, product) for i in members)))
-    return [found[key] for key in sorted(found, key=len)]
+    return found
 
 
 def _switches(table: Floats, target: int) -> list[list[int]]:

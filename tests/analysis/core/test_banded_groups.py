@@ -87,10 +87,24 @@ def test_expected_counts_are_by_band(data, report):
     assert "group" not in report.finding.split(". ")[0]
 
 
+def test_a_narrow_rule_is_found(data, engine):
+    result = cf.counterfactual_fairness(
+        lambda rows: rows.age.between(52, 53), data, engine, n_draws=1
+    )
+    assert result.expected["harmed"].sum() == pytest.approx((~data.age.between(52, 53)).sum())
+
+
+def test_a_heaped_attribute_is_tried_beyond_its_heap(data):
+    table = data.assign(age=data.age.where(data.index < 30, 0))
+    result = cf.counterfactual_fairness(blind, table, GRAPH, evidence=False)
+    assert result.scores.columns.max() > 40
+
+
 def test_no_effect_is_no_evidence():
     data = population(linear, 1000, strength=0)[0]
     result = cf.counterfactual_fairness(blind, data, GRAPH, threshold=0.5)
     assert result.finding.startswith("No evidence was found that age changes")
+    assert "against the values tried (age " in result.finding
     assert not result.individuals["confirmed"].any()
     assert "within fitting error" in result.curve().finding
 
@@ -98,6 +112,7 @@ def test_no_effect_is_no_evidence():
 def test_resolving_leaves_the_direct_effect(data, engine):
     result = cf.counterfactual_fairness(price, data, engine, to=50, resolving=["pay", "debt"])
     assert np.allclose(result.individuals["effect"], 0.02 * (50 - data.age))
+    assert result.curve(3).finding.startswith("Beyond the accepted paths")
 
 
 def test_an_explanation_takes_any_value(data, report):
@@ -121,7 +136,7 @@ def test_curves(data, report):
     assert everyone.points["favorable"].is_monotonic_increasing
 
 
-@pytest.mark.parametrize(("reference", "group"), [(35, 55), ((20, 39), (50, 70))])
+@pytest.mark.parametrize(("reference", "group"), [(35, 55), ((20, 39), (50, np.inf))])
 @pytest.mark.parametrize("recorded", [False, True])
 def test_decompose(data, reference, group, recorded):
     table = data.assign(y=price(data) + 0.01 * np.sin(data.index))

@@ -66,6 +66,7 @@ def test_every_draw_keeps_the_relations(make_engine, table):
         lambda d: d.income.clip(upper=70),
         lambda d: pd.cut(d.income, [0, 35, 50, 80, np.inf]).astype(str),
         lambda d: (d.debt > 20) * 1,
+        lambda d: d.income.between(40, 60) * 1,
     ],
 )
 def test_each_kind_of_derived_column_is_recomputed(plain, function):
@@ -77,6 +78,17 @@ def test_each_kind_of_derived_column_is_recomputed(plain, function):
         assert np.isclose(moved["made"], truth, 1e-6).mean() > 0.995
     else:  # an edge is only known to lie between two training values
         assert (moved["made"] == truth).mean() > 0.995
+
+
+def test_a_formula_may_run_through_gaps_and_codes(table):
+    def made(rows):
+        return {"total": rows[["income", "history"]].sum(axis=1), "rate": rows.debt / rows.tenure}
+
+    table = table[["age", "group", "income", "debt", "history", "tenure"]]
+    table = table.assign(**made(table))
+    draws = cf.StructuralModel(as_block(table)).fit(table).sample(table, "a", n_draws=2)
+    for name, values in made(draws).items():
+        assert np.allclose(draws[name], values)
 
 
 def test_a_declared_column_is_exact_and_never_clipped(plain):
