@@ -26,12 +26,15 @@ def findings(subject: Subject) -> list[Section]:
     found = without_advice(headline(result._question, result._totals, result._assessment))
     changed = f"who is {subject.approved}" if subject.decided else "the scores"
     parts: list[Any] = [found]
-    if len(result.flagged):
-        named = "confirmed as harmed" if result.evidence else "flagged as harmed"
-        meaning = "Report the estimate as the size of the harm. " * subject.decided + (
-            f"Those {named} are the people to review; for each, harm is likely but not proven."
+    if result._totals["confirmed_harmed"].sum():
+        estimated = bool(subject.decided and result.evidence and result.evidence.found)
+        meaning = "Report the estimate as the size of the harm. " * estimated + (
+            "Those confirmed as harmed are the people to review; for each, harm is likely but not "
+            "proven."
         )
         parts.append(Linked(meaning, WORDS))
+    elif len(result.flagged):
+        parts.append(Linked("A flag alone does not show that a person was harmed.", WORDS))
     return [Section(f"Does {subject.attribute} change {changed}?", parts), _four_fifths(subject)]
 
 
