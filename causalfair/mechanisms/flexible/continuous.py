@@ -112,12 +112,10 @@ def _other_centre(fit: _Fit, rows: Rows, departures: _Departures) -> _Fit | None
     if found.gain < _WORTH_TRYING and not patchwork:
         return None
 
-    products = [term for term in fit.law.equations.terms["location"] if len(term) > 1]
-    parents = found.parents
-    if patchwork:
-        parents += tuple(
-            f.parent for term in products for f in term if len(term) > 2 or not parents
-        )
+    parents, products = found.parents, [t for t in fit.law.equations.terms["location"] if t[1:]]
+    if patchwork:  # while a pattern is left, a product with a group may be a mere patch on it
+        used = (factor.parent for term in products for factor in term)
+        parents += tuple(i for i in used if not (found.parents and rows.few.parents[i].levels))
 
     def on(scale: Scale) -> tuple[float, Lesson, Index, Scale]:
         t, weights = scale.forward(rows.few.y), rows.few.effective_weights
