@@ -67,7 +67,7 @@ def ages(runs=100):
         errors.append(relative_error(result.individuals["effect"], truth))
     yield "curved", errors
     found = []
-    for seed in range(runs):
+    for seed in range(100, 100 + runs):
         data = aged.population((aged.linear, aged.curved)[seed % 2], 1000, seed, strength=0)[0]
         boosted = HistGradientBoostingClassifier(max_iter=30).fit(data[["pay", "debt"]], data["y"])
         model = boosted if seed % 4 < 2 else aged.blind

@@ -49,7 +49,11 @@ def p_values(question: Question, changes: Changes, asked: Bools, sizes: Ints) ->
     n_tests, floor = 2 + several, np.where(total > 0, by_chance, 1)
     adjusted[tested] = holm(np.maximum(n_tests * least, floor)[tested])
     if several:
-        apart = n_tests * (asked | asked.T).any(axis=0).sum() * np.minimum.outer(by_group, by_group)
+        # A band's people are sent to many values, and would count once for each.
+        vouches = (asked | asked.T).any(axis=0)
+        vouches[len(question.groups.destinations) :] = False
+        by_group = np.where(vouches, by_group, 1)
+        apart = n_tests * vouches.sum() * np.minimum.outer(by_group, by_group)
         adjusted = np.minimum(adjusted, np.max([apart, least, floor * tested.sum()], axis=0))
     return np.asarray(np.minimum(adjusted, adjusted.T))
 
