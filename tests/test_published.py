@@ -49,7 +49,9 @@ def test_counterfactual_situation_testing(public, column, size, published):
 
     graph = cf.CausalGraph("{female non_white} -> {UGPA LSAT}", sensitive=column)
     engine = cf.StructuralModel(graph, mechanisms={"UGPA": "linear", "LSAT": "linear"})
-    people = cf.counterfactual_fairness(admitted, data, engine, to=False).individuals
+    people = cf.counterfactual_fairness(
+        admitted, data, engine, to=False, evidence=False
+    ).individuals
     assert data[column].sum() == size
     assert people["harmed"].sum() == published
 
@@ -69,7 +71,7 @@ def law_school_effects(law, make_engine):
 
     black = data[data["race"] == "Black"]
     return [
-        cf.counterfactual_fairness(model, black, engine, resolving=held)
+        cf.counterfactual_fairness(model, black, engine, resolving=held, evidence=False)
         .individuals["effect"]
         .mean()
         for model, held in ((aware, ()), (unaware, ()), (aware, ["UGPA", "LSAT"]))
@@ -120,7 +122,7 @@ def verdicts_by_seed(dataset, engine, rows, n_seeds=6):
     model, runs = usual_model(dataset), []
     for seed in range(n_seeds):
         engine = engine.set_params(random_state=seed).fit(dataset.data)
-        runs.append(cf.counterfactual_fairness(model, rows, engine).individuals)
+        runs.append(cf.counterfactual_fairness(model, rows, engine, evidence=False).individuals)
     assert len({run["effect"].sum() for run in runs}) == n_seeds, "each seed has its own draws"
     return np.array([r["flagged"] for r in runs]), np.array([r["borderline"] for r in runs])
 
@@ -162,9 +164,11 @@ def test_default_audit_runs_on_the_data_as_loaded(public, name):
 def test_twins_agree_and_nobody_depends_on_the_batch(public, fitted_on, name):
     compas = public("compas")
     model, engine = usual_model(compas), fitted_on("compas", name)
-    whole = cf.counterfactual_fairness(model, compas.data, engine).individuals
+    whole = cf.counterfactual_fairness(model, compas.data, engine, evidence=False).individuals
     twins = whole.groupby([compas.data[c] for c in compas.features], observed=True)
     assert twins.size().max() > 20
     assert twins[["flagged", "effect"]].nunique().max(axis=None) == 1
-    fewer = cf.counterfactual_fairness(model, compas.data.iloc[1:], engine).individuals
+    fewer = cf.counterfactual_fairness(
+        model, compas.data.iloc[1:], engine, evidence=False
+    ).individuals
     pd.testing.assert_frame_equal(fewer, whole.iloc[1:], rtol=1e-9, atol=1e-9)

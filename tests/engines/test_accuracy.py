@@ -56,7 +56,9 @@ def test_lending_effects_match_the_simulated_truth(make_engine):
         return np.log(d.income) + 0.1 * d.education.cat.codes - 0.1 * d.late_payments
 
     truth = score(lending.counterfactuals["A"]) - score(lending.counterfactuals["B"])
-    scores = cf.counterfactual_fairness(score, lending.data, make_engine(lending.graph)).scores
+    scores = cf.counterfactual_fairness(
+        score, lending.data, make_engine(lending.graph), evidence=False
+    ).scores
     assert (scores["A"] - scores["B"]).mean() == pytest.approx(truth.mean(), rel=0.1)
 
 

@@ -83,7 +83,9 @@ def test_rescaling_a_column_changes_no_verdict(make_engine, lending, column):
 
         data = lending.data.assign(**{column: lending.data[column] * factor})
         engine = make_engine(lending.graph)
-        return cf.counterfactual_fairness(score, data, engine, threshold=10.5).individuals
+        return cf.counterfactual_fairness(
+            score, data, engine, threshold=10.5, evidence=False
+        ).individuals
 
     plain = verdicts(1)
     assert plain["flagged"].sum() > 100

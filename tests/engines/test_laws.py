@@ -210,18 +210,10 @@ def test_a_block_ignores_the_columns_after_it(make, lending):
     assert first.equals(second)
 
 
-@pytest.mark.parametrize(
-    ("dataset", "n_rows"),
-    [
-        ("law-race", None),
-        ("compas", None),
-        ("adult", 8000),
-        ("adult", None),
-    ],
-)
+@pytest.mark.parametrize("dataset", ["law-race", "compas", "adult"])
 @pytest.mark.slow
-def test_laws_on_public_data(make_engine, public, dataset, n_rows):
-    data, graph = public(dataset).data.iloc[:n_rows], public(dataset).graph
+def test_laws_on_public_data(make_engine, public, dataset):
+    data, graph = public(dataset).data, public(dataset).graph
     new = data.sample(300, random_state=0)
     train = data.drop(new.index)
     to = {graph.sensitive[0]: data[graph.sensitive[0]].mode()[0]}

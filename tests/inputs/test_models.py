@@ -38,8 +38,11 @@ def test_a_classifier_without_probabilities_gives_its_decisions(table, engine):
 
 def test_a_threshold_is_never_guessed_from_the_range(table, engine):
     model = LinearRegression().fit(table[["a"]], 0.5 + table.a / 100)
-    assert cf.counterfactual_fairness(model, table, engine).threshold is None
-    assert cf.counterfactual_fairness(lambda d: d.a > 0, table, engine).threshold == 0.5
+    assert cf.counterfactual_fairness(model, table, engine, evidence=False).threshold is None
+    assert (
+        cf.counterfactual_fairness(lambda d: d.a > 0, table, engine, evidence=False).threshold
+        == 0.5
+    )
 
 
 def test_a_model_with_its_own_threshold_is_noticed(table, engine):
@@ -71,7 +74,7 @@ def test_a_function_may_return_labels_or_reorder_and_change_its_rows(table, engi
 def test_columns_that_a_pipeline_drops_are_not_its_inputs(table, engine):
     table = table.assign(proxy=table.a)
     model = make_pipeline(make_column_transformer(("passthrough", ["a"])), LogisticRegression())
-    report = cf.audit(model.fit(table, table.y), table, engine)
+    report = cf.audit(model.fit(table, table.y), table, engine, evidence=False)
     alone = cf.lipschitz_fairness(report.counterfactual.individuals["score"], table[["a"]])
     assert report.lipschitz.constant == alone.constant
 

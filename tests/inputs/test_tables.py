@@ -30,7 +30,9 @@ QUESTIONS = {
     ).summary(),
     "situation": lambda d: cf.situation_test(score, d, LINEAR, threshold=1).individuals,
     "placebo": lambda d: cf.placebo(score, d, LINEAR, threshold=1).summary(),
-    "compare": lambda d: cf.compare(score, d, {"a": LINEAR, "b": LINEAR}, threshold=1).summary(),
+    "compare": lambda d: cf.compare(
+        score, d, {"a": LINEAR, "b": LINEAR}, threshold=1, evidence=False
+    ).summary(),
     "proxies": lambda d: cf.proxies(d, sensitive="s", features=["a"]).columns,
 }
 

@@ -180,6 +180,7 @@ def pose(
     bands: Cuts = None,
     random_state: int | None = 0,
     n_unknown: int = 0,
+    moves_recorded: bool = True,
     **weighting: Unpack[_Weighting],
 ) -> Question:
     """Without `sample_weight`, even as None, a weighted engine is refused."""
@@ -202,7 +203,8 @@ def pose(
     probe = _probe_rows(engine, data)
     scorer = make_scorer(model, data, probe, pos_label, threshold)
     inputs = scorer.inputs or ()
-    notes = check_coverage(scorer, inputs, data, graph) + engine.fit_notes(inputs)
+    moved = inputs if moves_recorded or scorer.recorded is None else graph.parents(scorer.recorded)
+    notes = check_coverage(scorer, inputs, data, graph) + engine.fit_notes(moved)
     distinct = DistinctRows.read(scorer, data, engine.nodes_in(data, inputs))
     scores = distinct.scores(scorer, data)
     _check_shares(relative, scores, data.index)

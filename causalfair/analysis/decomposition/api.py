@@ -99,6 +99,7 @@ def decompose(
                 engine,
                 to=sides.to,
                 bands=sides.bands,
+                moves_recorded=False,  # it has a regression of its own
                 threshold=cut,
                 pos_label=pos_label,
                 favorable=favorable,

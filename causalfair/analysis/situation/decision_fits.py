@@ -11,7 +11,7 @@ VIEWS = 2
 _ROWS = (1000, 5000)  # of each group, fewer of a wide table
 _CELLS = 500_000
 _LOOSE = 100.0  # a penalty would flatten a sharp rule, and with it the allowance
-_TREES = 24
+_TREES = 32  # enough that every row is out of some bag
 _NOISY_LEAF = 15
 
 

@@ -8,14 +8,15 @@ from causalfair._utils.arrays import Floats, Ints
 
 _MOST_CODES = 3  # at each end
 _NINES = re.compile(r"-?9+[6-9]?(\.9+|\.0)")
+_NEGATIVE = re.compile(r"-((\d)\2*|10+|9+[6-9])\.0")
 _NEARBY = 5  # values, whose spacing and counts are the yardstick
 
 
 def gap_codes(values: Floats, counts: Floats | Ints) -> tuple[float, ...]:
     """Those of a column's distinct `values`, which ascend, that are codes.
 
-    A code is a row of nines or a negative whole number, and lies far from all the rest. Zero is
-    never one, nor is a cap that a long tail leads up to.
+    A code is a row of nines, or a negative number such as -1, -88 or -100, and lies far from all
+    the rest. Zero is never one, nor is a cap that a long tail leads up to.
     """
     widths = range(min(_MOST_CODES, len(values) - 2), 0, -1)
     low = next((k for k in widths if _are_low_codes(values, counts, k)), 0)
@@ -28,7 +29,8 @@ def gap_codes(values: Floats, counts: Floats | Ints) -> tuple[float, ...]:
 def _are_low_codes(values: Floats, counts: Floats | Ints, k: int) -> bool:
     codes, rest = values[:k], values[k:]
     distance, nines = rest[0] - codes[-1], _all_nines(codes)
-    if codes[-1] >= 0 or not (nines or ((codes % 1 == 0) & (counts[:k] > 1)).all()):
+    usual = all(_NEGATIVE.fullmatch(repr(code)) for code in codes.tolist())
+    if codes[-1] >= 0 or not (nines or (usual and (counts[:k] > 1).all())):
         return False
     if rest[0] < 0:
         return nines and bool(distance > np.ptp(rest))

@@ -53,10 +53,12 @@ def test_unused_columns_do_no_harm(table):
 
 
 @pytest.mark.slow
-def test_no_effect_is_no_evidence():
-    report = cf.audit(score, applicants(1000, strength=0), threshold=0.5, n_draws=16, **ROLES)
-    assert not report.evidence.found
-    assert not report.flagged["confirmed"].any()
+def test_no_effect_is_seldom_evidence():
+    """One run in twenty finds evidence by chance."""
+    tables = (applicants(500, seed, strength=0) for seed in range(4))
+    reports = [cf.audit(score, each, threshold=0.5, n_draws=16, **ROLES) for each in tables]
+    assert sum(each.evidence.found for each in reports) <= 1
+    assert sum(each.flagged["confirmed"].sum() for each in reports) < 20
 
 
 def test_roles_and_a_graph_exclude_each_other(table):

@@ -84,7 +84,7 @@ def test_a_part_that_cannot_be_computed_says_why(table, engine):
 
 def test_a_mistyped_reference_is_an_error_not_a_skipped_part(table, model):
     with pytest.raises(cf.InputError, match="groups are 'u', 'v'"):
-        cf.audit(model, table, LINEAR, reference="V")
+        cf.audit(model, table, LINEAR, reference="V", evidence=False)
 
 
 def test_json_is_strict_and_whole(table, engine):

@@ -39,9 +39,14 @@ def test_the_placebo_needs_enough_rows(table, engine):
 @pytest.mark.slow
 def test_compare_counts_the_engines_that_flag(lending):
     model, engines = usual_model(lending), [make(lending.graph) for make in ENGINES.values()]
-    comparison = cf.compare(model, lending.data, engines)
+    comparison = cf.compare(model, lending.data, engines, evidence=False)
     flags = np.array(
-        [cf.counterfactual_fairness(model, lending.data, e).individuals["flagged"] for e in engines]
+        [
+            cf.counterfactual_fairness(model, lending.data, e, evidence=False).individuals[
+                "flagged"
+            ]
+            for e in engines
+        ]
     )
     for rows, expected in (
         (comparison.flagged_by_all, flags.all(axis=0)),
@@ -56,7 +61,9 @@ def test_compare_counts_the_engines_that_flag(lending):
 
 def test_compare_tells_flags_that_all_share_from_the_rest(table, engine):
     direct = cf.StructuralModel(cf.CausalGraph("s -> b; z -> a", sensitive="s"))
-    comparison = cf.compare(lambda d: d.a + d.b, table, [engine, direct], threshold=1, to="v")
+    comparison = cf.compare(
+        lambda d: d.a + d.b, table, [engine, direct], threshold=1, to="v", evidence=False
+    )
     first, second = comparison.effects.add(table.a + table.b, axis=0).gt(1).to_numpy().T
     refused = (table.a + table.b <= 1).to_numpy()
     assert comparison.flagged_by_all.index.equals(table.index[refused & first & second])
@@ -65,7 +72,7 @@ def test_compare_tells_flags_that_all_share_from_the_rest(table, engine):
 
 
 def test_compare_without_flags_calls_nobody_fair(table, engine):
-    comparison = cf.compare(aware, table, [engine, engine])
+    comparison = cf.compare(aware, table, [engine, engine], evidence=False)
     assert comparison.effects.shape == (len(table), 2)
     assert comparison.flagged_by_none.empty
     assert "Pass `threshold`" in comparison.finding
@@ -73,15 +80,20 @@ def test_compare_without_flags_calls_nobody_fair(table, engine):
 
 def test_compare_refuses_what_cannot_be_compared(table, engine):
     with pytest.raises(cf.InputError, match="at least two"):
-        cf.compare(aware, table, [engine])
+        cf.compare(aware, table, [engine], evidence=False)
     with pytest.raises(cf.InputError, match="different sensitive"):
-        cf.compare(aware, table, {"one": engine, "two": cf.CausalGraph("y -> a", sensitive="y")})
+        cf.compare(
+            aware,
+            table,
+            {"one": engine, "two": cf.CausalGraph("y -> a", sensitive="y")},
+            evidence=False,
+        )
 
 
 def test_both_curves_in_closed_form(table):
     shift = cf.KnownEquation(lambda parents: 2.0 * (parents.s == "v"))
     engine = cf.StructuralModel(LINEAR, mechanisms={"a": shift})
-    report = cf.audit(lambda d: d.a + d.z * (d.s == "v"), table, engine)
+    report = cf.audit(lambda d: d.a + d.z * (d.s == "v"), table, engine, evidence=False)
     curves = cf.conditional_effect(report, by="z", bins=5).curves
     sign = np.where(curves["group"] == "u", 1, -1)
     np.testing.assert_allclose(curves["ceteris_paribus"], sign * curves["value"])
@@ -94,7 +106,7 @@ def test_both_curves_in_closed_form(table):
 def test_curves_over_categories(make_engine, lending):
     data = lending.data
     result = cf.counterfactual_fairness(
-        lambda d: np.log(d.income), data, make_engine(lending.graph), to="A"
+        lambda d: np.log(d.income), data, make_engine(lending.graph), to="A", evidence=False
     )
     curves = cf.conditional_effect(result, "education").curves.set_index("value")
     expected = result.individuals["effect"][data.group == "B"].groupby(
@@ -106,14 +118,14 @@ def test_curves_over_categories(make_engine, lending):
 
 
 def test_the_held_curve_of_a_recorded_score_is_its_direct_effect(make_engine, table):
-    result = cf.counterfactual_fairness("b", table, make_engine(LINEAR), to="v")
+    result = cf.counterfactual_fairness("b", table, make_engine(LINEAR), to="v", evidence=False)
     curves = cf.conditional_effect(result, "z", bins=1).curves
     found = curves.loc[0, ["ceteris_paribus", "mutatis_mutandis"]].tolist()
     assert found == pytest.approx([0.5, 1], abs=0.12)
 
 
 def test_bad_curves(table, engine):
-    result = cf.counterfactual_fairness(aware, table, engine)
+    result = cf.counterfactual_fairness(aware, table, engine, evidence=False)
     with pytest.raises(cf.InputError, match="Did you mean 'z'"):
         cf.conditional_effect(result, "Z")
     with pytest.raises(cf.InputTypeError, match="must come from"):

@@ -16,7 +16,9 @@ def case(lending):
 @pytest.mark.parametrize("tolerance", [None, 0.1])
 def test_verdicts_are_those_of_all_the_draws(case, tolerance):
     model, data, engine = case
-    result = cf.counterfactual_fairness(model, data[data.group == "B"], engine, tolerance=tolerance)
+    result = cf.counterfactual_fairness(
+        model, data[data.group == "B"], engine, tolerance=tolerance, evidence=False
+    )
     people, draws = result.individuals, result._question.draws
     moved = engine.sample(data.loc[people.index], "A", n_draws=256)
     scores, own = model.predict_proba(moved)[:, 1].reshape(256, -1), people["score"].to_numpy()
@@ -34,10 +36,12 @@ def test_verdicts_are_those_of_all_the_draws(case, tolerance):
 
 def test_a_row_gets_the_same_draws_in_any_batch_and_in_its_explanation(case):
     model, data, engine = case
-    result = cf.counterfactual_fairness(model, data.head(300), engine)
+    result = cf.counterfactual_fairness(model, data.head(300), engine, evidence=False)
     for count in (64, 256):
         label = result.individuals.index[result._question.draws == count][0]
-        alone = cf.counterfactual_fairness(model, data.loc[[label]], engine).individuals
+        alone = cf.counterfactual_fairness(
+            model, data.loc[[label]], engine, evidence=False
+        ).individuals
         pd.testing.assert_frame_equal(alone, result.individuals.loc[[label]], rtol=1e-9)
         assert result.explain(label).contributions.sum() == pytest.approx(alone["effect"].item())
     assert "up to 256 draws per person (64 where the verdict was clear)" in " ".join(
@@ -47,5 +51,7 @@ def test_a_row_gets_the_same_draws_in_any_batch_and_in_its_explanation(case):
 
 def test_without_a_verdict_everyone_gets_all_the_draws(case):
     _, data, engine = case
-    result = cf.counterfactual_fairness(lambda rows: rows["savings"], data.head(50), engine)
+    result = cf.counterfactual_fairness(
+        lambda rows: rows["savings"], data.head(50), engine, evidence=False
+    )
     assert set(result._question.draws) == {256}

@@ -64,4 +64,4 @@ def test_a_missing_outcome_leaves_only_the_error_rates(held):
 def test_a_code_for_unknown_is_no_recorded_score():
     table = linear_table(400)
     with pytest.raises(cf.InputError, match=r"'b' holds -999.* in [\d]+ rows"):
-        cf.audit("b", table.assign(b=table["b"].mask(table["z"] > 1, -999)), LINEAR)
+        cf.audit("b", table.assign(b=table["b"].mask(table["z"] > 1, -999)), LINEAR, evidence=False)

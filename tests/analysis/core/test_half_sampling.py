@@ -14,7 +14,7 @@ def intervals(world, n_rows, seeds, n_boot=20):
         data = world.sample(n_rows, seed)
         engine, people = cf.StructuralModel(graph).fit(data), data.head(300)
         rows = cf.counterfactual_fairness(
-            world.score, people, engine, n_boot=n_boot, n_draws=32
+            world.score, people, engine, n_boot=n_boot, n_draws=32, evidence=False
         ).individuals
         low, high, truth = rows["effect_low"], rows["effect_high"], world.true_effect(people)
         runs.append(

@@ -23,7 +23,7 @@ def test_effects_match_least_squares_by_hand(table, engine):
     on_a = np.linalg.lstsq(np.c_[ones, table.z, v], table.a)[0][2]
     _, through_a, on_b = np.linalg.lstsq(np.c_[ones, table.a, v], table.b)[0]
     effect = on_a + on_b + on_a * through_a
-    result = cf.counterfactual_fairness(total, table, engine, threshold=1)
+    result = cf.counterfactual_fairness(total, table, engine, threshold=1, evidence=False)
     rows, there = result.individuals, total(table) + np.where(v, -effect, effect)
     np.testing.assert_allclose(result.scores["v"] - result.scores["u"], effect)
     np.testing.assert_allclose(rows["counterfactual_score"], there)
@@ -39,7 +39,9 @@ def test_effects_match_least_squares_by_hand(table, engine):
 def test_results_are_the_mean_over_the_engines_own_draws(make_engine, lending):
     model, rows = usual_model(lending), lending.data.head(200)
     engine = make_engine(lending.graph).fit(lending.data)
-    result = cf.counterfactual_fairness(model, rows, engine, to="A", n_draws=32).individuals
+    result = cf.counterfactual_fairness(
+        model, rows, engine, to="A", n_draws=32, evidence=False
+    ).individuals
     draws = engine.sample(rows, "A", n_draws=32)[lending.features]
     scores = model.predict_proba(draws)[:, 1].reshape(32, -1)
     np.testing.assert_allclose(result["counterfactual_score"], scores.mean(axis=0))
@@ -55,7 +57,9 @@ def test_flip_probability_of_a_binary_column_in_closed_form(
 ):
     a = np.r_[np.arange(1000) < 200, np.arange(1000) < there]
     data = pd.DataFrame({"s": np.repeat([0, 1], 1000), "a": a})
-    rows = cf.counterfactual_fairness(lambda d: d.a, data, make_engine(BINARY)).individuals
+    rows = cf.counterfactual_fairness(
+        lambda d: d.a, data, make_engine(BINARY), evidence=False
+    ).individuals
     assert rows.loc[0, "flip_probability"] < 0.005
     assert rows.loc[999, "flip_probability"] == pytest.approx((there - 200) / 800, abs=0.005)
     assert rows.loc[999, ["flagged", "borderline"]].tolist() == [flagged, borderline]
@@ -70,14 +74,18 @@ def test_a_model_blind_to_the_descendants_has_effects_of_exactly_zero(make_engin
     graph = cf.CausalGraph([*LINEAR.edges, *((w, "y") for w in others)], sensitive="s", outcome="y")
     fitted = LogisticRegression().fit(table[["z", *others]], table.y)
     model = (lambda d: fitted.predict_proba(d[["z", *others]])[:, 1]) if as_function else fitted
-    rows = cf.counterfactual_fairness(model, table, make_engine(graph), tolerance=0).individuals
+    rows = cf.counterfactual_fairness(
+        model, table, make_engine(graph), tolerance=0, evidence=False
+    ).individuals
     assert (rows["effect"] == 0).all()
     assert not rows["flagged"].any()
 
 
 def test_tolerance_and_the_favourable_direction(table, engine):
     def flags(**options):
-        return cf.counterfactual_fairness(total, table, engine, **options).individuals
+        return cf.counterfactual_fairness(
+            total, table, engine, **options, evidence=False
+        ).individuals
 
     assert not flags(tolerance=2.5)["flagged"].any()
     assert flags(tolerance=1.5)["flagged"].all()
@@ -97,7 +105,9 @@ def test_without_threshold_or_tolerance_flags_are_missing(table, engine):
 def test_a_flip_decides_who_is_harmed_though_the_mean_falls():
     a = np.r_[np.zeros(100), np.full(70, 1), np.full(30, -50)]
     data = pd.DataFrame({"s": np.repeat([0, 1], 100), "a": a})
-    result = cf.counterfactual_fairness("a", data, cf.SequentialTransport(BINARY), threshold=0.5)
+    result = cf.counterfactual_fairness(
+        "a", data, cf.SequentialTransport(BINARY), threshold=0.5, evidence=False
+    )
     assert result.individuals.loc[0, "effect"] < 0
     assert result.individuals.loc[0, "harmed"]
 
@@ -134,9 +144,9 @@ def test_rows_with_nowhere_to_go_are_undefined_not_fair():
 @quick_engines("exact")
 def test_a_batch_of_one_group_gets_the_same_result(make_engine, lending):
     model, engine = usual_model(lending), make_engine(lending.graph).fit(lending.data)
-    mixed = cf.counterfactual_fairness(model, lending.data, engine).individuals
+    mixed = cf.counterfactual_fairness(model, lending.data, engine, evidence=False).individuals
     alone = cf.counterfactual_fairness(
-        model, lending.data.query("group == 'B'"), engine
+        model, lending.data.query("group == 'B'"), engine, evidence=False
     ).individuals
     pd.testing.assert_frame_equal(alone, mixed.loc[alone.index], rtol=1e-9, atol=1e-9)
 
@@ -149,7 +159,7 @@ def test_a_recorded_score_has_its_known_effect(make_engine, noise, outcome):
     error = noise * np.random.default_rng(1).normal(size=3000)
     table["score"] = 0.5 * table.a + 0.8 * (table.s == "v") + error
     graph = cf.CausalGraph("z -> {s a}; s -> {a score}; a -> score", sensitive="s", outcome=outcome)
-    result = cf.counterfactual_fairness("score", table, make_engine(graph))
+    result = cf.counterfactual_fairness("score", table, make_engine(graph), evidence=False)
     effects = result.scores["v"] - result.scores["u"]
     assert effects.mean() == pytest.approx(1.3, abs=0.06)
     assert effects.std() < 0.1
@@ -162,7 +172,9 @@ def test_recorded_decisions(make_engine):
     chance = expit(1.5 * (table.s == "v") + table.z - 1)
     table["loan"] = np.where(np.random.default_rng(1).random(4000) < chance, "granted", "refused")
     engine = make_engine(cf.CausalGraph("z -> s; {z s} -> loan", sensitive="s", outcome="loan"))
-    scores = cf.counterfactual_fairness("loan", table, engine, pos_label="granted").scores
+    scores = cf.counterfactual_fairness(
+        "loan", table, engine, pos_label="granted", evidence=False
+    ).scores
     truth = (expit(table.z + 0.5) - expit(table.z - 1)).mean()
     assert (scores["v"] - scores["u"]).mean() == pytest.approx(truth, abs=0.03)
 
@@ -170,7 +182,11 @@ def test_recorded_decisions(make_engine):
 def test_an_edge_into_the_outcome_is_an_edge_into_the_model(table, engine):
     def effect(resolving):
         result = cf.counterfactual_fairness(
-            lambda d: 10 * (d.s == "v") + 100 * d.a + d.b, table, engine, resolving=resolving
+            lambda d: 10 * (d.s == "v") + 100 * d.a + d.b,
+            table,
+            engine,
+            resolving=resolving,
+            evidence=False,
         )
         return (result.scores["v"] - result.scores["u"]).mean()
 
@@ -191,7 +207,7 @@ def test_several_sensitive_columns_give_intersections(table):
     ]
     assert both.explain("p0").counterfactual_group in both.group.by_group.index
     assert " / " in repr(both)
-    one = cf.counterfactual_fairness(lambda d: d.a, table, graph, to={"s": "v"})
+    one = cf.counterfactual_fairness(lambda d: d.a, table, graph, to={"s": "v"}, evidence=False)
     assert list(one.scores) == ["u", "v"]
     assert (one.scores["v"] - one.scores["u"]).mean() == pytest.approx(1, abs=0.25)
     assert one.explain("p0", to={"s": "u"}).counterfactual_group == "u"
@@ -199,7 +215,9 @@ def test_several_sensitive_columns_give_intersections(table):
 
 def test_the_finding_says_when_people_lie_beyond_the_data(table):
     beyond = table[table.s == "u"].head(5).assign(a=50.0)
-    result = cf.counterfactual_fairness("a", beyond, cf.StructuralModel(LINEAR).fit(table))
+    result = cf.counterfactual_fairness(
+        "a", beyond, cf.StructuralModel(LINEAR).fit(table), evidence=False
+    )
     assert "For 100% of people the counterfactual is extrapolated" in result.finding
 
 
@@ -221,7 +239,9 @@ def test_bootstrap_intervals_match_the_standard_error():
     rng, s = np.random.default_rng(0), np.repeat([0, 1], 200)
     data = pd.DataFrame({"s": s, "a": s + rng.normal(size=400)})
     engine = cf.StructuralModel(BINARY, mechanisms={"a": "linear"})
-    rows = cf.counterfactual_fairness("a", data, engine, threshold=0.5, n_boot=200).individuals
+    rows = cf.counterfactual_fairness(
+        "a", data, engine, threshold=0.5, n_boot=200, evidence=False
+    ).individuals
     width = (rows["effect_high"] - rows["effect_low"]).mean()
     assert width == pytest.approx(2 * 1.96 * np.sqrt(2 / 200), rel=0.2)
     assert rows["effect"].between(rows["effect_low"], rows["effect_high"]).all()
@@ -235,7 +255,12 @@ def test_bootstrap_copes_with_levels_that_a_resample_misses(make_engine):
     data = lending.data.astype({"sector": str})
     data.loc[0, "sector"] = "unique"
     result = cf.counterfactual_fairness(
-        lambda d: np.log(d.income), data, make_engine(lending.graph), n_boot=3, n_draws=8
+        lambda d: np.log(d.income),
+        data,
+        make_engine(lending.graph),
+        n_boot=3,
+        n_draws=8,
+        evidence=False,
     )
     assert (result.individuals["effect_high"] > result.individuals["effect_low"]).mean() > 0.9
 
@@ -247,7 +272,11 @@ def test_memory_does_not_grow_with_rows_times_draws(lending):
     def peak(n_draws):
         tracemalloc.start()
         cf.counterfactual_fairness(
-            lambda d: d.education > "basic", lending.data, engine, n_draws=n_draws
+            lambda d: d.education > "basic",
+            lending.data,
+            engine,
+            n_draws=n_draws,
+            evidence=False,
         )
         size = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()

@@ -12,9 +12,9 @@ from tests.support import quick_engines, usual_model
 
 
 def test_a_linear_model_credits_weight_times_change(table, engine):
-    explanation = cf.counterfactual_fairness(lambda d: 2 * d.a - d.b + d.z, table, engine).explain(
-        "p1"
-    )
+    explanation = cf.counterfactual_fairness(
+        lambda d: 2 * d.a - d.b + d.z, table, engine, evidence=False
+    ).explain("p1")
     change = explanation.changes["counterfactual"][["a", "b"]] - table.loc["p1", ["a", "b"]]
     shares = explanation.contributions[["a", "b", "z"]]
     assert shares.tolist() == pytest.approx([2 * change["a"], -change["b"], 0])
@@ -27,6 +27,7 @@ def test_contributions_sum_to_the_effect(make_engine, lending):
         lending.data,
         make_engine(lending.graph),
         resolving=[("income", "repaid")],
+        evidence=False,
     )
     for label in range(5):
         shares = result.explain(label).contributions
@@ -35,7 +36,9 @@ def test_contributions_sum_to_the_effect(make_engine, lending):
 
 
 def test_a_row_in_the_target_group_has_nothing_to_explain(table, engine):
-    result = cf.counterfactual_fairness(lambda d: d.a, table, engine, to=table.s["p0"])
+    result = cf.counterfactual_fairness(
+        lambda d: d.a, table, engine, to=table.s["p0"], evidence=False
+    )
     assert result.explain("p0").contributions.tolist() == [0]
     assert "Row p0" in repr(result.explain("p0"))
 
@@ -56,7 +59,7 @@ def test_shapley_values_against_every_order():
 
 def test_bad_lookups(table, engine):
     model = LinearRegression().fit(table[["a"]], table.b)
-    result = cf.counterfactual_fairness(model, table, engine)
+    result = cf.counterfactual_fairness(model, table, engine, evidence=False)
     with pytest.raises(cf.InputError, match="not a position"):
         result.explain(0)
     model.fit(table[["a"]], -table.b)
@@ -69,7 +72,9 @@ def test_bad_lookups(table, engine):
 def test_people_explained_together_get_what_they_get_alone(lending, recorded):
     model = "repaid" if recorded else usual_model(lending)
     engine = cf.StructuralModel(lending.graph).fit(lending.data)
-    result = cf.counterfactual_fairness(model, lending.data.head(60), engine, n_draws=32)
+    result = cf.counterfactual_fairness(
+        model, lending.data.head(60), engine, n_draws=32, evidence=False
+    )
     labels = list(result.individuals.index[::-1])
     together = list(explain(result._question, result.individuals, result.scores, labels))
     assert [each.label for each in together] == labels

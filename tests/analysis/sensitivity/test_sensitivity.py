@@ -24,7 +24,7 @@ def test_strength_zero_is_the_audit(make_engine, lending):
         return np.log(d.income) - 0.3 * d.late_payments + 0.2 * (d.education > "basic")
 
     settings = {"threshold": 10.3, "n_draws": 32}
-    audit = cf.counterfactual_fairness(model, rows, engine, **settings).individuals
+    audit = cf.counterfactual_fairness(model, rows, engine, **settings, evidence=False).individuals
     found = cf.sensitivity(model, rows, engine, strengths=[0, 1e-9], rivals=[engine], **settings)
     pd.testing.assert_frame_equal(
         found.individuals[["effect", "flagged"]], audit[["effect", "flagged"]]
@@ -105,7 +105,9 @@ def test_a_rival_is_the_audit_under_that_graph(table, engine):
         total, table, engine, strengths=[0.5], rivals={"a first": rival}, threshold=1, n_draws=8
     )
     other = cf.StructuralModel(rival, mechanisms=engine.mechanisms)
-    expected = cf.counterfactual_fairness(total, table, other, threshold=1).individuals
+    expected = cf.counterfactual_fairness(
+        total, table, other, threshold=1, evidence=False
+    ).individuals
     np.testing.assert_allclose(found.effects["rival"]["a first"], expected["effect"])
     people = found.individuals
     assert (people["rival_overturns"] == (people["flagged"] != expected["flagged"])).all()

@@ -98,10 +98,12 @@ def test_what_is_not_measured_says_why(result):
     assert result.table["counterfactual_effect"].isna().all()
     with pytest.raises(cf.InputError, match="need `engine`"):
         result.plot(measure="counterfactual_effect")
+
+
+def test_gaps_do_not_stop_the_lipschitz_measure():
     holes = X.assign(s=X["s"] == "v", z=X["z"].mask(X["z"] > 1))
     found = tradeoff(HistGradientBoostingClassifier(max_iter=3), holes, Y, sensitive="s", cv=2)
-    assert found.table["lipschitz_ratio"].isna().all()
-    assert "missing" in found.notes[0]
+    assert (found.table["lipschitz_ratio"] > 0).all()
 
 
 def test_true_labels_judge_but_do_not_train(result):

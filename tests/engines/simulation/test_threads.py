@@ -40,7 +40,7 @@ def test_the_users_code_stays_in_the_users_thread(table):
         return rows["a"]
 
     with threadpool_limits(2):
-        cf.counterfactual_fairness(watched, table, LINEAR)
+        cf.counterfactual_fairness(watched, table, LINEAR, evidence=False)
         engine = cf.StructuralModel(LINEAR, mechanisms={"b": cf.KnownEquation(watched)})
         engine.fit(table).counterfactual(table, "v")
     assert used == {threading.get_ident()}

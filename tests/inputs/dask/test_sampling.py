@@ -56,6 +56,7 @@ def test_an_audit_says_what_was_sampled_and_judges_everyone(people):
     assert engine.fit(people.head(500)).sampled_from_ is None
 
 
-def test_a_missing_value_outside_the_sample_is_not_dropped_silently(people):
-    with pytest.raises(cf.InputError, match="'b' has 1 missing"):
-        cf.StructuralModel(LINEAR).fit(cut(people.assign(b=people["b"].shift()), [5000]))
+def test_a_missing_value_outside_the_draw_reaches_the_fit(people):
+    engine = cf.StructuralModel(LINEAR).fit(cut(people.assign(b=people["b"].shift()), [5000]))
+    assert engine.sampled_from_ == len(people)
+    assert engine.training_table(["b"])["b"].isna().sum() == 1

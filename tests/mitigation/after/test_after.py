@@ -70,7 +70,7 @@ def test_audit_sees_the_corrected_score(method):
     X, y = people(300, continuous=is_regressor(method))
     model = clone(method).fit(X, y)
     scores = model.predict(X) if is_regressor(model) else model.predict_proba(X)[:, 1]
-    report = cf.audit(model, X.assign(y=y), GRAPH, n_draws=8, tolerance=0.1)
+    report = cf.audit(model, X.assign(y=y), GRAPH, n_draws=8, tolerance=0.1, evidence=False)
     np.testing.assert_allclose(report.counterfactual.individuals["score"], scores)
 
 

@@ -40,7 +40,7 @@ def scored_table(n=4000, seed=0):
 
 
 def mean_effect(fair, X):
-    result = cf.counterfactual_fairness(fair, X, fair.engine_)
+    result = cf.counterfactual_fairness(fair, X, fair.engine_, evidence=False)
     return (result.scores["v"] - result.scores["u"]).mean()
 
 
@@ -69,7 +69,7 @@ def test_any_classifier_passes_the_audit_without_seeing_the_outcome(estimator):
     new = linear_table(500, seed=1)
     assert "y" not in fair.feature_names_in_
     assert 0.65 < fair.score(new.drop(columns="y"), new.y) < 0.9
-    assert cf.counterfactual_fairness(fair, new, fair.engine_).flagged.empty
+    assert cf.counterfactual_fairness(fair, new, fair.engine_, evidence=False).flagged.empty
 
 
 def test_every_engine_gives_a_nearly_fair_model(make_engine):
@@ -89,7 +89,12 @@ def test_discrete_mediators_give_equal_means_but_not_equal_people():
     fair = CounterfactuallyFair(LinearRegression(), graph, n_draws=256).fit(X, X.m * 1.0)
     scores = pd.Series(fair.predict(X))
     assert np.ptp(scores.groupby(s).mean()) < 0.01
-    assert cf.counterfactual_fairness(fair, X, fair.engine_).individuals.effect.abs().max() > 0.05
+    assert (
+        cf.counterfactual_fairness(fair, X, fair.engine_, evidence=False)
+        .individuals.effect.abs()
+        .max()
+        > 0.05
+    )
 
 
 def test_several_classes_and_weights():
