@@ -95,7 +95,9 @@ class Population:
         """Fit on 5,000 rows, and judge the individual effects of 500 others."""
         rng = np.random.default_rng(seed)
         engine, rows = make_engine(self.graph).fit(self.sample(5000, rng)), self.sample(500, rng)
-        effects = cf.counterfactual_fairness(self.score, rows, engine).individuals["effect"]
+        effects = cf.counterfactual_fairness(self.score, rows, engine, evidence=False).individuals[
+            "effect"
+        ]
         return relative_error(effects, self.true_effects(rows))
 
 

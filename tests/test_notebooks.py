@@ -6,8 +6,6 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from tests.support import slow_except
-
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted((ROOT / "notebooks").glob("*.ipynb"))
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
@@ -23,8 +21,9 @@ def test_no_output_is_stored(path):
     assert outputs(nbformat.read(path, as_version=4)) == []
 
 
-@pytest.mark.parametrize("path", slow_except(NOTEBOOKS, NOTEBOOKS[0]), ids=lambda path: path.stem)
-@pytest.mark.parametrize("simulated", slow_except([True, False], True), ids=["simulated", "real"])
+@pytest.mark.slow
+@pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+@pytest.mark.parametrize("simulated", [True, False], ids=["simulated", "real"])
 def test_it_runs_and_says_which_data_it_used(path, simulated, request, monkeypatch):
     if simulated:
         monkeypatch.delenv("CAUSALFAIR_DATA", raising=False)

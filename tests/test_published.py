@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 import causalfair as cf
-from tests.support import ENGINES, PUBLIC, slow_except, usual_model
+from tests.support import ENGINES, PUBLIC, usual_model
 
 
 def test_propublica_error_rates(public):
@@ -78,6 +78,7 @@ def law_school_effects(law, make_engine):
     ]
 
 
+@pytest.mark.slow
 def test_mean_effects_of_fernandes_machado_et_al(public, make_engine):
     aware, unaware, race_alone = law_school_effects(public("law-race").data, make_engine)
     assert aware == pytest.approx(0.373, abs=0.001)
@@ -146,7 +147,8 @@ def test_adult_verdicts_that_vary_are_marked_borderline(public):
     assert borderline.mean(axis=1).max() < 0.1
 
 
-@pytest.mark.parametrize("name", slow_except(PUBLIC, "law-sex"))
+@pytest.mark.slow
+@pytest.mark.parametrize("name", PUBLIC)
 def test_default_audit_runs_on_the_data_as_loaded(public, name):
     dataset = public(name)
     model = usual_model(dataset)
@@ -160,7 +162,8 @@ def test_default_audit_runs_on_the_data_as_loaded(public, name):
     assert explanation.contributions.sum() == pytest.approx(report.flagged["effect"].iloc[0])
 
 
-@pytest.mark.parametrize("name", slow_except(ENGINES, "structural"))
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ENGINES)
 def test_twins_agree_and_nobody_depends_on_the_batch(public, fitted_on, name):
     compas = public("compas")
     model, engine = usual_model(compas), fitted_on("compas", name)

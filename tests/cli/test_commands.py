@@ -41,6 +41,7 @@ def effects(path):
     return pd.DataFrame(**content["counterfactual"]["individuals"])
 
 
+@pytest.mark.slow
 def test_a_recorded_score_gives_the_librarys_result(run, applicants):
     outputs = ["--json", "r.json", "--flagged", "f.csv", "--out", "r.html"]
     status, out, errors = run(*SCORE, "--id", "id", *outputs)
@@ -107,6 +108,7 @@ def test_labels_that_the_model_would_ignore_are_named(run, applicants, model):
     assert run(*AUDIT, "--model", "m.skops")[0] == 2
 
 
+@pytest.mark.slow
 def test_only_a_passed_limit_exits_with_one(run):
     run(*SCORE, "--flagged", "f.csv")
     count = len(pd.read_csv("f.csv"))
@@ -162,6 +164,7 @@ def test_bad_input_is_one_line_and_writes_nothing(run, arguments, message):
     assert Path("data.csv").read_bytes() == before
 
 
+@pytest.mark.slow
 def test_a_failed_output_leaves_the_others_as_they_were(run, monkeypatch):
     Path("r.html").write_text("old")
     monkeypatch.setattr(cf.AuditReport, "to_csv", lambda _: "\ud800")  # cannot be encoded
@@ -203,6 +206,7 @@ def test_without_a_graph_it_is_the_one_line_audit(run, applicants, model):
     np.testing.assert_allclose(effects("r.json").effect, report.counterfactual.individuals.effect)
 
 
+@pytest.mark.slow
 def test_dollars_and_gaps_give_the_findings_of_plain_numbers(run, applicants):
     pay = (applicants["net pay"] // 50).mask(applicants.index < 5)
     applicants.assign(**{"net pay": pay}).to_csv("data.csv", index=False)

@@ -8,6 +8,7 @@ import pytest
 from causalfair.cli import main
 
 
+@pytest.mark.slow
 def test_the_demo_flags_people_whose_decision_truly_flips(tmp_path, capsys):
     assert main(["demo", "--out", str(tmp_path / "demo.html")]) == 0
     shares = re.search(r"(\d+)%\sof the people flagged, and for (\d+)%", capsys.readouterr().out)
@@ -36,6 +37,7 @@ def test_help_loads_no_library():
     assert not loaded & {"numpy", "pandas", "networkx", "pyarrow"}
 
 
+@pytest.mark.slow
 def test_importing_loads_no_heavy_library():
     heavy = "{'dowhy', 'ot', 'numba', 'matplotlib'}"
     script = f"import sys, causalfair.cli.commands; print({heavy} & set(sys.modules))"

@@ -52,6 +52,7 @@ def test_a_continuous_attribute(audited, applicants, graph):
     )
 
 
+@pytest.mark.slow
 def test_the_pages_heading(audited, applicants):
     heading = {"title": "Loans <2025>", "model-name": "Card 4", "data-name": "Branch 9"}
     heading |= {"decision": "granted a loan", "date": "March 2025"}

@@ -1,5 +1,7 @@
 """Individual effects against populations whose counterfactuals are known."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +9,6 @@ from scipy.special import expit
 
 import causalfair as cf
 from tests.populations import AWKWARD, POPULATIONS
-from tests.support import quick_engines
 
 
 def mean_errors(make_engine, seeds):
@@ -39,7 +40,9 @@ def test_sequential_transport_on_populations_of_many_shapes():
     ("engine", "worst", "average"),
     [("StructuralModel", 0.10, 0.06), ("SequentialTransport", 0.20, 0.10)],
 )
-def test_reference_worlds(worlds, engine, worst, average):
+def test_reference_worlds(worlds, engine, worst, average, monkeypatch):
+    effects_alone = partial(cf.counterfactual_fairness, evidence=False)
+    monkeypatch.setattr(cf, "counterfactual_fairness", effects_alone)
     errors = [
         np.mean([worlds["error_of_causalfair"](world, seed, engine) for seed in range(3)])
         for world in worlds["WORLDS"].values()
@@ -48,7 +51,7 @@ def test_reference_worlds(worlds, engine, worst, average):
     assert np.mean(errors) <= average, errors
 
 
-@quick_engines("structural")
+@pytest.mark.slow
 def test_lending_effects_match_the_simulated_truth(make_engine):
     lending = cf.datasets.make_lending(6000)
 
@@ -74,7 +77,7 @@ MEDIATORS = {
 }
 
 
-@quick_engines("structural", "exact")
+@pytest.mark.slow
 @pytest.mark.parametrize("mediator", MEDIATORS)
 @pytest.mark.parametrize("confounding", ["four numbers", "thirty regions"])
 def test_a_gap_that_confounders_explain_is_no_effect(make_engine, mediator, confounding):

@@ -57,6 +57,7 @@ def test_every_kind_of_column_comes_back_and_moves_as_our_draws_do(lending, lend
         assert pairs[0].sub(pairs[1], fill_value=0).abs().max().max() < 0.015, name
 
 
+@pytest.mark.slow
 def test_other_queries_run(lending, lender, table):
     drawn = gcm.draw_samples(lender.to_dowhy(), 4000)
     assert drawn.income.median() == pytest.approx(lending.data.income.median(), rel=0.05)
@@ -69,6 +70,7 @@ def test_other_queries_run(lending, lender, table):
     assert gcm.arrow_strength(model, "y", max_num_runs=20).keys() == {("a", "y"), ("b", "y")}
 
 
+@pytest.mark.slow
 def test_gcm_refits_beyond_the_old_range(table):
     model = cf.StructuralModel(LINEAR).fit(table).to_dowhy()
     gcm.fit(model, table.assign(b=table.b + 100))

@@ -7,7 +7,7 @@ from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
 
 import causalfair as cf
-from tests.support import LINEAR, linear_table, quick_engines
+from tests.support import LINEAR, linear_table
 
 
 def test_clone_is_unfitted(make_engine, table):
@@ -17,7 +17,7 @@ def test_clone_is_unfitted(make_engine, table):
         copy.counterfactual(table, "v")
 
 
-@quick_engines("structural", "gaussian")
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("resolving", "shift_a", "shift_b"),
     [
@@ -73,7 +73,7 @@ def test_a_sensitive_column_follows_another_unless_it_is_set(make_engine):
     assert (engine.sample(rows, {"s": 1, "t": 0})["t"] == 0).all()
 
 
-@quick_engines("exact")
+@pytest.mark.slow
 @pytest.mark.parametrize("column", ["income", "savings", "late_payments", "age"])
 def test_rescaling_a_column_changes_no_verdict(make_engine, lending, column):
     def verdicts(factor):

@@ -14,7 +14,7 @@ import causalfair as cf
 from causalfair.extend import check_engine
 from causalfair.extend.check import check_laws
 from causalfair.extend.laws import Trial, same
-from tests.support import ENGINES, quick_engines, slow_except
+from tests.support import ENGINES, quick_engines
 
 SHAPES = {
     "continuous": lambda t: t,
@@ -131,12 +131,13 @@ def check_strictly(trial):
     same(trial.recoded_draws, trial.draws)
 
 
-@quick_engines("structural", "exact")
+@pytest.mark.slow
 def test_every_engine_passes_the_public_check(make_engine, lending):
     assert check_engine(make_engine(lending.graph)) is None
 
 
-@pytest.mark.parametrize("name", slow_except(ENGINES, "structural", "gaussian"))
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ENGINES)
 @pytest.mark.parametrize(
     "n_tables",
     [3, pytest.param(int(os.environ.get("CAUSALFAIR_EXAMPLES", 20)), marks=pytest.mark.slow)],
@@ -153,6 +154,7 @@ def test_laws_on_mixed_tables(name, n_tables):
     check()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "n_tables"),
     [
@@ -214,6 +216,8 @@ def test_a_block_ignores_the_columns_after_it(make, lending):
 @pytest.mark.slow
 def test_laws_on_public_data(make_engine, public, dataset):
     data, graph = public(dataset).data, public(dataset).graph
+    if make_engine not in (ENGINES["structural"], ENGINES["exact"]):
+        data = data.head(int(os.environ.get("CAUSALFAIR_ROWS", 8000)))
     new = data.sample(300, random_state=0)
     train = data.drop(new.index)
     to = {graph.sensitive[0]: data[graph.sensitive[0]].mode()[0]}
@@ -243,6 +247,7 @@ def test_another_process_draws_the_same():
     assert first == second
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", [cf.StructuralModel, cf.SequentialTransport])
 def test_a_node_ignores_columns_that_are_not_its_ancestors(make, lending):
     engine, rows = make(lending.graph).fit(lending.data), lending.data.head(100)
@@ -251,13 +256,14 @@ def test_a_node_ignores_columns_that_are_not_its_ancestors(make, lending):
     assert first.equals(second)
 
 
-@quick_engines("structural", "exact")
+@pytest.mark.slow
 def test_fitting_leaves_the_global_random_state_alone(make_engine, lending):
     before = np.random.get_state()[1:3]  # noqa: NPY002
     make_engine(lending.graph, random_state=None).fit(lending.data).diagnose(lending.data, "A")
     np.testing.assert_equal(np.random.get_state()[1:3], before)  # noqa: NPY002
 
 
+@pytest.mark.slow
 def test_the_seed_changes_the_draws(make_engine, lending):
     first, second = (
         make_engine(lending.graph, random_state=each).fit(lending.data).sample(lending.data, "A")

@@ -80,6 +80,7 @@ def test_a_forced_linear_count_is_neither_rounded_nor_clipped(lending):
     assert late.min() < 0
 
 
+@pytest.mark.slow
 def test_integer_codes_can_be_declared_unordered(lending):
     coded = lending.data.assign(sector=lending.data["sector"].cat.codes)
     engine = cf.StructuralModel(lending.graph, mechanisms={"sector": "unordered"}).fit(coded)

@@ -77,6 +77,7 @@ def three_fits(make, table):
     return fits, [shifts(engine, table) for engine in fits]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("same_families")
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_family_fits_as_on_repeated_rows(family, monkeypatch):

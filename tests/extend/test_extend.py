@@ -80,6 +80,7 @@ class NeedsTheOutcome(Tampered):
         return result.assign(y=result["y"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("broken", "laws"),
     [
@@ -97,6 +98,7 @@ def test_an_engine_that_breaks_a_law_fails_with_its_name(table, broken, laws):
     assert caught.value.laws == laws
 
 
+@pytest.mark.slow
 def test_the_check_takes_a_class_a_fitted_engine_and_several_sensitive_columns(engine):
     two = cf.CausalGraph("{s t} -> a -> b", sensitive=["s", "t"])
     for each in (cf.SequentialTransport, engine, cf.StructuralModel(two, random_state=None)):
@@ -140,6 +142,7 @@ def test_a_random_mechanism_without_abduction_does_not_pass_for_noiseless(table)
     assert any("'a'" in note for note in varied.notes if note.kind == "not_varied")
 
 
+@pytest.mark.slow
 def test_values_that_a_column_cannot_hold_are_rounded_or_refused(lending):
     def moved_by(column):
         engine = cf.StructuralModel(lending.graph, mechanisms={column: Jitter()})

@@ -39,6 +39,7 @@ def test_awkward_names():
     }
 
 
+@pytest.mark.slow
 @given(st.lists(st.text(min_size=1), min_size=3, max_size=3, unique=True))
 def test_any_names_survive_dot(names):
     graph = cf.CausalGraph([names[:2], names[::2]], sensitive=names[0])

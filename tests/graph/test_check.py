@@ -35,6 +35,7 @@ def rates(world, seeds):
     return pd.DataFrame(runs).mean()
 
 
+@pytest.mark.slow
 def test_reference_worlds(worlds):
     for name, world in worlds["WORLDS"].items():
         found = rates(world, [0])
@@ -145,6 +146,7 @@ def test_too_many_tests_are_refused():
         cf.CausalGraph(nx.path_graph(70, nx.DiGraph), sensitive=0).check(data)
 
 
+@pytest.mark.slow
 def test_adult(public):
     adult = public("adult")
     assert ("occupation", "workclass") in adult.graph.check(adult.data).missing_edges

@@ -147,6 +147,7 @@ def test_dagittys_older_format_is_named(text):
             read(text)
 
 
+@pytest.mark.slow
 def test_random_edits_give_a_graph_or_an_error_of_one_line():
     rng = random.Random(0)
     valid = 'digraph G { s:e -> {a "b c"} -> y [dir=both, arrowtail=none]; u [latent]\nu -> a, y }'

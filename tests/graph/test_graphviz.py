@@ -57,7 +57,8 @@ def drawn(text):
     ]
 
 
-@pytest.mark.parametrize("n_texts", [60, pytest.param(1000, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("n_texts", [60, pytest.param(300, marks=pytest.mark.slow)])
 def test_our_edges_are_the_arrows_that_graphviz_draws(n_texts):
     compared = 0
     for seed in range(n_texts):

@@ -87,6 +87,7 @@ def test_bidirected_edges_survive_every_format():
     assert graph(found.to_dot()) == graph(str(found)) == graph(found.to_networkx()) == found
 
 
+@pytest.mark.slow
 def test_limits():
     chain = [(i, i + 1) for i in range(500)]
     assert len(cf.CausalGraph(chain[:-1], sensitive=0).nodes) == 500

@@ -104,6 +104,7 @@ def test_an_unfitted_model(table, engine):
         people(LogisticRegression(), table, engine)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("labels", [(1, 2), ("denied", "approved"), (1, 0)])
 @pytest.mark.parametrize("recorded", [True, False])
 def test_labels_mean_the_same_in_a_batch_of_refusals(table, labels, recorded):
@@ -120,6 +121,7 @@ def test_labels_mean_the_same_in_a_batch_of_refusals(table, labels, recorded):
     pd.testing.assert_frame_equal(refused, whole.loc[refused.index])
 
 
+@pytest.mark.slow
 def test_what_a_function_reads_does_not_depend_on_the_batch(table, engine):
     table = table.assign(s_v=(table.s == "v").astype(int))
     with pytest.raises(cf.InputError, match="false zero"):

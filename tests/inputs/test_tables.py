@@ -37,6 +37,7 @@ QUESTIONS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("question", QUESTIONS)
 def test_polars_and_arrow_tables_give_pandas_results(question):
     data, ask = linear_table(300).reset_index(drop=True), QUESTIONS[question]

@@ -23,8 +23,7 @@ from causalfair.mitigation.before.codec import Codec
 from causalfair.mitigation.before.representation import hsic
 from causalfair.mitigation.during.adversarial import Projection
 from causalfair.mitigation.during.logistic import RIDGE
-from tests.mitigation.battery import CHECKS, clones_and_pickles, people
-from tests.support import slow_except
+from tests.mitigation.battery import CHECKS, people
 
 pytest.importorskip("jax", reason="needs the `neural` extra")
 
@@ -47,17 +46,20 @@ def uncorrected():
     return LogisticRegression().fit(features, Y).predict(features)
 
 
-@pytest.mark.parametrize("check", slow_except(CHECKS, clones_and_pickles))
+@pytest.mark.slow
+@pytest.mark.parametrize("check", CHECKS)
 @pytest.mark.parametrize("method", QUICK, ids=["projection", "shared", "imagined", "translated"])
 def test_battery(method, check):
     check(method)
 
 
+@pytest.mark.slow
 def test_importing_does_not_load_jax():
     code = "import sys, causalfair.mitigation; assert not {'jax', 'optax'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("missing", ["jax", "optax"])
 def test_without_the_extra_fitting_says_what_to_install(missing, monkeypatch):
     fitted = [clone(method).fit(X, Y) for method in QUICK]
@@ -152,6 +154,7 @@ def test_hsic_matches_its_definition_within_each_set():
     assert float(found) == pytest.approx(expected, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_a_translation_keeps_the_schema_and_halves_the_dependence():
     fitted = FairRepresentation(sensitive="s", n_epochs=30, keep_sensitive=True).fit(X, Y)
     new = fitted.transform(X)

@@ -25,6 +25,7 @@ def report(table):
     return cf.audit(score, table, threshold=0.5, n_draws=16, **ROLES)
 
 
+@pytest.mark.slow
 def test_it_is_the_audit_of_a_block(table, report):
     other = cf.counterfactual_fairness(
         score, table, as_block(table), threshold=0.5, n_draws=16, evidence=False

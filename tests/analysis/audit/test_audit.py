@@ -14,6 +14,7 @@ def model(table):
     return one_hot_pipeline(table[["s", "a", "b"]], table.y)
 
 
+@pytest.mark.slow
 def test_the_parts_are_those_of_the_three_functions(table, model):
     report = cf.audit(model, table, LINEAR, bound=0.3, reference="v")
     scores = model.predict_proba(table[["s", "a", "b"]])[:, 1]
@@ -33,6 +34,7 @@ def test_the_parts_are_those_of_the_three_functions(table, model):
         pd.testing.assert_frame_equal(part, alone)
 
 
+@pytest.mark.slow
 def test_it_reads_finding_then_people_then_assumptions(table, model):
     report = cf.audit(model, table, LINEAR, favorable="low")
     for text in (repr(report), report._repr_html_()):
@@ -42,6 +44,7 @@ def test_it_reads_finding_then_people_then_assumptions(table, model):
     assert repr(pickle.loads(pickle.dumps(report))) == repr(report)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spoil", "reason"),
     [
@@ -60,6 +63,7 @@ def test_without_a_usable_outcome_selection_rates_remain(table, model, spoil, re
     pd.testing.assert_frame_equal(report.flagged, whole.flagged)
 
 
+@pytest.mark.slow
 def test_the_seed_reaches_the_draws(lending):
     graph = cf.CausalGraph("group -> late_payments", sensitive="group")
 
@@ -71,6 +75,7 @@ def test_the_seed_reaches_the_draws(lending):
     assert not effects(1).equals(effects(2))
 
 
+@pytest.mark.slow
 def test_a_part_that_cannot_be_computed_says_why(table, engine):
     report = cf.audit(lambda d: 3.0 * (d.s == "v"), table, engine, tolerance=1)
     assert report.lipschitz is None
@@ -100,6 +105,7 @@ def test_json_is_strict_and_whole(table, engine):
     assert not [name for name in content["group"] if name.startswith("_")]
 
 
+@pytest.mark.slow
 def test_the_page_is_written_as_utf8(table, tmp_path):
     data = table.assign(s=table.s.map({"u": "Ö", "v": "字"}))
     page = cf.audit("y", data, LINEAR).to_html(tmp_path / "report.html")

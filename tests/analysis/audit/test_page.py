@@ -24,6 +24,7 @@ def rows(table):
     return table.head(300)
 
 
+@pytest.mark.slow
 def test_the_one_line_audit_says_what_it_assumed(rows):
     text = words(cf.audit(lambda d: d.a + d.b > 0, rows, sensitive="s"))
     assert "no known order" in text.partition("What to do next The four")[0]
@@ -31,6 +32,7 @@ def test_the_one_line_audit_says_what_it_assumed(rows):
     assert "does not say which of them causes which: a, b." in text
 
 
+@pytest.mark.slow
 def test_without_a_threshold_no_decision_is_claimed(rows, engine):
     text = words(cf.audit(lambda d: 300 + 30 * d.a, rows, engine))
     for part in ("Does s change the scores?", "rule cannot be applied", "Nobody can be flagged"):

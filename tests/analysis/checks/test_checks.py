@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import causalfair as cf
-from tests.support import ENGINES, LINEAR, quick_engines, usual_model
+from tests.support import ENGINES, LINEAR, usual_model
 
 
 def aware(d):
@@ -39,12 +39,12 @@ def test_the_placebo_needs_enough_rows(table, engine):
 @pytest.mark.slow
 def test_compare_counts_the_engines_that_flag(lending):
     model, engines = usual_model(lending), [make(lending.graph) for make in ENGINES.values()]
-    comparison = cf.compare(model, lending.data, engines, evidence=False)
+    comparison = cf.compare(model, lending.data, engines, n_draws=16, evidence=False)
     flags = np.array(
         [
-            cf.counterfactual_fairness(model, lending.data, e, evidence=False).individuals[
-                "flagged"
-            ]
+            cf.counterfactual_fairness(
+                model, lending.data, e, n_draws=16, evidence=False
+            ).individuals["flagged"]
             for e in engines
         ]
     )
@@ -102,7 +102,7 @@ def test_both_curves_in_closed_form(table):
     assert (curves["mutatis_mutandis_low"] < curves["mutatis_mutandis"]).all()
 
 
-@quick_engines("structural")
+@pytest.mark.slow
 def test_curves_over_categories(make_engine, lending):
     data = lending.data
     result = cf.counterfactual_fairness(
@@ -117,6 +117,7 @@ def test_curves_over_categories(make_engine, lending):
     assert (curves["ceteris_paribus"] == 0).all()
 
 
+@pytest.mark.slow
 def test_the_held_curve_of_a_recorded_score_is_its_direct_effect(make_engine, table):
     result = cf.counterfactual_fairness("b", table, make_engine(LINEAR), to="v", evidence=False)
     curves = cf.conditional_effect(result, "z", bins=1).curves

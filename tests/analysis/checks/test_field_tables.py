@@ -103,6 +103,7 @@ def test_a_situation_test_sets_aside_rows_without_a_decision(data):
     assert f"{(data['age'] >= 1).sum()} of 1,000" in of_kind(test.notes, "set_aside")[0]
 
 
+@pytest.mark.slow
 def test_a_placebo_is_quiet_and_engines_agree(data, fitted, result):
     noise = cf.placebo(field_model, data, fitted, n_draws=16)
     assert noise.mean_absolute_effect < result.individuals["effect"].abs().mean() / 4

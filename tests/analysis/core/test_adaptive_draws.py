@@ -13,6 +13,7 @@ def case(lending):
     return usual_model(lending), lending.data, cf.StructuralModel(lending.graph).fit(lending.data)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("tolerance", [None, 0.1])
 def test_verdicts_are_those_of_all_the_draws(case, tolerance):
     model, data, engine = case
@@ -34,6 +35,7 @@ def test_verdicts_are_those_of_all_the_draws(case, tolerance):
     assert np.sqrt(np.mean((people["effect"] - effect) ** 2) / np.mean(effect**2)) < 0.02
 
 
+@pytest.mark.slow
 def test_a_row_gets_the_same_draws_in_any_batch_and_in_its_explanation(case):
     model, data, engine = case
     result = cf.counterfactual_fairness(model, data.head(300), engine, evidence=False)
@@ -49,6 +51,7 @@ def test_a_row_gets_the_same_draws_in_any_batch_and_in_its_explanation(case):
     )
 
 
+@pytest.mark.slow
 def test_without_a_verdict_everyone_gets_all_the_draws(case):
     _, data, engine = case
     result = cf.counterfactual_fairness(

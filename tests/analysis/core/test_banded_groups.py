@@ -87,6 +87,7 @@ def test_expected_counts_are_by_band(data, report):
     assert "group" not in report.finding.split(". ")[0]
 
 
+@pytest.mark.slow
 def test_a_narrow_rule_is_found(data, engine):
     result = cf.counterfactual_fairness(
         lambda rows: rows.age.between(52, 53), data, engine, n_draws=1
@@ -100,6 +101,7 @@ def test_a_heaped_attribute_is_tried_beyond_its_heap(data):
     assert result.scores.columns.max() > 40
 
 
+@pytest.mark.slow
 def test_no_effect_is_no_evidence():
     data = population(linear, 1000, strength=0)[0]
     result = cf.counterfactual_fairness(blind, data, GRAPH, threshold=0.5)
@@ -186,6 +188,7 @@ def test_beside_a_grouped_attribute(data):
     assert len(report.curve().points) > 10
 
 
+@pytest.mark.slow
 def test_exports_and_pickles(data, engine, report):
     assert json.loads(report.to_json())["graph"]["continuous"] == ["age"]
     assert "30 to 39" in report.to_html(max_people=2)

@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 import causalfair as cf
-from tests.support import LINEAR, linear_table, slow_except
+from tests.support import LINEAR, linear_table
 
 
 def model(rows):
@@ -33,7 +33,8 @@ def test_by_default_the_error_points_to_the_option(ask, gappy, engine):
         ask(model, gappy.assign(s=None), engine, unknown="exclude")
 
 
-@pytest.mark.parametrize("held", slow_except([pd.DataFrame, as_dask], pd.DataFrame))
+@pytest.mark.slow
+@pytest.mark.parametrize("held", [pd.DataFrame, as_dask])
 def test_excluded_rows_are_counted_and_change_nothing_else(held, gappy):
     options = {"sensitive": "s", "confounders": ["z"], "outcome": "y", "threshold": 1}
     report = cf.audit(model, held(gappy), unknown="exclude", **options)
@@ -46,7 +47,8 @@ def test_excluded_rows_are_counted_and_change_nothing_else(held, gappy):
     assert report.group.n_unknown == 30
 
 
-@pytest.mark.parametrize("held", slow_except([pd.DataFrame, as_dask], pd.DataFrame))
+@pytest.mark.slow
+@pytest.mark.parametrize("held", [pd.DataFrame, as_dask])
 def test_a_missing_outcome_leaves_only_the_error_rates(held):
     table = linear_table(400)
     approved = table["a"] > -0.5

@@ -35,7 +35,7 @@ def test_effects_match_least_squares_by_hand(table, engine):
     assert result.summary()["flagged"].to_dict() == rows.groupby("group")["flagged"].sum().to_dict()
 
 
-@quick_engines("structural")
+@pytest.mark.slow
 def test_results_are_the_mean_over_the_engines_own_draws(make_engine, lending):
     model, rows = usual_model(lending), lending.data.head(200)
     engine = make_engine(lending.graph).fit(lending.data)
@@ -65,6 +65,7 @@ def test_flip_probability_of_a_binary_column_in_closed_form(
     assert rows.loc[999, ["flagged", "borderline"]].tolist() == [flagged, borderline]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("as_function", [False, True])
 def test_a_model_blind_to_the_descendants_has_effects_of_exactly_zero(make_engine, as_function):
     rng = np.random.default_rng(0)
@@ -81,6 +82,7 @@ def test_a_model_blind_to_the_descendants_has_effects_of_exactly_zero(make_engin
     assert not rows["flagged"].any()
 
 
+@pytest.mark.slow
 def test_tolerance_and_the_favourable_direction(table, engine):
     def flags(**options):
         return cf.counterfactual_fairness(
@@ -141,7 +143,7 @@ def test_rows_with_nowhere_to_go_are_undefined_not_fair():
     assert "300 rows have no other group" in repr(result)
 
 
-@quick_engines("exact")
+@pytest.mark.slow
 def test_a_batch_of_one_group_gets_the_same_result(make_engine, lending):
     model, engine = usual_model(lending), make_engine(lending.graph).fit(lending.data)
     mixed = cf.counterfactual_fairness(model, lending.data, engine, evidence=False).individuals
@@ -167,6 +169,7 @@ def test_a_recorded_score_has_its_known_effect(make_engine, noise, outcome):
     assert shares.to_dict() == pytest.approx({"s": 0.8, "a": 0.5}, abs=0.15)
 
 
+@pytest.mark.slow
 def test_recorded_decisions(make_engine):
     table = linear_table(4000)
     chance = expit(1.5 * (table.s == "v") + table.z - 1)
@@ -235,6 +238,7 @@ def test_inputs_outside_the_graph(table, engine):
         cf.counterfactual_fairness(model, table.assign(**dummies), engine)
 
 
+@pytest.mark.slow
 def test_bootstrap_intervals_match_the_standard_error():
     rng, s = np.random.default_rng(0), np.repeat([0, 1], 200)
     data = pd.DataFrame({"s": s, "a": s + rng.normal(size=400)})
@@ -249,7 +253,7 @@ def test_bootstrap_intervals_match_the_standard_error():
     assert ((rows["flag_stability"] > 0.5) == rows["flagged"]).mean() > 0.98
 
 
-@quick_engines("structural")
+@pytest.mark.slow
 def test_bootstrap_copes_with_levels_that_a_resample_misses(make_engine):
     lending = cf.datasets.make_lending(200)
     data = lending.data.astype({"sector": str})
@@ -285,6 +289,7 @@ def test_memory_does_not_grow_with_rows_times_draws(lending):
     assert peak(8192) < 1.5 * peak(2048)
 
 
+@pytest.mark.slow
 def test_a_result_is_frozen_picklable_and_detached(table):
     engine = cf.StructuralModel(LINEAR).fit(table)
     result = cf.counterfactual_fairness(lambda d: d.a + d.b, table, engine, threshold=1)
@@ -296,6 +301,7 @@ def test_a_result_is_frozen_picklable_and_detached(table):
         result.scores = None
 
 
+@pytest.mark.slow
 def test_flagged_rows_come_worst_first(lending):
     flagged = cf.counterfactual_fairness(usual_model(lending), lending.data, lending.graph).flagged
     assert flagged["confirmed"].is_monotonic_decreasing

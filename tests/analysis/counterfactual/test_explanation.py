@@ -8,7 +8,7 @@ from sklearn.linear_model import LinearRegression
 import causalfair as cf
 from causalfair.analysis.core.shapley import shapley
 from causalfair.analysis.counterfactual.attribution import explain
-from tests.support import quick_engines, usual_model
+from tests.support import usual_model
 
 
 def test_a_linear_model_credits_weight_times_change(table, engine):
@@ -20,7 +20,7 @@ def test_a_linear_model_credits_weight_times_change(table, engine):
     assert shares.tolist() == pytest.approx([2 * change["a"], -change["b"], 0])
 
 
-@quick_engines("exact")
+@pytest.mark.slow
 def test_contributions_sum_to_the_effect(make_engine, lending):
     result = cf.counterfactual_fairness(
         usual_model(lending),

@@ -41,6 +41,7 @@ def says_nothing_found(result):
     assert (result.expected["harmed_low"] == 0).all()
 
 
+@pytest.mark.slow
 def test_six_groups_that_affect_nothing_under_boosted_trees():
     rng, names = np.random.default_rng(1), list("abcde")
     data = pd.DataFrame(rng.normal(size=(1500, 5)), columns=names)
@@ -54,6 +55,7 @@ def test_six_groups_that_affect_nothing_under_boosted_trees():
     assert result.expected["harmed"].sum() < 0.1 * len(result.flagged)
 
 
+@pytest.mark.slow
 def test_equal_groups_under_joint_transport_in_many_dimensions():
     rng, names = np.random.default_rng(1), [f"x{i}" for i in range(12)]
     data = pd.DataFrame(rng.normal(size=(1000, 12)), columns=names).assign(s=["f", "m"] * 500)
@@ -141,6 +143,7 @@ def test_a_blind_model_rules_out_all_harm(table, engine):
     assert result.evidence.p_value == 1
 
 
+@pytest.mark.slow
 def test_what_could_overturn_the_finding_stands_beside_it(table, engine):
     assert cf.counterfactual_fairness(lambda d: d.b > 0, table, engine).cautions == ()
     lacking = cf.CausalGraph("z -> {s a}; s -> a; a -> b", sensitive="s")

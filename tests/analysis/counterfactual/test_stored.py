@@ -49,6 +49,7 @@ def test_unused_names_are_absent_from_a_pickle(people, engine, dtype, form):
             cf.conditional_effect(live, "name")
 
 
+@pytest.mark.slow
 def test_no_other_result_stores_the_names(people, engine):
     model = pipeline(people)
     results = [

@@ -236,6 +236,7 @@ def census_direct_parts(known=None):
     return ours, forest.predict(codes[~women]).mean() - salary[~women].mean()
 
 
+@pytest.mark.slow
 def test_on_census_jobs_a_known_direct_effect_is_found_where_a_forest_overstates_it():
     ours, forest = census_direct_parts(known=-7000)
     assert ours == pytest.approx(-7000, abs=1400)  # two standard errors

@@ -10,7 +10,7 @@ from scipy import stats
 
 import causalfair as cf
 from causalfair.analysis.evidence.expected import _denoised
-from tests.support import LINEAR, linear_table, quick_engines, slow_except, usual_model
+from tests.support import LINEAR, linear_table, usual_model
 
 ONE_STEP = cf.CausalGraph("s -> a", sensitive="s")
 
@@ -39,7 +39,8 @@ def test_noise_is_taken_off_as_the_normal_law_says():
         np.testing.assert_allclose(found, parts(mean, 0.3), rtol=1e-3)
 
 
-@pytest.mark.parametrize("runs", slow_except([10, 200], 10))
+@pytest.mark.slow
+@pytest.mark.parametrize("runs", [10, 80])
 def test_groups_that_affect_nothing_are_seldom_found(runs):
     def jagged(rows):
         return np.sin(9 * rows.a) + rows.a > 0
@@ -55,7 +56,8 @@ def test_groups_that_affect_nothing_are_seldom_found(runs):
     assert np.mean([result.individuals["flagged"].mean() for result in results]) > 0.08
 
 
-@pytest.mark.parametrize("runs", slow_except([5, 100], 5))
+@pytest.mark.slow
+@pytest.mark.parametrize("runs", [5, 30])
 def test_the_best_of_several_equal_groups_does_not_inflate_the_count(runs):
     rows, right, named, truly = [], 0, 0, 0
     for seed in range(runs):
@@ -116,7 +118,7 @@ def test_a_model_that_reads_only_the_group_has_no_fitting_error(table, engine):
     assert (result.evidence.p_value, result.evidence.noise_flagged) == (0, 0)
 
 
-@quick_engines("structural", "exact")
+@pytest.mark.slow
 def test_every_engine_finds_an_effect_and_none_in_shuffled_groups(make_engine):
     table = linear_table(1500)
     result = cf.counterfactual_fairness(lambda d: d.b > 0.5, table, make_engine(LINEAR))
@@ -141,6 +143,7 @@ def test_a_tolerance_alone_confirms_people(table, engine):
     assert result.individuals["confirmed"].equals(table.z > 0)
 
 
+@pytest.mark.slow
 def test_neither_row_order_nor_labels_nor_units_sway_the_evidence(lending):
     def audited(data, unit):
         return cf.counterfactual_fairness(

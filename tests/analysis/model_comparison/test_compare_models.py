@@ -91,6 +91,7 @@ def test_a_low_score_turns_gains_into_losses(engine, result):
     assert low.people["gains"].equals(result.people["gains"])
 
 
+@pytest.mark.slow
 def test_the_one_line_form_takes_gaps_thresholds_and_any_scoring():
     data = DATA.assign(a=DATA["a"].mask(DATA.index % 9 == 0), y=DATA["y"].map({0: "n", 1: "p"}))
     model = HistGradientBoostingClassifier(max_iter=5).fit(data[["a", "z"]], data["y"])

@@ -6,7 +6,7 @@ import pytest
 from scipy import optimize
 
 import causalfair as cf
-from tests.support import LINEAR, quick_engines, relative_error
+from tests.support import LINEAR, relative_error
 
 CHAIN = cf.CausalGraph("s -> {a b}; a -> b", sensitive="s")
 ONE = cf.CausalGraph("s -> m", sensitive="s")
@@ -16,7 +16,7 @@ def total(rows):
     return rows.a + rows.b
 
 
-@quick_engines("structural", "exact")
+@pytest.mark.slow
 def test_strength_zero_is_the_audit(make_engine, lending):
     engine, rows = make_engine(lending.graph).fit(lending.data), lending.data.head(60)
 

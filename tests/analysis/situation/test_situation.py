@@ -40,6 +40,7 @@ def test_rates_equal_brute_force(table, engine, counterfactual):
     assert settled["difference_high"].median() == pytest.approx(0.21, abs=0.02)
 
 
+@pytest.mark.slow
 def test_indirect_discrimination_shows_only_with_an_engine(table, engine):
     plain = cf.situation_test(unaware, table, sensitive="s").individuals
     assert plain["flagged"].mean() < 0.02
@@ -111,6 +112,7 @@ def test_small_groups_are_named_and_not_cleared(table):
         result.neighbors("p0")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("rule", "shift", "engine", "power"),
     [("smooth", 0, False, 0.3), ("step", 1, False, 0.5), ("jagged", 1, True, 0.45)],

@@ -102,6 +102,7 @@ def same_on_dask(run, applicants, *flags):
     np.testing.assert_allclose(tables[0].effect, tables[1].effect, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_dask_gives_the_audit_in_memory(run, applicants):
     same_on_dask(run, applicants, "--dask")
 

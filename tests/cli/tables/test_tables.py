@@ -292,6 +292,7 @@ def test_an_exact_name_comes_before_a_like_one(read):
     assert read("a\u0302ge,ÂGE\n1,2\n", columns=["âge"]).âge.tolist() == [1]
 
 
+@pytest.mark.slow
 def test_random_edits_give_a_table_or_an_error_of_one_line(read):
     rng, outcomes = random.Random(0), Counter()
     valid = 'a,b,c\nf,"$1,200.50",12%\nm,$30,NA\nf,$4,3%\na,b,c\nm,($5),1%\nTotal,$9,\n'

@@ -4,10 +4,10 @@ import pytest
 from scipy import stats
 
 import causalfair as cf
-from tests.support import LINEAR, quick_engines
+from tests.support import LINEAR
 
 
-@quick_engines("structural")
+@pytest.mark.slow
 def test_a_good_engine_closes_the_gap(make_engine, table):
     diagnosis = make_engine(LINEAR).fit(table).diagnose(table, "v")
     assert list(diagnosis.distances.index) == ["a", "b"]
@@ -19,6 +19,7 @@ def test_a_good_engine_closes_the_gap(make_engine, table):
     assert diagnosis.outside_support.mean() < 0.02
 
 
+@pytest.mark.slow
 def test_distances_are_kolmogorov_smirnov_and_total_variation(lending):
     data, graph = lending.data, cf.CausalGraph("group -> {income sector}", sensitive="group")
     before = cf.StructuralModel(graph).fit(data).diagnose(data, "A").distances["before"]
@@ -28,6 +29,7 @@ def test_distances_are_kolmogorov_smirnov_and_total_variation(lending):
     assert before["sector"] == pytest.approx(shares.abs().sum() / 2)
 
 
+@pytest.mark.slow
 def test_a_wrong_mechanism_is_exposed(table):
     wide = table.assign(a=np.where(table.s == "v", 4 * table.a, table.a))
     diagnosis = cf.StructuralModel(LINEAR, mechanisms={"a": "linear"}).fit(wide).diagnose(wide, "v")
@@ -35,7 +37,7 @@ def test_a_wrong_mechanism_is_exposed(table):
     assert diagnosis.auc_after > 0.7
 
 
-@quick_engines("structural")
+@pytest.mark.slow
 def test_people_without_counterparts_are_marked_extrapolated(make_engine):
     rng = np.random.default_rng(0)
     s = np.repeat([0, 1], 600)
@@ -45,11 +47,12 @@ def test_people_without_counterparts_are_marked_extrapolated(make_engine):
     outside = engine.diagnose(data, 1).outside_support
     assert outside[z > 1].all()
     assert outside[z < 0.95].mean() < 0.02
-    report = cf.audit(lambda d: d.a, data, engine, to=1, threshold=1)
+    report = cf.audit(lambda d: d.a, data, engine, to=1, threshold=1, evidence=False)
     assert report.counterfactual.individuals["extrapolated"].tolist() == outside.tolist()
     assert "extrapolated" in repr(report)
 
 
+@pytest.mark.slow
 def test_a_hole_inside_the_range_is_outside_the_support():
     rng = np.random.default_rng(0)
     z = np.r_[rng.uniform(0, 10, 500), rng.uniform(0, 1, 250), rng.uniform(9, 10, 250)]

@@ -7,6 +7,7 @@ from causalfair.engines.diagnostics.overlap import _distances
 from causalfair.inputs.encoding.schema import coordinates
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "names", [["sector"], ["income"], ["age", "education", "sector", "income"]]
 )

@@ -32,6 +32,7 @@ def test_draws_are_the_same_with_any_number_of_threads(table, name):
     pd.testing.assert_frame_equal(*found, check_exact=True)
 
 
+@pytest.mark.slow
 def test_the_users_code_stays_in_the_users_thread(table):
     used = set()
 

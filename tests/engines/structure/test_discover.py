@@ -148,6 +148,7 @@ def test_nothing_is_found_in_the_public_data(public, name):
     )
 
 
+@pytest.mark.slow
 def test_a_relation_that_the_graph_breaks_stands_beside_the_finding(plain):
     table = plain.assign(ratio=plain.debt / plain.income)
     graph = as_block(table, confounders=["age", "ratio", "debt"])

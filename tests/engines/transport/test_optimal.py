@@ -45,11 +45,14 @@ def gaussian_errors(method):
     for rows in (train.head(5000), draw(1000).head(1000)):
         x = rows[list("abc")].to_numpy()
         truth = (shift + (x / scale) @ matrix * scale - x) @ weights
-        result = cf.counterfactual_fairness(lambda d: d[list("abc")] @ weights, rows, engine)
+        result = cf.counterfactual_fairness(
+            lambda d: d[list("abc")] @ weights, rows, engine, evidence=False
+        )
         errors.append(relative_error(result.individuals["effect"], truth))
     return errors
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("method", "limit"),
     [

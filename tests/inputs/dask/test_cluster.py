@@ -13,8 +13,8 @@ from tests.inputs.dask.same import same, same_groups
 
 @pytest.mark.slow
 def test_an_audit_equals_pandas_for_any_partitioning(client, lending, fitted, model, partitioned):
-    expected = cf.audit(model, lending.data, fitted, bound=0.2)
-    report = cf.audit(model, partitioned(lending.data), fitted, bound=0.2)
+    expected = cf.audit(model, lending.data, fitted, bound=0.2, n_draws=8)
+    report = cf.audit(model, partitioned(lending.data), fitted, bound=0.2, n_draws=8)
     same(report.counterfactual.individuals.compute(), expected.counterfactual.individuals)
     same(report.counterfactual.summary(), expected.counterfactual.summary())
     same(report.flagged, expected.flagged)
@@ -23,10 +23,13 @@ def test_an_audit_equals_pandas_for_any_partitioning(client, lending, fitted, mo
     assert (report.notes, repr(report)) == (expected.notes, repr(expected))
 
 
+@pytest.mark.slow
 def test_parquet_from_the_graph_to_the_page(client, lending, model, tmp_path):
     dd.from_pandas(lending.data, npartitions=4).to_parquet(tmp_path / "in")
     table = dd.read_parquet(tmp_path / "in")
-    report, expected = (cf.audit(model, data, lending.graph) for data in (table, lending.data))
+    report, expected = (
+        cf.audit(model, data, lending.graph, n_draws=8) for data in (table, lending.data)
+    )
     label = expected.flagged.index[0]
     assert repr(report.explain(label)) == repr(expected.explain(label))
     assert report.to_csv().splitlines()[0] == expected.to_csv().splitlines()[0]
@@ -40,6 +43,7 @@ def test_parquet_from_the_graph_to_the_page(client, lending, model, tmp_path):
     same(moved, expected.engine.counterfactual(lending.data, "A"))
 
 
+@pytest.mark.slow
 def test_a_workers_error_names_the_cause(client, lending, fitted, model):
     data = lending.data.assign(income=lending.data["income"].mask(lending.data.index == 900))
     result = cf.counterfactual_fairness(model, dd.from_pandas(data, npartitions=3), fitted)

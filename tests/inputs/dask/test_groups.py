@@ -53,6 +53,7 @@ def measured(case, data):
     return cf.group_fairness(truth, scores, sensitive_features=groups, **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", CASES)
 def test_every_figure_equals_pandas(people, case, partitioned):
     same_groups(measured(case, partitioned(people)), measured(case, people))

@@ -11,13 +11,14 @@ import causalfair as cf
 from causalfair.inputs.dask import partitions
 from tests.inputs.dask.conftest import cut
 from tests.inputs.dask.same import same
-from tests.support import LINEAR, linear_table, quick_engines, slow_except
+from tests.support import LINEAR, linear_table, quick_engines
 
 
 def refuse(*_, **__):
     raise AssertionError("something was computed")
 
 
+@pytest.mark.slow
 def test_nothing_is_computed_until_it_is_asked_for(lending, fitted, model):
     table = dd.from_pandas(lending.data, npartitions=3)
     with dask.config.set(scheduler=refuse):
@@ -64,7 +65,8 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("case", slow_except(CASES, "tolerance", "recorded"))
+@pytest.mark.slow
+@pytest.mark.parametrize("case", CASES)
 def test_settings_mean_what_they_do_in_pandas(engine, table, case, monkeypatch):
     monkeypatch.setattr(partitions, "ROWS_AT_ONCE", 900)
     (model, options), data = CASES[case], table.sort_values("s")  # partitions of one group
@@ -99,6 +101,7 @@ def test_intersections_and_groups_too_small_to_be_a_target(table):
         assert (found.notes, found.finding) == (expected.notes, expected.finding)
 
 
+@pytest.mark.slow
 def test_an_index_that_restarts_in_each_partition(engine, table):
     parts = cut(table, [700, 1400]).reset_index(drop=True)
     report = cf.audit(linear_score, parts, engine, threshold=1)
@@ -162,6 +165,7 @@ def test_twins_in_different_partitions_stay_tied():
     np.testing.assert_allclose(report.group.by_group["auc"], plain.by_group["auc"], rtol=1e-12)
 
 
+@pytest.mark.slow
 def test_a_persisted_result_of_some_parquet_columns(engine, table, tmp_path):
     dd.from_pandas(table.assign(u=1, v=2, w=3), npartitions=8, sort=False).to_parquet(tmp_path)
     parts = dd.read_parquet(tmp_path)[["z", "s", "a", "b"]]

@@ -35,6 +35,7 @@ def test_shares_small_groups_and_rare_categories(people, partitioned):
     np.testing.assert_array_equal(sample.rows["a"], people["a"].iloc[sample.positions])
 
 
+@pytest.mark.slow
 def test_an_audit_says_what_was_sampled_and_judges_everyone(people):
     def score(rows):
         return rows["a"] + rows["b"]

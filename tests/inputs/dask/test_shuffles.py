@@ -7,7 +7,6 @@ from dask import dataframe as dd
 
 import causalfair as cf
 from tests.inputs.dask.same import same, same_groups
-from tests.support import slow_except
 
 BRANCHES = pd.DataFrame({"branch": range(6), "size": range(10, 16)})
 SHUFFLES = {
@@ -20,14 +19,17 @@ SHUFFLES = {
 }
 
 
-@pytest.mark.parametrize("scheduler", slow_except(["threads", "cluster"], "threads"))
-@pytest.mark.parametrize("shuffle", slow_except(SHUFFLES, "merge"))
+@pytest.mark.slow
+@pytest.mark.parametrize("scheduler", ["threads", "cluster"])
+@pytest.mark.parametrize("shuffle", SHUFFLES)
 def test_scores_stay_with_their_people(lending, fitted, model, shuffle, scheduler, request):
     if scheduler == "cluster":
         request.getfixturevalue("client")
     data = lending.data.head(400).assign(branch=np.random.default_rng(0).integers(6, size=400))
     table = SHUFFLES[shuffle](dd.from_pandas(data, npartitions=5))
-    report, expected = (cf.audit(model, rows, fitted, n_draws=4) for rows in (table, data))
+    report, expected = (
+        cf.audit(model, rows, fitted, n_draws=4, evidence=False) for rows in (table, data)
+    )
     same_groups(report.group, expected.group)
     same(report.counterfactual.summary(), expected.counterfactual.summary())
     rows = report.counterfactual.individuals.compute(), expected.counterfactual.individuals

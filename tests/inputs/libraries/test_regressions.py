@@ -28,6 +28,7 @@ def glm(people, formula=None, family="binomial"):
     return model.fit(people[COLUMNS], people.y)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("_either_engine")
 @pytest.mark.parametrize(
     ("fit", "threshold"),
@@ -62,6 +63,7 @@ def test_other_regressions(people, fitted, kind):
     assert_same_scores(model, people, fitted, model.predict(rows))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("slim", [False, True])
 @pytest.mark.parametrize(
     "make",

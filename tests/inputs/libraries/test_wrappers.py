@@ -32,6 +32,7 @@ THRESHOLDED = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pos_label", ["yes", "no"])
 @pytest.mark.parametrize("model", THRESHOLDED)
 def test_decisions_are_the_models_own(people, fitted, model, pos_label):

@@ -6,7 +6,6 @@ import pytest
 import statsmodels.formula.api as smf
 
 import causalfair as cf
-from tests.support import slow_except
 
 GRAPH = cf.CausalGraph("{s z} -> a", sensitive="s")
 FAMILIES = {
@@ -33,7 +32,8 @@ def mean_after(engine, rows):
     return (moved if moved.dtype.kind in "iufb" else moved == "p").mean()
 
 
-@pytest.mark.parametrize("family", slow_except(FAMILIES, "additive noise"))
+@pytest.mark.slow
+@pytest.mark.parametrize("family", FAMILIES)
 def test_replicates_scatter_like_fresh_fits(family):
     engines = [cf.StructuralModel(GRAPH).fit(table(family, seed)) for seed in range(40)]
     typical = [e for e in engines if family in e.summary().loc["a", "family"]][:3]

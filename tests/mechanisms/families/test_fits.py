@@ -129,6 +129,7 @@ def many_jobs(n_rows, n_jobs=120, n_towns=130):
     return pd.DataFrame({"s": s, "age": age, "town": town.astype(str), "job": job.astype(str)})
 
 
+@pytest.mark.slow
 def test_minibatches_come_within_sampling_error_of_the_exact_fit(monkeypatch):
     data, graph = many_jobs(8000), cf.CausalGraph("{s age town} -> job", sensitive="s")
     laws = []

@@ -7,6 +7,7 @@ import causalfair as cf
 from tests.metrics.group.coverage import coverage, power
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("population", "sizes", "weighted"),
     [
@@ -39,6 +40,7 @@ def test_coin_flips_in_eight_groups_show_no_gap():
     assert 0.02 < np.mean(alone) < 0.07
 
 
+@pytest.mark.slow
 def test_a_true_gap_of_twice_the_tolerance_fails():
     assert power(0.45, 150) >= 0.9
 

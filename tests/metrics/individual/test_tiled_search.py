@@ -69,6 +69,7 @@ def case(features, scores):
     return table, SCORES[scores](rng, (first / first.abs().median()).clip(-2, 2).to_numpy())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("scores", SCORES)
 @pytest.mark.parametrize("features", FEATURES)
 def test_every_rows_ratio_is_exact(features, scores):

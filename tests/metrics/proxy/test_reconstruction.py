@@ -54,10 +54,12 @@ def test_scores_may_reveal_the_group_only_with_the_outcome(rng):
     assert result.plot().has_data()
 
 
+@pytest.mark.slow
 def test_the_permutation_test_holds_its_level():
     assert levels.reconstruction("noise", runs=100)["false alarms"] <= 0.09
 
 
+@pytest.mark.slow
 def test_proxies_alone_and_together(rng):
     n = 2000
     group, key = rng.integers(2, size=(2, n))

@@ -58,6 +58,7 @@ def accuracy(chance, y):
     return np.where(y == 1, chance, 1 - chance).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("check", CHECKS)
 @each_method
 def test_battery(method, check):

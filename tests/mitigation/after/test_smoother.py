@@ -11,6 +11,7 @@ from causalfair.mitigation import LipschitzSmoother
 from tests.mitigation.battery import CHECKS, people
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("check", CHECKS)
 @pytest.mark.parametrize(("estimator", "bound"), [(None, 0.25), (LinearRegression(), 1.5)])
 def test_battery(estimator, bound, check):

@@ -28,6 +28,7 @@ METHODS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("check", CHECKS)
 @pytest.mark.parametrize("name", METHODS)
 def test_battery(name, check):
@@ -44,6 +45,7 @@ def mean_effect(fair, X):
     return (result.scores["v"] - result.scores["u"]).mean()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("resolving", "left"),
     [
@@ -231,6 +233,7 @@ def kusner_errors(law):
     ]
 
 
+@pytest.mark.slow
 def test_kusner_errors(public):
     errors = kusner_errors(public("law-race").data)
     np.testing.assert_allclose(errors[:3], [0.873, 0.894, 0.918], atol=0.002)

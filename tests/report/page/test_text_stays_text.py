@@ -24,6 +24,7 @@ def report():
     return cf.audit(lambda d: d[MATHS] - 1, data, graph, threshold=-0.5)
 
 
+@pytest.mark.slow
 def test_markup_and_formulas_stay_text_in_a_browser(visit, report, tmp_path):
     words = dict.fromkeys(["title", "model_name", "data_name", "decision", "date"], MARKUP)
     heading = f'"{MARKUP}'
