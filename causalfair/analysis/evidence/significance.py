@@ -50,7 +50,7 @@ def p_values(question: Question, changes: Changes, asked: Bools, sizes: Ints) ->
     adjusted[tested] = holm(np.maximum(n_tests * least, floor)[tested])
     if several:
         # A band's people are sent to many values, and would count once for each.
-        vouches = (asked | asked.T).any(axis=0)
+        vouches = np.asarray((asked | asked.T).any(axis=0))
         vouches[len(question.groups.destinations) :] = False
         by_group = np.where(vouches, by_group, 1)
         apart = n_tests * vouches.sum() * np.minimum.outer(by_group, by_group)
