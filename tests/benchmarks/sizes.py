@@ -34,20 +34,20 @@ def warm_up():
     cf.audit(lambda rows: rows["a"], data, cf.CausalGraph("s -> {a b}", sensitive="s"), n_draws=1)
 
 
-def audited(data, graph, engine="structural", **options):
+def audited(data, graph, engine="structural", evidence=False, **options):
     from tests.support import ENGINES
 
     model = model_for(data, graph)
     warm_up()
     start = time.perf_counter()
     with warnings.catch_warnings(action="ignore", category=cf.AuditWarning):
-        report = cf.audit(model, data, ENGINES[engine](graph), **options)
+        report = cf.audit(model, data, ENGINES[engine](graph), evidence=evidence, **options)
     return time.perf_counter() - start, (len(report.flagged) / len(data), report.skipped)
 
 
-def adult(engine):
+def adult(engine, **options):
     dataset = cf.datasets.load_adult()
-    return audited(dataset.data, dataset.graph, engine)
+    return audited(dataset.data, dataset.graph, engine, **options)
 
 
 def census(**options):
@@ -90,7 +90,7 @@ def complete(answer):
 def lending(n_rows):
     dataset = cf.datasets.make_lending(n_rows)
     data, graph, small = dataset.data, dataset.graph, cf.datasets.make_lending(20_000).data
-    work = partial(cf.counterfactual_fairness, model_for(small, graph))
+    work = partial(cf.counterfactual_fairness, model_for(small, graph), evidence=False)
     seconds, result = timed(work, (data, graph), (small.head(500), graph))
     return seconds, len(result.flagged) / n_rows
 
@@ -124,11 +124,13 @@ def on_a_cluster(stop_after=None):
         if stop_after:
             threading.Timer(stop_after, os.kill, (min(before.values()), 9)).start()
         start = time.perf_counter()
-        report = cf.audit(model, dd.read_parquet(folder), graph, n_draws=16)
+        report = cf.audit(model, dd.read_parquet(folder), graph, n_draws=16, evidence=False)
         seconds, lost = time.perf_counter() - start, before.keys() - client.run(os.getpid).keys()
         assert len(lost) == bool(stop_after), "a worker ran out of memory, or none was stopped"
         first = pd.read_parquet(f"{folder}/part.00.parquet").head(20_000)
-        alone = cf.counterfactual_fairness(model, first, report.engine, n_draws=16).flagged
+        alone = cf.counterfactual_fairness(
+            model, first, report.engine, n_draws=16, evidence=False
+        ).flagged
     flagged = report.flagged
     assert set(alone.index) == set(flagged.index[flagged.index < len(first)]), "pandas differs"
     tables = report.counterfactual.summary(), report.group.by_group, report.lipschitz.individuals
@@ -148,6 +150,9 @@ RACES = {
         f"adult-{engine}": Race(f"The same, {engine} transport", partial(adult, engine), complete)
         for engine in ("sequential", "exact", "entropic", "gaussian")
     },
+    "adult-default": Race(
+        "Audit, Adult, with the evidence", partial(adult, "structural", evidence=True), complete
+    ),
     "wide": Race("Audit, 5,000 rows by 100 mediators as a block", partial(wide, 5000), complete),
     "wide-ordered": Race("The same, in order", partial(wide, 5000, ordered=True), complete),
     "wide-long": Race("The same as a block, 50,000 rows", partial(wide, 50_000), complete),

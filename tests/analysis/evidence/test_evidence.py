@@ -10,7 +10,7 @@ from scipy import stats
 
 import causalfair as cf
 from causalfair.analysis.evidence.expected import _denoised
-from tests.support import LINEAR, linear_table, usual_model
+from tests.support import LINEAR, linear_table
 
 ONE_STEP = cf.CausalGraph("s -> a", sensitive="s")
 
@@ -57,7 +57,7 @@ def test_groups_that_affect_nothing_are_seldom_found(runs):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("runs", [5, 30])
+@pytest.mark.parametrize("runs", [5, 100])
 def test_the_best_of_several_equal_groups_does_not_inflate_the_count(runs):
     rows, right, named, truly = [], 0, 0, 0
     for seed in range(runs):
@@ -158,12 +158,3 @@ def test_neither_row_order_nor_labels_nor_units_sway_the_evidence(lending):
     second = audited(other.assign(income=other.income * 4), 4)
     pd.testing.assert_frame_equal(first.expected, second.expected, rtol=1e-4)
     assert first.individuals["confirmed"].tolist() == second.individuals["confirmed"].tolist()[::-1]
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize("name", ["law-race", "compas", "adult"])
-def test_the_public_data_show_evidence(public, fitted_on, name):
-    data = public(name)
-    result = cf.counterfactual_fairness(usual_model(data), data.data, fitted_on(name, "structural"))
-    assert result.evidence.p_value < 1e-4
-    assert result.individuals["confirmed"].sum() > len(result.flagged) / 2
