@@ -13,6 +13,7 @@ import json
 import pickle
 import sys
 import traceback
+from contextlib import suppress
 from numbers import Real
 from pathlib import Path
 
@@ -276,7 +277,8 @@ def figures(value, path):
     elif hasattr(type(value), "finding"):
         for name in members(type(value)):
             if name not in WORDING:
-                yield from figures(getattr(value, name), f"{path}.{name}")
+                with suppress(cf.InputError):  # a later figure, which a stored result lacks
+                    yield from figures(getattr(value, name), f"{path}.{name}")
 
 
 def answers(name, thing, data):
