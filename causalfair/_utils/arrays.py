@@ -61,12 +61,6 @@ def sort_rows(matrix: Floats) -> Floats:
     return matrix[np.lexsort(matrix.T[::-1])]
 
 
-def merge_rows(matrix: Floats) -> tuple[Floats, Floats]:
-    """The distinct rows, and how often each occurs."""
-    first, codes = distinct_rows(matrix)
-    return matrix[first], np.bincount(codes).astype(float)
-
-
 def on_distinct(function: Callable[[Floats], Floats], matrix: Floats) -> Floats:
     """Apply a row-wise function, computing each distinct row once."""
     first, codes = distinct_rows(matrix)

@@ -136,11 +136,6 @@ class NodewiseEngine(RefiningEngine):
         dummies = self.structure_.dummies.get(node)
         return self._conditioning(node), self.schema_[node].derived, dummies and dummies.members
 
-    def _leaders(self, nodes: Iterable[Hashable], among: Iterable[Hashable]) -> list[Hashable]:
-        """The nodes that have a step of their own."""
-        among = set(among)
-        return [n for n in nodes if n in among and self.structure_.leader(n) == n]
-
     def _step(self, node: Hashable) -> MechanismStep:
         if (node := self.structure_.leader(node)) not in self._steps:
             self._steps[node] = self._new_step(node)

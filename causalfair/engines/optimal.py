@@ -80,8 +80,7 @@ class OptimalTransport(RefiningEngine):
         joint = tuple(node for node in together if self._is_joint(self.schema_[node]))
         steps: list[Step] = [self._joint_step(change.sensitive, context, joint)] if joint else []
         known = change.sensitive + context + joint
-        leaders = [node for node in nodes if self.structure_.leader(node) == node]
-        for node in (node for node in together if node not in joint and node in leaders):
+        for node in self._leaders((node for node in together if node not in joint), nodes):
             parents = (
                 self._conditioning(node).given
                 if node in self.structure_.dummies
@@ -89,7 +88,7 @@ class OptimalTransport(RefiningEngine):
             )
             others = [p for p in parents if p in together and p not in joint]
             steps.append(self._rank_step(node, Conditioning((*known, *others))))
-        for node in (node for node in after if node in leaders):
+        for node in self._leaders(after, nodes):
             found = self._conditioning(node)
             found.check_resolving(node, change.resolving)
             steps.append(self._rank_step(node, found))

@@ -1,6 +1,6 @@
 """Engines that take real tables: gaps, derived columns, dummies and blocks."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
@@ -63,13 +63,18 @@ class RefiningEngine(CounterfactualEngine):
 
     def _conditioning(self, node: Hashable) -> Conditioning:
         given = self.structure_.given.get(node)
-        exact = node in self.structure_.derived
-        if given is None or (self.graph.confounded and not exact and self._entangled(node)):
+        if given is None:
             return conditioning(self.graph, self.schema_, node)
+        if self.graph.confounded and node not in self.structure_.derived:
+            found = conditioning(self.graph, self.schema_, node)
+            if found.given != self.graph.parents(node):  # a hidden cause calls for other columns
+                return found
         return Conditioning(given)
 
-    def _entangled(self, node: Hashable) -> bool:
-        return conditioning(self.graph, self.schema_, node).given != self.graph.parents(node)
+    def _leaders(self, nodes: Iterable[Hashable], among: Iterable[Hashable]) -> list[Hashable]:
+        """The nodes that have a step of their own."""
+        among = set(among)
+        return [n for n in nodes if n in among and self.structure_.leader(n) == n]
 
     def _step_sample(self, node: Hashable, given: tuple[Hashable, ...]) -> Sample:
         """What a node's step is fitted on; for a dummy, that is its category."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 from numbers import Integral
 from typing import Any, Self, TypeAlias
 
@@ -49,17 +48,9 @@ class Bands:
     @property
     def labels(self) -> list[Band]:
         shown = [as_typed(cut) for cut in self.cuts]
-        closed = self.cuts[0] == np.nextafter(shown[0], np.inf)
-        texts = [f"{'up to' if closed else 'under'} {shown[0]}"]
-        for (low, high), cut in zip(pairwise(shown), self.cuts[1:], strict=True):
-            # A cut that is a hair above a round number leaves that number in the band below.
-            last = (
-                high - 1
-                if self.whole
-                else high
-                if cut == np.nextafter(high, np.inf)
-                else f"under {high}"
-            )
+        texts = [f"{'up to' if _closes(self.cuts[0]) else 'under'} {shown[0]}"]
+        for low, cut in zip(shown, self.cuts[1:], strict=False):
+            last = self._last_before(cut)
             texts.append(f"{low}" if last == low else f"{low} to {last}")
         labels = [Band(text) for text in (*texts, f"{shown[-1]} and over")]
         for label, left in zip(labels, (-np.inf, *self.cuts), strict=True):
@@ -71,6 +62,16 @@ class Bands:
         place = np.searchsorted(self.cuts, values.to_numpy(dtype=float), side="right")
         labels = np.array(self.labels, dtype=object)
         return pd.Series(labels[place], values.index, dtype=object, name=values.name)
+
+    def _last_before(self, cut: float) -> float | str:
+        if self.whole:
+            return as_typed(cut) - 1
+        return as_typed(cut) if _closes(cut) else f"under {as_typed(cut)}"
+
+
+def _closes(cut: float) -> bool:
+    """A cut that is a hair above a round number leaves that number in the band below."""
+    return bool(cut == np.nextafter(as_typed(cut), np.inf))
 
 
 def read_bands(columns: Sequence[Column], asked: Cuts) -> dict[Hashable, Bands]:

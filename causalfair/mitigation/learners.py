@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from sklearn.base import clone
+from sklearn.base import clone, is_regressor
 from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import Pipeline
+from sklearn.utils import ClassifierTags, RegressorTags
 
 from causalfair._utils.arrays import Floats
 from causalfair.inputs.errors import InputError, InputTypeError, listing
@@ -54,6 +55,16 @@ def _fit(model: Any, X: pd.DataFrame, y: Any, weights: Floats | None) -> Any:
     # The copy keeps a step that works in place from changing the caller's table.
     model.fit(X.copy(), y, **({} if weights is None else {str(name): weights}))
     return model
+
+
+def tagged_like(estimator: Any, tags: Any) -> Any:
+    """A wrapper's scikit-learn tags: it regresses if `estimator` does, and else classifies."""
+    tags.target_tags.required = True
+    if hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator):
+        tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
+    else:
+        tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
+    return tags
 
 
 def check_classes(model: Any, classes: Sequence[Any], label: Hashable) -> None:

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from html import escape
 from typing import Any
 
+from causalfair.report.document import printable
 from causalfair.report.figures import literal
 from causalfair.report.layout import Point, lay_out
 
@@ -112,7 +113,7 @@ def to_svg(diagram: Diagram, description: str) -> str:
     width, height = round(diagram.width), round(diagram.height)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
-        f'viewBox="0 0 {width} {height}" role="img" aria-label="{escape(_printable(description))}" '
+        f'viewBox="0 0 {width} {height}" role="img" aria-label="{escape(printable(description))}" '
         f'font-family="Helvetica, Arial, sans-serif" font-size="{_FONT}" text-anchor="middle">'
     ]
     for arrow in diagram.arrows:
@@ -175,14 +176,10 @@ def _stroke(style: _Style, weight: float) -> str:
     return f'stroke="{style.line}" stroke-width="{weight:g}"{dashes}'
 
 
-def _printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else " " for letter in text)
-
-
 def _wrapped(name: str) -> list[str]:
     """Lines that break after a separator where there is one. A very long name loses its middle."""
     lines = [""]
-    for piece in re.findall(rf"[^\s_./-]{{1,{_WRAP_AT}}}[\s_./-]?|.", _printable(name)):
+    for piece in re.findall(rf"[^\s_./-]{{1,{_WRAP_AT}}}[\s_./-]?|.", printable(name)):
         if len(lines[-1]) + len(piece.rstrip()) > _WRAP_AT and lines[-1]:
             lines.append("")
         lines[-1] += piece

@@ -25,7 +25,6 @@ from causalfair.engines.simulation.steps import Step
 from causalfair.engines.structural import StructuralModel
 from causalfair.graph import CausalGraph
 from causalfair.inputs.bands import Cuts
-from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.models import Scorer, check_own_threshold, default_threshold, make_scorer
 from causalfair.inputs.notes import Note, as_notes, warned
@@ -89,8 +88,7 @@ class Question(Stored):
         distinct = DistinctRows.read(self.scorer, data, nodes)
         scores, groups = distinct.scores(self.scorer, data), self.groups.on(data)
         _check_shares(self.settings.relative, scores, data.index)
-        if self.scorer.recorded is not None:
-            _check_no_codes(engine.schema_[self.scorer.recorded], scores)
+        _check_no_codes(engine, self.scorer, scores)
         weights = self.weights if data is self.data else weights_of(data, self.weight_column)
         return replace(
             self,
@@ -208,8 +206,7 @@ def pose(
     distinct = DistinctRows.read(scorer, data, engine.nodes_in(data, inputs))
     scores = distinct.scores(scorer, data)
     _check_shares(relative, scores, data.index)
-    if scorer.recorded is not None:
-        _check_no_codes(schema[scorer.recorded], scores)
+    _check_no_codes(engine, scorer, scores)
     if relative and tolerance is not None and tolerance >= 1:
         text = f"A relative tolerance is a share: {tolerance:g} means {tolerance:,.0%}."
         notes.append(warned(text, "threshold"))
@@ -272,7 +269,10 @@ def pose(
     )
 
 
-def _check_no_codes(column: Column, scores: Floats) -> None:
+def _check_no_codes(engine: CounterfactualEngine, scorer: Scorer, scores: Floats) -> None:
+    if scorer.recorded is None:
+        return
+    column = engine.schema_[scorer.recorded]
     if (coded := np.isin(scores, column.gaps)).any():
         raise InputError(
             f"Column {column.name!r} holds {listing(np.unique(scores[coded]))} in {coded.sum():,} "

@@ -8,7 +8,6 @@ import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import is_regressor
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,6 +16,7 @@ from causalfair.analysis.tradeoff.trial import Trial
 from causalfair.inputs.tables import check_frame, require_columns
 from causalfair.mitigation.alternatives.training import Member, Recipe, Trainer
 from causalfair.mitigation.base import Correction, Sensitive
+from causalfair.mitigation.learners import tagged_like
 
 
 def _offers(method: str) -> Any:
@@ -121,10 +121,4 @@ class Alternative(Correction):
         return False
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        if hasattr(self.estimator, "__sklearn_tags__") and is_regressor(self.estimator):
-            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
-        else:
-            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
-        return tags
+        return tagged_like(self.estimator, super().__sklearn_tags__())

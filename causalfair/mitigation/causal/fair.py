@@ -8,7 +8,6 @@ import pandas as pd
 from sklearn.base import is_regressor
 from sklearn.dummy import DummyClassifier
 from sklearn.metrics import accuracy_score, r2_score
-from sklearn.utils import ClassifierTags, RegressorTags
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
@@ -27,7 +26,7 @@ from causalfair.inputs.settings import check_count
 from causalfair.inputs.tables import align, check_frame, only_column, require_columns
 from causalfair.mitigation.base import Correction, read_target
 from causalfair.mitigation.causal.adapter import fresh_engine
-from causalfair.mitigation.learners import fit_learner
+from causalfair.mitigation.learners import fit_learner, tagged_like
 
 _MOST_BANDS = 10
 
@@ -135,13 +134,7 @@ class CounterfactuallyFair(Correction):
         return hasattr(self, "estimator_")
 
     def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.target_tags.required = True
-        if hasattr(self.estimator, "__sklearn_tags__") and is_regressor(self.estimator):
-            tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
-        else:
-            tags.estimator_type, tags.classifier_tags = "classifier", ClassifierTags()
-        return tags
+        return tagged_like(self.estimator, super().__sklearn_tags__())
 
     def _changed(self) -> list[Hashable]:
         return [n for n in self.engine_.graph.sensitive if n not in self._resolving.columns]
