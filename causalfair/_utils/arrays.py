@@ -12,6 +12,7 @@ Ints: TypeAlias = NDArray[np.integer[Any]]
 Bools: TypeAlias = NDArray[np.bool_]
 
 EVERY = slice(None)
+_GLANCE = 256  # rows, among which a table with many equal ones shows some
 _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -43,17 +44,29 @@ def distinct(columns: Iterable[Any], n_rows: int) -> tuple[Ints, Ints]:
 
 def distinct_rows(matrix: Floats) -> tuple[Ints, Ints]:
     """As `distinct`. One pass over a hash of each row is quicker than a pass for each column."""
-    if matrix.shape[1] > 2 and matrix.dtype == np.float64:
+    if matrix.dtype == np.float64:
         hashes = np.zeros(len(matrix), dtype=np.uint64)
         for column in matrix.T:
             hashes ^= (column + 0.0).view(np.uint64)  # adding zero turns -0.0 into 0.0
             hashes ^= hashes >> np.uint64(31)
             hashes *= _ODD_MULTIPLIER
+        if _all_differ(hashes[:_GLANCE]) and _all_differ(hashes):
+            return np.arange(len(matrix)), np.arange(len(matrix))
         codes = pd.factorize(hashes)[0]
         first = first_of_each(codes)
-        if len(first) == len(matrix) or np.array_equal(matrix[first[codes]], matrix):
+        if np.array_equal(take_rows(matrix, first[codes]), matrix):
             return first, codes
     return distinct(matrix.T, len(matrix))
+
+
+def _all_differ(hashes: NDArray[np.uint64]) -> bool:
+    """Sorting is several times quicker than a hash table."""
+    return bool(np.diff(np.sort(hashes)).all())
+
+
+def take_rows(matrix: Floats, rows: Ints) -> Floats:
+    """`matrix[rows]`, but a matrix that is laid out by column stays so."""
+    return matrix.T.take(rows, axis=1).T if matrix.flags.f_contiguous else matrix.take(rows, axis=0)
 
 
 def sort_rows(matrix: Floats) -> Floats:
@@ -64,7 +77,9 @@ def sort_rows(matrix: Floats) -> Floats:
 def on_distinct(function: Callable[[Floats], Floats], matrix: Floats) -> Floats:
     """Apply a row-wise function, computing each distinct row once."""
     first, codes = distinct_rows(matrix)
-    return function(matrix[first])[codes]
+    if len(first) == len(matrix):
+        return function(matrix)
+    return function(take_rows(matrix, first))[codes]
 
 
 def spread_sample(n_rows: int, limit: int) -> Ints:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from causalfair._utils.arrays import Floats, Ints, distinct_rows, slices
+from causalfair._utils.arrays import Floats, Ints, distinct_rows, slices, take_rows
 from causalfair._utils.progress import progress
 from causalfair._utils.threads import in_parallel
 from causalfair.analysis.core.adaptive_draws import first_draws, in_doubt
@@ -32,7 +32,7 @@ class Effects:
 
 def as_the_model_sees(simulation: Simulation, block: Block) -> tuple[Ints, Floats]:
     """Each state's row, and its values with resolved edges into the model set back."""
-    rows, values = block.rows[block.owner], block.values.copy()
+    rows, values = block.rows[block.owner], block.values.copy(order="K")
     held = simulation.resolving.into(simulation.graph.outcome)
     at = simulation.schema.positions(held.intersection(simulation.nodes))
     values[:, at] = simulation.factual[:, at][rows]
@@ -49,10 +49,17 @@ def rescored(
     factual, rest = question.scores[people[rows]], question.distinct.rest[people[rows]]
     columns = question.scorer.columns
     at = simulation.schema.positions(name for name in simulation.nodes if name in columns)
-    differs = np.flatnonzero((values[:, at] != simulation.factual[:, at][rows]).any(axis=1))
-    first, same = distinct_rows(np.column_stack([rest[differs], values[:, at][differs]]))
+    changed = np.zeros(len(rows), dtype=bool)
+    for position in at:
+        changed |= values[:, position] != simulation.factual[:, position][rows]
+    differs = np.flatnonzero(changed)
+    keys = np.empty((1 + len(at), len(differs)))
+    for key, column in zip(keys, [rest * 1.0, *(values[:, i] for i in at)], strict=True):
+        column.take(differs, out=key, mode="clip")
+    first, same = distinct_rows(keys.T)
     scored, scores = differs[first], factual.copy()
-    scores[differs] = question.scorer(simulation.frame(rows[scored], values[scored], columns))[same]
+    table = simulation.frame(rows[scored], take_rows(values, scored), columns)
+    scores[differs] = question.scorer(table)[same]
     return np.where(score_changes(scores, factual) == 0, factual, scores)
 
 

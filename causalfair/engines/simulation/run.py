@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from functools import partial
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -14,6 +14,7 @@ from causalfair._utils.arrays import (
     Ints,
     distinct_rows,
     slices,
+    take_rows,
 )
 from causalfair._utils.threads import in_parallel
 from causalfair.engines.simulation.intervention import Intervention, Resolving
@@ -56,7 +57,8 @@ class Simulation:
         self.steps, self.data, self.resolving, self.recorded = steps, data, resolving, recorded
         self.graph, self.schema, self.nodes = graph, schema, nodes
         self.seed, self.concurrent = seed, concurrent
-        self.factual = self.schema.encode(data, self.nodes)
+        self.factual = np.asfortranarray(self.schema.encode(data, self.nodes))
+        self._places: dict[int, Ints] = {}  # by column; copies have the same rows, and share it
         self.goals = self._encoded(target, self.factual)  # by row
         self.target = {  # a continuous attribute has no one code
             name: float(schema[name].levels.index(to)) if schema[name].levels else np.nan
@@ -70,13 +72,16 @@ class Simulation:
             (self.factual[:, self.schema.positions(self.target)] != self.goals).any(axis=1)
         )
 
+    @cached_property
+    def _alike(self) -> Ints:
+        """Rows that are alike share a block, where their equal counterfactuals can merge."""
+        return np.lexsort(self.factual.T[::-1])
+
     def blocks(self, n_draws: int | None) -> Iterator[Block]:
         """Blocks that cover every row that changes group; `None` draws means the typical one."""
         names = list(self.target)
         differs = self.factual[:, self.schema.positions(names)] != self.goals
         first, pattern = distinct_rows(differs)
-        # Rows that are alike share a block, where their equal counterfactuals can merge.
-        alike = np.lexsort(self.factual.T[::-1])
         for i, mask in enumerate(differs[first]):
             changed = tuple(name for name, moves in zip(names, mask, strict=True) if moves)
             if not changed:
@@ -84,7 +89,8 @@ class Simulation:
             # A column that is set to the value it already has must not follow the others.
             resolving = self.resolving.plus(columns=set(names) - set(changed))
             steps = self.steps(Intervention(self.graph, changed, resolving, self.recorded))
-            rows, size = alike[pattern[alike] == i], self._block_rows(steps, n_draws or 1)
+            rows = self._alike[pattern[self._alike] == i]
+            size = self._block_rows(steps, n_draws or 1)
             yield from in_parallel(
                 partial(self._run, steps=steps, n_draws=n_draws),
                 [rows[part] for part in slices(len(rows), 1, size)],
@@ -127,7 +133,7 @@ class Simulation:
     def by(self, steps: Callable[[Intervention], list[Step]]) -> Self:
         """The same rows with the same random numbers, under other steps."""
         other = copy(self)
-        other.steps = steps
+        other.steps, other._alike = steps, self._alike
         return other
 
     def in_target(self, rows: Floats) -> Bools:
@@ -141,7 +147,7 @@ class Simulation:
         columns = list(columns)
         moved = [name for name in self.nodes if name in columns]
         return self.schema.overwrite(
-            self.data[columns].take(rows), self.factual[rows], values, moved
+            self.data[columns].take(rows), take_rows(self.factual, rows), values, moved
         )
 
     def _encoded(self, target: dict[Hashable, Hashable], factual: Floats) -> Floats:
@@ -158,20 +164,22 @@ class Simulation:
         return max(1, most // per_row)
 
     def _run(self, rows: Ints, steps: list[Step], n_draws: int | None) -> Block:
-        factual = np.asfortranarray(self.factual[rows])
+        factual = take_rows(self.factual, rows)
         states = States(factual.copy(order="F"))
         states.start[:, self.schema.positions(self.target)] = self.goals[rows]
         for step in steps:
-            self._advance(states, step, factual, n_draws)
+            self._advance(states, step, rows, factual, n_draws)
         return states.block(rows)
 
-    def _advance(self, states: States, step: Step, factual: Floats, n_draws: int | None) -> None:
+    def _advance(
+        self, states: States, step: Step, rows: Ints, factual: Floats, n_draws: int | None
+    ) -> None:
         columns, parents = map(self.schema.positions, (step.columns, step.parents))
         # A unit is a row while its draws agree in the parents, and otherwise a state.
         by_row = states.shared(parents)
         owner = np.arange(len(factual)) if by_row else states.owner
         changed = states.start[:, parents] if by_row else states.values(parents)
-        seen, accepted = factual[:, parents][owner], self.resolving.into(step.columns[0])
+        seen, accepted = take_rows(factual[:, parents], owner), self.resolving.into(step.columns[0])
         held = [name in accepted for name in step.parents]
         changed[:, held] = seen[:, held]
         differs = seen != changed
@@ -180,12 +188,13 @@ class Simulation:
             return
         case: Ints = np.arange(len(active))
         chosen = active
-        if not by_row:  # states that differ only in columns which this step ignores are one case
-            keys = [owner[active], changed[:, differs.any(axis=0)][active]]
-            first, case = distinct_rows(np.column_stack(keys))
+        # States that differ only in columns which this step ignores are one case.
+        if not by_row and len(owner) > len(rows):
+            keys = np.vstack([owner, changed.T[differs.any(axis=0)]])
+            first, case = distinct_rows(take_rows(keys.T, active))
             chosen = active[first]
         own = factual[:, columns]
-        cases = Cases(own[owner[chosen]], seen[chosen], changed[chosen])
+        cases = Cases(own[owner[chosen]], take_rows(seen, chosen), take_rows(changed, chosen))
         if n_draws is None or not step.random:
             options, choice = step.move(cases, Draws.typical_of(len(chosen)))
             values = own[owner]
@@ -200,9 +209,9 @@ class Simulation:
         case_of_unit[active] = case
         drawn = case_of_unit.repeat(n_draws) if by_row else case_of_unit[states.state]
         moves = drawn >= 0
-        draws = Draws(drawn[moves], self._uniforms(step, factual, n_draws)[moves])
+        draws = Draws(drawn[moves], self._uniforms(step, rows, n_draws)[moves])
         if step.paired:
-            spare = self._uniforms(step, factual, n_draws, spare=True)[moves]
+            spare = self._uniforms(step, rows, n_draws, spare=True)[moves]
             draws = PairedDraws(draws.case, draws.uniform, spare=spare)
         options, choice = step.move(cases, draws)
         taken = np.full(len(drawn), len(options))
@@ -212,12 +221,14 @@ class Simulation:
         values[moved] = options[taken[first][moved]]
         states.store(columns, values)
 
-    def _uniforms(self, step: Step, factual: Floats, n_draws: int, spare: bool = False) -> Floats:
+    def _uniforms(self, step: Step, rows: Ints, n_draws: int, spare: bool = False) -> Floats:
         graph, schema = self.graph, self.schema
         ancestors = graph.ancestors(*step.columns)
         known = {*step.columns, *step.parents, *(ancestors if len(ancestors) <= _KEYS else ())}
         at = sorted(schema.positions(known))
-        keys = (schema.columns[i].nearest_position(factual[:, i]) for i in at)
+        for i in set(at).difference(self._places):
+            self._places[i] = schema.columns[i].nearest_position(self.factual[:, i])
+        keys = (self._places[i][rows] for i in at)
         moving = graph.descendants(*graph.sensitive)
         dimension = moving.index(step.columns[0]) + spare * len(moving)
-        return uniforms(self.seed, dimension, keys, len(factual), n_draws).ravel()
+        return uniforms(self.seed, dimension, keys, len(rows), n_draws).ravel()

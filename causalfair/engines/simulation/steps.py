@@ -57,7 +57,10 @@ class MechanismStep(Step):
     def move(self, cases: Cases, draws: Draws) -> tuple[Floats, Ints]:
         values = cases.values[:, 0]
         moved = self.mechanism.move(Cases(values, cases.seen, cases.changed), draws)
-        choice, options = pd.factorize(self.column.make_valid(moved, values[draws.case]))
+        moved = self.column.make_valid(moved, values[draws.case])
+        if draws.typical:  # one draw a case, so there is nothing to merge
+            return moved[:, None], draws.case
+        choice, options = pd.factorize(moved)
         return options[:, None], choice
 
 

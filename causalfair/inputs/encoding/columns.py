@@ -153,6 +153,8 @@ class Column:
             return original.astype(float).mask(changed, self.decode(encoded).to_numpy())
         if not changed.any():
             return original
+        if original.dtype == np.float64 and not (self.levels or self.gaps):
+            return pd.Series(np.where(changed, encoded, original), index=original.index)
         codes, first = pd.factorize(encoded[changed], sort=True)
         new = self.decode(first)
         result = _widened(original, new).array.copy()

@@ -105,9 +105,9 @@ class Groups:
 
     def of(self, x: Floats) -> Ints:
         """Each row's group, largest first; -1 for the others."""
-        group = np.full(len(x), -1)
+        group, keys = np.full(len(x), -1), x[:, self.positions]
         for i, key in enumerate(self.keys):
-            group[(x[:, self.positions] == key).all(axis=1)] = i
+            group[(keys == key).all(axis=1)] = i
         return group
 
 
