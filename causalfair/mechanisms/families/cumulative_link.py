@@ -229,8 +229,8 @@ def fit_cumulative(sample: Sample) -> CumulativeLink:
     searched = sample.take(spread_sample(len(sample), SEARCH_ROWS))
     terms: Terms = {"location": tuple(problem.basis.main_terms()), "scale": ()}
     fit = problem.best_link(searched, problem.fit(searched, "logit", terms))
-    fit = select_terms(fit, closed=() if len(problem.levels) > 2 else ("scale",))
-    fit = problem.best_link(searched, fit)
+    chosen = select_terms(fit, closed=() if len(problem.levels) > 2 else ("scale",))
+    fit = fit if chosen is fit else problem.best_link(searched, chosen)
     try:
         if len(searched) < len(sample):
             fit = problem.fit(sample, _cut_points(fit).link, fit.terms, near=fit)

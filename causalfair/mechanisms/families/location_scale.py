@@ -148,15 +148,17 @@ class LocationScaleLaw:
 
     def score(self, y: Floats, x: Floats) -> Floats:
         z = self.noise.score(self.standard.forward(y, x), self.equations(x))
-        group = self.groups.of(x)
-        for index, quantiles in self.quantiles.items():
-            z[group == index] = quantiles.forward(z[group == index])
+        if self.quantiles:
+            group = self.groups.of(x)
+            for index, quantiles in self.quantiles.items():
+                z[group == index] = quantiles.forward(z[group == index])
         return z
 
     def value(self, z: Floats, x: Floats, row: Ints | slice = EVERY) -> Floats:
-        z, group = z.copy(), self.groups.of(x)[row]
-        for index, quantiles in self.quantiles.items():
-            z[group == index] = quantiles.inverse(z[group == index])
+        if self.quantiles:
+            z, group = z.copy(), self.groups.of(x)[row]
+            for index, quantiles in self.quantiles.items():
+                z[group == index] = quantiles.inverse(z[group == index])
         return self.standard.inverse(self.noise.residual(z, self.equations(x), row), x, row)
 
     def refitted(self, sample: Sample) -> tuple[LikelihoodFit, Floats | None]:
@@ -233,22 +235,29 @@ def _best_scale(
     sample: Sample, searched: Sample, basis: Basis, scales: list[Scale]
 ) -> tuple[Standard, LikelihoodFit]:
     terms: Terms = {"location": ((), *basis.main_terms()), "scale": ((),), "skew": (), "tail": ()}
-    weights, fits = searched.effective_weights, []
+    weights, columns, lines = searched.effective_weights, basis.evaluator(searched.x), []
     for scale in scales:
         standard = Standard.of(scale, basis, sample)
         exact = standard.unit <= _finest(scale, sample)
         with suppress(ConvergenceError):
-            fit = LikelihoodFit(standard.likelihood(searched), basis, searched.x, weights, terms)
+            likelihood = standard.likelihood(searched)
+            fit = LikelihoodFit(likelihood, basis, searched.x, weights, terms, columns=columns)
             if exact or sample.effective_size < _MIN_ROWS_TO_SEARCH:
                 return standard, fit
-            fit = select_terms(fit)
-            # The raw scale wins a near tie, and so does one on which the spread is constant.
-            doubts = (scale.name != "raw") + any(fit.terms["scale"])
-            price = doubts * np.log(searched.effective_size)
-            fits.append((fit.bic + standard.jacobian(searched) + price, standard, fit))
-    if not fits:
+            lines.append((standard, fit))
+    if not lines:
         raise ConvergenceError("The maximum-likelihood fit did not converge.")
-    return min(fits, key=lambda entry: entry[0])[1:]
+
+    def cost(option: tuple[Standard, LikelihoodFit]) -> float:
+        # The raw scale wins a near tie, and so does one on which the spread is constant.
+        standard, fit = option
+        doubts = (standard.scale.name != "raw") + any(fit.terms["scale"])
+        return float(fit.bic + standard.jacobian(searched) + doubts * np.log(fit.n_rows))
+
+    (standard, line), *others = sorted(lines, key=cost)
+    if (fit := select_terms(line)) is line:
+        return standard, fit  # nothing is amiss, so another scale could only imitate this one
+    return min([(standard, fit), *((each, select_terms(own)) for each, own in others)], key=cost)
 
 
 def _residual_quantiles(
