@@ -56,10 +56,14 @@ class CountLaw:
 
     def __call__(self, x: Floats) -> Floats:
         """The largest count stands for all that lie above it."""
-        log_mean, log_dispersion = self.equations(x)[:, :, None]
-        mass = np.exp(_log_mass(np.arange(float(self.n_levels)), log_mean, log_dispersion))
-        mass[:, -1] = np.maximum(1 - mass[:, :-1].sum(axis=1), 0)
-        return mass
+        log_mean, log_dispersion = self.equations(x)
+        size, odds = np.exp(-log_dispersion), log_mean + log_dispersion
+        mass, chance = np.empty((self.n_levels, len(x))), special.expit(odds)
+        mass[0] = np.exp(-size * np.logaddexp(0, odds))
+        for count in range(1, self.n_levels - 1):
+            mass[count] = mass[count - 1] * (size + (count - 1)) * chance / count
+        mass[-1] = np.maximum(1 - mass[:-1].sum(axis=0), 0)
+        return mass.T
 
     def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list["CountLaw"]:
         fit, squares = self.refitted(sample)

@@ -68,9 +68,10 @@ def _waves(parent: Column, values: Floats, n_parents: int) -> Floats:
     if parent.unordered:
         table = 1.0 * (order == np.arange(len(counts)))
     else:
-        table = np.cos(np.pi * (order + 1) * (counts.cumsum() - counts / 2) / len(values))
+        angles = np.pi * (counts.cumsum() - counts / 2) / len(values)
+        table = np.cos(((order + 1) * angles).astype(np.float32))
     table -= (table @ counts / len(values))[:, None]
-    return np.asarray((2 * table).astype(np.float32)[:, codes])
+    return np.asarray((2 * table).astype(np.float32).take(codes, axis=1))
 
 
 def _forward(moments: Floats, scores: Floats, price: float) -> tuple[Ints, float]:

@@ -1,7 +1,7 @@
 """The terms from which equations are built, and their design matrices."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import cache, reduce
+from functools import reduce
 from math import prod
 from typing import Any, NamedTuple, TypeAlias
 
@@ -27,6 +27,7 @@ class Factor(NamedTuple):
 
 
 Term: TypeAlias = tuple[Factor, ...]  # a product; the empty one is the intercept
+Columns: TypeAlias = Callable[[Term], Floats]
 Design: TypeAlias = Any  # a dense or a sparse matrix
 
 
@@ -180,51 +181,68 @@ class Basis:
         spans = [prod(map(span, term)) for term in terms]
         return np.repeat(np.square(spans, dtype=float), np.fromiter(map(self.width, terms), int))
 
-    def evaluator(self, x: Floats) -> Callable[[Term], Floats]:
+    def evaluator(self, x: Floats) -> Columns:
         """A function from a term to its columns, which computes each factor once."""
+        curves: dict[int, Floats] = {}
+        known: dict[Factor, Floats] = {}
 
-        @cache
-        def curves(parent: int) -> Floats:
-            return self._shapes[parent].curves(x[:, parent])
-
-        @cache
         def evaluate(factor: Factor) -> Floats:
             values = x[:, factor.parent]
             if factor.parent not in self._shapes:
                 return np.equal.outer(self.parents[factor.parent].values[1:], values).T * 1.0
             if factor.shape == "curve":
-                return curves(factor.parent)[:, [int(factor.at)]]
+                if factor.parent not in curves:
+                    curves[factor.parent] = self._shapes[factor.parent].curves(values)
+                return curves[factor.parent][:, [int(factor.at)]]
             if factor.shape == "step":
                 return (values[:, None] > factor.at) * 1.0
             shaped: Floats = getattr(self._shapes[factor.parent], factor.shape)(values)
             return shaped[:, None]
 
         def columns(term: Term) -> Floats:
-            return reduce(_row_products, map(evaluate, term)) if term else np.ones((len(x), 1))
+            for factor in term:
+                if factor not in known:
+                    known[factor] = evaluate(factor)
+            return reduce(_row_products, [known[f] for f in term]) if term else np.ones((len(x), 1))
 
         return columns
 
-    def design(
-        self, terms: Sequence[Term], x: Floats, columns: Callable[[Term], Floats] | None = None
-    ) -> Design:
+    def design(self, terms: Sequence[Term], x: Floats, columns: Columns | None = None) -> Design:
         """`columns` is an evaluator for `x`, where the caller keeps one."""
         widths, columns = list(map(self.width, terms)), columns or self.evaluator(x)
         if sum(widths) < _SPARSE_FROM:
             return np.vstack([np.empty((0, len(x))), *(columns(term).T for term in terms)]).T
-        # A term fills at most one of its columns in each row.
         places, values = np.zeros((len(terms), len(x)), np.intp), np.ones((len(terms), len(x)))
         for term, place, value in zip(terms, places, values, strict=True):
-            for factor in term:
-                if factor.parent in self._shapes:
-                    value *= columns((factor,))[:, 0]
-                else:  # labels are coded 0, 1, ..., and the first has no column
-                    level = x[:, factor.parent].astype(np.intp) - 1
-                    place[:] = place * self.width((factor,)) + level
-                    value *= level >= 0
+            place[:], value[:] = self._entry(term, x, columns)
         places += np.cumsum([0, *widths[:-1]])[:, None]
         filled = values.T != 0
         starts = np.r_[0, filled.sum(axis=1).cumsum()]
         return sparse.csr_array((values.T[filled], places.T[filled], starts), (len(x), sum(widths)))
+
+    def predictor(
+        self, terms: Sequence[Term], coefficients: Floats, x: Floats, columns: Columns
+    ) -> Floats:
+        """The design times its coefficients, without the design."""
+        total, start = np.zeros(len(x)), 0
+        for term in terms:
+            place, value = self._entry(term, x, columns)
+            total += coefficients.take(start + place, mode="clip") * value
+            start += self.width(term)
+        return total
+
+    def _entry(self, term: Term, x: Floats, columns: Columns) -> tuple[Any, Any]:
+        """A term fills at most one of its columns in each row: which one, and with what."""
+        place: Any = 0
+        values: list[Any] = []
+        for factor in term:
+            if factor.parent in self._shapes:
+                values.append(columns((factor,))[:, 0])
+            else:  # labels are coded 0, 1, ..., and the first has no column
+                level = x[:, factor.parent].astype(np.intp) - 1
+                place = place * self.width((factor,)) + level
+                values.append(level >= 0)
+        return place, reduce(np.multiply, values) if values else 1.0
 
     def formula(self, terms: Iterable[Term]) -> str:
         def name(factor: Factor) -> str:

@@ -14,12 +14,20 @@ from causalfair._utils.weights import effective_weights
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.core.cases import Sample
 from causalfair.mechanisms.core.replicates import balanced_normals, error_axes, widened
-from causalfair.mechanisms.regression.basis import Basis, Design, Term, cross_product, scaled_rows
+from causalfair.mechanisms.regression.basis import (
+    Basis,
+    Columns,
+    Design,
+    Term,
+    cross_product,
+    scaled_rows,
+)
 from causalfair.mechanisms.regression.term_selection import (
     SEARCH_ROWS,
     Terms,
     carry_over,
     for_each_term,
+    nested,
     select_terms,
 )
 
@@ -60,19 +68,19 @@ class Equations:
 
     def __call__(self, x: Floats) -> Floats:
         """One row for each predictor."""
-        return on_distinct(self._evaluate, x).T
+        # Only a spline costs more than it does to find the rows that are equal.
+        if any(f.shape == "curve" for terms in self.terms.values() for t in terms for f in t):
+            return on_distinct(self._evaluate, x).T
+        return self._evaluate(x).T
 
     def _evaluate(self, x: Floats) -> Floats:
-        # Only the location may extrapolate: an exponential spread soon becomes absurd.
-        return np.column_stack(
-            [
-                np.clip(
-                    self.basis.design(terms, x) @ self.coefficients[name],
-                    *((-np.inf, np.inf) if name == "location" else self.ranges[name]),
-                )
-                for name, terms in self.terms.items()
-            ]
-        )
+        columns, eta = self.basis.evaluator(x), np.empty((len(self.terms), len(x)))
+        for own, (name, terms) in zip(eta, self.terms.items(), strict=True):
+            own[:] = self.basis.predictor(terms, self.coefficients[name], x, columns)
+            # Only the location may extrapolate: an exponential spread soon becomes absurd.
+            if name != "location":
+                own.clip(*self.ranges[name], out=own)
+        return eta.T
 
     def formula(self, name: object) -> str:
         parts = [f"{name} ~ {self.basis.formula(self.terms['location'])}"]
@@ -110,10 +118,11 @@ class LikelihoodFit:
         terms: Terms,
         coefficients: dict[str, Floats] | None = None,
         cuts: Floats | None = None,
+        columns: Columns | None = None,
     ) -> None:
         self.likelihood, self.basis, self.x, self.weights = likelihood, basis, x, weights
         self.n_rows = float(weights.sum())
-        self.terms, self._columns = terms, basis.evaluator(x)
+        self.terms, self._columns = terms, columns or basis.evaluator(x)
         self.cuts = np.zeros(0) if cuts is None else cuts
         self.coefficients = coefficients or {
             name: np.zeros(sum(map(basis.width, each))) for name, each in terms.items()
@@ -191,15 +200,18 @@ class LikelihoodFit:
             whitened: Floats = linalg.solve_triangular(root, shared, lower=True, check_finite=False)
             return whitened
 
-        overlaps, gains = for_each_term(self.basis, offers, columns, overlap), []
+        overlaps = for_each_term(self.basis, offers, columns, overlap)
         first, second = self.weights * slope, self.weights * slope**2
-        for terms in offers:
+        gains = {}
+        for terms, shorter in nested(offers).items():
             new = np.vstack([columns(term).T for term in terms])
             explained = np.hstack([overlaps[term] for term in terms])
             own, total = (new * second) @ new.T, new @ first
             rest = own - explained.T @ explained + np.diag(0.1 + 1e-6 * np.diag(own))
-            gains.append(float(total @ np.linalg.solve(rest, total)))
-        return gains
+            for offer in shorter:
+                end = sum(map(self.basis.width, offer))
+                gains[offer] = float(total[:end] @ np.linalg.solve(rest[:end, :end], total[:end]))
+        return [gains[terms] for terms in offers]
 
     def wald_statistics(self) -> dict[tuple[str, Term], float]:
         covariance = np.linalg.inv(self._outer_information())

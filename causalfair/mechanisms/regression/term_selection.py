@@ -154,6 +154,17 @@ def for_each_term(
     return results
 
 
+def nested(offers: list[tuple[Term, ...]]) -> dict[tuple[Term, ...], list[tuple[Term, ...]]]:
+    """The offers, each under the longest that begins with it and so holds its moments too."""
+    longest = {
+        offer[:end]: offer for offer in sorted(offers, key=len) for end in range(1, len(offer) + 1)
+    }
+    groups: dict[tuple[Term, ...], list[tuple[Term, ...]]] = {}
+    for offer in offers:
+        groups.setdefault(longest[offer], []).append(offer)
+    return groups
+
+
 def carry_over(
     basis: Basis, old: tuple[Term, ...], new: tuple[Term, ...], values: Floats
 ) -> Floats:

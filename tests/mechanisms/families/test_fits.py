@@ -16,7 +16,7 @@ from causalfair.mechanisms.families import multinomial
 from causalfair.mechanisms.families.cumulative_link import fit_cumulative
 from causalfair.mechanisms.families.location_scale import fit_location_scale
 from causalfair.mechanisms.families.multinomial import fit_multinomial
-from causalfair.mechanisms.families.negative_binomial import fit_negative_binomial
+from causalfair.mechanisms.families.negative_binomial import CountLaw, fit_negative_binomial
 from causalfair.mechanisms.nonparametric.forest import ConditionalForest
 
 N = 3000
@@ -55,6 +55,15 @@ def test_negative_binomial_matches_statsmodels(rng):
     peer = sm.NegativeBinomial(y, sm.add_constant(X)).fit(disp=False)
     ours = fit_negative_binomial(sample_of(y), np.inf)
     assert ours.description.aic == pytest.approx(peer.aic, abs=0.01)
+
+
+@pytest.mark.parametrize("dispersion", [1e-4, 0.5, 30])
+def test_the_chances_of_counts_match_scipy(dispersion):
+    means, counts = np.array([1e-3, 1, 40, 480, 5000]), np.arange(500)
+    law = CountLaw(lambda _: np.log([means, np.full(5, dispersion)]), len(counts) + 1)
+    peer = stats.nbinom(1 / dispersion, 1 / (1 + dispersion * means[:, None]))
+    expected = np.hstack([peer.pmf(counts), peer.sf(counts[-1])])
+    np.testing.assert_allclose(law(np.zeros((5, 1))), expected, atol=1e-10)
 
 
 def test_a_normal_column_has_the_likelihood_of_least_squares(rng):
