@@ -61,14 +61,17 @@ class Judge:
 
     def outputs(self, candidate: Candidate) -> Outputs:
         if candidate not in self._outputs:
-            trial, model = self.trial, candidate.model
+            model = candidate.model
             if candidate.parts:
                 mean = self.blended(candidate.parts, [share for share, _ in model.recipes])
                 found = mean.of_rows(EVERY, model)
             else:
-                found = Outputs.of(model, self.X, trial.positive, self._cut)
+                found = self.outputs_on(model, self.X)
             self._outputs[candidate] = found
         return self._outputs[candidate]
+
+    def outputs_on(self, model: Alternative, X: pd.DataFrame) -> Outputs:
+        return Outputs.of(model, X, self.trial.positive, self._cut)
 
     @property
     def _cut(self) -> float | None:

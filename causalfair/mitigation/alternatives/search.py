@@ -47,8 +47,8 @@ class Search:
             for parameters in grid:
                 self._fit(setting_text(parameters), "tuned", Recipe(parameters=parameters))
             performance = np.nan_to_num(self._points(self.candidates)[0], nan=-np.inf)
-            self._reweigh(self.candidates[performance.argmax()])
-            self._drop(original, min(max_dropped, original.model.n_features_in_ - 1))
+            self._reweigh(best := self.candidates[performance.argmax()])
+            self._drop(best, min(max_dropped, original.model.n_features_in_ - 1))
             if (start := self._better_start()) is not None:
                 self._bar.total += _MOST_STEPS
                 self._reweigh(start)
@@ -61,12 +61,12 @@ class Search:
             if each.name == ORIGINAL or not self.judge.is_idle(each)
         ]
 
-    def _drop(self, original: Candidate, most: int) -> None:
+    def _drop(self, start: Candidate, most: int) -> None:
         """One more column at a time, for as long as that reaches the frontier."""
-        ranked = worth_dropping(self.judge, original) if most and self._has_time() else []
+        ranked = worth_dropping(self.judge, start) if most and self._has_time() else []
         for count in range(1, min(most, len(ranked)) + 1):
-            name = f"without {', '.join(map(str, ranked[:count]))}"
-            found = self._fit(name, "dropped", Recipe(tuple(ranked[:count])))
+            name = _varied(start, f"without {', '.join(map(str, ranked[:count]))}")
+            found = self._fit(name, "dropped", replace(start.recipe, dropped=tuple(ranked[:count])))
             frontier = [self.candidates[i] for i in unbeaten(*self._points(self.candidates))]
             if found is not None and found not in frontier:
                 return
@@ -97,7 +97,7 @@ class Search:
     def _reweigh(self, start: Candidate) -> None:
         judge, recipe, path = self.judge, start.recipe, [start]
         steering = Steering(judge, self.trainer, start)
-        prefix = "reweighted" if start.name == ORIGINAL else f"{start.name}, reweighted"
+        prefix = _varied(start, "reweighted")
         while len(path) <= _MOST_STEPS and not steering.done:
             causal = judge.is_causal and judge.trial.positive is not None
             nudged = replace(recipe, nudges=steering.propose(), counterfactual=causal)
@@ -204,6 +204,10 @@ class Search:
             random_state=trainer.seed,
         )
         return model._adopt(members, trial.positive)
+
+
+def _varied(start: Candidate, change: str) -> str:
+    return change if start.name == ORIGINAL else f"{start.name}, {change}"
 
 
 def _described(recipe: Recipe) -> str:

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from sklearn.model_selection import ParameterGrid
 
-from causalfair.analysis.tradeoff.performance import Outputs
 from causalfair.analysis.tradeoff.result import unfairness
 from causalfair.inputs.errors import InputError, listing, suggestion
 from causalfair.mitigation.alternatives.judging import Candidate, Judge
@@ -43,7 +42,7 @@ def worth_dropping(judge: Judge, original: Candidate) -> list[Hashable]:
     for rows, name in zip(shuffled, columns, strict=True):
         rows[name] = rows[name].array[::-1]
     stacked = pd.concat([few.X, *shuffled], ignore_index=True)
-    outputs = Outputs.of(original.model, stacked, trial.positive, trial.threshold)
+    outputs = judge.outputs_on(original.model, stacked)
     parts = [
         outputs.of_rows(at, original.model) for at in np.split(stacked.index, len(columns) + 1)
     ]
