@@ -61,7 +61,14 @@ class Scorer:
                 f"{len(rows):,} rows. From `predict_proba`, return the positive class's column."
             )
         series = pd.Series(array.ravel())
-        check_complete([("the model's output", series)])
+        if (unusable := series.isna() | series.isin([np.inf, -np.inf])).any():
+            row = given.iloc[[int(unusable.argmax())]].to_dict("records")[0]
+            raise InputError(
+                f"The model's output is missing or infinite for {unusable.sum():,} of the "
+                f"{len(rows):,} rows that it was given, such as {listing(row.items())}. If your "
+                "table has no such row, it is a counterfactual, which the model must score too; a "
+                "derived column may then lie outside its usual range."
+            )
         return series
 
     def _as_scores(self, output: pd.Series) -> Floats:

@@ -146,3 +146,11 @@ def test_labels_and_scores_are_never_confused(table, engine):
 def test_a_function_may_index_its_output_by_a_column(table, engine):
     table["id"] = np.random.default_rng(0).permutation(len(table))
     assert people(lambda d: d.set_index("id").a, table, engine)["score"].equals(table.a)
+
+
+def test_a_counterfactual_that_the_model_cannot_score_is_shown(table, engine):
+    def known_rows_only(rows):
+        return rows["a"].where(rows["a"].isin(table["a"]))
+
+    with pytest.raises(cf.InputError, match=r"such as .*'a'.*it is a counterfactual"):
+        people(known_rows_only, table, engine)
