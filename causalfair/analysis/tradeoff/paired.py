@@ -25,7 +25,7 @@ class Change(NamedTuple):
 def mean_change(new: Any, old: Any, weights: Floats, *, unseen: bool) -> tuple[float, float]:
     """The change in a mean, and its variance. `unseen`: other rows might differ by as much as 1."""
     shares, changes = weights / weights.sum(), np.subtract(new, old, dtype=float)
-    mean = float(shares @ changes)
+    mean = float(weights @ changes / weights.sum())  # so that equal gains and losses give exactly 0
     floor = unseen * _UNSEEN_CHANGES * (shares @ shares) ** 2
     return mean, float(shares**2 @ (changes - mean) ** 2 + floor)
 
