@@ -34,7 +34,7 @@ class ConditionalMean:
                     self.chances = fit_cumulative(sample).probabilities
             if self.chances is None:
                 self.trend = Trend(sample.parents, sample.x, sample.y[:, None], sample.weights)
-        self.basis = Basis(sample.parents, sample.x, sample.weights)
+        self.basis = Basis.of(sample)
         self.terms = ((), *self.basis.main_terms())
         design, left = self.basis.design(self.terms, sample.x), sample.y - self._smooth(sample.x)
         # The faint ridge leaves a level that these rows lack to the smooth fit.

@@ -117,7 +117,7 @@ _Additive = Additive  # as stored engines name it
 
 
 def fit_linear(sample: Sample) -> Mechanism:
-    basis = Basis(sample.parents, sample.x, sample.weights)
+    basis = Basis.of(sample)
     line = least_squares(basis, sample.x, sample.y, sample.weights)
     return Additive(line, sample, "linear", sample.formula())
 

@@ -32,6 +32,8 @@ class Sample:
     x : array by row and parent
     weights : array by row, or None
         Above zero, and free of units. None means that all rows count the same.
+    interacting : tuple of int
+        The positions of parents in which a first fit missed a pattern; usually none.
     """
 
     column: Column
@@ -39,6 +41,7 @@ class Sample:
     y: Floats
     x: Floats
     weights: Floats | None = None
+    interacting: tuple[int, ...] = ()
 
     @classmethod
     def sorted(

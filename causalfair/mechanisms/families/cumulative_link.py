@@ -225,7 +225,7 @@ def _cut_points(fit: LikelihoodFit) -> _CutPoints:
 
 def fit_cumulative(sample: Sample) -> CumulativeLink:
     """Choose the link and the terms on a subsample, then fit them to every row."""
-    problem = _Problem(sample, Basis(sample.parents, sample.x, sample.weights))
+    problem = _Problem(sample, Basis.of(sample))
     searched = sample.take(spread_sample(len(sample), SEARCH_ROWS))
     terms: Terms = {"location": tuple(problem.basis.main_terms()), "scale": ()}
     fit = problem.best_link(searched, problem.fit(searched, "logit", terms))

@@ -198,7 +198,7 @@ def fit_location_scale(
     sample: Sample, scale: Scale | None = None
 ) -> tuple[LocationScaleLaw, Description]:
     scales = plausible_scales(sample.y, sample.weights) if scale is None else [scale]
-    basis = Basis(sample.parents, sample.x, sample.weights)
+    basis = Basis.of(sample)
     searched = sample.take(spread_sample(len(sample), SEARCH_ROWS))
     return finish(sample, *_best_scale(sample, searched, basis, scales), _ONE_HUMP)
 

@@ -232,7 +232,7 @@ def fit_multinomial_terms(
 
 def fit_multinomial(sample: Sample, n_levels: int) -> tuple[MultinomialLaw, Description]:
     """Choose the terms on a subsample, then fit them to every row."""
-    basis = Basis(sample.parents, sample.x, sample.weights)
+    basis = Basis.of(sample)
     terms, start = ((), *basis.main_terms()), None
     if 1 < n_levels <= MANY_LEVELS:
         searched = sample.take(spread_sample(len(sample), SEARCH_ROWS))

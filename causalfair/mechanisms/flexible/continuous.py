@@ -72,6 +72,16 @@ def fit_continuous(sample: Sample) -> tuple[ContinuousLaw, Description]:
         return fit.law, fit.description
     rows = Rows(sample, np.zeros(0, np.intp))
     departures = _departures(fit, rows)
+    options = [_mended(fit, rows, departures)]
+    if other := rows.with_products(_missed(departures)):
+        with suppress(ConvergenceError):
+            fit = _Fit(*fit_location_scale(other.every))
+            if not (_missed(left := _departures(fit, rows)) or _is_patchwork(fit.law.equations)):
+                options.append(_mended(fit, other, left))
+    return min(options, key=lambda option: option[1].aic)
+
+
+def _mended(fit: _Fit, rows: Rows, departures: _Departures) -> tuple[ContinuousLaw, Description]:
     for remedy in (_other_centre, _other_shape, _other_scale, _other_spread):
         with suppress(ConvergenceError, np.linalg.LinAlgError):
             if rival := remedy(fit, rows, departures):
@@ -88,6 +98,11 @@ def _departures(fit: _Fit, rows: Rows) -> _Departures:
     z = fit.law.score(screened.y, fit.indexes.rows(screened.x)).clip(-4, 4)
     shape = max(map(find, _waves(z, [3, 4])))
     return {"centre": find(z), "shape": shape, "spread": find((z * z - 1) / np.sqrt(2))}
+
+
+def _missed(departures: _Departures) -> list[Departure]:
+    found = departures["centre"], departures["spread"]
+    return [each for each in found if each.gain >= _WORTH_TRYING]
 
 
 def _waves(z: Floats, orders: Iterable[int]) -> Floats:

@@ -40,6 +40,12 @@ def fit_levels(sample: Sample, fit: Callable[[Sample], Mechanism]) -> Mechanism:
 
     rows, best = Rows(sample, first_of_each(codes)), reading(own, Indexes())
     found = _level_departures(best, rows, unordered)
+    options = []
+    if other := rows.with_products(_missed(found)):
+        with suppress(ConvergenceError):
+            products = fit(other.every)
+            if not _missed(_level_departures(reading(products, Indexes()), rows, unordered)):
+                options.append(products)
     if lessons := [lesson for lesson, gain in found if gain > _WORTH_TRYING]:
         with suppress(ConvergenceError, np.linalg.LinAlgError):
             tried = [lesson.continued(lesson.started(rows), rows.trial) for lesson in lessons]
@@ -51,9 +57,13 @@ def fit_levels(sample: Sample, fit: Callable[[Sample], Mechanism]) -> Mechanism:
                 found = _level_departures(best, rows, unordered)
     lesson, gain = max(found, key=lambda pair: pair[1])
     misfit = rows.misfit({"chances depend": Departure(gain, lesson.parents)})
-    if not (misfit or best.indexes.members):
-        return own
-    return replace(best, description=replace(best.description, misfit=misfit))
+    mended = replace(best, description=replace(best.description, misfit=misfit))
+    options.append(mended if misfit or best.indexes.members else own)
+    return min(options, key=lambda option: option.description.aic)
+
+
+def _missed(found: list[tuple[Lesson, float]]) -> list[Departure]:
+    return [Departure(gain, lesson.parents) for lesson, gain in found if gain > _WORTH_TRYING]
 
 
 def _table(law: LearnedLevels, rows: Sample, unordered: bool) -> tuple[Floats, Ints]:

@@ -1,9 +1,9 @@
 """Trying a flexible rival on part of the rows, and judging it on the others."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from causalfair.mechanisms.flexible.screen import Departure, Screen
 CLEARLY = 2.0  # standard errors
 _FEWEST_ROWS = 200
 _FEW_ROWS, _SCREENED_ROWS, _MOST_ROWS = 4000, 8000, 24_000
+_MOST_INTERACTING = 6
 _POOR = 0.04  # log-likelihood for each row; a centre that is off by 0.28 of the spread costs that
 
 
@@ -82,6 +83,15 @@ class Rows:
     @cached_property
     def screen(self) -> Screen:
         return Screen(self.every.parents, self.screened.x, self.screened.effective_weights)
+
+    def with_products(self, found: Iterable[Departure]) -> Self | None:
+        """Rows whose fits are offered the products of the implicated parents, if there are several.
+
+        Where a product is the truth, it is twice as precise as a network, and it can be read.
+        """
+        parents = dict.fromkeys(i for each in sorted(found, reverse=True) for i in each.parents)
+        every = replace(self.every, interacting=tuple(parents)[:_MOST_INTERACTING])
+        return replace(self, every=every) if len(parents) > 1 else None
 
     def prefer(self, rival: Floats, own: Floats, margin: float = CLEARLY) -> bool:
         """From held-out log-likelihoods."""

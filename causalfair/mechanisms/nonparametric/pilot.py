@@ -33,7 +33,7 @@ class Pilot:
 
 def fit_pilot(sample: Sample, marginal: Floats) -> Pilot:
     """An additive spline logit; or the plain shares, where there are too few rows for one."""
-    basis, seen = Basis(sample.parents, sample.x, sample.weights), np.flatnonzero(marginal)
+    basis, seen = Basis.of(sample), np.flatnonzero(marginal)
     informative = sample.effective_size * (1 - marginal.max())
     curves = min(_MAX_CURVES, int(informative // _ROWS_PER_CURVE))
     splines = (t for i in range(len(sample.parents)) for t in basis.spline(i, curves) if curves)

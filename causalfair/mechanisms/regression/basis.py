@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from functools import reduce
 from math import prod
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 from scipy import linalg, sparse
@@ -12,6 +12,7 @@ from scipy.interpolate import CubicSpline
 from causalfair._utils.arrays import Floats, Ints, slices
 from causalfair._utils.weights import median, some, tally, variance
 from causalfair.inputs.encoding.columns import Column
+from causalfair.mechanisms.core.cases import Sample
 
 _MAX_KNOTS = 14
 _SPARSE_FROM = 120  # columns
@@ -106,6 +107,8 @@ def _natural(spline: CubicSpline, x: Floats) -> Floats:
 class Basis:
     """Every term that the parents of one column offer."""
 
+    interacting: tuple[int, ...] = ()  # parents whose products are offered all at once
+
     def __init__(self, parents: Sequence[Column], x: Floats, weights: Floats | None = None) -> None:
         self.parents = tuple(parents)
         self._shapes = {
@@ -113,6 +116,12 @@ class Basis:
             for i, parent in enumerate(parents)
             if not parent.unordered
         }
+
+    @classmethod
+    def of(cls, sample: Sample) -> Self:
+        basis = cls(sample.parents, sample.x, sample.weights)
+        basis.interacting = sample.interacting
+        return basis
 
     def shapes(self, parent: int) -> _NumericShapes:
         """How an ordered parent was standardised."""

@@ -315,7 +315,7 @@ def search_and_fit(
     sample: Sample, fit_to: Callable[..., LikelihoodFit], rival_aic: float
 ) -> LikelihoodFit:
     """Choose the terms of a location and a scale on a subsample, then fit them to every row."""
-    basis = Basis(sample.parents, sample.x, sample.weights)
+    basis = Basis.of(sample)
     searched = sample.take(spread_sample(len(sample), SEARCH_ROWS))
     fit = fit_to(searched, basis, {"location": ((), *basis.main_terms()), "scale": ((),)})
     if fit.aic / searched.effective_size < rival_aic / sample.effective_size + _HOPELESS:

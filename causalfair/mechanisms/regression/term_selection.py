@@ -17,6 +17,7 @@ Terms: TypeAlias = dict[str, tuple[Term, ...]]
 SEARCH_ROWS = 12_000
 _MAX_STEPS = 16
 _MAX_WIDTH = 48  # columns that one step may add
+_MOST_FACTORS = 4
 _TRIES = 3
 _TERMS_AT_ONCE = 64
 
@@ -102,6 +103,10 @@ def _offers(basis: Basis, present: tuple[Term, ...], predictor: str) -> Iterator
     for (left,), (right,) in combinations(bends, 2):
         if left.parent != right.parent:
             yield [_times((left,), right)]
+    # Adding one factor at a time never reaches a product whose parts do nothing alone.
+    factors = [factor for (factor,) in mains if factor.parent in basis.interacting]
+    for size in range(2, _MOST_FACTORS + 1):
+        yield from ([term] for term in combinations(factors, size))
 
 
 def _times(term: Term, factor: Factor) -> Term:

@@ -23,14 +23,22 @@ def bent(t):
     return t + t**3 / 3
 
 
+def twist(d):
+    """An interaction that no product of lines and curves holds."""
+    return (2 * d.s - 1) * (np.abs(d.z + d.w) - np.abs(d.z - d.w))
+
+
 SHAPES = {  # from the parents, a normal noise and its rank; and what the summary should show
-    "three-way": (lambda d: d.s / 2 + d.z + (2 * d.s - 1) * d.z * d.w + d.e / 2, "net("),
+    "three-way": (lambda d: d.s / 2 + d.z + twist(d) + d.e / 2, "net("),
     "two humps": (lambda d: d.s + d.z / 2 + humps(d.u), "mixture of 2"),
     "bent": (lambda d: bent(d.s + 0.6 * d.z + 0.4 * d.w - 0.5 + 0.7 * d.e), "learned(a)"),
     "either": (lambda d: d.z + 2 * d.s * ((d.z > 0) ^ (d.w > 0.3)) + d.e / 4, "net("),
     "larger": (lambda d: np.maximum(d.z + 1.5 * d.s, d.w) + d.e / 4, "net("),
     "humps of logs": (lambda d: np.exp(d.s / 2 + 0.3 * d.z + humps(d.u) / 2), "log(a)"),
-    "both": (lambda d: d.s + (2 * d.s - 1) * d.z * d.w + humps(d.u) / 2, "normals, with a neural"),
+    "product": (lambda d: d.s / 2 + d.z + (2 * d.s - 1) * d.z * d.w + d.e / 2, "s:w:z"),
+    "in the spread": (lambda d: d.s + d.e * np.exp((d.s - 0.5) * d.z * d.w / 2), "~ s:w:z"),
+    "product and humps": (lambda d: d.s + (2 * d.s - 1) * d.z * d.w + humps(d.u) / 2, "normals a"),
+    "both": (lambda d: d.s + twist(d) + humps(d.u) / 2, "normals, with a neural"),
 }
 
 
@@ -56,11 +64,6 @@ def error(engine, equation):
     return relative_error(moved - new.a, truth - new.a)
 
 
-@pytest.fixture(scope="module")
-def three_way():
-    return fitted(SHAPES["three-way"][0])
-
-
 @pytest.mark.parametrize(
     "shape",
     [
@@ -68,9 +71,9 @@ def three_way():
         for i, name in enumerate(SHAPES)
     ],
 )
-def test_awkward_shapes_are_recovered(shape, three_way):
+def test_awkward_shapes_are_recovered(shape):
     equation, expected = SHAPES[shape]
-    engine = (three_way if shape == "three-way" else fitted(equation, 5000))[1]
+    engine = fitted(equation, 5000)[1]
     assert expected in shown(engine)
     assert error(engine, equation) < 0.1
     assert engine.summary().misfit["a"] == ""
@@ -96,7 +99,7 @@ def test_a_family_that_fits_meets_no_rival(monkeypatch):
 )
 def test_levels_and_hurdles_are_checked_too(read):
     def equation(d):
-        return read(1.5 * (2 * d.s - 1) * d.z * d.w + d.e)
+        return read(2 * twist(d) + d.e)
 
     data, engine = fitted(equation)
     assert "neural network" in shown(engine)
@@ -109,8 +112,18 @@ def test_levels_and_hurdles_are_checked_too(read):
     assert len(engine.replicates(["a"])) == 24
 
 
-def test_replicates_stray_about_as_far_as_the_fit_does(three_way):
-    (data, engine), equation = three_way, SHAPES["three-way"][0]
+def test_a_product_in_a_discrete_column_has_the_coefficient_of_the_true_equation():
+    _, engine = fitted(lambda d: 1 * ((2 * d.s - 1) * d.z * d.w > stats.logistic.ppf(d.u)))
+    found = engine.coefficients("a").loc["s[1]:w:z"]
+    assert abs(found.estimate - 2) < 2 * found.std_error < 0.3
+
+
+def test_replicates_stray_about_as_far_as_the_fit_of_a_smooth_equation_does():
+    def equation(d):
+        return d.s / 2 + d.z + (4 * d.s - 2) * np.sin(d.z * d.w) + d.e / 2
+
+    data, engine = fitted(equation)
+    assert "neural network" in shown(engine)
     rows = data.query("s == 0")
     moved = engine.counterfactual(rows, 1).a
     others = [other.counterfactual(rows, 1).a - moved for other in engine.replicates(["a"])]
@@ -146,7 +159,7 @@ def test_the_laws_hold_and_units_do_not_matter(shape):
 @pytest.mark.slow
 def test_weights_decide_the_fit_and_the_family():
     def equation(d):
-        return np.where(d.u < 0.5, 2, 1) * (2 * d.s - 1) * d.z * d.w + d.e
+        return np.where(d.u < 0.5, 2, 1) * twist(d) + d.e
 
     data = people(5000).assign(a=equation)
     engine = cf.StructuralModel(GRAPH).fit(data, sample_weight=np.where(data.u < 0.5, 50, 1))
@@ -157,7 +170,7 @@ def test_weights_decide_the_fit_and_the_family():
 
 def test_an_equation_that_still_fits_badly_is_named_beside_the_finding(monkeypatch):
     monkeypatch.setattr(continuous, "_WORTH_TRYING", np.inf)
-    data, engine = fitted(SHAPES["three-way"][0], 1000)
+    data, engine = fitted(SHAPES["product"][0], 1000)
     result = cf.counterfactual_fairness(lambda d: (d.a > 0) * 1, data, engine, evidence=False)
     (note,) = [note for note in result.cautions if note.kind == "poor_fit"]
     assert note.severity == "warning"
