@@ -24,6 +24,8 @@ _FIRST_STEPS, _LAST_STEPS = 80, 15
 _TAIL = 6  # degrees of freedom of the centre's loss, so that outliers do not bend it
 _WINDOWS = 24
 _JUMP_GAIN = 6.0  # log-likelihood
+# The Laplace law leaves out what a small network cannot represent, which is about as much again.
+_WITH_BIAS = np.sqrt(2)
 
 
 def centre_loss(targets: Floats, weights: Floats, outputs: Floats) -> Loss:
@@ -120,7 +122,7 @@ class Index:
         index = self._sharpened(sample, targets, loss)._trained(sample, targets, loss, _LAST_STEPS)
         last = loss(targets, sample.effective_weights, index(sample.x))
         root, n_parameters = index.network.uncertainty(index._table(sample.x), last)
-        return replace(index, error_root=root, n_parameters=n_parameters)
+        return replace(index, error_root=_WITH_BIAS * root, n_parameters=n_parameters)
 
     def __call__(self, x: Floats) -> Floats:
         return on_distinct(lambda rows: self.network(self._table(rows)), x)
