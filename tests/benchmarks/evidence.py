@@ -1,6 +1,6 @@
 """How often the default audit finds what is not there, and how well it counts what is.
 
-    python -m tests.benchmarks.evidence [nothing | shuffled | something] [runs]
+    python -m tests.benchmarks.evidence [nothing | shuffled | something] [seeds]
 
 It needs CAUSALFAIR_WORLDS, with `field_worlds.py` beside that file, and CAUSALFAIR_DATA.
 """
@@ -20,6 +20,7 @@ import causalfair as cf
 from tests.support import PUBLIC, one_hot_pipeline
 
 MEDIATORS = 8
+FIRST_SEED = 1000  # the method was developed on lower ones
 SETTINGS = ["groups", "rows", "model"]
 
 
@@ -200,5 +201,6 @@ if __name__ == "__main__":
     parts = {"nothing": (nothing, 51), "shuffled": (shuffled, 20), "something": (something, 14)}
     for part in sys.argv[1:2] or parts:
         run, count = parts[part]
-        runs = pd.DataFrame(run(range(int(sys.argv[2]) if sys.argv[2:] else count)))
+        seeds = FIRST_SEED + np.arange(int(sys.argv[2]) if sys.argv[2:] else count)
+        runs = pd.DataFrame(run(seeds.tolist()))
         print(part, *(table.round(3).to_string() for table in tabulated(part, runs)), sep="\n\n")
