@@ -12,6 +12,9 @@ from causalfair.graph.check import holm
 from causalfair.mechanisms.supplied import KnownEquation
 
 ALPHA = 0.05
+# Errors are measured from the fit, and a jagged model may be less touchy there than at the facts.
+# That does not sway a net change, but it does a total, whose test is therefore held stricter.
+_STRICTER = 2.5
 
 
 def p_values(question: Question, changes: Changes, asked: Bools, sizes: Ints) -> Floats:
@@ -47,7 +50,8 @@ def p_values(question: Question, changes: Changes, asked: Bools, sizes: Ints) ->
     tested, adjusted = np.triu(asked | asked.T), np.ones(asked.shape)
     several, least = tested.sum() > 1, np.where(total > 0, np.minimum(by_net, by_total), 1)
     n_tests, floor = 2 + several, np.where(total > 0, by_chance, 1)
-    adjusted[tested] = holm(np.maximum(n_tests * least, floor)[tested])
+    either = np.where(total > 0, np.minimum(by_net, _STRICTER * by_total), 1)
+    adjusted[tested] = holm(np.maximum(n_tests * either, floor)[tested])
     if several:
         # A band's people are sent to many values, and would count once for each.
         vouches = np.asarray((asked | asked.T).any(axis=0))
