@@ -10,6 +10,7 @@ from scipy import stats
 
 import causalfair as cf
 from causalfair.analysis.evidence.expected import _denoised
+from tests.benchmarks.evidence import models
 from tests.support import LINEAR, linear_table
 
 ONE_STEP = cf.CausalGraph("s -> a", sensitive="s")
@@ -40,27 +41,37 @@ def test_noise_is_taken_off_as_the_normal_law_says():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("runs", [10, 80])
-def test_groups_that_affect_nothing_are_seldom_found(runs):
+def test_groups_that_affect_nothing_are_seldom_found():
     def jagged(rows):
         return np.sin(9 * rows.a) + rows.a > 0
 
+    runs = 200
     results = [
         cf.counterfactual_fairness(
             jagged, shifted(dict.fromkeys("pqrs"[: 2 + seed % 3], 0), 150, seed), ONE_STEP
         )
         for seed in range(runs)
     ]
-    assert sum(result.evidence.found for result in results) <= max(1, 0.07 * runs)
+    assert sum(result.evidence.found for result in results) <= 0.07 * runs
     assert np.mean([result.individuals["confirmed"].mean() for result in results]) < 0.01
     assert np.mean([result.individuals["flagged"].mean() for result in results]) > 0.08
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("runs", [5, 100])
-def test_the_best_of_several_equal_groups_does_not_inflate_the_count(runs):
+def test_a_model_that_singles_out_recorded_amounts_finds_nothing_in_shuffled_groups(public):
+    """Trees learn Adult's few capital gains by heart, so the slightest move flips decisions."""
+    adult = public("adult")
+    model = models(adult.data[adult.features].drop(columns="sex"), adult.data["income"])["boosted"]
+    rows = adult.data.assign(sex=np.random.default_rng(1014).permutation(adult.data["sex"]))
+    result = cf.counterfactual_fairness(model, rows, adult.graph)
+    assert len(result.flagged) > 300
+    assert not result.evidence.found
+
+
+@pytest.mark.slow
+def test_the_best_of_several_equal_groups_does_not_inflate_the_count():
     rows, right, named, truly = [], 0, 0, 0
-    for seed in range(runs):
+    for seed in range(100):
         data = shifted({"low": -0.6, "p": 0, "q": 0, "r": 0}, 800, seed)
         result = cf.counterfactual_fairness(lambda d: d.a > 0, data, ONE_STEP)
         harmed = (data.s == "low") & data.a.between(-0.6, 0)
@@ -74,8 +85,8 @@ def test_the_best_of_several_equal_groups_does_not_inflate_the_count(runs):
             truly + harmed.sum(),
         )
     truth, value, low, high = np.transpose(rows)
-    assert np.mean(value / truth) == pytest.approx(1, abs=0.25 / np.sqrt(runs))
-    assert np.mean((low <= truth) & (truth <= high)) >= (0.9 if runs > 50 else 0.8)
+    assert np.mean(value / truth) == pytest.approx(1, abs=0.025)
+    assert np.mean((low <= truth) & (truth <= high)) >= 0.9
     assert right / named > 0.95
     assert right / truly > 0.75
 
