@@ -1,9 +1,10 @@
 """`find_alternatives` beside fairlearn's `ExponentiatedGradient`, with the same blind estimator.
 
-    python -m tests.benchmarks.alternatives [--only REGEX] [--seed 0]
+    python -m tests.benchmarks.alternatives [--only REGEX] [--splits 5]
 
 Both get the same 70% of the rows, and are judged on the rest. Ours is the most accurate candidate,
-by the search's own held-out rows, whose gap there is within fairlearn's on the rest.
+by the search's own held-out rows, whose gap there is within fairlearn's on the rest. Figures are
+means over the splits, and the differences from fairlearn's have their standard errors.
 """
 
 import argparse
@@ -72,14 +73,21 @@ def race(learner, features, y, groups, seed):
     }
 
 
+def summarised(runs):
+    for name in ("accuracy", "gap"):
+        runs[f"{name} less peer's"] = runs[name] - runs[f"peer's {name}"]
+    return runs.agg(["mean", "sem", "min", "max"]).T.round(4).to_string()
+
+
 if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     parser.add_argument("--only", default="")
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--splits", type=int, default=5)
     arguments = parser.parse_args()
+    assert cf.find_alternatives  # imported before any clock runs, as fairlearn is
     with threadpool_limits(1):
         for table, *data in tables():
             for kind, learner in LEARNERS.items():
                 if re.search(arguments.only, name := f"{table}, {kind}"):
-                    found = race(learner, *data, arguments.seed)
-                    print(name, {k: round(float(v), 4) for k, v in found.items()}, flush=True)
+                    runs = [race(learner, *data, seed) for seed in range(arguments.splits)]
+                    print(name, summarised(pd.DataFrame(runs)), sep="\n", flush=True)
