@@ -1,5 +1,7 @@
 """What every engine does with its arguments."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -74,9 +76,8 @@ def test_a_sensitive_column_follows_another_unless_it_is_set(make_engine):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("column", ["income", "savings", "late_payments", "age"])
-def test_rescaling_a_column_changes_no_verdict(make_engine, lending, column):
-    def verdicts(factor):
+def test_rescaling_a_column_changes_no_verdict(make_engine, lending):
+    def verdicts(column, factor):
         def score(d):
             d = d.assign(**{column: d[column] / factor})
             return np.log(d.income + d.savings + 1.5) - 0.2 * d.late_payments + 0.001 * d.age
@@ -87,10 +88,10 @@ def test_rescaling_a_column_changes_no_verdict(make_engine, lending, column):
             score, data, engine, threshold=10.5, evidence=False
         ).individuals
 
-    plain = verdicts(1)
+    plain = verdicts("age", 1)
     assert plain["flagged"].sum() > 100
-    for factor in (1000, 0.001):
-        assert verdicts(factor)["flagged"].equals(plain["flagged"])
+    for change in product(["income", "savings", "late_payments", "age"], (1000, 0.001)):
+        assert verdicts(*change)["flagged"].equals(plain["flagged"]), change
 
 
 def test_a_batch_with_narrow_dtypes_is_widened_not_truncated(engine, lending):

@@ -138,12 +138,8 @@ def test_every_engine_passes_the_public_check(make_engine, lending):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ENGINES)
-@pytest.mark.parametrize(
-    "n_tables",
-    [3, pytest.param(int(os.environ.get("CAUSALFAIR_EXAMPLES", 20)), marks=pytest.mark.slow)],
-)
-def test_laws_on_mixed_tables(name, n_tables):
-    @settings(max_examples=n_tables)
+def test_laws_on_mixed_tables(name):
+    @settings(max_examples=int(os.environ.get("CAUSALFAIR_EXAMPLES", 20)))
     @given(case=tables())
     def check(case):
         graph, train, new, to = case
@@ -155,21 +151,10 @@ def test_laws_on_mixed_tables(name, n_tables):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "n_tables"),
-    [
-        ("structural", 1),
-        *(
-            pytest.param(
-                name, int(os.environ.get("CAUSALFAIR_EXAMPLES", 2)), marks=pytest.mark.slow
-            )
-            for name in ENGINES
-        ),
-    ],
-)
-def test_laws_on_tables_with_gaps_blocks_and_derived_columns(name, n_tables):
+@pytest.mark.parametrize("name", ENGINES)
+def test_laws_on_tables_with_gaps_blocks_and_derived_columns(name):
     @seed(list(ENGINES).index(name))  # each engine meets other tables
-    @settings(max_examples=n_tables, phases=[Phase.generate])
+    @settings(max_examples=int(os.environ.get("CAUSALFAIR_EXAMPLES", 4)), phases=[Phase.generate])
     @given(case=field_tables())
     def check(case):
         check_field_table(ENGINES[name], *case)
@@ -216,8 +201,6 @@ def test_a_block_ignores_the_columns_after_it(make, lending):
 @pytest.mark.slow
 def test_laws_on_public_data(make_engine, public, dataset):
     data, graph = public(dataset).data, public(dataset).graph
-    if make_engine not in (ENGINES["structural"], ENGINES["exact"]):
-        data = data.head(int(os.environ.get("CAUSALFAIR_ROWS", 8000)))
     new = data.sample(300, random_state=0)
     train = data.drop(new.index)
     to = {graph.sensitive[0]: data[graph.sensitive[0]].mode()[0]}

@@ -58,9 +58,8 @@ def drawn(text):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("n_texts", [60, pytest.param(300, marks=pytest.mark.slow)])
-def test_our_edges_are_the_arrows_that_graphviz_draws(n_texts):
-    compared = 0
+def test_our_edges_are_the_arrows_that_graphviz_draws():
+    compared, n_texts = 0, 1000
     for seed in range(n_texts):
         rng = random.Random(seed)
         text = f"{rng.choice(['', 'strict '])}digraph {{ {statements(rng, 0)} }}"

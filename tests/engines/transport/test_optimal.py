@@ -54,12 +54,7 @@ def gaussian_errors(method):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("method", "limit"),
-    [
-        ("gaussian", 0.1),
-        pytest.param("exact", 0.2, marks=pytest.mark.slow),
-        pytest.param("entropic", 0.2, marks=pytest.mark.slow),
-    ],
+    ("method", "limit"), [("gaussian", 0.1), ("exact", 0.2), ("entropic", 0.2)]
 )
 def test_person_by_person_against_the_closed_form(method, limit):
     assert max(gaussian_errors(method)) <= limit

@@ -11,8 +11,8 @@ from tests.metrics.group.coverage import coverage, power
 @pytest.mark.parametrize(
     ("population", "sizes", "weighted"),
     [
-        pytest.param("equal", (300, 30), False, marks=pytest.mark.slow),
-        pytest.param("unequal", (100, 100), True, marks=pytest.mark.slow),
+        ("equal", (300, 30), False),
+        ("unequal", (100, 100), True),
         ("salaries", (30, 30), False),
     ],
 )
