@@ -8,14 +8,13 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone, is_classifier
 from sklearn.compose import ColumnTransformer
-from sklearn.pipeline import Pipeline
-from sklearn.utils.validation import has_fit_parameter
 
 from causalfair._utils.arrays import Floats, on_distinct
 from causalfair._utils.pickling import Portable
 from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.schema import decode
 from causalfair.inputs.errors import InputError, InputTypeError
+from causalfair.inputs.libraries.wrappers import weight_argument
 from causalfair.mechanisms.core.base import Description, Mechanism, explained_variance
 from causalfair.mechanisms.core.cases import Cases, Draws, Sample
 from causalfair.mechanisms.core.coupling import DiscreteRank, GumbelMax
@@ -167,17 +166,10 @@ def refuse_weights(sample: Sample, mechanism: object, remedy: str) -> None:
         )
 
 
-def _weight_argument(estimator: Any, sample: Sample) -> dict[str, Floats]:
-    """In a pipeline, the weights go to the last step."""
-    if sample.weights is None:
-        return {}
-    prefix = ""
-    while isinstance(estimator, Pipeline):
-        name, estimator = estimator.steps[-1]
-        prefix += f"{name}__"
-    if not has_fit_parameter(estimator, "sample_weight"):
+def _weights_for(estimator: Any, sample: Sample) -> dict[str, Floats]:
+    if (name := weight_argument(estimator)) is None:
         refuse_weights(sample, estimator, "Choose an estimator whose `fit` takes it.")
-    return {f"{prefix}sample_weight": sample.effective_weights}
+    return {name: sample.effective_weights} if name and sample.weights is not None else {}
 
 
 def fit_estimator(estimator: Any, sample: Sample, seed: int) -> Mechanism:
@@ -188,7 +180,7 @@ def fit_estimator(estimator: Any, sample: Sample, seed: int) -> Mechanism:
     )
     one_hot = not any(isinstance(part, ColumnTransformer) for part in settings.values())
     fitted = _Estimator(estimator, sample.parents, one_hot, len(column.values))
-    weighted = _weight_argument(estimator, sample)
+    weighted = _weights_for(estimator, sample)
     if not is_classifier(estimator):
         estimator.fit(fitted.features(sample.x), sample.y, **weighted)
         return Additive(fitted.mean, sample, f"{family} with additive noise", sample.formula())
