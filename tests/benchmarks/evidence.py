@@ -20,7 +20,6 @@ import causalfair as cf
 from tests.support import PUBLIC, one_hot_pipeline
 
 MEDIATORS = 8
-FIRST_SEED = 1000  # the method was developed on lower ones
 SETTINGS = ["groups", "rows", "model"]
 
 
@@ -189,7 +188,8 @@ def accuracy(runs):
 def tabulated(part, runs):
     if part == "something":
         table = runs.groupby(SETTINGS).apply(accuracy, include_groups=False)
-        return table, accuracy(runs[runs["rows"] == 5000])
+        pooled = runs.groupby(["rows", "model"]).apply(accuracy, include_groups=False)
+        return table, pooled, accuracy(runs[runs["rows"] == 5000])
     figures = runs.drop(columns=["seed", "p"]).groupby(
         SETTINGS if part == "nothing" else ["data", "model"]
     )
@@ -198,9 +198,12 @@ def tabulated(part, runs):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", cf.AuditWarning)
-    parts = {"nothing": (nothing, 51), "shuffled": (shuffled, 20), "something": (something, 14)}
+    parts = {  # the method was developed on lower seeds
+        "nothing": (nothing, range(1000, 1051)),
+        "shuffled": (shuffled, range(1025, 1075)),
+        "something": (something, range(1000, 1021)),
+    }
     for part in sys.argv[1:2] or parts:
-        run, count = parts[part]
-        seeds = FIRST_SEED + np.arange(int(sys.argv[2]) if sys.argv[2:] else count)
-        runs = pd.DataFrame(run(seeds.tolist()))
+        run, seeds = parts[part]
+        runs = pd.DataFrame(run(seeds[: int(sys.argv[2])] if sys.argv[2:] else seeds))
         print(part, *(table.round(3).to_string() for table in tabulated(part, runs)), sep="\n\n")

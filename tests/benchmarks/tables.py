@@ -1,12 +1,13 @@
 """Accuracy and time on tables as they come, and with a continuous attribute.
 
-    python -m tests.benchmarks.tables [field | unordered | combinations | ages]
+    python -m tests.benchmarks.tables [field | unordered | detections | combinations | ages]
 
 It needs CAUSALFAIR_WORLDS, with `field_worlds.py` beside that file, and CAUSALFAIR_DATA.
 """
 
 import sys
 import warnings
+from itertools import product
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -14,6 +15,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 import causalfair as cf
 from tests import ages as aged
 from tests.benchmarks.evidence import populations
+from tests.engines.structure.test_discover import found_in
 from tests.support import relative_error
 
 SEEDS = range(3)
@@ -36,6 +38,22 @@ def unordered():
     worlds = shared_worlds()
     for width in (30, 100):
         yield width, [worlds.error_without_order(worlds.wide_world(width, seed)) for seed in SEEDS]
+
+
+def detections():
+    """In wide populations, which hold nothing to detect."""
+    wide, found = populations()[0], []
+    for width, count in ((8, 20), (30, 12), (100, 4)):
+        for seed, n_rows in product(range(300, 300 + count), (300, 5000)):
+            data = wide(width, seed, groups=(2, 6)[seed % 2]).sample(n_rows, seed)
+            graph = cf.CausalGraph.from_roles(
+                sensitive="s",
+                confounders=["z0", "z1", "z2"],
+                mediators=[set(data.filter(like="x"))],
+            )
+            structure, codes = found_in(data, graph)
+            found.append(bool(structure.derived or structure.dummies or codes))
+    yield f"of {len(found)}", [np.mean(found)]
 
 
 def combinations():
@@ -80,7 +98,7 @@ def ages(runs=100):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", cf.AuditWarning)
-    parts = {part.__name__: part for part in (field, unordered, combinations, ages)}
+    parts = {part.__name__: part for part in (field, unordered, detections, combinations, ages)}
     for part in sys.argv[1:] or parts:
         for label, values in parts[part]():
             print(part, label, f"{np.mean(values):.4f}", np.round(values, 4), flush=True)
