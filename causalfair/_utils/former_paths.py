@@ -8,11 +8,9 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
-from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
 from types import ModuleType
-from typing import Any
 
 _PREFIX = "causalfair."
 
@@ -176,10 +174,10 @@ FORMER_PATHS = {
 _NAMED_LIKE_FUNCTIONS = ("metrics.consistency", "metrics.dependence")
 
 
-def forwarding(module: str) -> Callable[[str], Any]:
+def forwarding(module: str) -> Callable[[str], object]:
     """A `__getattr__` for a folder that has the name of a former module."""
 
-    def look_up(name: str) -> Any:
+    def look_up(name: str) -> object:
         if name.isidentifier() and find_spec(f"{module}.{name}"):  # not yet imported
             raise AttributeError(f"module {module!r} has no attribute {name!r}")
         return _moved(module, name)
@@ -194,7 +192,7 @@ def install() -> None:
         _Finder().exec_module(module)
 
 
-def _moved(module: str, name: str) -> Any:
+def _moved(module: str, name: str) -> object:
     if name.startswith("__"):  # tools that inspect every module must import nothing
         raise AttributeError(f"module {module!r} has no attribute {name!r}")
     former = module.removeprefix(_PREFIX)
@@ -202,10 +200,15 @@ def _moved(module: str, name: str) -> Any:
     return getattr(import_module(_PREFIX + path), current or name)
 
 
-class _Finder(MetaPathFinder, Loader):
-    def find_spec(self, fullname: str, path: Any, target: Any = None) -> ModuleSpec | None:
+class _Finder:
+    """A finder and loader. Its bases in `importlib.abc` would double the time of our import."""
+
+    def find_spec(self, fullname: str, path: object, target: object = None) -> ModuleSpec | None:
         known = fullname.startswith(_PREFIX) and fullname.removeprefix(_PREFIX) in FORMER_PATHS
-        return ModuleSpec(fullname, self) if known else None
+        return ModuleSpec(fullname, self) if known else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        """Python then makes a plain module."""
 
     def exec_module(self, module: ModuleType) -> None:
         vars(module)["__getattr__"] = partial(_moved, module.__name__)
