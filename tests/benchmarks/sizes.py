@@ -159,7 +159,7 @@ RACES = {
     "census-16": Race(
         "Audit, census (204,309 rows), `n_draws=16`", partial(census, n_draws=16), complete
     ),
-    "census": Race("The same, default settings", census, complete),
+    "census": Race("The same, default draws", census, complete),
     "million": Race(
         "Counterfactual audit, a million simulated rows",
         partial(lending, 1_000_000),
