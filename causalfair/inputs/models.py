@@ -1,6 +1,6 @@
 """Estimators, callables and recorded columns behind one scoring interface."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
@@ -13,10 +13,10 @@ import pandas as pd
 from causalfair._utils.arrays import Floats, Ints
 from causalfair._utils.pickling import Portable
 from causalfair.inputs.decisions import check_threshold_on_labels, holds_whole_numbers
-from causalfair.inputs.errors import InputError, InputTypeError, listing
+from causalfair.inputs.errors import InputError, InputTypeError, listing, plain
 from causalfair.inputs.labels import indicator, positive_label
 from causalfair.inputs.libraries.intake import unknown_labels
-from causalfair.inputs.libraries.output import Predict
+from causalfair.inputs.libraries.output import Output, Predict
 from causalfair.inputs.libraries.reading import read_model
 from causalfair.inputs.libraries.thresholds import own_rule
 from causalfair.inputs.libraries.wrappers import kept_columns
@@ -41,17 +41,46 @@ class Scorer:
     constants: dict[Hashable, Any] = field(default_factory=dict)  # shown in place of the data's
     looks_binary: bool = False  # its threshold is one half only because all scores seen were 0 or 1
     threshold: float | None = None  # where the model has one of its own
+    classes: tuple[Hashable, ...] = ()  # the model's, where it has any
+    classify: Portable | None = None  # gives scores and classes, where no cut gives the classes
 
     def __call__(self, rows: pd.DataFrame) -> Floats:
-        blocks = range(0, len(rows), _SCORE_BLOCK)
-        outputs = (self._output(rows.iloc[i : i + _SCORE_BLOCK]) for i in blocks)
+        outputs = map(self._output, _blocks(rows))
         return np.concatenate([np.empty(0), *map(self._as_scores, outputs)])
 
-    def _output(self, rows: pd.DataFrame) -> pd.Series:
+    @property
+    def decides_itself(self) -> bool:
+        """Whether the model is a classifier whose own `predict` is not a cut on the score."""
+        return self.classify is not None
+
+    def scores_and_classes(self, rows: pd.DataFrame) -> tuple[Floats, Ints]:
+        """Return a classifier's scores, and each prediction as a position in `classes`."""
+        if self.classify is None:
+            positive = self.classes.index(self.pos_label)
+            scores = self(rows)
+            chosen = scores > (0.5 if self.threshold is None else self.threshold)
+            return scores, np.where(chosen, positive, 1 - positive)
+        all_scores: list[Floats] = [np.empty(0)]
+        positions: list[Ints] = [np.empty(0, dtype=np.intp)]
+        for block in _blocks(rows):
+            given = self._given(block)
+            output, predicted = self.classify(given)
+            all_scores.append(self._as_scores(self._checked(output, given)))
+            positions.append(predicted)
+        return np.concatenate(all_scores), np.concatenate(positions)
+
+    def _given(self, rows: pd.DataFrame) -> pd.DataFrame:
         given = rows[list(self.columns)].reset_index(drop=True)
         for name in set(self.constants) & set(self.columns):
             given[name] = self.constants[name].repeat(len(given))
-        output = self.predict(given)
+        return given
+
+    def _output(self, rows: pd.DataFrame) -> pd.Series:
+        given = self._given(rows)
+        return self._checked(self.predict(given), given)
+
+    def _checked(self, output: Any, rows: pd.DataFrame) -> pd.Series:
+        """Return the model's output for `rows` as one finite value for each, in their order."""
         if isinstance(output, pd.Series | pd.DataFrame) and _is_reordering(output.index):
             output = output.sort_index()  # a model may sort or group the rows it is given
         array = np.asarray(output)
@@ -62,7 +91,7 @@ class Scorer:
             )
         series = pd.Series(array.ravel())
         if (unusable := series.isna() | series.isin([np.inf, -np.inf])).any():
-            row = given.iloc[[int(unusable.argmax())]].to_dict("records")[0]
+            row = rows.iloc[[int(unusable.argmax())]].to_dict("records")[0]
             raise InputError(
                 f"The model's output is missing or infinite for {unusable.sum():,} of the "
                 f"{len(rows):,} rows that it was given, such as {listing(row.items())}. If your "
@@ -93,6 +122,10 @@ class Scorer:
         return tuple(name for name in rows.columns if matters(name))
 
 
+def _blocks(rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    return (rows.iloc[i : i + _SCORE_BLOCK] for i in range(0, len(rows), _SCORE_BLOCK))
+
+
 def _is_reordering(index: pd.Index) -> bool:
     unnamed_numbers = index.names == [None] and index.dtype.kind == "i"
     return unnamed_numbers and bool((np.sort(index) == np.arange(len(index))).all())
@@ -120,7 +153,7 @@ def make_scorer(
     threshold: float | None,
 ) -> Scorer:
     """`probe` holds rows as varied as the training data, so that no choice rests on the batch."""
-    scorer = _plain_scorer(model, probe, pos_label)
+    scorer = _plain_scorer(model, data, probe, pos_label)
     if scorer.recorded is not None:
         check_complete([(scorer.recorded, data[scorer.recorded])])
     if scorer.inputs is None or scorer.recorded is not None:
@@ -134,19 +167,21 @@ def make_scorer(
     return scorer
 
 
-def _plain_scorer(model: object, data: pd.DataFrame, pos_label: Hashable | None) -> Scorer:
+def _plain_scorer(
+    model: object, data: pd.DataFrame, probe: pd.DataFrame, pos_label: Hashable | None
+) -> Scorer:
     if isinstance(model, str):
-        require_columns(data, [model], "The recorded score")
+        require_columns(probe, [model], "The recorded score")
         read, name = Portable(itemgetter(model)), f"the recorded column {model!r}"
         return Scorer(read, name, (model,), pos_label=pos_label, recorded=model, inputs=(model,))
     if isinstance(model, type):
         raise InputTypeError(f"`model` is the class {model.__name__}; pass a fitted instance.")
     if hasattr(model, "predict") or hasattr(model, "predict_proba"):
-        return _estimator(model, data, pos_label)
+        return _estimator(model, data, probe, pos_label)
     if callable(model):
         name = getattr(model, "__name__", type(model).__name__)
         name = "a function" if name == "<lambda>" else f"the function {name}"
-        return Scorer(Portable(model), name, tuple(data.columns), pos_label=pos_label)
+        return Scorer(Portable(model), name, tuple(probe.columns), pos_label=pos_label)
     raise InputTypeError(
         "`model` must be a fitted estimator, a function from a frame to scores, or the name of "
         f"a column of recorded scores; got {type(model).__name__}. Scores that are already "
@@ -228,14 +263,16 @@ def _class(predict: Predict, classes: Sequence[Any], rows: pd.DataFrame) -> Any:
     return labels
 
 
-def _estimator(model: Any, data: pd.DataFrame, pos_label: Hashable | None) -> Scorer:
-    intake, output = read_model(model, data)
+def _estimator(
+    model: Any, data: pd.DataFrame, probe: pd.DataFrame, pos_label: Hashable | None
+) -> Scorer:
+    intake, output = read_model(model, probe)
     name = type(model).__name__ + (f" ({output.remark})" if output.remark else "")
     columns, classes = intake.columns, list(output.classes)
     make = partial(Scorer, name=name, columns=columns, inputs=kept_columns(model, columns))
     positive = positive_label(classes, pos_label, "the model") if classes else pos_label
     if output.cut is not None:
-        score, threshold = own_rule(output, output.cut, positive, data[list(columns)].head(1))
+        score, threshold = own_rule(output, output.cut, positive, probe[list(columns)].head(1))
         probabilities = output.cut.margins is None
         scorer = make(Portable(score), probabilities=probabilities, threshold=threshold)
     elif output.chances is not None and positive in classes:
@@ -248,8 +285,46 @@ def _estimator(model: Any, data: pd.DataFrame, pos_label: Hashable | None) -> Sc
     else:
         scorer = make(Portable(output.predict))
     if intake.formula:  # it may hold any code, such as `x - x.mean()`
-        _check_row_wise(scorer, data)
-    return replace(scorer, pos_label=positive)
+        _check_row_wise(scorer, probe)
+    scorer = replace(scorer, pos_label=positive, classes=tuple(map(plain, classes)))
+    if positive not in classes:
+        return scorer
+    return _with_own_decisions(scorer, output, (data, probe))
+
+
+def _with_own_decisions(scorer: Scorer, output: Output, tables: Sequence[pd.DataFrame]) -> Scorer:
+    """Give the scorer the simplest rule that reproduces the model's `predict` on the tables.
+
+    That is a cut on the score, or else the likeliest class, or else `predict` itself.
+    """
+    rules = [scorer] if len(scorer.classes) <= 2 else []
+    if output.chances is not None and output.cut is None:
+        position = scorer.classes.index(scorer.pos_label)
+        likeliest = partial(_likeliest_class, output.chances, position)
+        rules.append(replace(scorer, classify=Portable(likeliest)))
+    if output.predict is None:
+        return rules[0]
+    predicted = partial(_predicted_class, scorer.predict.function, output.predict, scorer.classes)
+    own = replace(scorer, classify=Portable(predicted))
+    decisions = [own.scores_and_classes(rows)[1] for rows in tables]
+    for rule in rules:
+        pairs = zip(tables, decisions, strict=True)
+        if all((rule.scores_and_classes(rows)[1] == wanted).all() for rows, wanted in pairs):
+            return rule
+    return own
+
+
+def _likeliest_class(chances: Predict, position: int, rows: pd.DataFrame) -> tuple[Any, Ints]:
+    table = np.asarray(chances(rows))
+    return _chance(lambda _: table, position, rows), table.argmax(axis=1)
+
+
+def _predicted_class(
+    score: Predict, predict: Predict, classes: Sequence[Hashable], rows: pd.DataFrame
+) -> tuple[Any, Ints]:
+    scores = score(rows)
+    codes, labels = pd.factorize(np.ravel(_class(predict, classes, rows)))
+    return scores, np.array([classes.index(label) for label in labels])[codes]
 
 
 def _check_row_wise(scorer: Scorer, rows: pd.DataFrame) -> None:

@@ -6,9 +6,11 @@ import pytest
 from sklearn.compose import make_column_transformer
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 
 import causalfair as cf
+from causalfair.inputs.models import make_scorer
 
 
 def people(model, table, engine, **options):
@@ -45,11 +47,36 @@ def test_a_threshold_is_never_guessed_from_the_range(table, engine):
     )
 
 
-def test_a_model_with_its_own_threshold_is_noticed(table, engine):
-    class Strict(LogisticRegression):
-        def predict(self, X):
-            return (self.predict_proba(X)[:, 1] > 0.8).astype(int)
+class Strict(LogisticRegression):
+    def predict(self, X):
+        return self.classes_[(self.predict_proba(X)[:, 1] > 0.8).astype(int)]
 
+
+@pytest.mark.parametrize(
+    ("model", "n_classes", "pos_label", "decides_itself"),
+    [
+        (LogisticRegression(), 2, "a", False),
+        (RidgeClassifier(), 2, "b", False),
+        (KNeighborsClassifier(2), 2, "b", False),
+        (KNeighborsClassifier(2), 2, "a", True),  # a tie goes to the first class
+        (Strict(), 2, "b", True),
+        (LogisticRegression(), 3, "c", True),
+        (RidgeClassifier(), 3, "c", True),
+    ],
+)
+def test_a_scorer_gives_the_classes_that_the_model_predicts(
+    table, model, n_classes, pos_label, decides_itself
+):
+    grades = np.array(["a", "b", "c"])[table.y + (n_classes == 3) * (table.b > 0)]
+    model.fit(table[["a", "b"]], grades)
+    scorer = make_scorer(model, table, table, pos_label, None)
+    scores, positions = scorer.scores_and_classes(table)
+    assert scorer.decides_itself == decides_itself
+    assert (np.array(scorer.classes)[positions] == model.predict(table[["a", "b"]])).all()
+    assert (scores == scorer(table)).all()
+
+
+def test_a_model_with_its_own_threshold_is_noticed(table, engine):
     model = Strict().fit(table[["a"]], table.y)
     with pytest.warns(cf.AuditWarning, match="disagrees with a threshold of 0.5"):
         people(model, table, engine)
