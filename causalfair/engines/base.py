@@ -55,6 +55,7 @@ from causalfair.inputs.errors import (
     nearest,
     warn,
 )
+from causalfair.inputs.groups import check_intersections
 from causalfair.inputs.notes import Note, of_kind
 from causalfair.inputs.settings import check_count, read_seed
 from causalfair.inputs.tables import (
@@ -156,6 +157,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
             else self._column(node, data[node], tie_break)
             for node in nodes
         )
+        check_intersections(data[list(graph.grouped)])
         weights = fit_weights(data, graph.grouped, sample_weight)
         if weights is not None:
             fitted.schema_ = reweighted(fitted.schema_, data, weights)

@@ -8,7 +8,7 @@ from pandas.api.types import is_list_like
 
 from causalfair._utils.arrays import Ints
 from causalfair.inputs.errors import InputError, listing, plain, warn
-from causalfair.inputs.labels import group_codes, spelled_alike
+from causalfair.inputs.labels import gap_marks_among, group_codes, spelled_alike, warn_of_gap_marks
 from causalfair.inputs.tables import check_complete, require_columns
 
 MAX_GROUPS = 100
@@ -33,6 +33,15 @@ def read_groups(columns: pd.DataFrame, source: str) -> tuple[Ints, list[Hashable
     return codes, labels
 
 
+def check_intersections(columns: pd.DataFrame) -> None:
+    """Refuse sensitive columns that together make more groups than the limit."""
+    if columns.shape[1] > 1 and (count := len(columns.drop_duplicates())) > MAX_GROUPS:
+        raise InputError(
+            f"The sensitive columns {listing(columns.columns)} make {count:,} groups together; the "
+            f"limit is {MAX_GROUPS} groups. Merge rare values, or audit one column at a time."
+        )
+
+
 def check_groups(source: str, labels: Sequence[Hashable]) -> None:
     if len(labels) < 2:
         raise InputError(
@@ -43,6 +52,8 @@ def check_groups(source: str, labels: Sequence[Hashable]) -> None:
             f"{source} has {len(labels):,} distinct values; the limit is {MAX_GROUPS} groups. "
             "Bin it first, for example with `pd.cut`, or declare it with `continuous=True`."
         )
+    parts = {part for label in labels for part in (label if isinstance(label, tuple) else [label])}
+    warn_of_gap_marks(source[:1].lower() + source[1:], sorted(gap_marks_among(parts)), "group")
     if alike := spelled_alike(labels):
         warn(
             f"{source} holds {listing(alike[0])}, which are spelled nearly alike. They count "

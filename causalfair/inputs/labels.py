@@ -8,7 +8,20 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Floats, Ints, distinct
-from causalfair.inputs.errors import InputError, listing, plain, suggestion
+from causalfair.inputs.errors import InputError, listing, plain, suggestion, warn
+
+# What programs and people write in place of a value. "None" is not among them: it is as often a
+# label, such as a religion.
+GAP_MARKS = frozenset(
+    spelling
+    for marks in (
+        ("", " ", "?", ".", "-", "--", "–", "—", "\\N", "NaN", "-NaN", "NaT", "NULL", "(null)"),
+        ("NA", "N/A", "N.A.", "N.A", "<NA>", "#N/A", "#NA", "#NV", "#N/D"),
+        ("#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!"),
+    )
+    for mark in marks
+    for spelling in (mark, mark.lower(), mark.upper(), mark.capitalize())
+)
 
 
 class Band(str):
@@ -39,6 +52,19 @@ def spelled_alike(labels: Iterable[Hashable]) -> list[list[Hashable]]:
     return [alike for alike in sets.values() if len(alike) > 1]
 
 
+def gap_marks_among(labels: Iterable[Any]) -> list[str]:
+    """Pick the labels that are usual marks for a gap, such as "NA". Beside "+", "-" is a class."""
+    texts = {label: label.strip() for label in labels if isinstance(label, str)}
+    marks = GAP_MARKS - {"-"} if "+" in texts.values() else GAP_MARKS
+    return [label for label, text in texts.items() if text in marks]
+
+
+def warn_of_gap_marks(source: str, marks: Sequence[str], role: str) -> None:
+    """Warn where marks for a gap reach a method that counts them as a group or a class."""
+    if marks:
+        warn(f"In {source}, {listing(marks)} counts as a {role}. If it marks a gap, make it one.")
+
+
 def positive_label(labels: Iterable[Hashable], pos_label: Hashable | None, source: str) -> Hashable:
     """The positive class: `pos_label`, or 1 where the labels leave no doubt."""
     known = sorted_labels(set(labels))
@@ -55,6 +81,8 @@ def positive_label(labels: Iterable[Hashable], pos_label: Hashable | None, sourc
             f"`pos_label={pos_label!r}` is not among the labels of {source}: "
             f"{listing(known)}.{suggestion(pos_label, known)}"
         )
+    doubtful = gap_marks_among(known) + [label for label in known if label == "None"]
+    warn_of_gap_marks(source, [label for label in doubtful if label != pos_label], "class")
     return pos_label
 
 

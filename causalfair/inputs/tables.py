@@ -8,9 +8,14 @@ import pandas as pd
 from pandas.api import types
 
 from causalfair._utils.arrays import Ints
-from causalfair.inputs.errors import InputError, InputTypeError, listing, suggestion
+from causalfair.inputs.errors import InputError, InputTypeError, listing, suggestion, warn
+from causalfair.inputs.labels import GAP_MARKS, gap_marks_among
+from causalfair.inputs.notes import Note, warned
+from causalfair.inputs.quantities import Numbers, is_labels, read_quantity
 
 _TIMES = ("date", "datetime", "time", "timedelta")
+# The arguments that hold decisions, outcomes or groups, in which a mark such as "NA" is a gap.
+_COUNTED = ("scores", "y", "y_true", "sensitive_features")
 
 
 class Partitioned(Protocol):
@@ -74,6 +79,24 @@ def holds_numbers(values: pd.Series) -> bool:
             "decimal",
         }
     return bool(types.is_any_real_numeric_dtype(values))
+
+
+def with_gaps(values: Any, source: str) -> tuple[Any, list[Note]]:
+    """Turn the usual marks, such as "NA", into gaps, and warn of it. Dask is changed lazily."""
+    if is_labels(values):
+        return values, []
+    if is_partitioned(values):  # whether "-" stands beside "+" cannot be seen from here
+        return values.mask(values.isin(sorted(GAP_MARKS - {"-"}))), []
+    if holds_numbers(values) or not (marks := gap_marks_among(values.unique())):
+        return values, []
+    marked = values.isin(marks)
+    text = (
+        f"{source} holds {listing(marks)} in {marked.sum():,} of {len(values):,} rows, which is "
+        "read as a gap. If it is a label, rename it."
+    )
+    if isinstance(values.dtype, pd.CategoricalDtype):
+        return values.cat.remove_categories(marks), [warned(text, "gap_marks")]
+    return values.mask(marked).infer_objects(), [warned(text, "gap_marks")]
 
 
 def check_complete(
@@ -164,4 +187,17 @@ def only_column(frame: pd.DataFrame, name: str, repeats: Ints | None = None) -> 
 def _as_frame(name: str, value: Any) -> pd.DataFrame:
     if not types.is_list_like(value := as_pandas(value)):
         raise InputTypeError(f"`{name}` must hold one value per row; got {value!r}.")
-    return check_frame(pd.DataFrame(value), name)
+    frame = check_frame(pd.DataFrame(value), name)
+    if name not in _COUNTED:
+        return frame
+    frame = frame.copy(deep=False)
+    for column in (column for column, dtype in frame.dtypes.items() if dtype.kind in "OU"):
+        values = frame[column]
+        quantity = None if name == "sensitive_features" else read_quantity(values)
+        if isinstance(quantity, Numbers):
+            frame[column] = quantity.numbers(values)
+            if quantity.strays:
+                warn(f"In `{name}`, these are read as gaps: {listing(quantity.strays)}.")
+        else:
+            frame[column] = with_gaps(values, f"`{name}`")[0]
+    return frame

@@ -51,7 +51,7 @@ def test_polars_and_arrow_tables_give_pandas_results(question):
     [
         ("a", [f"id{i}" for i in range(2000)], "'a' .* looks like an identifier"),
         ("a", [f"k{i % 1001}" for i in range(2000)], "limit for a discrete column is 1,000"),
-        ("a", [datetime.date(2020, 1, 1 + i % 9) for i in range(2000)], "'a' has dtype date"),
+        ("a", [datetime.time(1 + i % 9) for i in range(2000)], "'a' has dtype time"),
         ("s", np.arange(2000) % 101, "limit is 100 groups"),
     ],
 )

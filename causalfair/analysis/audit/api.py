@@ -123,7 +123,8 @@ def audit(
         Survey weights or exposures, in any unit, for the fit and for every share and mean. Flags
         still count rows. An engine that is already fitted stays as it is. For Dask, a name.
     unknown : {"raise", "exclude"}
-        What to do with rows whose group is missing. Excluded ones are counted in ``n_unknown``.
+        What to do with rows whose group or recorded score is missing, or is a mark such as "NA".
+        Excluded ones are counted in the notes, and those without a group in ``n_unknown``.
     pos_label : label, optional
         The class that the score speaks for; needed unless the labels are 0/1, -1/1 or boolean.
     favorable : {"high", "low"}
@@ -178,7 +179,6 @@ def audit(
         "bands": bands,
         "random_state": random_state,
     }
-    data, options = of_known_groups(data, graph_or_engine, options, sensitive)
     roles = Roles(
         sensitive=sensitive,
         confounders=confounders,
@@ -186,6 +186,7 @@ def audit(
         derived=derived,
         continuous=continuous,
     )
+    data, options = of_known_groups([model], data, graph_or_engine, options, roles)
     (engine, assumed), sample = engine_for([model], data, graph_or_engine, roles, options), None
     if is_partitioned(data):
         question, sample = pose_on_sample(model, data, engine, **options)

@@ -15,6 +15,7 @@ from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.groups import named_columns
 from causalfair.inputs.models import make_scorer
 from causalfair.inputs.notes import Note
+from causalfair.inputs.quantities import read_quantity
 from causalfair.inputs.tables import check_frame, is_partitioned, require_columns
 from causalfair.mechanisms.derived.declared import Derived, read_declarations
 
@@ -100,7 +101,8 @@ def _graph(
 
 
 def _can_move(values: pd.Series) -> bool:
-    """Free text and dates cannot. They stay outside the graph, and the result names them."""
+    """Free text cannot. It stays outside the graph, and the result names it."""
+    read_quantity(values)  # dates that can be read in two ways are refused, not held fixed
     try:
         describe_column(values.name, values, np.zeros(len(values)))
     except (InputError, TypeError):

@@ -12,6 +12,7 @@ from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import group_codes
 from causalfair.inputs.models import Scorer
 from causalfair.inputs.notes import Note, warned
+from causalfair.inputs.quantities import with_numbers
 from causalfair.inputs.tables import holds_numbers
 
 _ASSOCIATED_BELOW = 0.005  # p-value
@@ -65,8 +66,8 @@ def proxies_outside(
     groups += [
         pd.factorize(pd.qcut(data[n].rank(), 5, duplicates="drop"))[0] for n in graph.continuous
     ]
-    outside = (name for name in inputs if name not in graph.nodes)
-    return [name for name in outside if any(_associated(data[name], g) for g in groups)]
+    outside = with_numbers(data[[name for name in inputs if name not in graph.nodes]])
+    return [name for name, v in outside.items() if any(_associated(v, g) for g in groups)]
 
 
 def _associated(values: pd.Series, group: Ints) -> bool:

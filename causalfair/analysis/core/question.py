@@ -178,6 +178,7 @@ def pose(
     bands: Cuts = None,
     random_state: int | None = 0,
     n_unknown: int = 0,
+    notes: Iterable[Note] = (),
     moves_recorded: bool = True,
     **weighting: Unpack[_Weighting],
 ) -> Question:
@@ -202,7 +203,7 @@ def pose(
     scorer = make_scorer(model, data, probe, pos_label, threshold)
     inputs = scorer.inputs or ()
     moved = inputs if moves_recorded or scorer.recorded is None else graph.parents(scorer.recorded)
-    notes = check_coverage(scorer, inputs, data, graph) + engine.fit_notes(moved)
+    notes = [*notes, *check_coverage(scorer, inputs, data, graph), *engine.fit_notes(moved)]
     distinct = DistinctRows.read(scorer, data, engine.nodes_in(data, inputs))
     scores = distinct.scores(scorer, data)
     _check_shares(relative, scores, data.index)

@@ -124,7 +124,7 @@ def counterfactual_fairness(
         "evidence": evidence,
         "bands": bands,
     }
-    data, options = of_known_groups(data, engine, given)
+    data, options = of_known_groups([model], data, engine, given)
     if is_partitioned(data):
         question, sampled = pose_briefly(model, data, engine, **options)
         return evaluate_lazily(question, data, sampled)

@@ -80,7 +80,7 @@ def _off(question: Question, name: Hashable, pair: tuple[int, int], scores: Floa
 def _as_numbers(question: Question, name: Hashable) -> Iterator[Floats]:
     schema, values = question.engine.schema_, question.data[name]
     codes = schema[name].encode(values)
-    if is_quantity(values) or is_ordered(values):
+    if schema[name].quantity or is_quantity(values) or is_ordered(values):
         values, *states = filled([schema[name]], codes[:, None]).T
         yield values
         yield from ((state == each) * 1.0 for state in states for each in np.unique(state)[1:])

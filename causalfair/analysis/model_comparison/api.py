@@ -124,7 +124,7 @@ def _questions(
         "random_state": 0,
     } | given
     options["resolving"] = r if isinstance(r := given.get("resolving", ()), str) else list(r)
-    data, options = of_known_groups(data, graph, options, roles.get("sensitive"))
+    data, options = of_known_groups(models.values(), data, graph, options, roles)
     shared = options | {"threshold": thresholds.get(next(iter(models)))}
     engine, notes = engine_for(list(models.values()), data, graph, roles, shared)
     weights, questions = weights_of(data, options["sample_weight"]), []

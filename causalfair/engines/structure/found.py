@@ -40,7 +40,7 @@ class Structure:
         )
 
     def notes(self, schema: Schema) -> list[Note]:
-        notes = []
+        notes = schema.notes()
         if self.derived:
             text = f"Recomputed in every counterfactual: {_equations(self.derived.values())}."
             notes.append(Note(text, "derived"))

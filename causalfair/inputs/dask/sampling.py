@@ -111,5 +111,9 @@ def _fetch(
 
 def _label_codes(rows: pd.DataFrame, nodes: list[Hashable]) -> list[Ints]:
     """Of numbers, all that must not be missed is a gap."""
-    labels = (rows[n].isna() if holds_numbers(rows[n]) else rows[n] for n in nodes)
+    labels = (rows[n].isna() if _is_amount(rows[n]) else rows[n] for n in nodes)
     return [pd.factorize(values, use_na_sentinel=False)[0] for values in labels]
+
+
+def _is_amount(values: pd.Series) -> bool:
+    return holds_numbers(values) or values.dtype.kind in "mM"

@@ -1,7 +1,7 @@
 """One column of a training table: its kind, its valid values and its numeric code."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import Any
 
@@ -11,6 +11,7 @@ import pandas as pd
 from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.inputs.errors import InputError, listing, plain, suggestion
 from causalfair.inputs.labels import sorted_labels
+from causalfair.inputs.quantities import Quantity
 from causalfair.inputs.tables import check_plain_values, holds_numbers
 
 
@@ -46,6 +47,7 @@ class Column:
     gaps: tuple[float, ...] = ()  # NaN for a missing value, or a code such as -999
     gap_counts: tuple[float, ...] = ()
     blank: Any = np.nan  # a gap in a column of objects: encoders tell None from NaN
+    quantity: Quantity | None = None  # where the cells are not plain numbers, such as dates
 
     @property
     def unordered(self) -> bool:
@@ -88,6 +90,8 @@ class Column:
         )
 
     def encode(self, values: pd.Series) -> Floats:
+        if self.quantity is not None:
+            values = self.quantity.numbers(values)
         check_plain_values(self.name, values)
         absent, encoded = values.isna().to_numpy(), np.full(len(values), np.nan)
         if absent.any() and not (None in self.levels or np.isnan(self.gaps).any()):
@@ -131,13 +135,20 @@ class Column:
         encoded: Floats = np.array([*map(position.get, seen), position.get(None)], float)[codes]
         return encoded
 
-    def decode(self, encoded: Floats) -> pd.Series:
+    def decode(self, encoded: Floats, like: pd.Series | None = None) -> pd.Series:
+        """Turn codes into cells. A quantity takes the form of `like`, or else of training."""
+        if self.quantity is not None:
+            return self.quantity.cells(self.as_numbers().decode(encoded), like)
         if not self.gaps or not (state := self.gap_state(encoded)).any():
             return self._decode_recorded(encoded)
         values = self._decode_recorded(np.where(state > 0, self.values[0], encoded))
         for index, mark in enumerate(self.gaps, start=1):
             values = values.mask(state == index, mark)
         return values
+
+    def as_numbers(self) -> "Column":
+        """The same column with plain numbers for cells, for code that computes with them."""
+        return replace(self, quantity=None)
 
     def _decode_recorded(self, encoded: Floats) -> pd.Series:
         if not self.levels:
@@ -149,14 +160,14 @@ class Column:
 
     def overwrite(self, original: pd.Series, encoded: Floats, changed: Bools) -> pd.Series:
         """`original` with new values where `changed`, in its own dtype if that can hold them."""
-        if self.unbounded:
+        if self.unbounded and self.quantity is None:
             return original.astype(float).mask(changed, self.decode(encoded).to_numpy())
         if not changed.any():
             return original
         if original.dtype == np.float64 and not (self.levels or self.gaps):
             return pd.Series(np.where(changed, encoded, original), index=original.index)
         codes, first = pd.factorize(encoded[changed], sort=True)
-        new = self.decode(first)
+        new = self.decode(first, original)
         result = _widened(original, new).array.copy()
         if result.dtype.kind in "iu":
             new = new.round()
@@ -217,6 +228,8 @@ def _widened(original: pd.Series, new: pd.Series) -> pd.Series:
         text = isinstance(dtype.categories.dtype, pd.StringDtype)
         kind = dtype.categories.dtype if text else None
         levels = pd.Index([*dtype.categories, *absent], kind, tupleize_cols=False)
+        if dtype.ordered and dtype.categories.is_monotonic_increasing and levels.dtype.kind != "O":
+            levels = levels.sort_values()
         return original.cat.set_categories(levels)
     if dtype.kind not in "iub" or new.dtype.kind not in "iuf":
         return original

@@ -11,6 +11,7 @@ from causalfair.inputs.encoding.columns import Column, Kind
 from causalfair.inputs.encoding.gap_codes import gap_codes
 from causalfair.inputs.errors import InputError, listing, plain
 from causalfair.inputs.groups import check_groups
+from causalfair.inputs.quantities import Dates, read_quantity, with_numbers
 from causalfair.inputs.tables import check_plain_values, holds_numbers
 
 MAX_LEVELS = 1000
@@ -39,12 +40,22 @@ def describe_column(
     codes: bool = False,
 ) -> Column:
     """`tie_break` orders labels that are equally common. With `codes`, -999 may be a gap."""
+    quantity = None
+    if not sensitive and kind is not Kind.UNORDERED:
+        quantity = read_quantity(values, codes_too=unbounded or kind is not None)
+    if quantity is not None:
+        numbers, codes = quantity.numbers(values), codes and not isinstance(quantity, Dates)
+        column = describe_column(
+            name, numbers, tie_break, kind=kind, unbounded=unbounded, codes=codes
+        )
+        blank = values[values.isna()].iloc[0] if values.hasnans else np.nan
+        return replace(column, quantity=quantity, blank=blank)
     check_plain_values(name, values)
     absent = values.isna().to_numpy()
     marks = {np.nan: absent} if absent.any() else {}
     if codes and not sensitive and holds_numbers(values):
-        numbers = np.unique(values[~absent].to_numpy(dtype=float), return_counts=True)
-        marks |= {code: values.isin([code]).to_numpy() for code in gap_codes(*numbers)}
+        tally = np.unique(values[~absent].to_numpy(dtype=float), return_counts=True)
+        marks |= {code: values.isin([code]).to_numpy() for code in gap_codes(*tally)}
     if not marks:
         return _complete(name, values, tie_break, kind, sensitive, unbounded)
     recorded = ~np.any(list(marks.values()), axis=0)
@@ -116,7 +127,7 @@ def _complete(
 def row_signature(data: pd.DataFrame) -> Floats:
     """A whole number per row that depends neither on row order, nor on units or label names."""
     total = np.zeros(len(data))
-    for _, values in data.items():
+    for _, values in with_numbers(data).items():
         codes, levels = pd.factorize(values, use_na_sentinel=False)
         if holds_numbers(values) and len(levels) > 2:
             total += values.rank(method="min", na_option="top").to_numpy(dtype=float)

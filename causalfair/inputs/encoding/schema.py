@@ -8,6 +8,9 @@ import pandas as pd
 
 from causalfair._utils.arrays import Floats
 from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.errors import listing
+from causalfair.inputs.notes import Note
+from causalfair.inputs.quantities import mostly_numbers
 from causalfair.inputs.tables import check_complete, check_finite, require_columns
 
 
@@ -30,6 +33,15 @@ class Schema:
 
     def select(self, names: Iterable[Hashable]) -> tuple[Column, ...]:
         return tuple(self[name] for name in names)
+
+    def notes(self) -> list[Note]:
+        """Say which columns were read as quantities, and which numbers as labels."""
+        notes = [note for c in self.columns if c.quantity for note in c.quantity.notes()]
+        free = (c for c in self.columns if c.unordered and not c.sensitive)
+        if codes := [column.name for column in free if mostly_numbers(column.levels)]:
+            text = f"The numbers in {listing(codes)} are read as labels without an order."
+            notes.append(Note(text, "codes"))
+        return notes
 
     def encode(self, data: pd.DataFrame, names: Sequence[Hashable]) -> Floats:
         """Check and encode the named columns; the matrix holds 0 for the others."""

@@ -12,6 +12,7 @@ from causalfair._utils.pickling import Portable
 from causalfair.inputs.encoding.one_hot import Encoding
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.notes import Note
+from causalfair.inputs.quantities import Quantity, read_quantities, with_numbers
 from causalfair.inputs.settings import check_choice
 from causalfair.metrics.gap_states import Marks, gap_marks
 from causalfair.metrics.geometry.filling import Filling, Part
@@ -67,8 +68,10 @@ class Distance:
     grid: float = 0.0  # points are rounded to this, so that an ignored difference is exactly 0
     notes: tuple[Note, ...] = ()
     filling: Filling = _NO_GAPS
+    quantities: tuple[Quantity, ...] = ()
 
     def codes(self, features: pd.DataFrame, *, allow_unseen: bool = False) -> Floats:
+        features = with_numbers(features, self.quantities)
         return self.encoding.codes(self.filling(features), allow_unseen=allow_unseen)
 
     def embed(self, features: pd.DataFrame, *, allow_unseen: bool = False) -> Floats:
@@ -110,6 +113,8 @@ def fit_distance(
     _check_settings(metric, covariance, groups)
     if len(features) < 2 or features.shape[1] == 0:
         raise InputError("Comparing people needs at least two rows and one feature.")
+    quantities = read_quantities(features)
+    features = with_numbers(features, quantities)
     own = callable(metric) or not isinstance(covariance, str | None)
     # Where no scale is learned, a code distorts none, and is far from every amount as it is.
     found = {
@@ -123,7 +128,8 @@ def fit_distance(
     known = {} if own else {name: each for name, each in (marks or {}).items() if name in found}
     filling = Filling.learn(features, found | known, equidistant=metric == "gower")
     distance = _fit(filling(features), features.shape[1], metric, covariance, groups)
-    return replace(distance, filling=filling, notes=(*distance.notes, *filling.notes))
+    notes = (*distance.notes, *filling.notes)
+    return replace(distance, filling=filling, quantities=quantities, notes=notes)
 
 
 def _fit(

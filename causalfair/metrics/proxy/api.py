@@ -11,6 +11,7 @@ from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.groups import named_columns
 from causalfair.inputs.labels import flat_index
 from causalfair.inputs.notes import Note
+from causalfair.inputs.quantities import with_numbers
 from causalfair.inputs.settings import check_confidence, read_seed
 from causalfair.inputs.tables import check_frame
 from causalfair.metrics.proxy.adversary import Clue
@@ -129,7 +130,10 @@ def proxies(
         )
     source = f"The sensitive column {listing(names)}"
     folds = Folds.deal(data[names], source, read_seed(random_state))
-    clues, index = [_clue(name, data[name]) for name in columns], flat_index(columns)
+    clues, index = (
+        [_clue(*each) for each in with_numbers(data[columns]).items()],
+        flat_index(columns),
+    )
     alone = [folds.by_group([c], folds.aucs([c])[0], confidence, len(clues)) for c in clues]
     figures = np.array([each[LIMITS].to_numpy().T for each in alone])
     joint = folds.aucs(clues, shuffle_each=True)
