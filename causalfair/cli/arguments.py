@@ -50,7 +50,7 @@ def parser() -> argparse.ArgumentParser:
         "data",
         type=Path,
         metavar="DATA",
-        help="a CSV, TSV, xlsx or Parquet file, or Parquet folder",
+        help="a CSV, TSV, xlsx, SPSS, Stata, SAS or Parquet file, or a Parquet folder",
     )
     _add_graph(audit, required=False)
     _add_audit(audit)
@@ -71,7 +71,12 @@ def parser() -> argparse.ArgumentParser:
 
 def _add_graph(command: argparse.ArgumentParser, required: bool) -> None:
     add = command.add_argument
-    add("--graph", required=required, metavar="TEXT_OR_FILE", help="DOT ('a -> b'), DAGitty or GML")
+    add(
+        "--graph",
+        required=required,
+        metavar="TEXT_OR_FILE",
+        help="DOT ('a -> b'), DAGitty, GML, Tetrad or Mermaid",
+    )
     add("--sensitive", required=True, action="append", metavar="COL", help="repeat it for several")
     add(
         "--continuous",
@@ -113,7 +118,7 @@ def _add_audit(command: argparse.ArgumentParser) -> None:
         "--unknown",
         choices=("raise", "exclude"),
         default="raise",
-        help="rows without a group (raise)",
+        help="rows without a group or a recorded score (raise)",
     )
     add("--weight", "--sample-weight", metavar="COL", help="survey weights or exposures")
     add("--pos-label", metavar="LABEL", help="the positive class")
@@ -166,7 +171,7 @@ def _add_reading(add: Any) -> None:
     add("--encoding", default="utf-8", metavar="NAME", help="such as cp1252 or utf-16 (utf-8)")
     add("--sep", type=_separator, metavar="CHAR", help="between fields; a character, or 'tab'")
     add("--decimal", choices=(".", ","), metavar="CHAR", help="the decimal mark: '.' or ','")
-    add("--skip-rows", type=_count, default=0, metavar="N", help="lines above the header")
+    add("--skip-rows", type=_count, default=0, metavar="N", help="lines to leave unread at the top")
     add("--names", type=_names, metavar="A,B,C", help="the columns of a file without a header")
     add(
         "--missing",
@@ -177,8 +182,14 @@ def _add_reading(add: Any) -> None:
     )
     add("--percent", choices=("fraction", "points"), help="12%% is 0.12 (fraction), or 12")
     add("--sheet", metavar="NAME", help="of a workbook that has several")
-    add("--categorical", action="append", default=[], metavar="COL", help="holds labels or codes")
-    add("--ignore-case", action="store_true", help="merge labels that differ in case or spaces")
+    add(
+        "--categorical",
+        action="append",
+        default=[],
+        metavar="COL",
+        help="holds labels or codes, as typed",
+    )
+    add("--date-order", choices=("day-first", "month-first"), help="of dates such as 01/02/2026")
 
 
 def _limit(text: str) -> Limit:

@@ -2,22 +2,23 @@
 
 from argparse import Namespace
 from collections.abc import Mapping
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 from causalfair.cli.graphs import build_graph, columns_of, read_declared, renamed
 from causalfair.cli.labels import positive_class
 from causalfair.cli.models import load_model, text_inputs, wanted_by, with_known_labels
-from causalfair.cli.tables.header import Wanted, fitting
-from causalfair.cli.tables.reading import read_table
+from causalfair.cli.tables import Table, Wanted, fitting, read_table
 from causalfair.graph import CausalGraph
+from causalfair.graph.declared import marked
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.notes import Note
 
 _ONE_COLUMN = ("outcome", "score", "weight")
 _COLUMN_LISTS = ("sensitive", "confounder", "continuous")
 _NO_GAPS = "No row is dropped for you: fill in the values, or remove the rows."
-_UNKNOWN = "Fill in the groups, or pass --unknown exclude to set those rows aside and count them."
+_UNKNOWN = "Pass --unknown exclude to set those rows aside and count them."
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,8 @@ def read_case(options: Namespace) -> Case:
     nodes = [] if declared is None else columns_of(declared)
     named = [name for flag in _COLUMN_LISTS for name in flags[flag]]
     named += [flags[flag] for flag in _ONE_COLUMN if flags[flag] is not None]
+    roles = [*options.sensitive, options.score, options.outcome or _outcome_of(declared)]
+    counted = [name for name in roles if name not in (None, *options.categorical)]
     wanted, model = Wanted([*nodes, *named]), None
     if options.model is not None:
         model = load_model(options.model, options.trust, options.allow_pickle)
@@ -50,23 +53,46 @@ def read_case(options: Namespace) -> Case:
         options.categorical = [*options.categorical, *texts]
 
     lazy = bool(options.dask or options.scheduler)
-    table = read_table(options, wanted, _complete(options), options.id, lazy)
+    wanted = replace(wanted, counted=counted, complete=_complete(options))
+    table = read_table(options, wanted, options.id, lazy)
     options, graph, notes = _with_names(options, table.names), None, table.notes
     if declared is not None:
         graph, added = build_graph(renamed(declared, table.names), options, options.score)
         options.outcome, notes = graph.outcome, [*added, *notes]
-    data = table.data if model is None else with_known_labels(model, table.data)
+    data = (
+        table.data if model is None else with_known_labels(model, _as_learnt(model, table, wanted))
+    )
     model = options.score if model is None else model
     options.pos_label, data, recoded = positive_class(options, model, data)
     return Case(options, data, graph, model, [*notes, *recoded])
 
 
+def _outcome_of(declared: Any) -> Any:
+    """Find the column that a graph marks as the outcome, if any."""
+    marks = [] if declared is None else marked(declared, "outcome")
+    return next((name for name in marks if name in columns_of(declared)), None)
+
+
 def _complete(options: Namespace) -> dict[str, str]:
-    """The columns that may have no gap, and what to do about one."""
-    advice = {name: _NO_GAPS for name in (options.score, options.weight) if name is not None}
+    """Give the columns that may have no gap, and what to do about one."""
+    advice = {} if options.weight is None else {options.weight: _NO_GAPS}
     if options.unknown == "exclude":
         return advice
-    return advice | dict.fromkeys(options.sensitive, _UNKNOWN if options.unknown else _NO_GAPS)
+    names = [name for name in (options.score, *options.sensitive) if name is not None]
+    return advice | dict.fromkeys(names, _UNKNOWN if options.unknown else _NO_GAPS)
+
+
+def _as_learnt(model: Any, table: Table, wanted: Wanted) -> Any:
+    """Hand words such as "Refused" or "64+" back to a model that takes them among its numbers.
+
+    Such a model cleans the column itself, and may do so otherwise than the reader did.
+    """
+    if table.as_typed:
+        typed = table.data.assign(**table.as_typed)
+        with suppress(Exception):  # each library refuses text with an error of its own
+            model.predict(typed[[table.names[name] for name in wanted.inputs]])
+            return typed
+    return table.data
 
 
 def _with_names(options: Namespace, names: Mapping[str, str]) -> Namespace:

@@ -17,8 +17,8 @@ from causalfair.cli.engines import make_engine
 from causalfair.cli.gates import check_gates, excesses
 from causalfair.cli.graphs import build_graph, graph_file, read_declared
 from causalfair.cli.labels import named_group
+from causalfair.cli.parquet import SUFFIXES
 from causalfair.cli.sections import check_page, page_of
-from causalfair.cli.tables.parquet import SUFFIXES
 from causalfair.cli.wording import as_flags
 from causalfair.graph import CausalGraph
 from causalfair.inputs.errors import GraphError, InputError, listing

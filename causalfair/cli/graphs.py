@@ -7,7 +7,7 @@ from pathlib import Path
 
 import networkx as nx
 
-from causalfair.cli.tables.header import check_distinct
+from causalfair.cli.tables import check_distinct
 from causalfair.graph import CausalGraph
 from causalfair.graph.declared import HiddenCause, is_gml, marked
 from causalfair.graph.dot import read_text

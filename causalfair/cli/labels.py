@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from causalfair.cli.tables.reading import distinct
+from causalfair.cli.tables import distinct
 from causalfair.inputs.errors import InputError, listing, plain
 from causalfair.inputs.labels import group_label
 from causalfair.inputs.notes import Note, warned

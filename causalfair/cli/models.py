@@ -11,8 +11,7 @@ import pandas as pd
 
 from causalfair.cli.boosters import load_booster
 from causalfair.cli.labels import known_label
-from causalfair.cli.tables.header import Wanted
-from causalfair.cli.tables.reading import distinct
+from causalfair.cli.tables import Wanted, distinct
 from causalfair.inputs.errors import InputError, listing, warn
 from causalfair.inputs.libraries.wrappers import lineage, receivers
 from causalfair.inputs.tables import is_partitioned

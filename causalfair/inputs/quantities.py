@@ -22,7 +22,7 @@ from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.notes import Note
 
 FEW_LABELS = 12  # up to this many integers of dtype `category` are codes
-_MOST_STRAYS = 5
+MOST_STRAYS = 5
 _PEEK = 100  # rows that show how a column is stored
 _LABELS = "labels"  # the name that `as_labels` gives to a column's categories
 
@@ -88,13 +88,14 @@ def date_readings(texts: Collection[str]) -> dict[str, pd.Series]:
     for form in map("".join, product(_DAYS, _TIMES if ":" in first else [""])):
         if pd.isna(pd.to_datetime(first, format=form, errors="coerce")):
             continue
-        dates = _parsed(cells, form)
+        dates = parse_dates(cells, form)
         if not (dates.hasnans or any(dates.equals(other) for other in readings.values())):
             readings[form] = dates
     return readings
 
 
-def _parsed(texts: pd.Series, form: str) -> pd.Series:
+def parse_dates(texts: pd.Series, form: str) -> pd.Series:
+    """Parse texts in the format `form`, with NaT for those that do not fit it."""
     # One column in ISO form often mixes days with times of day.
     loose = "ISO8601" if form.startswith("%Y-%m-%d") else form
     dates = pd.to_datetime(texts, format=loose, errors="coerce", utc="%z" in form)
@@ -149,7 +150,7 @@ class Quantity:
 
     def _is_unreadable(self, cell: Any) -> bool:
         """A new word is a gap like the known ones; a value in another form is not."""
-        return cell not in self.strays and not _is_word(cell)
+        return cell not in self.strays and not is_word(cell)
 
     def _read(self, cells: pd.Series) -> Floats:
         raise NotImplementedError
@@ -216,7 +217,7 @@ class Dates(Quantity):
         elif isinstance(cells.dtype, pd.PeriodDtype):
             dates = cells.dt.to_timestamp()
         elif self.text_format is not None and types.infer_dtype(cells) == "string":
-            dates = _parsed(cells.astype(object), self.text_format)
+            dates = parse_dates(cells.astype(object), self.text_format)
         else:
             cells = cells.astype(object)
             is_date = [isinstance(cell, date | np.datetime64) for cell in cells]
@@ -272,7 +273,7 @@ def read_quantity(values: pd.Series, *, codes_too: bool = False) -> Quantity | N
     if cells.empty:
         return None
     counts = np.bincount(codes[codes >= 0])
-    found = _dates(values.name, cells, codes_too) or _numbers(values, cells, counts, codes_too)
+    found = _dates(values.name, cells, codes_too) or _numbers(values, cells, codes_too)
     if found is None or not found.strays:
         return found
     rows = {stray: counts[(cells == stray).argmax()] for stray in found.strays}
@@ -305,9 +306,9 @@ def _dates(name: Hashable, cells: pd.Series, codes_too: bool) -> Dates | None:
     if cells.dtype.kind in "mM":
         strays = cells[cells.dt.year == 9999] if cells.dtype.kind == "M" else cells[:0]
     else:
-        strays = cells[[_is_word(cell) or _is_never(cell) for cell in cells]]
+        strays = cells[[is_word(cell) or _is_never(cell) for cell in cells]]
     dated = cells.drop(strays.index)
-    if dated.empty or len(strays) > _MOST_STRAYS:
+    if dated.empty or len(strays) > MOST_STRAYS:
         return None
     text_format = None
     if types.infer_dtype(dated) == "string":
@@ -332,18 +333,16 @@ def _dates(name: Hashable, cells: pd.Series, codes_too: bool) -> Dates | None:
     return replace(found, day_of_month=day) if (moments.dt.day == day).all() else found
 
 
-def _numbers(values: pd.Series, cells: pd.Series, counts: Any, codes_too: bool) -> Numbers | None:
+def _numbers(values: pd.Series, cells: pd.Series, codes_too: bool) -> Numbers | None:
     numbers = _as_numbers(cells)
     read = ~np.isnan(numbers)
     ends = np.array([isinstance(cell, str) and open_end(cell) is not None for cell in cells]) & read
     plain, strays = cells[read & ~ends], cells[~read]
-    if plain.empty or len(strays) > _MOST_STRAYS:
+    if plain.empty or len(strays) > MOST_STRAYS:
         return None
     if not isinstance(values.dtype, pd.CategoricalDtype) and all(map(_is_number, cells)):
         return None
-    if not codes_too and (
-        _are_codes(values, plain, strays, numbers[read]) or 2 * counts[read].sum() < counts.sum()
-    ):
+    if not codes_too and _are_codes(values, plain, strays, numbers[read]):
         return None
     # The example shows whether whole numbers are written with a decimal point.
     example = plain.iloc[[int(np.argmax([str(cell).endswith(".0") for cell in plain]))]]
@@ -358,7 +357,7 @@ def _are_codes(values: pd.Series, plain: pd.Series, strays: pd.Series, numbers: 
         return True
     if any(_BAND.search(str(cell)) for cell in strays):
         return True
-    if few and (len(set(numbers)) < len(numbers) or not all(map(_is_word, strays))):
+    if few and (len(set(numbers)) < len(numbers) or not all(map(is_word, strays))):
         return True
     if len(plain) < values.nunique():  # a stray or an open end explains why it is no number
         return False
@@ -380,7 +379,7 @@ def _as_numbers(cells: pd.Series) -> Floats:
         return np.asarray(cells.to_numpy(dtype=float))
 
     def number(cell: Any) -> float:
-        if isinstance(cell, str) and not _is_word(cell) and "_" not in cell:
+        if isinstance(cell, str) and not is_word(cell) and "_" not in cell:
             try:
                 return float(open_end(cell) or cell)
             except ValueError:
@@ -394,7 +393,7 @@ def _is_number(cell: Any) -> bool:
     return isinstance(cell, Number) and not isinstance(cell, bool | complex | np.timedelta64)
 
 
-def _is_word(cell: Any) -> bool:
+def is_word(cell: Any) -> bool:
     """Whether a cell is a text without digits. One of Excel's errors has a digit."""
     return isinstance(cell, str) and (cell == "#DIV/0!" or not any(map(str.isdigit, cell)))
 

@@ -1,7 +1,9 @@
 """Writing files whole or not at all."""
 
+import os
 import secrets
 import shutil
+import tempfile
 from collections.abc import Mapping
 from contextlib import ExitStack
 from pathlib import Path
@@ -10,14 +12,22 @@ from causalfair.inputs.errors import InputError
 
 
 def check_writable(path: Path) -> None:
+    """Refuse a path that cannot be written, by trying a small file beside it."""
     if path.exists() and not path.is_file():
         raise InputError(f"Cannot write {str(path)!r}: it is a folder or a device. Name a file.")
     if not path.resolve().parent.is_dir():
         raise InputError(f"Cannot write {str(path)!r}: its folder does not exist.")
+    if path.exists() and not os.access(path, os.W_OK):
+        raise InputError(f"Cannot write {str(path)!r}: it is read-only.")
+    try:
+        with tempfile.TemporaryFile(dir=path.resolve().parent, buffering=0) as trial:
+            trial.write(b" ")
+    except OSError as error:
+        raise InputError(f"Cannot write {str(path)!r}: {error.strerror}.") from None
 
 
 def write_whole(texts: Mapping[Path, str]) -> None:
-    """No file is replaced until every one is ready beside its place."""
+    """Write each text to its path. No file is replaced until all are ready beside their places."""
     with ExitStack() as stack:
         drafts = {}
         for path, text in texts.items():

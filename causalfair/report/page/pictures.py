@@ -2,6 +2,7 @@
 
 import base64
 import io
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -14,6 +15,8 @@ _PIXELS_PER_INCH = 96
 _LEAST_AXES_INCHES = (1.5, 0.5)
 # Matplotlib measures with this font any letter that its own lacks, and warns unless it is named.
 _ANY_LETTER = "Last Resort High-Efficiency"
+# Matplotlib's settings are global. Two threads would each restore what the other had set.
+_SETTINGS_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -26,13 +29,13 @@ class Picture:
     def draw(
         cls, plot: Callable[[Any], Any], caption: str, height: float = 3.6, width: float = NARROW
     ) -> Self:
-        """Off screen. Text stays text, so the reader's fonts show any script."""
+        """Draw off screen. Text stays text, so the reader's fonts show any script."""
         from matplotlib import rc_context, style
         from matplotlib.figure import Figure
 
         settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "causalfair"}
         settings |= {"font.family": ["sans-serif", _ANY_LETTER], "font.size": 10.5}
-        with style.context("default"), rc_context(settings):
+        with _SETTINGS_LOCK, style.context("default"), rc_context(settings):
             figure, output = Figure((width, height), layout="constrained"), io.BytesIO()
             plot(figure.add_subplot()).spines[["top", "right"]].set_visible(False)
             _make_room(figure)

@@ -7,10 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-import causalfair as cf
 from causalfair.cli.arguments import parser
-from causalfair.cli.tables.header import Wanted
-from causalfair.cli.tables.reading import read_table
+from causalfair.cli.tables import Wanted, read_table
 
 AUDIT = ["audit", "loans", "--graph", 'town -> "net pay"; garage', "--sensitive", "town"]
 AUDIT += ["--score", "score", "--threshold", "0.85", "--no-evidence", "--n-draws", "16"]
@@ -54,15 +52,14 @@ def test_parts_are_read_alike_whatever_each_holds(read):
     first = pd.DataFrame({"n": [1, 2], "x": [1, 2], "job": ["Cook", "?"], "zip": [7, 8]})
     second = pd.DataFrame({"n": [-999, 4], "x": [0.5, 1], "job": ["cook ", "cook"], "zip": [9, 7]})
     save([first, second])
-    with pytest.raises(cf.InputError, match="--ignore-case"):
-        read(["job"])
-    flags = ["--missing", "-999", "--missing", "?", "--ignore-case", "--categorical", "zip"]
+    flags = ["--missing", "-999", "--missing", "?", "--categorical", "zip"]
     found = read(["n", "x", "job"], *flags)
     assert found.n.fillna(0).tolist() == [1, 2, 0, 4]
     assert found.x.tolist() == [1, 2, 0.5, 1]
     assert found.job.fillna("").tolist() == ["cook", "", "cook", "cook"]
     assert found.zip.cat.categories.tolist() == [7, 8, 9]
-    assert read.notes == ["Column 'n' has 1 gap.", "Column 'job' has 1 gap."]
+    assert read.notes[::2] == ["Column 'n' has 1 gap.", "Column 'job' has 1 gap."]
+    assert "reads 'Cook' as 'cook'" in read.notes[1]
 
 
 def test_ordered_categories_keep_their_order(read):

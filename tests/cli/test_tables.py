@@ -2,6 +2,7 @@
 
 import gzip
 import random
+import sys
 from collections import Counter
 
 import pandas as pd
@@ -9,8 +10,7 @@ import pytest
 
 import causalfair as cf
 from causalfair.cli.arguments import parser
-from causalfair.cli.tables.header import Wanted
-from causalfair.cli.tables.reading import read_table
+from causalfair.cli.tables import Wanted, read_table
 from causalfair.inputs.errors import collected_warnings
 
 COLUMNS = ["town", "net pay", "garage", "score", "repaid"]
@@ -61,15 +61,21 @@ SAME = {
     "unequal twins that are unused": lambda t: csv(t.assign(x=1)).replace(",x\n", ",id\n"),
     "a label in two Unicode forms": lambda t: csv(t).replace("Köln", "Ko\u0308ln", 3),
     "a trailing separator": lambda t: csv(t).replace("\n", ",\n"),
+    "a title": lambda t: "Loans, 2025\n\n" + csv(t, sep=";"),
+    "a final dot": lambda t: csv(t).replace("Köln", "Köln.", 3),
+    "a wide letter": lambda t: csv(t).replace("Köln", "\uff2böln", 3),
+    "case": lambda t: csv(t).replace("Köln", "KÖLN", 3),
+    "a title with the columns' names": lambda t: "score by town\n# repaid\n" + csv(t, sep=" "),
+    "a padded title": lambda t: "Loans,,,,,\nExported,2026-03-31,,,,\n,,,,,\n" + csv(t),
+    "a row of units": lambda t: csv(t).replace("repaid\n", "repaid\n,,EUR,,-,\n"),
+    "notes below": lambda t: csv(t) + "\nSource: payroll,,,,,\nConfidential\n",
+    "a code fence": lambda t: f"```csv\n{csv(t)}```\n",
 }
 MENDED = {
     "cp1252": (lambda t: csv(t).encode("cp1252"), ["--encoding", "cp1252"]),
     "utf-16": (lambda t: csv(t, sep="\t").encode("utf-16"), ["--encoding", "utf-16"]),
-    "a title": (lambda t: "Loans, 2025\n\n" + csv(t, sep=";"), ["--skip-rows", "2"]),
     "another separator": (lambda t: csv(t, sep="~"), ["--sep", "~"]),
-    "a final dot": (lambda t: csv(t).replace("Köln", "Köln.", 3), ["--ignore-case"]),
-    "a wide letter": (lambda t: csv(t).replace("Köln", "\uff2böln", 3), ["--ignore-case"]),
-    "case": (lambda t: csv(t).replace("Köln", "KÖLN", 3), ["--ignore-case"]),
+    "a person above the header": (lambda t: "1,a,2,b,3,c\n" + csv(t), ["--skip-rows", "1"]),
 }
 
 
@@ -114,9 +120,8 @@ def test_a_workbook_with_two_sheets_and_a_title(read, applicants, tmp_path):
         book.sheets["new"]["A2"] = "Loans"
     with pytest.raises(cf.InputError, match="--sheet"):
         read(None, name="a.xlsx")
-    with pytest.raises(cf.InputError, match="--skip-rows 3"):
-        read(None, "--sheet", "new", name="a.xlsx")
-    same(read(None, "--sheet", "new", "--skip-rows", "3", name="a.xlsx"), applicants)
+    same(read(None, "--sheet", "new", name="a.xlsx"), applicants)
+    assert "line 4" in read.notes["title"]
 
 
 @pytest.mark.parametrize("content", ['a,b\n"1,234",x\n7,x\n', "a;b\n1,234;x\n7;x\n"])
@@ -132,15 +137,15 @@ def test_a_number_with_two_readings_is_not_guessed(read, content):
     [
         ("a;b\n1.234;x\n7;x\n", "--decimal"),
         ("a,b\n12.500,x\n866,x\n", "--decimal"),
-        ("a,b\n1,x\n2,x\n?,x\n", r"Line 4.*'\?'.*--missing.*--categorical"),
+        ("a,b\n1,x\n2,x\nabout 3,x\n", r"Line 4.*'about 3'.*--missing.*--categorical"),
         ("a,b\n12%,x\n0.13,x\n", "Line 3.*one unit"),
         ("a,b\n$12,x\n€13,x\n", "Line 3.*one unit"),
         ("a\n950\n" + "".join(f"{i}k\n" for i in range(1, 20)), "Line 3.*one unit"),
         ("a,b\n$3.499,x\n$3.599,x\n", "--decimal"),
         ("a;b\n1,799 €;x\n1,899 €;x\n", "--decimal"),
-        ("a,b,c\nx,1,2\nSource: us,,\n", "Line 3 holds only 'Source: us'"),
+        ("a,b\n1,x\n2,x\n3,x\ninf,x\n", "Line 5.*'inf'"),
         ("a,b\n,x\n,y\n", "no values"),
-        ("a,b\n2024-01-05,x\n2024-01-06,x\n", "dates"),
+        ("a,b\n2024-01-05,x\n2024-02-30,x\n", "Line 3.*dates.*'2024-02-30'"),
         ("a,b\n1,x\n2,5,x\n", "Line 3 has 3 fields"),
         ("a,b\n1,x\n2\n", "Line 3 has 1 fields"),
         ('a,b\n1,"x\n2,y\n', "Line 2.*quotes"),
@@ -191,7 +196,7 @@ def test_codes_that_merge_as_numbers_are_not_merged_in_silence(read):
 )
 def test_a_second_header_is_skipped_with_a_note(read, applicants, second):
     same(read(csv(applicants[:100]) + second(applicants[100:])), applicants)
-    assert "line 102" in read.notes["repeated_header"]
+    assert "line 102" in read.notes["skipped_lines"]
 
 
 def test_rows_that_only_resemble_a_header_or_totals_are_kept(read):
@@ -202,16 +207,95 @@ def test_rows_that_only_resemble_a_header_or_totals_are_kept(read):
 
 def test_a_last_row_of_totals_is_skipped_with_a_note(read, applicants):
     same(read(csv(applicants[COLUMNS]) + "Total,400000.5,,200.1,\n"), applicants)
-    assert "line 242" in read.notes["totals"]
+    assert "line 242" in read.notes["skipped_lines"]
     export = "a,b\nf,1\nm,2\nTotal,3\n"
     assert read(export * 2, columns=[*"ab"]).b.tolist() == [1, 2, 1, 2]
 
 
-def test_subtotals_and_stray_text_among_few_numbers_are_warned_of(read):
+def test_subtotals_are_warned_of(read):
     with pytest.warns(cf.AuditWarning, match="line 3 looks like subtotals"):
         read("a,b,c\nf,1,x\nSubtotal,1,\nm,2,y\n", columns=[*"ab"])
-    with pytest.warns(cf.AuditWarning, match="read as labels.*'x'.*--missing"):
-        read("a\n" + "0\n1\n" * 20 + "?\nx\n", columns=["a"])
+
+
+@pytest.mark.parametrize("numbers", [[0, 1] * 20, [1, 2, 3]])
+def test_a_stray_word_among_numbers_is_a_gap_with_a_caution(read, numbers):
+    table = read("\n".join(map(str, ["a", *numbers, "Refused"])), columns=["a"])
+    assert table.a.fillna(-1).tolist() == [*numbers, -1]
+    assert read.notes["gaps_read"] == "Column 'a' has 1 gap ('Refused')."
+    assert read.notes["gaps_read"].severity == "caution"
+
+
+@pytest.mark.parametrize(
+    ("cell", "number"),
+    [("64 or older", 64), ("25+", 25), (">= 70", 70), ("Under 18", 18), ("1,000.5 and up", 1000.5)],
+)
+def test_a_top_or_bottom_code_is_its_number_with_a_note(read, cell, number):
+    assert read(f"a\tb\n20\tx\n21\tx\n{cell}\tx\n", columns=["a"]).a.tolist() == [20, 21, number]
+    assert f"{cell!r} as {number}" in read.notes["open_end"]
+
+
+@pytest.mark.parametrize(
+    "form", ["%Y-%m-%d", "%d.%m.%Y", "%m/%d/%Y", "%d %b %Y", "%d/%m/%y %H:%M", "%Y-%m", "%b-%Y"]
+)
+def test_dates_are_dates(read, form):
+    dates = pd.Series(pd.to_datetime(["2026-03-31", "2025-01-02", None, "2019-12-01"]))
+    found = read(csv(pd.DataFrame({"a": dates.dt.strftime(form), "b": "x"})), columns=["a"]).a
+    expected = dates if "%d" in form else dates.dt.to_period("M").dt.to_timestamp()
+    pd.testing.assert_series_equal(found, expected, check_names=False, check_dtype=False)
+
+
+def test_day_or_month_first_is_asked_where_both_fit(read):
+    content = "a\n01/01/2026\n01/02/2026\n"
+    with pytest.raises(cf.InputError, match=r"Line 3.*01 February or 02 January.*--date-order"):
+        read(content, columns=["a"])
+    assert read(content, "--date-order", "day-first", columns=["a"]).a.dt.month.tolist() == [1, 2]
+    assert read(content, "--date-order", "month-first", columns=["a"]).a.dt.day.tolist() == [1, 2]
+
+
+def test_merged_labels_are_named_and_can_be_kept_apart(read):
+    assert read("a\nF\nf\nF\n", columns=["a"]).a.tolist() == ["F", "F", "F"]
+    assert "reads 'f' as 'F'" in read.notes["spellings"]
+    assert read("a\nF\nf\nF\n", "--categorical", "a", columns=[]).a.tolist() == ["F", "f", "F"]
+
+
+def test_files_of_statistical_programs(read, tmp_path, monkeypatch):
+    import pyreadstat
+
+    table = pd.DataFrame({"sex": [1.0, 2, 1, 2], "pay": [1.234, 7, -9, 8], "job": [*"abab"]})
+    labels = {"sex": {1: "F", 2: "M"}, "pay": {-9: "Refused"}}
+    pyreadstat.write_sav(table, tmp_path / "a.sav", variable_value_labels=labels)
+    table.to_stata(tmp_path / "a.dta", value_labels=labels, write_index=False)
+    pyreadstat.write_xport(table, tmp_path / "a.xpt", file_format_version=5)
+    for name in ("a.sav", "a.dta"):
+        found = read(None, name=name, columns=[*table]).fillna({"pay": 0})
+        assert found.to_dict("list") == {
+            "sex": [*"FMFM"],
+            "pay": [1.234, 7, 0, 8],
+            "job": [*"abab"],
+        }
+    found = read(None, name="a.xpt", columns=[*table])
+    pd.testing.assert_frame_equal(found, table, check_dtype=False)
+    monkeypatch.setitem(sys.modules, "pyreadstat", None)
+    with pytest.raises(cf.InputError, match="pip install pyreadstat"):
+        read(None, name="a.sav")
+
+
+@pytest.mark.parametrize("sheet", ["people", "other"])
+def test_a_stray_cell_in_a_sheets_last_corner_is_passed(read, applicants, tmp_path, sheet):
+    with pd.ExcelWriter(tmp_path / "a.xlsx") as book:
+        applicants.to_excel(book, sheet_name="people", index=False)
+        book.book.create_sheet("other")["A1"] = "Notes"
+        book.book[sheet]["XFD1048576"] = "x"
+    same(read(None, name="a.xlsx"), applicants)
+
+
+@pytest.mark.parametrize(
+    ("piece", "message"), [(b"1,2\n", "10,000,000 lines"), (b"1,2,", "characters in one line")]
+)
+def test_a_small_file_that_unpacks_past_a_limit_is_refused(read, piece, message):
+    content = gzip.compress(b"a,b\n") + gzip.compress(piece * 1_000_000) * 80
+    with pytest.raises(cf.InputError, match=message):
+        read(content, name="a.csv.gz", columns=["a"])
 
 
 def test_marks_are_gaps_among_numbers_and_labels_among_labels(read):
@@ -283,7 +367,7 @@ def test_a_file_without_a_header_takes_names(read, separator):
     content = "30|f|yes\n41|m|no\n".replace("|", separator)
     table = read(content, "--names", "age, sex,ok", name="adult.data", columns=["sex", "age"])
     assert table.to_numpy().tolist() == [["f", 30], ["m", 41]]
-    with pytest.raises(cf.InputError, match="--names has 4"):
+    with pytest.raises(cf.InputError, match=r"for 4 columns.*--names"):
         read(content, "--names", "age,sex,ok,more", columns=["sex"])
 
 
