@@ -37,7 +37,7 @@ def columns_of(declared: nx.DiGraph) -> list[str]:
 
 
 def renamed(declared: nx.DiGraph, names: Mapping[str, str]) -> nx.DiGraph:
-    """With its columns named as in the table."""
+    """Copy a graph with its columns named as in the table."""
     own = {node: names[node] for node in columns_of(declared)}
     check_distinct("The graph", own)
     graph = nx.relabel_nodes(declared, own)
@@ -48,7 +48,7 @@ def renamed(declared: nx.DiGraph, names: Mapping[str, str]) -> nx.DiGraph:
 def build_graph(
     declared: nx.DiGraph, options: Namespace, score: str | None = None
 ) -> tuple[CausalGraph, list[Note]]:
-    """The graph, and what was added to it: an outcome or a score that it does not name."""
+    """Build the graph, adding with a note an outcome or a score that it does not name."""
     declared, notes = declared.copy(), []
     outcome = options.outcome or next(iter(marked(declared, "outcome")), None)
     for name in (name for name in (outcome, score) if name is not None and name not in declared):

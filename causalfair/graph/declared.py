@@ -47,7 +47,7 @@ def check_size(n_nodes: int) -> None:
 
 
 def from_pairs(edges: Any) -> nx.DiGraph:
-    """Pairs or a networkx graph, as a new graph whose only attributes are `latent` and `block`."""
+    """Copy pairs or a networkx graph into a graph with no attributes but `latent` and `block`."""
     graph = nx.DiGraph()
     if isinstance(edges, nx.Graph):
         if not edges.is_directed():
@@ -79,7 +79,7 @@ def is_gml(text: str) -> bool:
 
 
 def from_gml(text: str) -> nx.DiGraph:
-    """A node's name is its label, or its `name` as igraph writes, or else its id."""
+    """Read GML. A node's name is its label, or its `name` as igraph writes, or else its id."""
     try:
         graph = nx.parse_gml(text, label=None)
     except (nx.NetworkXError, TypeError, ValueError, AttributeError, LookupError) as error:
@@ -111,7 +111,7 @@ def marked(graph: nx.DiGraph, mark: str) -> list[Hashable]:
 
 
 def project(graph: nx.DiGraph) -> tuple[nx.DiGraph, nx.Graph]:
-    """The observed nodes: which cause which, and which share a hidden cause."""
+    """Remove the latent nodes, giving which columns cause which, and which share a hidden cause."""
     latent = set(marked(graph, "latent"))
     reached: dict[Hashable, set[Hashable]] = {}
     for node in reversed(list(nx.topological_sort(graph))):
@@ -128,5 +128,5 @@ def project(graph: nx.DiGraph) -> tuple[nx.DiGraph, nx.Graph]:
 
 
 def reach(graph: nx.DiGraph, starts: Iterable[Hashable]) -> set[Hashable]:
-    """`starts`, and every node with a path from one of them."""
+    """Find `starts`, and every node with a path from one of them."""
     return {node for layer in nx.bfs_layers(graph, list(starts)) for node in layer}

@@ -4,14 +4,18 @@ import re
 from collections import ChainMap
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from itertools import pairwise, product
+from itertools import islice, pairwise, product
 
 import networkx as nx
 
 from causalfair.graph.declared import add_bidirected, check_labels, check_size, from_gml, is_gml
 from causalfair.graph.dot_syntax import Block, Chain, Defaults, Marks, parse
+from causalfair.graph.other_formats import parse_other
 from causalfair.inputs.errors import GraphError, listing
 
+MAX_TOKENS = 100_000  # names and signs, on each of which the grammar is slow
+MAX_EDGES = 250_000  # as written, repeats included
+_TOKEN = re.compile(r'"[^"]*"|\w+|[<>-]+|\S')
 _DAGITTY = re.compile(r"\s*(dag|pdag|mag|pag)\b\s*(\w+\s*)?\{")
 # Lines such as `sex E @0.1,0.2`, then an empty line, and no arrow.
 _OLD_DAGITTY = re.compile(r"\s*+(\S++ ++[1AEOSU]++( ++@\S++)? *+\r?\n){2,}+ *+\r?\n[^>{]*+\Z")
@@ -25,10 +29,15 @@ _ROLES = {
 
 
 def read_text(text: str, *, dagitty: bool = False) -> nx.DiGraph:
-    """DOT, DAGitty or GML as a graph whose nodes may be marked latent, exposure or outcome."""
+    """Read DOT, DAGitty, GML, Tetrad or Mermaid. A node may be marked with its role."""
     text = text.removeprefix("\ufeff")
     if is_gml(text):
         return from_gml(text)
+    if next(islice(_TOKEN.finditer(text), MAX_TOKENS, None), None):
+        raise GraphError(
+            f"The graph's text has over {MAX_TOKENS:,} names and signs, which is the limit. Remove "
+            "repeated edges and layout, or join lists of nodes: `{a b} -> {c d}`."
+        )
     if opening := _DAGITTY.match(text):
         if opening[1] != "dag":
             raise GraphError(f"The text is a {opening[1]!r}. Orient every edge, and save a 'dag'.")
@@ -38,8 +47,8 @@ def read_text(text: str, *, dagitty: bool = False) -> nx.DiGraph:
             "The text is in DAGitty's older format, a list of variables and then of their effects. "
             "Write it as `dag { a -> b; b -> c }`, as DAGitty's model code now is."
         )
-    reader = _Reader(dagitty)
-    for block in parse(text, dagitty):
+    reader, other = _Reader(dagitty), parse_other(text)
+    for block in parse(text, dagitty) if other is None else [other]:
         reader.read(block)
     return reader.graph()
 
@@ -65,6 +74,7 @@ class _Reader:
         self.header: tuple[str, ...] = ()
         self.nodes: dict[str, Marks] = {}
         self.edges: dict[tuple[str, str, str, Hashable], Marks] = {}
+        self.n_written = 0
 
     def read(self, block: Block) -> None:
         self.header = block.header
@@ -106,6 +116,12 @@ class _Reader:
         # Graphviz takes edges of one key, or any in a strict graph, to be one edge.
         key = None if "strict" in self.header else chain.marks.get("key", id(chain))
         for arrow, (lefts, rights) in zip(chain.arrows, pairwise(ends), strict=True):
+            self.n_written += len(lefts) * len(rights)
+            if self.n_written > MAX_EDGES:
+                raise GraphError(
+                    f"The graph's text draws over {MAX_EDGES:,} edges, which is the limit. Remove "
+                    "those that repeat."
+                )
             for left, right in product(lefts, rights):
                 marks = self.edges.setdefault((left, arrow, right, key), dict(scope.edge_marks))
                 marks |= chain.marks
@@ -141,7 +157,7 @@ class _Reader:
 
 
 def _separated(chain: Chain, wrapped: bool) -> list[Chain]:
-    """Graphviz reads `a -> b, c -> d` as four edges, but outside its wrapper it is two."""
+    """Split `a -> b, c -> d` into two edges, unless in `digraph {}`, where Graphviz reads four."""
     lists = [end for end in chain.ends[1:-1] if len(end) > 1]
     braced = any(isinstance(part, Block) for end in lists for part in end)
     if not lists or (wrapped and not braced and "<->" not in chain.arrows):  # Graphviz's own DOT
@@ -166,7 +182,7 @@ def _separated(chain: Chain, wrapped: bool) -> list[Chain]:
 
 
 def _names(nodes: Mapping[str, Marks]) -> dict[str, str]:
-    """Where every node is a number, its label is its name."""
+    """Name the nodes: by their labels if every id is a number, and else by their ids."""
     if not all(node.isdecimal() for node in nodes):
         return {node: node for node in nodes}
     names = {n: marks.get("label", "").replace(r"\N", n) or n for n, marks in nodes.items()}
@@ -175,7 +191,7 @@ def _names(nodes: Mapping[str, Marks]) -> dict[str, str]:
 
 
 def _arrowheads(arrow: str, marks: Marks) -> tuple[bool, bool]:
-    """Whether an edge points at its left end, and at its right. Neither, where that is unclear."""
+    """Say whether an edge points at its left end, and at its right: neither, if unclear."""
     direction = marks.get("dir", "").lower() or ("forward" if arrow == "->" else "none")
     tail, head = (marks.get(end, "").lower() for end in ("arrowtail", "arrowhead"))
     # In a partial ancestral graph, a circle marks an end that may or may not be an arrowhead.

@@ -46,7 +46,7 @@ class Block:
 
 
 def parse(text: str, dagitty: bool) -> list[Block]:
-    """The graphs in a text. Statements without a wrapper make one graph with no header."""
+    """Parse the graphs in a text. Statements without a wrapper make one graph with no header."""
     from pyparsing import ParseBaseException
 
     try:
@@ -65,7 +65,7 @@ def parse(text: str, dagitty: bool) -> list[Block]:
 
 @cache
 def _grammar(dagitty: bool) -> Any:
-    """After a `-`, a mismatch is an error at that place, and no other reading is tried."""
+    """Build the parser. After a `-`, a mismatch is an error there, and nothing else is tried."""
     import pyparsing as pp
 
     def making(make: Callable[[Any], Any], element: pp.ParserElement) -> pp.ParserElement:
@@ -119,5 +119,5 @@ def _chain(found: Any) -> Chain:
 
 
 def _unquoted(text: str) -> str:
-    """A backslash escapes a quote or a backslash, and joins two lines."""
+    """Strip the quotes. A backslash escapes a quote or a backslash, and joins two lines."""
     return re.sub(r'\\(?:(["\\])|\r?\n)', r"\1", text[1:-1])
