@@ -2,9 +2,9 @@
 
 import lazy_loader
 
-from causalfair._utils import former_paths as _former_paths
+from causalfair.storage import imports as _imports
 
-_former_paths.install()
+_imports.install()
 
 # The public names are listed in __init__.pyi. Each is imported when first used.
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,16 +1,15 @@
-"""Asks one version of causalfair about itself. `test_released.py` runs it under two, and compares.
+"""Makes, stores and opens every kind of object. `test_released.py` stores and loads with it.
 
     python -P release_probe.py TASK FOLDER
 
-Each task leaves its answer in FOLDER/TASK.pickle. The release must be able to run this file, so it
-may use no name that came later.
+Each task leaves its answer in FOLDER/TASK.pickle. Every release must be able to run this file, so
+names that came after the first are used only where `hasattr` finds them.
 """
 
-import argparse
 import inspect
-import io
 import json
 import pickle
+import pickletools
 import sys
 import traceback
 from contextlib import suppress
@@ -22,8 +21,9 @@ import pandas as pd
 
 import causalfair as cf
 
-REQUIRED = "<required>"
 WORDING = {"finding", "notes", "skipped", "warnings"}
+# The releases stored code of ours in these. It mentions its module, and does not import it.
+WITH_BYTECODE = {"gcm mechanism", "audit of a correction"}
 FEATURES = ["group", "age", "sector", "income", "late_payments"]
 
 
@@ -36,79 +36,6 @@ def public_things():
 def members(kind):
     names = {*dir(kind), *getattr(kind, "__dataclass_fields__", ())}
     return sorted(name for name in names if not name.startswith("_"))
-
-
-def parameters(function):
-    """By name: the position, or None; whether a keyword reaches it; and the default."""
-    found = {}
-    for i, p in enumerate(inspect.signature(function).parameters.values()):
-        if p.kind in (p.VAR_POSITIONAL, p.VAR_KEYWORD):
-            found[p.kind.name] = (None, False, None)
-        else:
-            default = REQUIRED if p.default is p.empty else repr(p.default)
-            position = None if p.kind is p.KEYWORD_ONLY else i
-            found[p.name] = (position, p.kind is not p.POSITIONAL_ONLY, default)
-    return found
-
-
-def signatures():
-    """Every public name, with its parameters if users call it. They do not construct results."""
-    found = {}
-    for path, thing in public_things():
-        found[path] = parameters(thing) if inspect.isfunction(thing) else None
-        if not inspect.isclass(thing):
-            continue
-        if issubclass(thing, Exception):
-            found |= {f"{path} as a {base.__name__}": None for base in thing.__mro__}
-        elif not hasattr(thing, "finding"):
-            found[path] = parameters(thing)
-        for name in members(thing):
-            member = getattr(thing, name, None)
-            called = inspect.isfunction(member) or inspect.ismethod(member)
-            found[f"{path}.{name}"] = parameters(member) if called else None
-    return found
-
-
-def commands(parser, path="causalfair"):
-    """Each command and each of its flags, in the form of `signatures`."""
-    flags, position, found = {}, 0, {}
-    for action in parser._actions:
-        if isinstance(action, argparse._SubParsersAction):
-            for name, command in action.choices.items():
-                found |= commands(command, f"{path} {name}")
-            continue
-        default = REQUIRED if action.required else repr(action.default)
-        for name in action.option_strings or [action.dest]:
-            flags[name] = (None if action.option_strings else position, False, default)
-            found[f"{path} {name} as {type(action).__name__}, nargs={action.nargs}"] = None
-            found |= {f"{path} {name} {choice}": None for choice in action.choices or ()}
-        position += not action.option_strings
-    return found | {path: flags}
-
-
-def interface(_folder=None):
-    from causalfair.cli.arguments import parser
-
-    return signatures() | commands(parser())
-
-
-def look_up(folder):
-    """Which of the names in `definitions.json` an unpickler does not find."""
-    faults, unpickler = set(), pickle.Unpickler(io.BytesIO())
-    # A second pass finds names that a submodule hides once it has been imported.
-    for module, name in 2 * json.loads((folder / "definitions.json").read_text()):
-        try:
-            if not callable(found := unpickler.find_class(module, name)):
-                faults.add(f"{module}:{name} is a {type(found).__name__}")
-        except (ImportError, AttributeError):
-            faults.add(f"{module}:{name} is not found")
-    return sorted(faults) + hidden_functions()
-
-
-def hidden_functions():
-    names = ("consistency", "dependence")
-    hidden = [name for name in names if not inspect.isfunction(getattr(cf.metrics, name))]
-    return [f"cf.metrics.{name} is no longer a function" for name in hidden]
 
 
 def lending():
@@ -171,6 +98,7 @@ def results(data, graph, fitted):
         "audit of a column": cf.audit("repaid", data, engine, **few),
         "audit by transport": cf.audit(model, data, fitted["exact"], resolving=["sector"], **few),
         "audit with Dask": cf.audit(model, parts, engine, **few),
+        "lazy counterfactual": engine.counterfactual(parts, "A"),
         "lazy result": cf.counterfactual_fairness(model, parts, engine, **few),
         "refitted": cf.counterfactual_fairness(model, data, small, n_boot=2, **few),
         "explanation": report.explain(report.flagged.index[0]),
@@ -216,7 +144,7 @@ def corrections(data):
     unfitted = {
         name: method(**special.get(name, {"sensitive": "group"}))
         for name in methods.__all__
-        if hasattr(method := getattr(methods, name), "fit")
+        if hasattr(method := getattr(methods, name), "fit") and name != "Alternative"
     }
     for method in unfitted.values():
         if "n_epochs" in method.get_params():
@@ -225,12 +153,80 @@ def corrections(data):
     return {name: method.fit(X, y) for name, method in unfitted.items()}
 
 
+def untidy(data):
+    """The table with gaps, and with columns that are computed from others."""
+    return data.assign(
+        savings=data["savings"].mask(data.index % 9 == 0),
+        per_year=data["income"] / data["age"],
+        bracket=np.digitize(data["income"], [25_000, 40_000]),
+        doubled=2 * data["income"] + 1,
+        **pd.get_dummies(data["sector"], prefix="in", dtype=int),
+    ).drop(columns="sector")
+
+
+def flexible_engine():
+    """An engine with learned equations, which only a large table with a sharp pattern gets."""
+    rng = np.random.default_rng(0)
+    group, (a, b, noise) = rng.choice(["A", "B"], 3000), rng.normal(size=(3, 3000))
+    wave = np.sin(3 * (a + b)) + (group == "A")
+    columns = {
+        "savings": wave + 0.1 * noise + 0.8 * rng.choice([-1, 1], 3000) * (a > b),
+        "late_payments": (wave + 0.3 * rng.normal(size=3000) > 0.5).astype(int),
+    }
+    data = pd.DataFrame({"group": group, "age": a, "income": b, **columns})
+    graph = cf.CausalGraph("{group age income} -> {savings late_payments}", sensitive="group")
+    return cf.StructuralModel(graph).fit(data), data
+
+
+def since_the_second_release(data, graph, fitted):
+    """What the first release could not make. An engine of another table comes with that table."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import FixedThresholdClassifier
+
+    engine, few = fitted["structural"], {"n_draws": 16}
+    numbers, y = data[["income", "late_payments"]], data["repaid"]
+    model = LogisticRegression().fit(numbers, y)
+    tuned = FixedThresholdClassifier(LogisticRegression(), threshold=0.7).fit(numbers, y)
+    small = cf.CausalGraph("{group age} -> {income late_payments}", sensitive="group")
+    narrow = data[["group", "age", "income", "late_payments"]]
+    weighted = cf.audit(tuned, narrow, small, sample_weight=1 + data.index % 3, **few)
+    by_age = cf.audit(model, narrow, sensitive="age", continuous=True, bands=[30, 45], **few)
+    found = cf.find_alternatives(LogisticRegression(), data[FEATURES], y, sensitive="group")
+    smoothed = cf.mitigation.WassersteinBarycenter(sensitive="group").fit(data[FEATURES], y)
+    chance = np.where(data["group"] == "A", 0.8, 0.1)
+    return {
+        "flexible": flexible_engine(),
+        "weighted audit": weighted,
+        "audit by age": by_age,
+        "curve": by_age.curve(),
+        "audit of an untidy table": cf.audit(
+            lambda d: d["savings"].fillna(0) + d["per_year"] + d["doubled"] > 80_000,
+            untidy(data),
+            sensitive="group",
+            confounders=["age"],
+            outcome="repaid",
+            derived={"per_year": lambda d: d["income"] / d["age"]},
+            **few,
+        ),
+        "subgroups": cf.audit(lambda d: d["income"] > 35_000, data, engine, **few).subgroups(),
+        "model comparison": cf.compare_models({"a": model, "b": tuned}, data, engine, **few),
+        "audit of a correction": cf.audit(smoothed, data, engine, **few),
+        "alternatives": found,
+        "alternative": found.best(max_loss=0.05),
+        "probable groups": cf.group_fairness(
+            None, y, group_probabilities=pd.DataFrame({"A": chance, "B": 1 - chance})
+        ),
+    }
+
+
 def asked(thing, data):
     """What a stored object computes anew, from the state that it keeps to itself."""
     from dowhy import gcm
 
-    rows, X = data.head(40), data[FEATURES].head(40)
-    if isinstance(thing, gcm.InvertibleStructuralCausalModel):
+    rows, X = data.head(40), data.filter(FEATURES).head(40)
+    if hasattr(thing, "dask"):
+        yield "rows", thing
+    elif isinstance(thing, gcm.InvertibleStructuralCausalModel):
         gcm.util.general.set_random_seed(0)
         yield "samples", gcm.counterfactual_samples(thing, {"group": lambda _: "A"}, rows)
     elif isinstance(thing, cf.CounterfactualEngine):
@@ -255,7 +251,7 @@ def asked(thing, data):
         for name in ("summary", "worst_pairs", "roc_curve", "threshold_curve"):
             if hasattr(thing, name):
                 yield name, getattr(thing, name)()
-        if hasattr(thing, "explain"):
+        if hasattr(thing, "explain") and len(thing.flagged):
             yield "explanation", thing.explain(thing.flagged.index[0])
         if hasattr(thing, "neighbors"):
             yield "neighbors", thing.neighbors(data.index[0])
@@ -282,6 +278,8 @@ def figures(value, path):
 
 
 def answers(name, thing, data):
+    if isinstance(thing, tuple):
+        thing, data = thing
     assert repr(thing)
     if hasattr(thing, "finding"):
         assert thing.finding
@@ -304,33 +302,27 @@ def json_keys(content, path="json"):
             yield from json_keys(value, f"{path}.{key}")
 
 
-def layout(_folder=None):
-    """The JSON's format and keys, for an audit with every part."""
-    made = lending()
-    graph = cf.CausalGraph("group -> income -> repaid", sensitive="group", outcome="repaid")
-    report = cf.audit(
-        lambda d: d["income"] / (d["income"] + 35_000), made.data, graph, threshold=0.5
-    )
-    content = json.loads(report.to_json())
-    return content["format"], set(json_keys(content))
-
-
 def store(_folder):
     made = lending()
     data, graph = made.data, made.graph
     fitted = engines(data, graph)
     things = {"data": made} | fitted | results(data, graph, fitted) | corrections(data)
+    if hasattr(cf, "find_alternatives"):
+        things |= since_the_second_release(data, graph, fitted)
     wanted = {
         thing
         for _, thing in public_things()
-        if inspect.isclass(thing) and not issubclass(thing, Exception)
+        if inspect.isclass(thing) and not issubclass(thing, Exception | str)
     }
     left_out = [k for k in wanted if not any(isinstance(thing, k) for thing in things.values())]
     assert left_out == []
+    pickles = {name: pickle.dumps(thing) for name, thing in things.items()}
+    expected = {name: answers(name, thing, data) for name, thing in things.items()}
+    assert [name for name, found in expected.items() if not found] == []
     return {
         "data": data,
-        "pickles": {name: pickle.dumps(thing) for name, thing in things.items()},
-        "answers": {name: answers(name, thing, data) for name, thing in things.items()},
+        "pickles": pickles,
+        "answers": expected,
         "keys": set(json_keys(json.loads(things["audit"].to_json()))),
     }
 
@@ -344,16 +336,32 @@ def differences(expected, found):
             yield f"{path}: {error!r:.300}"
 
 
+def module_paths(content):
+    """The modules of ours that a pickle names, also in nested bytes, other than the stable one."""
+    if content.count(b"causalfair.") == content.count(b"causalfair.storage"):
+        return set()
+    found = set()
+    for _, argument, _ in pickletools.genops(content):
+        if isinstance(argument, str) and argument.startswith("causalfair."):
+            found.add(argument)
+        elif isinstance(argument, bytes) and argument.startswith(b"\x80"):
+            with suppress(ValueError):  # an array's bytes may start as a pickle does
+                found |= module_paths(argument)
+    return found - {"causalfair.storage"}
+
+
 def load(folder):
-    """What goes wrong with the objects that `store` left, also once they are stored again."""
+    """What goes wrong with the objects that `store` left, once opened and stored again."""
     import matplotlib.pyplot as plt
 
     stored, faults = pickle.loads((folder / "store.pickle").read_bytes()), []
     for name, content in stored["pickles"].items():
         try:
-            thing = pickle.loads(content)
-            for copy in (pickle.loads(pickle.dumps(thing)), thing):
-                faults += differences(stored["answers"][name], answers(name, copy, stored["data"]))
+            again = pickle.dumps(pickle.loads(content))
+            if name not in WITH_BYTECODE and (modules := module_paths(again)):
+                faults.append(f"{name} is stored again under {sorted(modules)}")
+            thing = pickle.loads(again)
+            faults += differences(stored["answers"][name], answers(name, thing, stored["data"]))
             if hasattr(thing, "finding") and hasattr(thing, "plot"):
                 thing.plot()
                 plt.close("all")
@@ -362,11 +370,11 @@ def load(folder):
                 faults += [f"{key} is lost" for key in sorted(lost)]
         except Exception:
             faults.append(f"{name}: {traceback.format_exc(limit=-2)}")
-    return faults + hidden_functions()
+    return faults
 
 
 if __name__ == "__main__":
     task, folder = sys.argv[1], Path(sys.argv[2])
-    answer = {f.__name__: f for f in (interface, look_up, layout, store, load)}[task](folder)
+    answer = {f.__name__: f for f in (store, load)}[task](folder)
     (folder / f"{task}.pickle").write_bytes(pickle.dumps(answer))
     print(cf.__file__)

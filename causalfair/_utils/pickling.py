@@ -1,37 +1,11 @@
-"""Pickles that later releases can read, and that can hold a user's function."""
+"""Holders for what plain pickle cannot store, or should not: a user's function, and a cache."""
 
+import io
 from collections.abc import Callable
+from types import MethodType
 from typing import Any
 
 import cloudpickle
-
-PICKLE_FORMAT = 1  # raise it when a stored field changes, and migrate the former one
-_STAMP = "_pickle_format"
-
-
-class Stored:
-    """Stamps its pickles with the format, migrates earlier ones and refuses later ones."""
-
-    def __getstate__(self) -> dict[str, Any]:
-        state: Any = super().__getstate__()
-        return {**(state or {}), _STAMP: PICKLE_FORMAT}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        state = dict(state)
-        found = state.pop(_STAMP, None)
-        if found is None:
-            state = self._from_unversioned(state)
-        elif found > PICKLE_FORMAT:
-            raise ValueError(
-                f"This {type(self).__name__} was stored in pickle format {found}, and this "
-                f"causalfair reads up to {PICKLE_FORMAT}. Upgrade causalfair."
-            )
-        vars(self).update(state)
-
-    @classmethod
-    def _from_unversioned(cls, state: dict[str, Any]) -> dict[str, Any]:
-        """The fields as they are now, from those of the first release."""
-        return state
 
 
 class Portable:
@@ -44,14 +18,29 @@ class Portable:
         return self.function(*arguments)
 
     def __getstate__(self) -> bytes:
-        state: bytes = cloudpickle.dumps(self.function)
-        return state
+        content = io.BytesIO()
+        _FunctionPickler(content).dump(self.function)
+        return content.getvalue()
 
     def __setstate__(self, state: bytes) -> None:
         self.function = cloudpickle.loads(state)
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Portable":
         return self
+
+
+class _FunctionPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """Stores a bound method by its object and name, as plain pickle does.
+
+    Cloudpickle would store the class that defines it or, under `available_if`, its bytecode.
+    """
+
+    def reducer_override(self, thing: Any) -> Any:
+        if isinstance(thing, MethodType):
+            owner, name = thing.__self__, getattr(thing, "__name__", "")
+            if getattr(owner, name, None) == thing:
+                return getattr, (owner, name)
+        return super().reducer_override(thing)
 
 
 class Cache(dict[Any, Any]):

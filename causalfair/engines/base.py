@@ -21,7 +21,7 @@ from causalfair._utils.arrays import (
     spread_sample,
     subsample,
 )
-from causalfair._utils.pickling import Cache, Stored
+from causalfair._utils.pickling import Cache
 from causalfair._utils.progress import progress
 from causalfair._utils.weights import some, sorted_with
 from causalfair.engines.dask_run import lazy_counterfactual, typed_like
@@ -69,11 +69,11 @@ from causalfair.inputs.unknown_groups import check_known
 from causalfair.inputs.weights import weight_column
 from causalfair.mechanisms.core.base import Description
 from causalfair.mechanisms.core.cases import Sample
+from causalfair.storage.formats import Stored
 
 _MAX_SAMPLE_CELLS = 500_000_000
 _STAND_INS = 1000
 N_REFITS = 10
-_FORMER_HOOKS = {"_fit": "learn", "_description": "describe", "_fit_mechanism": "fit_mechanism"}
 
 
 class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
@@ -103,9 +103,6 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
 
     def __init_subclass__(cls, **options: Any) -> None:
         super().__init_subclass__(**options)
-        for former, name in _FORMER_HOOKS.items():  # of engines written for the first release
-            if former in vars(cls):
-                setattr(cls, name, vars(cls)[former])
         if {"learn", "fit_mechanism"} & vars(cls).keys():  # a fit of its own must say so itself
             cls.takes_weights = vars(cls).get("takes_weights", False)
 
@@ -504,10 +501,6 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
                     found.append(self.half_refit(index))
                 bar.update()
         return found
-
-    @classmethod
-    def _from_unversioned(cls, state: dict[str, Any]) -> dict[str, Any]:
-        return state | {"_replicates": Cache()}
 
     def _relearned(self, training: Floats) -> Self:
         self.training_, self._replicates = training, Cache()

@@ -55,9 +55,3 @@ def lazy_counterfactual(
 def _moved(shared: tuple[Any, ...], rows: pd.DataFrame) -> pd.DataFrame:
     move, dtypes = shared
     return move(rows).astype(dtypes)
-
-
-def _moved_in_first_release(shared: tuple[Any, ...], rows: pd.DataFrame) -> pd.DataFrame:
-    """What the tasks of a table that it stored call."""
-    engine, to, resolving, dtypes = shared
-    return engine.counterfactual(rows, to, resolving=resolving).astype(dtypes)

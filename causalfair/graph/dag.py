@@ -6,9 +6,10 @@ from itertools import combinations
 
 import networkx as nx
 
-from causalfair._utils.pickling import Cache, Stored
+from causalfair._utils.pickling import Cache
 from causalfair.graph.declared import Edge, HiddenCause, marked, project
 from causalfair.inputs.errors import GraphError, listing, suggestion
+from causalfair.storage.formats import Stored
 
 
 class Dag(Stored):

@@ -237,11 +237,6 @@ def _positive_of(
     return positive_label(labels, pos_label, source)
 
 
-def _class_probability(model: Any, position: int, rows: pd.DataFrame) -> Any:
-    """Named by results that earlier releases stored."""
-    return _chance(model.predict_proba, position, rows)
-
-
 def _chance(chances: Predict, position: int, rows: pd.DataFrame) -> Any:
     table = np.asarray(chances(rows))
     if table.ndim != 2 or (np.abs(table[:, position] - 0.5) > 0.5 + 1e-6).any():

@@ -44,8 +44,3 @@ def of_kind(notes: Iterable[Note], *kinds: str) -> list[Note]:
 
 def without(notes: Iterable[Note], *kinds: str) -> list[Note]:
     return [note for note in notes if note.kind not in kinds]
-
-
-def as_notes(texts: Iterable[str]) -> tuple[Note, ...]:
-    """The first release stored plain strings, whose kind cannot be known."""
-    return tuple(t if isinstance(t, Note) else Note(t, "unspecified", "caution") for t in texts)

@@ -45,10 +45,15 @@ def as_fitted(node: Hashable, mechanism: Any, parents: Iterable[Hashable]) -> ob
 
 
 def _equation(fitted: Any, order: list[Hashable]) -> KnownEquation:
-    return KnownEquation(
-        lambda parents, noise: fitted.evaluate(parents[order].to_numpy(), noise),
-        lambda parents, value: fitted.estimate_noise(value, parents[order].to_numpy()),
-    )
+    return KnownEquation(partial(_gcm_value, fitted, order), partial(_gcm_noise, fitted, order))
+
+
+def _gcm_value(fitted: Any, order: list[Hashable], parents: Any, noise: Floats) -> Any:
+    return fitted.evaluate(parents[order].to_numpy(), noise)
+
+
+def _gcm_noise(fitted: Any, order: list[Hashable], parents: Any, value: Floats) -> Any:
+    return fitted.estimate_noise(value, parents[order].to_numpy())
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from causalfair._utils.arrays import Bools, Floats, Ints
-from causalfair._utils.pickling import Stored
 from causalfair.inputs.decisions import read_outcome
 from causalfair.inputs.errors import InputError, listing, plain
 from causalfair.inputs.groups import check_groups
@@ -26,6 +25,7 @@ from causalfair.inputs.tables import (
 from causalfair.mitigation.blinding import View, fit_without
 from causalfair.mitigation.learners import fit_learner, positive_score
 from causalfair.mitigation.randomness import row_uniforms
+from causalfair.storage.formats import Stored
 
 Sensitive: TypeAlias = Hashable | Sequence[Hashable]
 Constraint: TypeAlias = Literal["demographic_parity", "equal_opportunity", "equalized_odds"]

@@ -12,14 +12,13 @@ from typing import Any
 
 import pandas as pd
 
-from causalfair._utils.pickling import Stored
 from causalfair.inputs.errors import InputError
-from causalfair.inputs.notes import as_notes
 from causalfair.report.atomic_write import write_whole
 from causalfair.report.numbers import cell as cell
 from causalfair.report.numbers import p_text
 from causalfair.report.numbers import people as people
 from causalfair.report.serialize import JSON_FORMAT, Exported, to_json
+from causalfair.storage.formats import Stored
 
 _WIDTH = 100
 _TEXT_CELL = 70
@@ -102,10 +101,6 @@ class Result(Stored, Exported, ABC):
 
     def _repr_html_(self) -> str:
         return self._document().to_html()
-
-    @classmethod
-    def _from_unversioned(cls, state: dict[str, Any]) -> dict[str, Any]:
-        return state | ({"notes": as_notes(state["notes"])} if "notes" in state else {})
 
 
 def written(text: str, path: str | PathLike[str] | None) -> str:

@@ -153,15 +153,6 @@ def test_values_that_a_column_cannot_hold_are_rounded_or_refused(lending):
         moved_by("sector")
 
 
-def test_an_engine_with_the_hooks_of_the_first_release_still_works(table):
-    class Former(extend.NodewiseEngine):
-        def _fit_mechanism(self, sample):
-            return Shift().fit(sample)
-
-    result = Former(LINEAR).fit(table).counterfactual(table.drop(columns="y"), "v")
-    assert (result["a"] - table["a"])[table["s"] == "u"].median() == pytest.approx(1, abs=0.1)
-
-
 @pytest.fixture(scope="module")
 def field():
     data = field_table(300)

@@ -10,7 +10,6 @@ import pandas as pd
 from sklearn.base import clone
 
 from causalfair._utils.arrays import Bools, Floats, Ints, spread_sample
-from causalfair._utils.pickling import Stored
 from causalfair.analysis.core.banded_groups import read_groups, target_label
 from causalfair.analysis.core.distinct_rows import DistinctRows
 from causalfair.analysis.core.graph_coverage import check_coverage
@@ -27,7 +26,7 @@ from causalfair.graph import CausalGraph
 from causalfair.inputs.bands import Cuts
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.models import Scorer, check_own_threshold, default_threshold, make_scorer
-from causalfair.inputs.notes import Note, as_notes, warned
+from causalfair.inputs.notes import Note, warned
 from causalfair.inputs.settings import (
     Favorable,
     check_count,
@@ -38,6 +37,7 @@ from causalfair.inputs.settings import (
 from causalfair.inputs.tables import check_frame, check_unique_index
 from causalfair.inputs.unknown_groups import check_known
 from causalfair.inputs.weights import weight_column, weights_of
+from causalfair.storage.formats import Stored
 
 _PROBE_ROWS = 1000
 
@@ -121,16 +121,6 @@ class Question(Stored):
         """What the model goes by; for a recorded column, its parents."""
         recorded = self.scorer.recorded
         return list(self.inputs if recorded is None else self.engine.graph.parents(recorded))
-
-    @classmethod
-    def _from_unversioned(cls, state: dict[str, Any]) -> dict[str, Any]:
-        del state["inputs"]
-        state["groups"] = Groups(
-            *map(state.pop, ("sensitive", "labels", "group", "training_sizes"))
-        )
-        state["distinct"] = DistinctRows(*map(state.pop, ("first", "twin", "rest")))
-        state["scorer"] = replace(state["scorer"], looks_binary=state.pop("threshold_from_labels"))
-        return state | {"notes": as_notes(state["notes"])}
 
 
 def require_engine(engine: object) -> None:

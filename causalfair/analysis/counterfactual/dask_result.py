@@ -145,10 +145,6 @@ class LazyCounterfactualResult(Findings):
         state = {name: value for name, value in state.items() if name not in ("_digest", "_rows")}
         return state | {"_sample": blanked(self._sample, names)}
 
-    @classmethod
-    def _from_unversioned(cls, state: dict[str, Any]) -> dict[str, Any]:
-        return {name: value for name, value in state.items() if name != "_digest"}
-
     @property
     def _question(self) -> Question:
         return self._example._question

@@ -96,10 +96,3 @@ def _answers(
 
 def _is_fitted(engine: Any) -> bool:
     return isinstance(engine, CounterfactualEngine) and engine.__sklearn_is_fitted__()
-
-
-def _answers_in_first_release(
-    shared: tuple[Question, pd.Series], rows: pd.DataFrame
-) -> pd.DataFrame:
-    """What the tasks of a result that it stored call."""
-    return _answers((*shared, None), rows).filter(regex="^(?!confirmed$|_flip )")

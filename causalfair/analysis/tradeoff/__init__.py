@@ -1,5 +1,1 @@
 """Held-out accuracy against unfairness."""
-
-from causalfair._utils.former_paths import forwarding
-
-__getattr__ = forwarding(__name__)

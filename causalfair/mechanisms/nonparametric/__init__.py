@@ -1,5 +1,1 @@
 """Conditional laws that assume no family."""
-
-from causalfair._utils.former_paths import forwarding
-
-__getattr__ = forwarding(__name__)

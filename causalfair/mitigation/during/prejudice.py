@@ -37,8 +37,6 @@ class PrejudiceRemover(EncodedClassifier):
         columns of ``encoder_.get_feature_names_out()``.
     """
 
-    use_sensitive = True  # for pickles from before it was a setting
-
     def __init__(
         self,
         *,

@@ -9,7 +9,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 
 import causalfair as cf
-from causalfair._utils import pickling
+from causalfair.storage import formats
 from tests.support import LINEAR
 
 
@@ -72,7 +72,7 @@ def test_a_pickle_of_a_later_format_is_refused(people, engine, monkeypatch):
     things = [LINEAR, engine, cf.counterfactual_fairness("y", people, engine, n_draws=8)]
     things.append(cf.mitigation.Reweighing(sensitive="s"))
     with monkeypatch.context() as later:
-        later.setattr(pickling, "PICKLE_FORMAT", pickling.PICKLE_FORMAT + 1)
+        later.setattr(formats, "PICKLE_FORMAT", formats.PICKLE_FORMAT + 1)
         stored = [pickle.dumps(thing) for thing in things]
     for each in stored:
         with pytest.raises(ValueError, match="Upgrade causalfair"):
