@@ -105,6 +105,7 @@ def _add_audit(command: argparse.ArgumentParser) -> None:
     )
     add("--trust", action="append", default=[], metavar="TYPE", help="a type that skops may load")
     add("--allow-pickle", action="store_true", help="load a pickle or joblib file, which runs code")
+    add("--keep-codes", action="store_true", help="a saved booster learnt -999 as a number")
     add("--threshold", type=float, metavar="T", help="a decision is score > T")
     add("--tolerance", type=float, metavar="T", help="also flag effects larger than T")
     add(

@@ -8,7 +8,7 @@ from typing import Any
 
 from causalfair.cli.graphs import build_graph, columns_of, read_declared, renamed
 from causalfair.cli.labels import positive_class
-from causalfair.cli.models import load_model, text_inputs, wanted_by, with_known_labels
+from causalfair.cli.models import check_table, load_model, text_inputs, wanted_by
 from causalfair.cli.tables import Table, Wanted, fitting, read_table
 from causalfair.graph import CausalGraph
 from causalfair.graph.declared import marked
@@ -49,7 +49,7 @@ def read_case(options: Namespace) -> Case:
     if options.model is not None:
         model = load_model(options.model, options.trust, options.allow_pickle)
         wanted = wanted_by(model, [*nodes, *named], options.model.name)
-        texts = [name for name in text_inputs(model) if name in wanted.inputs]
+        texts = [name for name in text_inputs(model) if name not in options.continuous]
         options.categorical = [*options.categorical, *texts]
 
     lazy = bool(options.dask or options.scheduler)
@@ -59,9 +59,10 @@ def read_case(options: Namespace) -> Case:
     if declared is not None:
         graph, added = build_graph(renamed(declared, table.names), options, options.score)
         options.outcome, notes = graph.outcome, [*added, *notes]
-    data = (
-        table.data if model is None else with_known_labels(model, _as_learnt(model, table, wanted))
-    )
+    data = table.data
+    if model is not None:
+        data = _as_learnt(model, table, wanted)
+        check_table(model, data, options)
     model = options.score if model is None else model
     options.pos_label, data, recoded = positive_class(options, model, data)
     return Case(options, data, graph, model, [*notes, *recoded])

@@ -1,6 +1,5 @@
 """The classes and groups that flags name, as the data holds them."""
 
-import unicodedata
 from argparse import Namespace
 from collections.abc import Hashable, Iterable
 from typing import Any
@@ -8,28 +7,31 @@ from typing import Any
 from causalfair.cli.tables import distinct
 from causalfair.inputs.errors import InputError, listing, plain
 from causalfair.inputs.labels import group_label
+from causalfair.inputs.libraries.intake import match_labels
+from causalfair.inputs.libraries.output import has_classes
+from causalfair.inputs.libraries.wrappers import layers
 from causalfair.inputs.notes import Note, warned
 
 
 def known_label(text: str, labels: Iterable[Any]) -> Any:
-    """The label that is written as `text`. An unknown one is left for the audit to refuse."""
+    """Find the label that is written as `text`. An unknown one is left for the audit to refuse."""
     known = list(dict.fromkeys(map(plain, labels)))
-    exact = [label for label in known if str(label) == text]
-    alike = [label for label in known if _meaning(str(label)) == _meaning(text)]
-    return exact[0] if exact else alike[0] if len(alike) == 1 else text
+    found = match_labels([text], known)
+    return known[found[text]] if found else text
 
 
-def _meaning(text: str) -> Hashable:
-    if text.lower() in ("true", "false"):
-        return text.lower()
+def _number(text: str) -> float | str:
     try:
         return float(text)
     except ValueError:
-        return unicodedata.normalize("NFC", text)
+        return text
 
 
 def named_group(flag: str, options: Namespace, data: Any) -> Hashable:
-    """Of a continuous attribute, --to is a number and --reference the name of a band."""
+    """Find the group that --to or --reference names.
+
+    Of a continuous attribute, --to is a number and --reference the name of a band.
+    """
     if (texts := getattr(options, flag.removeprefix("--"))) is None:
         return None
     if len(texts) != len(options.sensitive):
@@ -39,16 +41,16 @@ def named_group(flag: str, options: Namespace, data: Any) -> Hashable:
         if name not in options.continuous:
             parts.append(known_label(text, distinct(data, name)))
         else:
-            parts.append(_meaning(text) if flag == "--to" else text)
+            parts.append(_number(text) if flag == "--to" else text)
     return group_label(parts)
 
 
 def positive_class(options: Namespace, model: Any, data: Any) -> tuple[Any, Any, list[Note]]:
-    """The --pos-label, and the data with recorded codes as that class against the rest."""
+    """Return the --pos-label, and the data with recorded codes as that class against the rest."""
     if options.pos_label is None:
         return None, data, []
     recorded = options.model is None
-    classes = distinct(data, model) if recorded else list(getattr(model, "classes_", [0, 1]))
+    classes = distinct(data, model) if recorded else _classes(model)
     outcomes = [] if options.outcome in (None, options.score) else distinct(data, options.outcome)
     label = known_label(options.pos_label, [*classes, *outcomes])
     if not (recorded and label in classes and _are_codes(classes, options)):
@@ -65,8 +67,13 @@ def positive_class(options: Namespace, model: Any, data: Any) -> tuple[Any, Any,
     return label, data, [note]
 
 
+def _classes(model: Any) -> list[Any]:
+    """List a model's classes. Boosters and regressions know theirs only by number."""
+    return next((list(each.classes_) for each in layers(model) if has_classes(each)), [0, 1])
+
+
 def _are_codes(values: list[Any], options: Namespace) -> bool:
-    """A threshold on their own scale, or a tolerance, says that they are scores after all."""
+    """Whether recorded numbers are classes. A tolerance, or a threshold like them, says not."""
     whole = all(isinstance(value, int | float) and value % 1 == 0 for value in values)
     as_scores = options.tolerance is not None or not 0 <= (options.threshold or 0) < 1
     return whole and len(values) > 2 and not as_scores

@@ -1,6 +1,10 @@
-"""Estimators, callables and recorded columns behind one scoring interface."""
+"""Estimators, functions and recorded columns behind one scoring interface.
 
-from collections.abc import Hashable, Iterator, Sequence
+A model's own training is the authority on what its inputs are, and its own `predict` on what it
+decides. `libraries` reads both from a fitted model, and a `Scorer` applies them to any rows.
+"""
+
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from numbers import Real
@@ -10,20 +14,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalfair._utils.arrays import Floats, Ints
+from causalfair._utils.arrays import Floats, Ints, spread_sample
 from causalfair._utils.pickling import Portable
 from causalfair.inputs.decisions import check_threshold_on_labels, holds_whole_numbers
-from causalfair.inputs.errors import InputError, InputTypeError, listing, plain
+from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.encoding.gap_codes import gap_codes
+from causalfair.inputs.errors import InputError, InputTypeError, listing, plain, warn
 from causalfair.inputs.labels import indicator, positive_label
-from causalfair.inputs.libraries.intake import unknown_labels
-from causalfair.inputs.libraries.output import Output, Predict
-from causalfair.inputs.libraries.reading import read_model
-from causalfair.inputs.libraries.thresholds import own_rule
-from causalfair.inputs.libraries.wrappers import kept_columns
+from causalfair.inputs.libraries.boosters import lightgbm_ranges
+from causalfair.inputs.libraries.intake import Intake, match_labels
+from causalfair.inputs.libraries.output import Output, Predict, own_rule
+from causalfair.inputs.libraries.reading import check_fitted, model_columns, read_intake, read_model
+from causalfair.inputs.libraries.wrappers import kept_columns, lineage
 from causalfair.inputs.notes import Note, warned
+from causalfair.inputs.quantities import as_labels, read_quantity, unmarked
 from causalfair.inputs.tables import check_complete, holds_numbers, require_columns
 
 _SCORE_BLOCK = 50_000
+_PROBE_ROWS = 2000
+_LONE_ROWS = 3
 
 
 @dataclass(frozen=True)
@@ -43,6 +52,8 @@ class Scorer:
     threshold: float | None = None  # where the model has one of its own
     classes: tuple[Hashable, ...] = ()  # the model's, where it has any
     classify: Portable | None = None  # gives scores and classes, where no cut gives the classes
+    notes: tuple[Note, ...] = ()  # how the table differs from the model's training
+    categorical: tuple[Hashable, ...] = ()  # the inputs that it treats as labels without an order
 
     def __call__(self, rows: pd.DataFrame) -> Floats:
         outputs = map(self._output, _blocks(rows))
@@ -69,8 +80,15 @@ class Scorer:
             positions.append(predicted)
         return np.concatenate(all_scores), np.concatenate(positions)
 
+    def issued_notes(self) -> list[Note]:
+        """Return `notes`, and issue as a warning each that says the finding may mislead."""
+        for note in self.notes:
+            if note.severity == "warning":
+                warn(note)
+        return list(self.notes)
+
     def _given(self, rows: pd.DataFrame) -> pd.DataFrame:
-        given = rows[list(self.columns)].reset_index(drop=True)
+        given = unmarked(rows[list(self.columns)].reset_index(drop=True))
         for name in set(self.constants) & set(self.columns):
             given[name] = self.constants[name].repeat(len(given))
         return given
@@ -107,7 +125,7 @@ class Scorer:
         return scores
 
     def reads(self, rows: pd.DataFrame) -> tuple[Hashable, ...]:
-        """The columns whose shuffling changes a score."""
+        """List the columns whose shuffling changes a score."""
         scores = self(rows)
         donors = np.random.default_rng(0).permutation(len(rows))
 
@@ -127,19 +145,20 @@ def _blocks(rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
 
 
 def _is_reordering(index: pd.Index) -> bool:
+    """Whether an output's index holds the positions of the rows that the model was given."""
     unnamed_numbers = index.names == [None] and index.dtype.kind == "i"
     return unnamed_numbers and bool((np.sort(index) == np.arange(len(index))).all())
 
 
 def _varied(values: pd.Series, donors: Ints) -> Any:
-    """Other rows' values; for a constant number or truth value, a different one."""
+    """Take other rows' values; for a constant number or truth value, a different one."""
     if values.dtype.kind in "iufb" and values.nunique() == 1:
         return ~values if values.dtype.kind == "b" else (values == 0).astype(values.dtype)
     return values.array.take(donors)
 
 
 def score_changes(new: Floats, old: Floats) -> Floats:
-    """`new - old`, with what is only the rounding of a matrix product set to exactly zero."""
+    """Return `new - old`, with what is only the rounding of a matrix product set to zero."""
     change = new - old
     size = np.maximum(np.abs(old), np.median(np.abs(old)) if len(old) else 0.0)
     return np.where(np.abs(change) <= 1e-13 * size, 0.0, change)
@@ -151,12 +170,19 @@ def make_scorer(
     probe: pd.DataFrame,
     pos_label: Hashable | None,
     threshold: float | None,
+    sensitive: Sequence[Hashable] = (),
 ) -> Scorer:
-    """`probe` holds rows as varied as the training data, so that no choice rests on the batch."""
-    scorer = _plain_scorer(model, data, probe, pos_label)
-    if scorer.recorded is not None:
-        check_complete([(scorer.recorded, data[scorer.recorded])])
-    if scorer.inputs is None or scorer.recorded is not None:
+    """Read an estimator, a function or a recorded column, and check it on `data`.
+
+    `probe` holds rows as varied as the training data, so that no choice rests on the batch.
+    `sensitive` helps to find the groups of a model that has a threshold for each.
+    """
+    if _is_estimator(model):
+        scorer = _estimator(model, data, probe, pos_label, sensitive)
+    else:
+        scorer = _function_or_column(model, probe, pos_label)
+        if scorer.recorded is not None:
+            check_complete([(scorer.recorded, data[scorer.recorded])])
         output = pd.concat([scorer._output(data), scorer._output(probe)])
         scorer = replace(scorer, positive=_positive_of(output, pos_label, threshold, scorer.name))
     if scorer.inputs is None:
@@ -167,17 +193,111 @@ def make_scorer(
     return scorer
 
 
-def _plain_scorer(
-    model: object, data: pd.DataFrame, probe: pd.DataFrame, pos_label: Hashable | None
-) -> Scorer:
+def model_inputs(
+    model: object, rows: pd.DataFrame, pos_label: Hashable | None, threshold: float | None
+) -> tuple[Hashable, ...]:
+    """List the columns that a model uses. An estimator says so; a function is tried on `rows`."""
+    if _is_estimator(model):
+        check_fitted(model)
+        return kept_columns(model, model_columns(model, rows))
+    probe = rows.take(spread_sample(len(rows), _PROBE_ROWS)).reset_index(drop=True)
+    return make_scorer(model, probe, probe, pos_label, threshold).inputs or ()
+
+
+def categorical_inputs(model: object, data: pd.DataFrame) -> tuple[Hashable, ...]:
+    """List the columns that a model, or an encoder in it, treats as labels without an order."""
+    if not _is_estimator(model):
+        return ()
+    check_fitted(model)
+    return read_intake(model, unmarked(data)).categorical
+
+
+def with_model_categories(
+    models: Iterable[object], data: pd.DataFrame, unchanged: Collection[Hashable] = ()
+) -> pd.DataFrame:
+    """Mark as labels the columns that a model declares categorical, and that look like quantities.
+
+    An engine that is fitted on the result gives them no order. A scorer takes the marks off again.
+    """
+    marked = data.copy(deep=False)
+    for model in models:
+        for name in categorical_inputs(model, data):
+            if name not in unchanged and _seems_ordered(data[name]):
+                marked[name] = as_labels(data[name])
+    return marked
+
+
+def _seems_ordered(values: pd.Series) -> bool:
+    """Whether an engine would give a column an order that the user has not stated."""
+    if getattr(values.dtype, "ordered", False):
+        return False
+    if holds_numbers(values):
+        return bool(values.nunique() > 2)
+    try:
+        return read_quantity(values) is not None
+    except InputError:  # dates that can be read in two ways
+        return True
+
+
+def order_notes(scorer: Scorer, columns: Iterable[Column]) -> list[Note]:
+    """Caution where an engine gives an order to columns that the model declares categorical."""
+    declared = (column for column in columns if column.name in scorer.categorical)
+    ordered = [c.name for c in declared if len(c.values) > 2 and not (c.levels or c.derived)]
+    if not ordered:
+        return []
+    text = (
+        f"The model treats the numbers in {listing(ordered)} as labels, but the engine moves them "
+        "as quantities. If they have no order, give them the kind 'categorical' in `mechanisms`."
+    )
+    return [Note(text, "model_inputs", "caution")]
+
+
+def doubtful_codes(model: Any, data: pd.DataFrame) -> dict[Hashable, list[float]]:
+    """Find codes such as -999 that a saved booster would score as amounts, and cannot vouch for.
+
+    XGBoost does not save which code meant a gap. LightGBM vouches for the range that it has seen.
+    A code that is scored just like a gap does not matter.
+    """
+    if not (lineage(model, "xgboost") or lineage(model, "lightgbm")):
+        return {}
+    return _doubtful_codes(model, *read_model(model, unmarked(data)), data)
+
+
+def _doubtful_codes(
+    model: Any, intake: Intake, output: Output, data: pd.DataFrame
+) -> dict[Hashable, list[float]]:
+    score, found = output.chances or output.predict, {}
+    assert score is not None
+    ranges = lightgbm_ranges(model) if "Booster" in lineage(model, "lightgbm") else None
+    for each in (each for each in intake.inputs if each.form == "numbers" and not each.categorical):
+        values = each.write(data[each.name]).astype(float)
+        seen = [] if ranges is None else ranges[intake.columns.index(each.name)][1]
+        codes = []
+        for code in gap_codes(*np.unique(values.dropna(), return_counts=True)):
+            if seen and seen[0] <= code <= seen[-1]:
+                continue
+            rows = data.loc[(values == code).to_numpy(), list(intake.columns)].head(_PROBE_ROWS)
+            blanked = rows.copy()
+            blanked[each.name] = np.nan
+            if not np.array_equal(score(rows), score(blanked)):
+                codes.append(code)
+        if codes:
+            found[each.name] = codes
+    return found
+
+
+def _is_estimator(model: object) -> bool:
+    predicts = hasattr(model, "predict") or hasattr(model, "predict_proba")
+    return predicts and not isinstance(model, type)
+
+
+def _function_or_column(model: object, probe: pd.DataFrame, pos_label: Hashable | None) -> Scorer:
     if isinstance(model, str):
         require_columns(probe, [model], "The recorded score")
         read, name = Portable(itemgetter(model)), f"the recorded column {model!r}"
         return Scorer(read, name, (model,), pos_label=pos_label, recorded=model, inputs=(model,))
     if isinstance(model, type):
         raise InputTypeError(f"`model` is the class {model.__name__}; pass a fitted instance.")
-    if hasattr(model, "predict") or hasattr(model, "predict_proba"):
-        return _estimator(model, data, probe, pos_label)
     if callable(model):
         name = getattr(model, "__name__", type(model).__name__)
         name = "a function" if name == "<lambda>" else f"the function {name}"
@@ -190,6 +310,7 @@ def _plain_scorer(
 
 
 def default_threshold(scorer: Scorer, scores: Floats, probe: pd.DataFrame) -> float | None:
+    """Return the model's own threshold, or else 0.5 for probabilities and for scores of 0 and 1."""
     if scorer.threshold is not None:
         return scorer.threshold
     if scorer.probabilities or np.isin(np.r_[scores, scorer(probe)], (0, 1)).all():
@@ -199,15 +320,11 @@ def default_threshold(scorer: Scorer, scores: Floats, probe: pd.DataFrame) -> fl
 
 def check_own_threshold(model: Any, scorer: Scorer, probe: pd.DataFrame) -> list[Note]:
     """Warn where a classifier's `predict` does not decide at the default threshold."""
-    if not scorer.probabilities and scorer.threshold is None:
-        return []
-    _, output = read_model(model, probe)
-    if output.predict is None or len(output.classes) != 2:
+    if not (scorer.decides_itself and len(scorer.classes) == 2):
         return []
     threshold = 0.5 if scorer.threshold is None else scorer.threshold
-    rows = probe[list(scorer.columns)]
-    scores = scorer(rows)
-    decisions = indicator(pd.Series(np.ravel(output.predict(rows))), scorer.pos_label)
+    scores, predicted = scorer.scores_and_classes(probe)
+    decisions = predicted == scorer.classes.index(scorer.pos_label)
     differs = (decisions != (scores > threshold)) & (np.abs(scores - threshold) > 1e-6)
     if not differs.any():
         return []
@@ -221,7 +338,7 @@ def check_own_threshold(model: Any, scorer: Scorer, probe: pd.DataFrame) -> list
 def _positive_of(
     output: pd.Series, pos_label: Hashable | None, threshold: float | None, source: str
 ) -> Hashable | None:
-    """The class to count as 1 where the output is labels; None where it is scores."""
+    """Return the class to count as 1 where the output is labels; None where it is scores."""
     labels = set(output.unique())
     if holds_numbers(output):
         if not (isinstance(pos_label, Real) and holds_whole_numbers(output)):
@@ -238,7 +355,10 @@ def _positive_of(
 
 
 def _chance(chances: Predict, position: int, rows: pd.DataFrame) -> Any:
-    table = np.asarray(chances(rows))
+    return _column_of_chances(np.asarray(chances(rows)), position)
+
+
+def _column_of_chances(table: Any, position: int) -> Any:
     if table.ndim != 2 or (np.abs(table[:, position] - 0.5) > 0.5 + 1e-6).any():
         raise InputError(
             "The model does not give a probability between 0 and 1 for each class. Pass a "
@@ -248,20 +368,37 @@ def _chance(chances: Predict, position: int, rows: pd.DataFrame) -> Any:
 
 
 def _class(predict: Predict, classes: Sequence[Any], rows: pd.DataFrame) -> Any:
-    """Anything but a class would count as a refusal, for everyone alike."""
-    labels = predict(rows)
-    if unknown := unknown_labels(pd.Series(np.ravel(labels)), classes):
+    return np.array(classes, dtype=object)[_class_positions(predict, classes, rows)]
+
+
+def _class_positions(predict: Predict, classes: Sequence[Any], rows: pd.DataFrame) -> Ints:
+    """Find each prediction among the classes. Anything else would silently count as a refusal."""
+    codes, predicted = pd.factorize(np.ravel(predict(rows)), use_na_sentinel=False)
+    labels = list(map(plain, predicted))
+    positions = match_labels(labels, classes)
+    if unknown := [label for label in labels if label not in positions]:
         raise InputError(
             f"The model has the classes {listing(classes)}, but predicts {listing(unknown, 3)}. "
             "Pass a function that returns its score."
         )
-    return labels
+    found: Ints = np.array([positions[label] for label in labels], dtype=np.intp)[codes]
+    return found
 
 
 def _estimator(
-    model: Any, data: pd.DataFrame, probe: pd.DataFrame, pos_label: Hashable | None
+    model: Any,
+    data: pd.DataFrame,
+    probe: pd.DataFrame,
+    pos_label: Hashable | None,
+    sensitive: Sequence[Hashable],
 ) -> Scorer:
-    intake, output = read_model(model, probe)
+    """Choose an estimator's score: by its own threshold, its probability, or its prediction."""
+    data, probe = unmarked(data), unmarked(probe)
+    # The probe may hold labels that only a counterfactual will have.
+    intake, output = read_model(model, pd.concat([data, probe], ignore_index=True), sensitive)
+    notes = intake.notes(data)
+    if "Booster" in lineage(model, "xgboost"):
+        notes += _code_notes(_doubtful_codes(model, intake, output, data))
     name = type(model).__name__ + (f" ({output.remark})" if output.remark else "")
     columns, classes = intake.columns, list(output.classes)
     make = partial(Scorer, name=name, columns=columns, inputs=kept_columns(model, columns))
@@ -279,12 +416,26 @@ def _estimator(
         scorer = make(Portable(partial(_class, output.predict, classes)), positive=positive)
     else:
         scorer = make(Portable(output.predict))
-    if intake.formula:  # it may hold any code, such as `x - x.mean()`
-        _check_row_wise(scorer, probe)
-    scorer = replace(scorer, pos_label=positive, classes=tuple(map(plain, classes)))
+    _check_row_wise(scorer, probe)
+    scorer = replace(
+        scorer,
+        pos_label=positive,
+        classes=tuple(map(plain, classes)),
+        notes=tuple(notes),
+        categorical=intake.categorical,
+    )
     if positive not in classes:
         return scorer
     return _with_own_decisions(scorer, output, (data, probe))
+
+
+def _code_notes(codes: dict[Hashable, list[float]]) -> list[Note]:
+    texts = (
+        f"Column {name!r} holds {', '.join(f'{code:g}' for code in found)}, which is scored as an "
+        "amount, since a Booster does not know its `missing` code. If it marks a gap, make it one."
+        for name, found in codes.items()
+    )
+    return [Note(text, "model_inputs", "warning") for text in texts]
 
 
 def _with_own_decisions(scorer: Scorer, output: Output, tables: Sequence[pd.DataFrame]) -> Scorer:
@@ -311,29 +462,40 @@ def _with_own_decisions(scorer: Scorer, output: Output, tables: Sequence[pd.Data
 
 def _likeliest_class(chances: Predict, position: int, rows: pd.DataFrame) -> tuple[Any, Ints]:
     table = np.asarray(chances(rows))
-    return _chance(lambda _: table, position, rows), table.argmax(axis=1)
+    return _column_of_chances(table, position), table.argmax(axis=1)
 
 
 def _predicted_class(
     score: Predict, predict: Predict, classes: Sequence[Hashable], rows: pd.DataFrame
 ) -> tuple[Any, Ints]:
-    scores = score(rows)
-    codes, labels = pd.factorize(np.ravel(_class(predict, classes, rows)))
-    return scores, np.array([classes.index(label) for label in labels])[codes]
+    return score(rows), _class_positions(predict, classes, rows)
 
 
 def _check_row_wise(scorer: Scorer, rows: pd.DataFrame) -> None:
-    """A score that depends on the batch has no meaning for counterfactual rows."""
+    """Refuse a model whose score for a row depends on its batch, as no counterfactual has one."""
     scores = scorer(rows)
-    lower_half = np.argsort(scores, kind="stable")[: len(rows) // 2 + 1][::-1]
-    try:
-        again = scorer(rows.iloc[lower_half])
-    except KeyError as error:
-        raise InputError(
-            f"The model fails on a subset of the rows (KeyError: {error}). It must score each "
-            "row from that row's values, with an encoding that does not depend on the batch."
-        ) from error
-    if np.abs(again - scores[lower_half]).max() > 1e-5 * np.abs(scores).max():
+    order, half = np.argsort(scores, kind="stable"), len(rows) // 2 + 1
+    for batch in (order[:half][::-1], order[-half:]):
+        try:
+            again = scorer(rows.iloc[batch])
+        except KeyError as error:
+            raise InputError(
+                f"The model fails on a subset of the rows (KeyError: {error}). It must score each "
+                "row from that row's values, with an encoding that does not depend on the batch."
+            ) from error
+        _check_same(again, scores, batch)
+    # Half of the rows hold every label. Only a few show an encoding that numbers those present.
+    for position in order[spread_sample(len(rows), _LONE_ROWS)]:
+        batch = np.array([position, position])
+        try:
+            again = scorer(rows.iloc[batch])
+        except Exception:  # a model that fails gives no wrong score
+            continue
+        _check_same(again, scores, batch)
+
+
+def _check_same(again: Floats, scores: Floats, batch: Ints) -> None:
+    if np.abs(again - scores[batch]).max() > 1e-5 * np.abs(scores).max():
         raise InputError(
             "The model gives the same row different scores in different batches. It must score "
             "each row from that row's values alone: no randomness, no index, and no ranking or "

@@ -69,6 +69,19 @@ def is_labels(values: pd.Series) -> bool:
     return isinstance(values.dtype, pd.CategoricalDtype) and values.dtype.categories.name == _LABELS
 
 
+def unmarked(table: pd.DataFrame) -> pd.DataFrame:
+    """Undo `as_labels`, whose dtype is meant for the statistics and not for the user's code."""
+    names = [name for name, dtype in table.dtypes.items() if dtype == "category"]
+    if marked := [name for name in names if is_labels(table[name])]:
+        table = table.copy(deep=False)
+    for name in marked:
+        labels = table[name].cat
+        table[name] = pd.api.extensions.take(
+            labels.categories.values, labels.codes, allow_fill=True
+        )
+    return table
+
+
 def open_end(text: str) -> str | None:
     """Find the number in a top or bottom code: "64" in "64 or older", "64+" or ">= 64"."""
     found = _OPEN_END.fullmatch(text.strip())

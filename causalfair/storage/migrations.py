@@ -99,6 +99,26 @@ def _as_notes(texts: Iterable[str]) -> tuple[Any, ...]:
     return tuple(t if isinstance(t, note) else note(t, "unspecified", "caution") for t in texts)
 
 
+# From format 1 to format 2
+
+
+@migration("Intake", from_format=1)
+def _describe_each_input(state: State) -> State:
+    """Turn an intake's two tables of labels into an `Input` for each column."""
+    categories, allowed = state.pop("categories"), state.pop("allowed")
+    inputs = tuple(
+        resolve("Input")(
+            name,
+            "category" if name in categories else "labels",
+            labels=tuple(labels),
+            strict=name in allowed,
+            takes_gaps=True,
+        )
+        for name, labels in {**allowed, **categories}.items()
+    )
+    return state | {"inputs": inputs}
+
+
 # Functions that pickles of format 0 hold, with the arguments that they had then
 
 

@@ -1,6 +1,7 @@
 """A model in its library's own file scores people as it did before it was saved."""
 
 import json
+import pickle
 from pathlib import Path
 
 import numpy as np
@@ -80,3 +81,45 @@ def test_a_saved_booster_gives_its_own_scores(run, applicants, save, path):
     status, _, errors = run(*AUDIT, "--model", "model")
     assert (status, errors.count("\n")) == (2, 1)
     assert "cannot load 'model'" in errors
+
+
+def scores_in(path):
+    return pd.DataFrame(
+        **json.loads(Path(path).read_bytes())["counterfactual"]["individuals"]
+    ).score
+
+
+@pytest.mark.parametrize(
+    ("missing", "flag"), [(-999, "--missing=net pay=-999"), (np.nan, "--keep-codes")]
+)
+def test_a_code_that_a_saved_booster_cannot_vouch_for(run, applicants, missing, flag):
+    applicants.loc[applicants.repaid & (applicants.index % 3 == 0), "net pay"] = -999
+    applicants.to_csv("data.csv", index=False)
+    X = applicants[["net pay"]]
+    model = pytest.importorskip("xgboost").XGBClassifier(n_estimators=5, n_jobs=1, missing=missing)
+    model.fit(X, applicants.repaid).save_model("m.json")
+    status, _, errors = run(*AUDIT, "--model", "m.json")
+    assert status == 2
+    assert "--missing 'net pay=-999'" in errors
+    Path("m.pkl").write_bytes(pickle.dumps(model))
+    for flags in (["m.json", flag], ["m.pkl", "--allow-pickle"]):
+        assert run(*AUDIT, "--json", "r.json", "--model", *flags)[0] == 0
+        np.testing.assert_allclose(scores_in("r.json"), model.predict_proba(X)[:, 1], rtol=1e-6)
+
+
+@pytest.mark.parametrize(("learnt", "status"), [(-999, 0), (np.nan, 2)])
+def test_lightgbm_vouches_for_the_range_that_it_saw(run, applicants, learnt, status):
+    applicants.loc[applicants.repaid & (applicants.index % 3 == 0), "net pay"] = -999
+    applicants.to_csv("data.csv", index=False)
+    lightgbm(applicants[["net pay"]].replace(-999, learnt), applicants.repaid, "m.txt")
+    assert run(*AUDIT, "--model", "m.txt")[0] == status
+
+
+def test_labels_that_only_their_spaces_tell_apart(run, applicants):
+    applicants["garage"] = applicants.garage.map({"None": "own", "NA": "own "}).fillna("street")
+    applicants.to_csv("data.csv", index=False)
+    X = applicants[["net pay", "garage"]]
+    catboost("CatBoostClassifier", X, (applicants.garage == "own") * 1).save_model("m.cbm")
+    status, _, errors = run(*AUDIT, "--model", "m.cbm")
+    assert status == 2
+    assert "'own' and 'own '" in errors

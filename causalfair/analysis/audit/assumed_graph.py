@@ -6,14 +6,13 @@ from typing import Any, TypedDict
 import numpy as np
 import pandas as pd
 
-from causalfair._utils.arrays import spread_sample
 from causalfair.engines.structural import StructuralModel
 from causalfair.graph import CausalGraph
 from causalfair.graph.causal_graph import Continuous
 from causalfair.inputs.encoding.infer_kinds import describe_column
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.groups import named_columns
-from causalfair.inputs.models import make_scorer
+from causalfair.inputs.models import model_inputs
 from causalfair.inputs.notes import Note
 from causalfair.inputs.quantities import read_quantity
 from causalfair.inputs.tables import check_frame, is_partitioned, require_columns
@@ -49,7 +48,8 @@ def engine_for(
         groups = named_columns(rows, sensitive, "sensitive")
         common = [] if no_confounders else named_columns(rows, confounders, "confounders")
         require_columns(rows, [] if outcome is None else [outcome], "The outcome")
-        read = [name for model in models for name in _inputs(model, rows, options)]
+        scoring = options["pos_label"], options["threshold"]
+        read = [name for model in models for name in model_inputs(model, rows, *scoring)]
         for name, declaration in read_declarations(derived, rows).items():
             read += [name, *declaration.dtypes]
         graph_or_engine = _graph(rows, read, groups, common, outcome, models, continuous)
@@ -67,11 +67,6 @@ def engine_for(
         )
     seed = options["random_state"]
     return StructuralModel(graph_or_engine, derived=derived, random_state=seed), notes
-
-
-def _inputs(model: Any, rows: pd.DataFrame, options: dict[str, Any]) -> tuple[Hashable, ...]:
-    probe = rows.take(spread_sample(len(rows), _PROBE_ROWS)).reset_index(drop=True)
-    return make_scorer(model, probe, probe, options["pos_label"], options["threshold"]).inputs or ()
 
 
 def _graph(

@@ -25,7 +25,14 @@ from causalfair.engines.structural import StructuralModel
 from causalfair.graph import CausalGraph
 from causalfair.inputs.bands import Cuts
 from causalfair.inputs.errors import InputError, InputTypeError, listing
-from causalfair.inputs.models import Scorer, check_own_threshold, default_threshold, make_scorer
+from causalfair.inputs.models import (
+    Scorer,
+    check_own_threshold,
+    default_threshold,
+    make_scorer,
+    order_notes,
+    with_model_categories,
+)
 from causalfair.inputs.notes import Note, warned
 from causalfair.inputs.settings import (
     Favorable,
@@ -131,6 +138,16 @@ def require_engine(engine: object) -> None:
         )
 
 
+def with_categories(models: Iterable[Any], data: pd.DataFrame, engine: Any) -> pd.DataFrame:
+    """Mark what the models declare categorical, unless the graph or the engine says otherwise."""
+    require_engine(engine)
+    graph = getattr(engine, "graph", engine)
+    decided = [*graph.sensitive, graph.outcome, *(getattr(engine, "mechanisms", None) or ())]
+    if hasattr(engine, "schema_"):
+        decided += [column.name for column in engine.schema_.columns if not column.unordered]
+    return with_model_categories(models, data, decided)
+
+
 def fitted_engine(
     engine: Any, data: pd.DataFrame, random_state: int | None = 0, **weighting: Unpack[_Weighting]
 ) -> CounterfactualEngine:
@@ -183,6 +200,7 @@ def pose(
     data = check_frame(data).copy()
     check_unique_index(data.index)
     weights = weights_of(data, weighting.get("sample_weight"))
+    data = with_categories([model], data, engine)
     engine = fitted_engine(engine, data, random_state, **weighting)
     graph, schema = engine.graph, engine.schema_
     target = {} if to is None else read_target(to, graph, schema)
@@ -190,10 +208,12 @@ def pose(
     schema.encode(data, engine.nodes_in(data, needed=()))  # our messages before the model's own
 
     probe = _probe_rows(engine, data)
-    scorer = make_scorer(model, data, probe, pos_label, threshold)
+    scorer = make_scorer(model, data, probe, pos_label, threshold, graph.sensitive)
     inputs = scorer.inputs or ()
     moved = inputs if moves_recorded or scorer.recorded is None else graph.parents(scorer.recorded)
     notes = [*notes, *check_coverage(scorer, inputs, data, graph), *engine.fit_notes(moved)]
+    free = [n for n in schema.names if n not in graph.sensitive and not engine.chosen_mechanism(n)]
+    notes += scorer.issued_notes() + order_notes(scorer, schema.select(free))
     distinct = DistinctRows.read(scorer, data, engine.nodes_in(data, inputs))
     scores = distinct.scores(scorer, data)
     _check_shares(relative, scores, data.index)

@@ -17,6 +17,7 @@ _OFTEN = 0.05
 _MANY_ROWS = 50
 _BESIDE_THE_FINDING = (
     "threshold",
+    "model_inputs",
     "proxy_outside_graph",
     "broken_relation",
     "assumed_graph",

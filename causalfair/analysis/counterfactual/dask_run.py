@@ -11,7 +11,13 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import spread_sample
-from causalfair.analysis.core.question import Question, fitted_engine, pose, require_engine
+from causalfair.analysis.core.question import (
+    Question,
+    fitted_engine,
+    pose,
+    require_engine,
+    with_categories,
+)
 from causalfair.analysis.counterfactual.dask_result import (
     LazyCounterfactualResult,
     as_one_table,
@@ -57,7 +63,9 @@ def pose_on_sample(
     sample = sample_by_group(table, graph.grouped, () if _is_fitted(engine) else graph.nodes)
     rows = sample.rows if sample.rows.index.is_unique else sample.rows.set_axis(sample.positions)
     if not _is_fitted(engine):
-        engine = fitted_engine(engine, rows, random_state, sample_weight=column)
+        engine = fitted_engine(
+            engine, with_categories([model], rows, engine), random_state, sample_weight=column
+        )
         engine.sampled_from_ = sample.drawn_from
     return pose(model, rows, engine, **options), sample
 

@@ -12,6 +12,7 @@ from causalfair._utils.pickling import Portable
 from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.schema import decode
 from causalfair.inputs.errors import InputError, InputTypeError, listing
+from causalfair.inputs.quantities import unmarked
 from causalfair.inputs.tables import require_columns
 from causalfair.mechanisms.derived.formula import Formula, agree
 
@@ -43,7 +44,7 @@ def read_declarations(derived: Derived | None, data: pd.DataFrame) -> dict[Hasha
             "`{'ratio': lambda d: d.debt / d.income}`."
         )
     require_columns(data, derived, "In `derived`,")
-    rows = data.take(spread_sample(len(data), _PROBE_ROWS)).reset_index(drop=True)
+    rows = unmarked(data.take(spread_sample(len(data), _PROBE_ROWS)).reset_index(drop=True))
     return {
         name: _declared(name, each, rows.drop(columns=[name])) for name, each in derived.items()
     }

@@ -15,6 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import causalfair as cf
+from causalfair.inputs.models import make_scorer
 from tests.inputs.libraries.same import COLUMNS, NUMBERS, ask, assert_same_audit, assert_same_scores
 
 lgb = pytest.importorskip("lightgbm")
@@ -146,24 +147,60 @@ def test_categories_are_coded_as_in_training(people, fitted, library, stored):
     assert_same_scores(model, table, fitted.graph, model.predict_proba(people[COLUMNS])[:, 1])
 
 
-@pytest.mark.parametrize("library", ["lightgbm", "xgboost"])
+@each_library
 def test_labels_that_the_model_never_saw(people, fitted, library):
-    rows = people[COLUMNS].assign(job=people.job.cat.rename_categories(str.upper))
+    rows = people[COLUMNS].assign(job=people.job.cat.rename_categories(lambda job: job[:3]))
+    model = CLASSIFIERS[library](**LABELS).fit(rows, people.y)
     with pytest.raises(cf.InputError, match=r"'job' holds.*never saw"):
-        ask(CLASSIFIERS[library]().fit(rows, people.y), people, fitted)
+        ask(model, people, fitted)
 
 
 @each_library
 def test_categories_where_the_model_saw_numbers(people, fitted, library):
-    model = REGRESSORS[library]().fit(people[["zone", "z"]].astype(float), people.y)
+    rows = people[["zone", "z"]].astype(float)
+    model = REGRESSORS[library]().fit(rows, people.y)
+    assert_same_scores(model, people, fitted, model.predict(rows))
     with pytest.raises(cf.InputError, match="numbers in 'zone'"):
-        ask(model, people, fitted)
+        ask(model, people.assign(zone=people.job), fitted.graph)
 
 
-def test_lightgbm_categories_that_cannot_be_placed(people, fitted):
-    rows = people[COLUMNS].assign(zone=people.zone.astype(int))
+def test_lightgbm_categories_are_placed_by_their_labels(people, fitted):
+    """It stores two lists of categories here, for three columns that could have one."""
+    table = people.assign(rank=pd.Categorical(people.y + 2 * (people.z > 0), [3, 2, 1, 0], True))
+    rows = table[["zone", "job", "rank", "z"]].astype({"zone": int})
+    data = lgb.Dataset(rows, people.y, categorical_feature=["zone", "job"])
+    model = lgb.train({"verbose": -1, "num_threads": 1}, data, 8)
+    plain = table.astype({"job": str, "rank": int})
+    scorer = make_scorer(model, plain, plain, None, None)
+    np.testing.assert_allclose(scorer(plain), model.predict(rows))
     with pytest.raises(cf.InputError, match="unclear which"):
-        ask(light(rows, people.y), people, fitted)
+        make_scorer(model, plain.assign(rank=9), plain.assign(rank=9), None, None)
+
+
+@each_library
+def test_numbers_typed_by_arrow(people, fitted, library):
+    rows = people[NUMBERS].assign(zone=people.zone.astype(int).mask(people.z > 1))
+    model = REGRESSORS[library]().fit(rows, people.y)
+    table = people.assign(**rows.convert_dtypes(dtype_backend="pyarrow"))
+    assert_same_scores(model, table, fitted.graph, model.predict(rows))
+
+
+@pytest.mark.parametrize("trained_on", ["pandas", "polars"])
+@pytest.mark.parametrize(
+    "labels", [["Büro", "Lager", "Ärztin"], ["Zoë", "Büro", "É"], ["врач", "офис", "склад"]]
+)
+def test_xgboost_categories_beyond_ascii(people, labels, trained_on):
+    """From pandas, XGBoost stores offsets that count characters, and loses the last bytes."""
+    rows = people[["job", "z"]].assign(job=people.job.cat.rename_categories(labels))
+    trained = rows
+    if trained_on == "polars":
+        pl = pytest.importorskip("polars")
+        trained = pl.from_pandas(rows.astype({"job": str})).cast({"job": pl.Enum(labels)})
+    model = REGRESSORS["xgboost"]().fit(trained, people.job.cat.codes)
+    for kept in (rows.job.notna(), rows.job != labels[0], rows.job != labels[2]):
+        table = rows.astype({"job": str})[kept]
+        scores = make_scorer(model, table, table, None, None)(table)
+        np.testing.assert_allclose(scores, model.predict(trained)[kept])
 
 
 def test_xgboost_categories_that_were_not_stored(people, fitted):

@@ -93,8 +93,8 @@ def test_exposure_is_stated_and_an_offset_refused(people, fitted, make, slim):
         (lambda t: smf.mnlogit("y ~ z", t).fit(disp=0), "MNLogit"),
         (lambda t: smf.ols("y ~ I(z - z.mean()) + job", t).fit(), "different batches"),
         (lambda t: smf.ols("y ~ w + job", t.assign(w=t.z)).fit(), "'w' is not a column"),
-        (lambda t: smf.ols("y ~ C(s)", t.assign(s=t.s.str.upper())).fit(), "never saw"),
-        (lambda t: smf.ols("y ~ zone", t.astype({"zone": int})).fit(), "numbers in 'zone'"),
+        (lambda t: smf.ols("y ~ C(s)", t.assign(s=t.s + "x")).fit(), "never saw"),
+        (lambda t: smf.ols("y ~ job", t.assign(job=t.z)).fit(), "numbers in 'job'"),
         (lambda t: smf.glm("s ~ job", t, family=sm.families.Binomial()).fit(), r"of s\[u\]"),
     ],
 )
