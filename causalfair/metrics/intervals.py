@@ -9,6 +9,8 @@ from typing import Any, Protocol
 import numpy as np
 from scipy import special
 
+from causalfair.metrics.clustering import INDEPENDENT, Design
+
 Interval = tuple[float, float]
 UNDEFINED = (math.nan, math.nan)
 _LARGE_COUNT = 500
@@ -21,6 +23,9 @@ class Estimate(Protocol):
     @property
     def value(self) -> float: ...
 
+    @property
+    def design(self) -> Design: ...
+
     def interval(self, z: float, /) -> Interval: ...
 
 
@@ -28,6 +33,7 @@ class Estimate(Protocol):
 class Figure:
     value: float
     limits: Callable[[float], Interval]
+    design: Design = INDEPENDENT  # which `limits` already allows for
 
     def interval(self, z: float) -> Interval:
         return UNDEFINED if math.isnan(self.value) else self.limits(z)
@@ -78,14 +84,19 @@ def smoothed_variance(rate: Any, n: Any) -> Any:
 @dataclass(frozen=True)
 class Proportion:
     rate: float  # NaN where nobody is counted
-    n: float  # the effective sample size
+    n: float  # the effective sample size, if the rows were independent
+    design: Design = INDEPENDENT
 
     @property
     def value(self) -> float:
         return self.rate
 
+    def size(self, z: float) -> float:
+        """The sample size for an interval at `z`, allowing for clusters."""
+        return self.n / self.design.inflation(z)
+
     def interval(self, z: float) -> Interval:
-        return UNDEFINED if math.isnan(self.rate) else _remembered(self.rate, self.n, z)
+        return UNDEFINED if math.isnan(self.rate) else _remembered(self.rate, self.size(z), z)
 
 
 @lru_cache(maxsize=4096)  # a rate is asked for its limits once for each other group
@@ -94,10 +105,20 @@ def _remembered(rate: float, n: float, z: float) -> Interval:
     return float(low), float(high)
 
 
-def subtract(a: Any, b: Any) -> tuple[Any, Any, Any]:
-    """The (value, low, high) of a - b, from those of two independent estimates or arrays."""
+def subtract(a: Any, b: Any, correlation: Any = 0.0) -> tuple[Any, Any, Any]:
+    """The (value, low, high) of a - b, from those of two estimates or arrays (Zou and Donner)."""
     gap = a[0] - b[0]
-    return gap, gap - np.hypot(a[0] - a[1], b[2] - b[0]), gap + np.hypot(a[2] - a[0], b[0] - b[1])
+    below = margin_of_gap(a[0] - a[1], b[2] - b[0], correlation)
+    above = margin_of_gap(a[2] - a[0], b[0] - b[1], correlation)
+    return gap, gap - below, gap + above
+
+
+def margin_of_gap(one: Any, other: Any, correlation: Any) -> Any:
+    """Combine the margins of error of two estimates into that of their difference."""
+    if not np.any(correlation):
+        return np.hypot(one, other)
+    finite = np.where(np.isinf(other), 0.0, other)  # an infinite margin stays so
+    return np.hypot(one - correlation * finite, other * np.sqrt(1 - np.minimum(correlation**2, 1)))
 
 
 def absolute(gap: Any, low: Any, high: Any) -> tuple[Any, Any, Any]:
@@ -106,7 +127,9 @@ def absolute(gap: Any, low: Any, high: Any) -> tuple[Any, Any, Any]:
 
 def difference_interval(a: Estimate, b: Estimate, z: float) -> Interval:
     """For a - b, from the two intervals. With Wilson's limits this is Newcombe's."""
-    _, low, high = subtract((a.value, *a.interval(z)), (b.value, *b.interval(z)))
+    _, low, high = subtract(
+        (a.value, *a.interval(z)), (b.value, *b.interval(z)), a.design.correlation(b.design)
+    )
     return float(low), float(high)
 
 
@@ -121,19 +144,21 @@ def fieller_interval(a: Estimate, b: Estimate, z: float) -> Interval:
     (a_low, a_high), (b_low, b_high) = (np.divide(e.interval(z), b.value) for e in (a, b))
     if b_low < 0:
         return -math.inf, math.inf
+    correlation = a.design.correlation(b.design)
 
     def limit(top: float, bottom: float, sign: int) -> float:
-        """A root of (estimate - r)² = (estimate - top)² + r² (1 - bottom)²."""
+        """Solve for the r at which a - r b equals its margin, given one limit of each."""
         if math.isinf(top) or bottom == 0:
             return sign * math.inf
         if top == 0 or math.isinf(bottom):
             return 0.0
         square, constant = bottom * (2 - bottom), top * (2 * estimate - top)
-        root = sign * math.sqrt(max(estimate**2 - square * constant, 0.0))
+        middle = estimate - correlation * abs((estimate - top) * (1 - bottom))
+        root = sign * math.sqrt(max(middle**2 - square * constant, 0.0))
         # Of the root's two forms, take the one in which nothing cancels.
-        if sign * estimate < 0:
-            return constant / (estimate - root)
-        return (estimate + root) / square
+        if sign * middle < 0:
+            return constant / (middle - root)
+        return (middle + root) / square
 
     low = limit(a_low, b_high if a_low >= 0 else b_low, -1)
     high = limit(a_high, b_low if a_high > 0 else b_high, 1)
@@ -145,10 +170,11 @@ def ratio_interval(a: Estimate, b: Estimate, z: float) -> Interval:
     large = [
         p
         for p in (a, b)
-        if isinstance(p, Proportion) and p.n * min(p.rate, 1 - p.rate) >= _LARGE_COUNT
+        if isinstance(p, Proportion) and p.size(z) * min(p.rate, 1 - p.rate) >= _LARGE_COUNT
     ]
     if len(large) < 2:
         return fieller_interval(a, b, z)
     estimate = ratio(a, b)
-    half = z * estimate * math.sqrt(sum((1 - p.rate) / (p.rate * p.n) for p in large))
+    one, other = (math.sqrt((1 - p.rate) / (p.rate * p.size(z))) for p in large)
+    half = z * estimate * float(margin_of_gap(one, other, a.design.correlation(b.design)))
     return estimate - half, estimate + half

@@ -3,6 +3,7 @@
 python -m tests.benchmarks.group_intervals
 """
 
+from tests.metrics.group import clustered
 from tests.metrics.group.coverage import coverage, power
 
 RUNS = 1000
@@ -15,6 +16,23 @@ CASES = [
     *(("unequal", (n, n), True) for n in (30, 1000)),
     *(("eight equal", (n,) * 8, False) for n in (30, 3000)),
 ]
+CLUSTERED = [  # the kind of cluster, how many, and the shift between the groups
+    ("copies", 300, 0),
+    ("jittered", 300, 0.5),
+    ("households", 300, 0),
+    ("households", 20, 0.5),
+    ("branches", 8, 0),
+    ("branches", 60, 0.5),
+    ("partial branches", 8, 0.5),
+    ("partial branches", 40, 0),
+]
+
+
+def with_clusters():
+    for kind, n_clusters, shift in CLUSTERED:
+        found, rejected = clustered.coverage(kind, n_clusters, RUNS, shift)
+        print(f"\n{n_clusters} {kind}, shift {shift}: p <= 0.05 in {rejected:.1%}")
+        print(f"mean {found.mean():.3f}; lowest\n{found.nsmallest(3).to_string()}", flush=True)
 
 
 def main():
@@ -25,6 +43,7 @@ def main():
         print(f"\n{population} {sizes}{' weighted' * weighted}: mean {found.mean():.3f}; lowest")
         print(found.nsmallest(3).to_string())
         print(found["criteria"].nsmallest(1).to_string(), flush=True)
+    with_clusters()
 
 
 if __name__ == "__main__":

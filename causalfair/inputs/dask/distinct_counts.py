@@ -56,7 +56,10 @@ def joined(parts: list[Reduced]) -> tuple[dict[str, Any], Repeats]:
 def reduce_part(names: list[str], *parts: Any) -> Reduced:
     frames = align(dict(zip(names, parts, strict=True)))
     weight, size = frames.pop(_WEIGHT, None), len(parts[0])
-    first, same = distinct((values for f in frames.values() for _, values in f.items()), size)
+    columns = [values for frame in frames.values() for _, values in frame.items()]
+    if "cluster" in frames:  # rows without an id are clusters of their own, so must stay apart
+        columns.append(np.where(frames["cluster"].isna().any(axis=1), np.arange(size), -1))
+    first, same = distinct(columns, size)
     merged = {name: frame.take(first).reset_index(drop=True) for name, frame in frames.items()}
     counts = np.bincount(same)
     if weight is None:

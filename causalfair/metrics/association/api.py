@@ -30,6 +30,7 @@ from causalfair.metrics.association.information import (
     residual_axes,
 )
 from causalfair.metrics.association.result import DependenceResult
+from causalfair.metrics.clustering import ClusterShuffle, cluster_notes, given_ids, read_ids
 from causalfair.metrics.gap_states import gap_marks, gap_states, spoken_gaps
 
 _MAX_STRATA = 100
@@ -43,6 +44,7 @@ def dependence(
     sensitive_features: Any,
     given: Any = None,
     sample_weight: Any = None,
+    cluster: Any = None,
     n_bins: int = 12,
     n_permutations: int = 199,
     confidence: float = 0.95,
@@ -61,6 +63,8 @@ def dependence(
         Columns to condition on, such as the outcome. The correlation is then partial. Rows with a
         gap in them are set aside and counted.
     sample_weight : array-like, optional
+    cluster : array-like or DataFrame, optional
+        Each row's person, household or branch. Whole clusters are then redrawn.
     n_bins : int
         A numeric column with more distinct values is continuous. It gets so many quantile bins
         for the mutual information, and broken lines of half as many pieces for HGR.
@@ -82,7 +86,9 @@ def dependence(
     check_count("n_permutations", n_permutations, 0, 1_000_000)
     check_confidence(confidence)
     rng = np.random.default_rng(read_seed(random_state))
-    sides, conditions, shares, notes = _read(scores, sensitive_features, given, sample_weight)
+    sides, conditions, shares, clusters, notes = _read(
+        scores, sensitive_features, given, sample_weight, given_ids(cluster)
+    )
     a, s = (_variable(frame, name, n_bins) for name, frame in sides.items())
     for name, variable in zip(sides, (a, s), strict=True):
         if variable.continuous:
@@ -93,7 +99,7 @@ def dependence(
                     "binning",
                 )
             )
-    linear, linear_notes = _correlation_of_recorded(sides, conditions, shares, confidence)
+    linear, linear_notes = _correlation_of_recorded(sides, conditions, shares, confidence, clusters)
     figures, notes = {"correlation": linear}, notes + linear_notes
 
     smooth = [name for name, values in conditions.items() if _continuous(values, n_bins)]
@@ -126,7 +132,11 @@ def dependence(
         observed = np.array(
             [each.shuffled(np.arange(n)) for each, n in zip(statistics, sizes, strict=True)]
         )
-        draws = combine[name](_redraws(statistics, sizes, n_permutations, flip, rng))
+        if clusters is None:
+            redrawn = _redraws(statistics, sizes, n_permutations, flip, rng)
+        else:
+            redrawn = _cluster_redraws(statistics, stratum, clusters, n_permutations, rng)
+        draws = combine[name](redrawn)
         figures[name] = _against_chance(float(combine[name](observed)), draws, confidence)
         by_stratum[name] = observed
     order = pd.Index(["correlation", *combine], name="measure")
@@ -143,11 +153,15 @@ def dependence(
 
 
 def _read(
-    scores: Any, sensitive_features: Any, given: Any, sample_weight: Any
-) -> tuple[dict[str, pd.DataFrame], pd.DataFrame, Floats, list[Note]]:
-    """The two sides, the conditions, and weights that sum to 1, for rows that have weight."""
+    scores: Any, sensitive_features: Any, given: Any, sample_weight: Any, cluster: Any
+) -> tuple[dict[str, pd.DataFrame], pd.DataFrame, Floats, Ints | None, list[Note]]:
+    """Read the two sides, the conditions, weights that sum to 1 and the clusters.
+
+    Rows without weight, or with a gap in a condition, are left out.
+    """
     sides = {"scores": scores, "sensitive_features": sensitive_features}
-    frames = align(sides, {"given": given, "sample_weight": sample_weight})
+    frames = align(sides, {"given": given, "sample_weight": sample_weight, "cluster": cluster})
+    ids = frames.pop("cluster", None)
     only_column(frames["scores"].isna(), "scores")
     weights: Floats = np.ones(len(frames["scores"]))
     notes = []
@@ -174,7 +188,9 @@ def _read(
         text = f"Set aside for a gap in `given`: {unknown:,} of {len(used):,} rows, in {gaps}."
         notes.append(Note(text, "set_aside", "caution"))
     shares = weights[used] / weights[used].sum()
-    return {n: frames[n][used] for n in sides}, conditions[used], shares, notes
+    clusters = read_ids(None if ids is None else ids[used])
+    notes += cluster_notes(clusters, len(shares))
+    return {n: frames[n][used] for n in sides}, conditions[used], shares, clusters, notes
 
 
 def _lacking(frame: pd.DataFrame) -> Bools:
@@ -182,16 +198,24 @@ def _lacking(frame: pd.DataFrame) -> Bools:
 
 
 def _correlation_of_recorded(
-    sides: dict[str, pd.DataFrame], given: pd.DataFrame, shares: Floats, confidence: float
+    sides: dict[str, pd.DataFrame],
+    given: pd.DataFrame,
+    shares: Floats,
+    confidence: float,
+    clusters: Ints | None,
 ) -> tuple[dict[str, float], list[Note]]:
     columns = {name: frame.iloc[:, 0] for name, frame in sides.items() if frame.shape[1] == 1}
     if (kept := ~_lacking(pd.DataFrame(columns))).all():
-        return correlation(sides, given, shares, confidence)
+        return correlation(sides, given, shares, confidence, clusters)
     if not kept.any():
         raise InputError("Every row has a gap in `scores` or `sensitive_features`.")
     recorded = {name: frame[kept] for name, frame in sides.items()}
     figures, notes = correlation(
-        recorded, given[kept], shares[kept] / shares[kept].sum(), confidence
+        recorded,
+        given[kept],
+        shares[kept] / shares[kept].sum(),
+        confidence,
+        None if clusters is None else clusters[kept],
     )
     gaps = spoken_gaps({name: gap_marks(values) for name, values in columns.items()})
     text = (
@@ -285,6 +309,21 @@ def _redraws(
         draws[0, :, i] = [each.shuffled(rng.permutation(n)) for _ in range(count)]
         if flip:
             draws[1, :, i] = [each.flipped(rng.choice([-1.0, 1.0], n)) for _ in range(count)]
+    return draws
+
+
+def _cluster_redraws(
+    statistics: list[Statistic], stratum: Ints, clusters: Ints, count: int, rng: np.random.Generator
+) -> Floats:
+    """As `_redraws`, but whole clusters are shuffled, and each has one sign in all strata."""
+    draws, seed = np.empty((2, count, len(statistics))), rng.integers(2**32)
+    for i, each in enumerate(statistics):
+        own, signs = clusters[stratum == i], np.random.default_rng(seed)
+        shuffle, n_clusters = ClusterShuffle(own), clusters.max() + 1
+        draws[0, :, i] = [each.shuffled(shuffle(rng)) for _ in range(count)]
+        draws[1, :, i] = [
+            each.flipped(signs.choice([-1.0, 1.0], n_clusters)[own]) for _ in range(count)
+        ]
     return draws
 
 

@@ -4,15 +4,20 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from causalfair._utils.arrays import Floats
+from causalfair._utils.arrays import Floats, Ints
 from causalfair.inputs.encoding.one_hot import Encoding, is_quantity
 from causalfair.inputs.labels import group_codes, spoken
 from causalfair.inputs.notes import Note
 from causalfair.metrics.association.information import residual_axes
+from causalfair.metrics.clustering import degrees_of_freedom
 
 
 def correlation(
-    sides: dict[str, pd.DataFrame], given: pd.DataFrame, shares: Floats, confidence: float
+    sides: dict[str, pd.DataFrame],
+    given: pd.DataFrame,
+    shares: Floats,
+    confidence: float,
+    clusters: Ints | None,
 ) -> tuple[dict[str, float], list[Note]]:
     """The figures for two named columns, none if it is undefined, and notes."""
     root, controls = np.sqrt(shares)[:, None], Encoding.learn(given).matrix(given)
@@ -61,6 +66,11 @@ def correlation(
     influence = (a * s - value * (a**2 + s**2) / 2) / (1 - value**2)
     leverage = np.maximum(a**2, s**2).clip(max=0.75)
     error = np.sqrt(max(1, size * ((influence / (1 - leverage)) ** 2).sum()) / freedom)
+    if clusters is not None:
+        leverage = np.maximum(np.bincount(clusters, a**2), np.bincount(clusters, s**2))
+        sums = np.bincount(clusters, influence) / (1 - leverage.clip(max=0.75))
+        error = max(error, np.linalg.norm(sums))
+        freedom = min(freedom, degrees_of_freedom(leverage) - 1)
     centre, half = np.arctanh(value), error * stats.t.ppf((1 + confidence) / 2, freedom + 1)
     figures = {
         "value": value,

@@ -11,6 +11,7 @@ from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.labels import find_group
 from causalfair.inputs.scored_values import ONE_HALF
 from causalfair.inputs.settings import Favorable, check_favorable, check_number, check_share
+from causalfair.metrics.clustering import given_ids
 from causalfair.metrics.group.calibration import Bins, bin_edges, calibration_error
 from causalfair.metrics.group.criteria import Tolerance, all_gaps, judge, read_tolerance
 from causalfair.metrics.group.curves import Curves
@@ -33,7 +34,7 @@ from causalfair.metrics.group.rates import (
     measure_group,
 )
 from causalfair.metrics.group.result import GroupResult
-from causalfair.metrics.group.score_counts import GroupTable, Tally
+from causalfair.metrics.group.score_counts import GroupTable, Members, Tally
 from causalfair.metrics.group.strata import Strata
 from causalfair.metrics.group.tables import by_group_table, disparity_table, distance_table
 from causalfair.metrics.intervals import (
@@ -59,6 +60,7 @@ class _Options(TypedDict, total=False):
     simultaneous: bool
     unknown: Unknown
     min_share: float
+    cluster: Any
 
 
 @overload
@@ -90,6 +92,7 @@ def group_fairness(
     simultaneous: bool = True,
     unknown: Unknown = "raise",
     min_share: float = 0.0,
+    cluster: Any = None,
 ) -> GroupResult | ProbableGroupResult:
     """Compare scores, decisions and errors between groups.
 
@@ -138,6 +141,9 @@ def group_fairness(
     min_share : float
         A group with a smaller share of the people, such as 0.02, keeps its count and rate in
         `impact`, but is left out of the ratios and of the four-fifths rule.
+    cluster : array-like or DataFrame, optional
+        Each row's person, household or branch, where rows are not independent. Every interval and
+        test allows for it. A cluster may hold several groups; a row without an id is its own.
 
     Returns
     -------
@@ -157,7 +163,11 @@ def group_fairness(
         raise InputTypeError("Pass either `sensitive_features` or `group_probabilities`.")
     if group_probabilities is not None:
         probabilities = read_probabilities(
-            group_probabilities, scores=scores, y_true=y_true, sample_weight=sample_weight
+            group_probabilities,
+            scores=scores,
+            y_true=y_true,
+            sample_weight=sample_weight,
+            cluster=given_ids(cluster),
         )
         if (sensitive_features := certain_groups(probabilities)) is None:
             if strata is not None or min_share or unknown != "raise":
@@ -174,6 +184,7 @@ def group_fairness(
                 sample_weight=sample_weight,
                 confidence=confidence,
                 simultaneous=simultaneous,
+                cluster=given_ids(cluster),
             )
     data = read_scored(
         y_true,
@@ -184,6 +195,7 @@ def group_fairness(
         sample_weight=sample_weight,
         strata=strata,
         unknown=unknown,
+        cluster=cluster,
     )
     return compare_groups(
         data, reference, favorable, tolerance, confidence, simultaneous, min_share
@@ -279,7 +291,7 @@ def _measure(
         add_regression_errors(groups, members, data.quantity, data)
     if data.truth is not None and not hard:
         edges = bin_edges(Tally.pooled(table.with_outcome for table in tables))
-        bins = [Bins.of(table.classes, edges) for table in tables if table.classes]
+        bins = [Bins.of(table, edges) for table in tables if table.classes]
         for group, own in zip(groups, bins, strict=True) if scale.unit else ():
             group.add("calibration_error", calibration_error(own), NO_OUTCOMES)
     return tables, scale, groups, contrast_groups(tables, bins, scale)
@@ -293,7 +305,12 @@ def _table(data: Scored, rows: Ints, label: Hashable) -> GroupTable:
     if data.truth is not None:
         classes = tally(seen[data.truth[seen]]), tally(seen[~data.truth[seen]])
     observed = tally(seen) if len(seen) < len(rows) else None
-    return GroupTable(tally(rows), classes, data.threshold_of(label), observed)
+    members = None
+    if data.clustered is not None:
+        known = data.observed[rows] & (data.truth is not None)
+        positive = known if data.truth is None else known & data.truth[rows]
+        members = Members(data.clustered.take(rows), data.scores[rows], positive, known & ~positive)
+    return GroupTable(tally(rows), classes, data.threshold_of(label), observed, members)
 
 
 def _strata(data: Scored) -> Strata | None:

@@ -1,13 +1,15 @@
 """How often the outcome is positive among people with similar scores."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from causalfair._utils.arrays import Floats
-from causalfair.metrics.group.score_counts import Tally, share
+from causalfair.metrics.clustering import Design
+from causalfair.metrics.group.score_counts import GroupTable, Members, Tally, share
 from causalfair.metrics.intervals import NO_FIGURE, Figure, Interval, smoothed_variance
 
 N_BINS = 10
@@ -28,24 +30,42 @@ class Bins:
     weight: Floats
     score: Floats
     rate: Floats
-    size: Floats
+    size: Floats  # if the rows were independent
+    design: Design  # for a mean of the gaps in all bins
 
     @classmethod
-    def of(cls, classes: tuple[Tally, Tally], edges: Floats) -> Self:
-        positives, negatives = (tally.binned(edges) for tally in classes)
+    def of(cls, table: GroupTable, edges: Floats) -> Self:
+        """Bin the scores of a group that has a binary outcome."""
+        positives, negatives = (tally.binned(edges) for tally in table.classes or ())
         weight, _, moment = positives + negatives
         score = moment / np.where(weight > 0, weight, np.nan)
-        return cls(weight, score, *share(positives, negatives))
+        rate, size = share(positives, negatives)
 
-    @property
-    def variance(self) -> Floats:
-        return np.asarray(smoothed_variance(self.rate, self.size))
+        def design_of(members: Members) -> Design:
+            # A cluster may shift every bin the same way, or each away from its score.
+            known = members.positive | members.negative
+            rows, bins = members.rows.take(known), np.searchsorted(edges, members.scores[known])
+            shift, away = (
+                rows.design_of_sum(members.positive[known], bins, weight * signs)
+                for signs in (1.0, np.where(rate > score, 1.0, -1.0))
+            )
+            return shift.at_least([away])
+
+        return cls(weight, score, rate, size, table.design(design_of))
+
+    def variance(self, z: float) -> Floats:
+        """The variance of each bin's rate, for an interval at `z`."""
+        return np.asarray(smoothed_variance(self.rate, self.size / self.design.inflation(z)))
 
 
 def calibration_error(bins: Bins) -> Figure:
     """The mean distance between a bin's score and its rate of positive outcomes."""
-    # Were the scores right, they would set the variance; a few rows cannot rule that out.
-    variance = np.maximum(bins.variance, bins.score * (1 - bins.score) / bins.size)
+
+    def variance(z: float) -> Floats:
+        # Were the scores right, they would set the variance; a few rows cannot rule that out.
+        if_right = bins.score * (1 - bins.score) / bins.size * bins.design.inflation(z)
+        return np.maximum(bins.variance(z), if_right)
+
     return _mean_absolute(bins.rate - bins.score, variance, bins.weight)
 
 
@@ -56,18 +76,19 @@ def calibration_gap(a: Bins, b: Bins, probabilities: bool) -> Figure:
         gaps = gaps - (a.score - b.score)
     both = a.weight + b.weight
     overlap = a.weight * b.weight / np.where(both > 0, both, 1.0)
-    return _mean_absolute(gaps, a.variance + b.variance, overlap)
+    return _mean_absolute(gaps, lambda z: a.variance(z) + b.variance(z), overlap)
 
 
-def _mean_absolute(gaps: Floats, variances: Floats, weights: Floats) -> Figure:
+def _mean_absolute(gaps: Floats, variances: Callable[[float], Floats], weights: Floats) -> Figure:
     used = weights > 0
     if not used.any():
         return NO_FIGURE
     shares = weights[used] / weights.sum()
-    value, errors = float(shares @ np.abs(gaps[used])), shares * np.sqrt(variances[used])
-    error = math.sqrt(errors @ errors)
+    value = float(shares @ np.abs(gaps[used]))
 
     def limits(z: float) -> Interval:
+        errors = shares * np.sqrt(variances(z)[used])
+        error = math.sqrt(errors @ errors)
         # Noise alone makes every absolute gap positive, so the lower limit takes that off.
         noise = math.sqrt(2 / math.pi) * errors.sum() + z * math.sqrt(1 - 2 / math.pi) * error
         return max(value - max(float(noise), z * error), 0.0), min(value + z * error, max(value, 1))

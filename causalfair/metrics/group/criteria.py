@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import compress, permutations
+from itertools import combinations, compress, permutations
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -139,7 +139,9 @@ def _together(estimates: Sequence[Estimate], confidence: float) -> Floats:
 def _differences(groups: Sequence[GroupRates], figure: str, z: float) -> Floats:
     limits = _with_limits((group.figures[figure] for group in groups), z)
     a, b = np.triu_indices(len(groups), 1)
-    return np.array(absolute(*subtract(limits[:, a], limits[:, b])))
+    designs = [group.figures[figure].design for group in groups]
+    correlations = np.array([one.correlation(other) for one, other in combinations(designs, 2)])
+    return np.array(absolute(*subtract(limits[:, a], limits[:, b], correlations)))
 
 
 def judge(

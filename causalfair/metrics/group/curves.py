@@ -12,6 +12,7 @@ from causalfair.inputs.errors import InputError
 from causalfair.inputs.labels import flat_index
 from causalfair.inputs.settings import check_choice, check_count
 from causalfair.inputs.tables import align, holds_numbers, only_column
+from causalfair.metrics.clustering import INDEPENDENT, Design
 from causalfair.metrics.group.calibration import Bins, bin_edges
 from causalfair.metrics.group.rates import Scale
 from causalfair.metrics.group.roc import Roc
@@ -61,10 +62,10 @@ class Curves:
         cuts, z = self._thresholds(thresholds), critical_value(self.confidence)
         index, columns = pd.Index(cuts, name="threshold"), _with_ends(metric)
         if metric != "disparate_impact":
-            rates = {g: t.shares(cuts, self.favorable)[metric] for g, t in self.tables.items()}
+            rates = {g: t.proportions(metric, cuts, self.favorable) for g, t in self.tables.items()}
             return {
-                label: pd.DataFrame(np.transpose([p, *rate_interval(p, n, z)]), index, columns)
-                for label, (p, n) in rates.items()
+                label: pd.DataFrame([(p.rate, *p.interval(z)) for p in own], index, columns)
+                for label, own in rates.items()
             }
         if not common and base.threshold is None:
             raise InputError("`common=False` holds the reference at its `threshold`. Pass one.")
@@ -79,13 +80,14 @@ class Curves:
 
     def calibration(self, n_bins: int) -> dict[Hashable, pd.DataFrame]:
         check_count("n_bins", n_bins, 1, _MAX_BINS)
-        by_group = {label: pair for label, pair in self._classes().items() if any(pair)}
+        by_group = {g: self.tables[g] for g, pair in self._classes().items() if any(pair)}
         pooled = Tally.pooled(table.with_outcome for table in self.tables.values())
         edges, z = bin_edges(pooled, n_bins), critical_value(self.confidence)
         frames = {}
-        for label, classes in by_group.items():
-            bins = Bins.of(classes, edges)
-            rates = [bins.rate, *rate_interval(bins.rate, bins.size, z)]
+        for label, table in by_group.items():
+            bins = Bins.of(table, edges)
+            sizes = bins.size / [each.inflation(z) for each in _bin_designs(table, edges)]
+            rates = [bins.rate, *rate_interval(bins.rate, sizes, z)]
             frames[label] = pd.DataFrame(
                 np.transpose([bins.weight / bins.weight.sum(), bins.score, *rates]),
                 pd.Index(edges, name="upper_edge"),
@@ -126,8 +128,7 @@ class Curves:
         return classes
 
     def _favoured(self, table: GroupTable, cuts: Floats) -> list[Proportion]:
-        rates, sizes = table.shares(cuts, self.favorable)["favorable_rate"]
-        return list(map(Proportion, rates.tolist(), sizes.tolist()))
+        return table.proportions("favorable_rate", cuts, self.favorable)
 
     def _thresholds(self, given: Any) -> Floats:
         if given is not None:
@@ -143,6 +144,14 @@ class Curves:
         return np.unique(
             np.r_[pooled.quantiles(levels), np.interp(levels, (0, 1), self.scale.span), used]
         )
+
+
+def _bin_designs(table: GroupTable, edges: Floats) -> list[Design]:
+    """The design of each bin's rate of positive outcomes."""
+    if (members := table.members) is None:
+        return [INDEPENDENT] * len(edges)
+    bins = np.where(members.positive | members.negative, np.searchsorted(edges, members.scores), -1)
+    return [members.rows.design(members.positive, bins == each) for each in range(len(edges))]
 
 
 def _with_ends(name: str) -> list[str]:

@@ -7,7 +7,9 @@ from itertools import combinations
 
 import numpy as np
 
+from causalfair.metrics.clustering import INDEPENDENT, Design
 from causalfair.metrics.group.calibration import Bins, calibration_gap
+from causalfair.metrics.group.estimates import auc
 from causalfair.metrics.group.rates import Scale
 from causalfair.metrics.group.roc import Roc, roc_distances
 from causalfair.metrics.group.score_counts import GroupTable, Tally, proportion
@@ -33,46 +35,78 @@ def contrast_groups(tables: Sequence[GroupTable], bins: Sequence[Bins], scale: S
             figures["normalized_spd"] = _normalized_spd(decisions[a], decisions[b])
     if scale.labels:
         return found
-    margins = [_mean_margins(table.everyone, scale) for table in tables]
-    classes = [table.classes for table in tables if table.classes]
-    curves = [Roc(*each) for each in classes]
+    everyone = [(table.everyone, table.distribution_design("everyone")) for table in tables]
+    margins = [_mean_margins(*each, scale) for each in everyone]
     for (a, b), figures in found.items():
-        one, other = tables[a].everyone, tables[b].everyone
-        figures["ks"] = _kolmogorov_smirnov(one, other)
-        figures["wasserstein"] = _wasserstein(one, other, margins[a], margins[b])
-        if classes:
-            figures["ks_positives"] = _kolmogorov_smirnov(classes[a][0], classes[b][0])
-            figures["ks_negatives"] = _kolmogorov_smirnov(classes[a][1], classes[b][1])
-            figures["roc_gap"], figures["roc_area"] = roc_distances(curves[a], curves[b])
-            figures["calibration_gap"] = calibration_gap(bins[a], bins[b], scale.unit)
+        (one, one_design), (other, other_design) = everyone[a], everyone[b]
+        figures["ks"] = _kolmogorov_smirnov(everyone[a], everyone[b])
+        wasserstein = _wasserstein(one, other, margins[a], margins[b])
+        figures["wasserstein"] = _widened_if_opposed(wasserstein, one_design, other_design)
+    if tables[0].classes is not None:
+        _add_distances_given_outcome(found, tables, bins, scale)
     return found
 
 
-def _kolmogorov_smirnov(a: Tally, b: Tally) -> Figure:
+def _add_distances_given_outcome(
+    found: Contrasts, tables: Sequence[GroupTable], bins: Sequence[Bins], scale: Scale
+) -> None:
+    """Add the distances between scores within each outcome, ROC curves and calibration."""
+    positives, negatives, curves = [], [], []
+    for table in tables:
+        assert table.classes is not None
+        designs = table.distribution_design("positives"), table.distribution_design("negatives")
+        positives.append((table.classes[0], designs[0]))
+        negatives.append((table.classes[1], designs[1]))
+        of_area = INDEPENDENT if table.members is None else auc(table, *table.classes).design
+        curves.append(Roc(*table.classes, of_area.at_least(designs)))
+    for (a, b), figures in found.items():
+        figures["ks_positives"] = _kolmogorov_smirnov(positives[a], positives[b])
+        figures["ks_negatives"] = _kolmogorov_smirnov(negatives[a], negatives[b])
+        figures["roc_gap"], figures["roc_area"] = (
+            _widened_if_opposed(each, curves[a].design, curves[b].design)
+            for each in roc_distances(curves[a], curves[b])
+        )
+        gap = calibration_gap(bins[a], bins[b], scale.unit)
+        figures["calibration_gap"] = _widened_if_opposed(gap, bins[a].design, bins[b].design)
+
+
+def _widened_if_opposed(distance: Figure, a: Design, b: Design) -> Figure:
+    """Widen an interval where clusters that hold both groups move them in opposite directions.
+
+    Clusters that move both the same way make a distance surer, for which no credit is taken.
+    """
+    if (correlation := a.correlation(b)) >= 0:
+        return distance
+    return Figure(distance.value, lambda z: distance.limits(z * math.sqrt(1 - correlation)))
+
+
+def _kolmogorov_smirnov(one: tuple[Tally, Design], other: tuple[Tally, Design]) -> Figure:
+    """The largest gap between two cumulative distributions."""
+    (a, a_design), (b, b_design) = one, other
     if not (a and b):
         return NO_FIGURE
     points = np.concatenate([a.values, b.values])
     value = float(np.abs(a.cdf(points) - b.cdf(points)).max())
-    noise = math.sqrt(1 / a.size + 1 / b.size)
 
     def limits(z: float) -> Interval:
+        noise = math.sqrt(a_design.inflation(z) / a.size + b_design.inflation(z) / b.size)
         # The estimate is a maximum over all scores, but the true gap lies at one of them.
         below = math.sqrt(math.log(2 / error_rate(z)) / 2) * noise
         return max(value - below, 0.0), min(value + z * noise / 2, 1.0)
 
-    return Figure(value, limits)
+    return _widened_if_opposed(Figure(value, limits), a_design, b_design)
 
 
-def _mean_margins(tally: Tally, scale: Scale) -> Callable[[float], Interval]:
+def _mean_margins(tally: Tally, design: Design, scale: Scale) -> Callable[[float], Interval]:
     """How far noise in one group can raise, and lower, a Wasserstein distance."""
-    cdf, mean = tally.cdf(tally.values[:-1]), scale.mean(tally)
+    cdf, mean = tally.cdf(tally.values[:-1]), scale.mean(tally, design)
     noise = float(np.diff(tally.values) @ np.sqrt(cdf * (1 - cdf) / tally.size))
 
     @cache
     def margins(z: float) -> Interval:
         low, high = mean.interval(z)
         margin = max(mean.value - low, high - mean.value)
-        return max(z * noise, margin), margin
+        return max(z * noise * math.sqrt(design.inflation(z)), margin), margin
 
     return margins
 
@@ -92,7 +126,10 @@ class _Decisions:
     def __init__(self, table: GroupTable) -> None:
         chosen, refused = table.everyone.split(table.threshold)
         self.weight = table.everyone.total
-        self.chosen, self.refused = proportion(chosen, refused), proportion(refused, chosen)
+        # The two rates mirror each other, and each is compared only with its like.
+        design = table.rate_design("selection_rate", table.threshold, "high")
+        self.chosen = proportion(chosen, refused, design)
+        self.refused = proportion(refused, chosen, design)
 
 
 def _normalized_spd(a: _Decisions, b: _Decisions) -> Figure:

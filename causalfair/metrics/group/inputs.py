@@ -22,6 +22,7 @@ from causalfair.inputs.tables import (
     is_partitioned,
     only_column,
 )
+from causalfair.metrics.clustering import ClusteredRows, given_ids, read_ids
 from causalfair.metrics.group.score_counts import Tally
 
 Threshold: TypeAlias = float | Mapping[Any, float] | None
@@ -44,6 +45,7 @@ class Scored:
     singled_out: Hashable | None  # the class that is set against several others
     observed: Bools  # the rows with an outcome; in the others, `truth` and `quantity` mean nothing
     n_unknown: int  # people of no known group, who are not among these rows
+    clustered: ClusteredRows | None
 
     @property
     def n_missing_outcome(self) -> int:
@@ -70,13 +72,19 @@ def read_scored(
     strata: Any,
     repeats: Repeats | None = None,
     unknown: Unknown = "raise",
+    cluster: Any = None,
 ) -> Scored:
-    """`repeats` comes with inputs that are already reduced."""
+    """Read and check the arguments of `group_fairness`.
+
+    `repeats` comes with inputs whose equal rows are already merged, by `reduce_part`. The cluster
+    must then have been among its columns, under the name "cluster".
+    """
     check_choice("unknown", unknown, ("raise", "exclude"))
     if isinstance(threshold, pd.Series):
         threshold = threshold.to_dict()
     required = {"scores": scores, "sensitive_features": sensitive_features}
     optional = {"y_true": y_true, "sample_weight": sample_weight, "strata": strata}
+    optional["cluster"] = given_ids(cluster)
     if any(map(is_partitioned, (required | optional).values())):
         reduced, repeats = reduce_rows(required | optional)
         required, optional = (
@@ -90,7 +98,7 @@ def read_scored(
         check_number("threshold", cut)
     given, repeats, n_unknown = _of_known_groups(given, repeats, unknown)
     groups, layers = given.pop("sensitive_features"), given.pop("strata", None)
-    counts = repeats.counts
+    counts, clusters = repeats.counts, read_ids(given.pop("cluster", None))
     outcome, observed = _observed(given.pop("y_true", None), counts)
     for source, frame in (("sensitive_features", groups), ("strata", layers)):
         if frame is not None:
@@ -133,6 +141,7 @@ def read_scored(
         one,
         observed,
         n_unknown,
+        None if clusters is None else ClusteredRows(weights, squares, clusters),
     )
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import Note
+from causalfair.metrics.clustering import cluster_notes
 from causalfair.metrics.group.criteria import Tolerance
 from causalfair.metrics.group.distribution_distances import Contrasts
 from causalfair.metrics.group.impossibility import Conflict
@@ -88,7 +89,8 @@ def _each_of(labels: list[str]) -> str:
 
 
 def input_notes(data: Scored) -> list[Note]:
-    notes = []
+    clusters = None if data.clustered is None else data.clustered.clusters
+    notes = cluster_notes(clusters, int(data.counts.sum()))
     if data.n_unknown:
         total = data.n_unknown + int(data.counts.sum())
         notes.append(

@@ -3,13 +3,15 @@
 import math
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from causalfair._utils.arrays import Floats, Ints
+from causalfair.metrics.clustering import INDEPENDENT, Design
 from causalfair.metrics.group import estimates
 from causalfair.metrics.group.inputs import Scored
-from causalfair.metrics.group.score_counts import GroupTable, Tally, proportion
+from causalfair.metrics.group.score_counts import GroupTable, Members, Tally, proportion
 from causalfair.metrics.intervals import Estimate, Figure, Interval, Proportion, difference_interval
 
 _NO_POSITIVES, _NO_NEGATIVES = "it has no positive outcomes", "it has no negative outcomes"
@@ -37,10 +39,10 @@ class Scale:
     def unit(self) -> bool:
         return self.span[0] >= 0 and self.span[1] <= 1
 
-    def mean(self, tally: Tally) -> Estimate:
+    def mean(self, tally: Tally, design: Design) -> Estimate:
         if self.labels:
-            return proportion(*tally.split(0.5))
-        return estimates.mean(tally, self.span, bounded=self.unit)
+            return proportion(*tally.split(0.5), design)
+        return estimates.mean(tally, self.span, design, bounded=self.unit)
 
 
 @dataclass
@@ -57,24 +59,35 @@ class GroupRates:
 def measure_group(table: GroupTable, scale: Scale, favorable: str) -> GroupRates:
     found = GroupRates()
     shares = {} if table.threshold is None else table.shares(table.threshold, favorable)
-    rates = {name: Proportion(float(rate), float(n)) for name, (rate, n) in shares.items()}
+    rates = {
+        name: Proportion(float(rate), float(n), table.rate_design(name, table.threshold, favorable))
+        for name, (rate, n) in shares.items()
+    }
     for name, rate in rates.items():
         found.add(name, rate, _RATE_REASONS.get(name, ""))
-    found.add("mean_score", scale.mean(table.everyone))
+    found.add("mean_score", scale.mean(table.everyone, table.score_design("everyone")))
     if table.classes is None:
         return found
 
     positives, negatives = table.classes
     one_class = "" if positives and negatives else _NO_NEGATIVES if positives else _NO_POSITIVES
-    found.add("base_rate", proportion(positives.count, negatives.count))
+    design = table.design(lambda m: m.rows.design(m.positive, m.positive | m.negative))
+    found.add("base_rate", proportion(positives.count, negatives.count, design))
     if rates:
-        (tp, fn), (fp, tn) = positives.split(table.threshold), negatives.split(table.threshold)
-        _add_error_balance(found, rates, one_class)
-        mcc = estimates.matthews(np.array([tp, fp, fn, tn]))
+        _add_error_balance(found, table, rates, one_class)
+        mcc = estimates.matthews(table, table.classes)
         found.add("mcc", mcc, one_class or "its decisions are alike")
-    found.add("auc", estimates.auc(positives, negatives), one_class)
-    found.add("mean_score_positives", scale.mean(positives), _NO_POSITIVES)
-    found.add("mean_score_negatives", scale.mean(negatives), _NO_NEGATIVES)
+    found.add("auc", estimates.auc(table, positives, negatives), one_class)
+    found.add(
+        "mean_score_positives",
+        scale.mean(positives, table.score_design("positives")),
+        _NO_POSITIVES,
+    )
+    found.add(
+        "mean_score_negatives",
+        scale.mean(negatives, table.score_design("negatives")),
+        _NO_NEGATIVES,
+    )
     if not table.with_outcome:
         found.reasons = dict.fromkeys(found.reasons, NO_OUTCOMES)
     elif table.observed is not None:
@@ -83,13 +96,23 @@ def measure_group(table: GroupTable, scale: Scale, favorable: str) -> GroupRates
     return found
 
 
-def _add_error_balance(found: GroupRates, rates: dict[str, Proportion], one_class: str) -> None:
-    tpr, fpr = rates["tpr"], rates["fpr"]
-    fpr_share = estimates.part_of_sum(fpr, rates["fnr"])
+def _add_error_balance(
+    found: GroupRates, table: GroupTable, rates: dict[str, Proportion], one_class: str
+) -> None:
+    """Add the figures that set one kind of error against the other."""
+    tpr, fpr, fnr = rates["tpr"], rates["fpr"], rates["fnr"]
+
+    def chosen(members: Members) -> Any:
+        return members.chosen(table.threshold)
+
+    # FPR / (FPR + FNR) rises with the FPR in proportion to FNR, and with the TPR to FPR.
+    slopes = np.nan_to_num([fnr.rate, fpr.rate])
+    fpr_share = estimates.part_of_sum(fpr, fnr, table.by_class_design(chosen, slopes))
     found.add("fpr_share", fpr_share, one_class or _NO_ERRORS)
     found.add("fp_fn_ratio", estimates.odds(rates["fp_share"]), _NO_MISSES)
     found.add("fpr_fnr_ratio", estimates.odds(fpr_share), one_class or _NO_MISSES)
-    incentive = Figure(tpr.rate - fpr.rate, partial(difference_interval, tpr, fpr))
+    design = table.by_class_design(chosen, (-1, 1))
+    incentive = Figure(tpr.rate - fpr.rate, partial(difference_interval, tpr, fpr), design)
     found.add("tpr_minus_fpr", incentive, one_class)
 
 
@@ -107,5 +130,8 @@ def add_regression_errors(
         span = float(values[data.observed].min()), float(values[data.observed].max())
         for found, rows in zip(groups, members, strict=True):
             tally = Tally.of(values[rows], data.weights[rows], data.squares[rows])
-            figure = estimates.mean(tally, span)
+            design = INDEPENDENT
+            if data.clustered is not None:
+                design = data.clustered.take(rows).design(values[rows])
+            figure = estimates.mean(tally, span, design)
             found.add(name, figure if signed else estimates.not_negative(figure), NO_OUTCOMES)

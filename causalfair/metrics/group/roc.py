@@ -6,6 +6,7 @@ import numpy as np
 from scipy import spatial, special
 
 from causalfair._utils.arrays import Bools, Floats
+from causalfair.metrics.clustering import INDEPENDENT, Design
 from causalfair.metrics.group.score_counts import Tally
 from causalfair.metrics.intervals import (
     NO_FIGURE,
@@ -24,7 +25,8 @@ _LOOKS = slice(5, None, 10)  # the few points at which a gap may be declared
 class Roc:
     """Tied scores are joined by straight lines, so the area below is the AUC."""
 
-    def __init__(self, positives: Tally, negatives: Tally) -> None:
+    def __init__(self, positives: Tally, negatives: Tally, design: Design = INDEPENDENT) -> None:
+        self.design = design
         self.defined = bool(positives and negatives)
         if not self.defined:
             return
@@ -33,7 +35,6 @@ class Roc:
         self.fpr = np.round(1 - negatives.cdf(self.thresholds), 13)
         self.tpr = 1 - positives.cdf(self.thresholds)
         self._sizes = positives.size, negatives.size
-        self._fpr_error = np.sqrt(_GRID * (1 - _GRID) / negatives.size)
         moves = np.diff(self.fpr) > 0
         self.knots = self.fpr[np.r_[True, moves]]
         self._bottom, self._top = self.tpr[np.r_[True, moves]], self.tpr[np.r_[moves, True]]
@@ -51,9 +52,11 @@ class Roc:
         """The TPR on a grid with pointwise limits, for noise in both rates."""
         if z not in self._bands:
             tpr = self.heights(_GRID)[1]
-            low, high = rate_interval(tpr, self._sizes[0], z)
+            positives, negatives = np.divide(self._sizes, self.design.inflation(z))
+            low, high = rate_interval(tpr, positives, z)
             # Where the true FPR is small, the sample's can be 0, which no such interval holds.
-            ends, reach = rate_interval(_GRID, self._sizes[1], z), z * self._fpr_error
+            ends = rate_interval(_GRID, negatives, z)
+            reach = z * np.sqrt(_GRID * (1 - _GRID) / negatives)
             left = self.heights(np.clip(_GRID - reach, 0, ends[0]))
             right = self.heights(np.clip(_GRID + reach, ends[1], 1))
             below, above = np.hypot(tpr - low, tpr - left[0]), np.hypot(high - tpr, right[1] - tpr)

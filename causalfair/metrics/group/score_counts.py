@@ -1,15 +1,20 @@
 """The per-group table from which every group measure and curve is derived."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
-from causalfair._utils.arrays import Floats
+from causalfair._utils.arrays import Bools, Floats
+from causalfair.metrics.clustering import INDEPENDENT, ClusteredRows, Design
 from causalfair.metrics.intervals import Proportion
+
+Side: TypeAlias = Literal["everyone", "positives", "negatives"]
+
+_LEVELS = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 
 
 def share(hit: Any, miss: Any, heaviest: float = math.nan) -> tuple[Any, Any]:
@@ -27,9 +32,9 @@ def share(hit: Any, miss: Any, heaviest: float = math.nan) -> tuple[Any, Any]:
     return rate, np.fmin(np.fmin(kish, unseen), linearised)
 
 
-def proportion(hit: Floats, miss: Floats) -> Proportion:
+def proportion(hit: Floats, miss: Floats, design: Design = INDEPENDENT) -> Proportion:
     rate, n = share(hit, miss)
-    return Proportion(float(rate), float(n))
+    return Proportion(float(rate), float(n), design)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -115,6 +120,42 @@ class Tally:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
+class Members:
+    """One group's rows, which are kept only where they fall in clusters."""
+
+    rows: ClusteredRows
+    scores: Floats
+    positive: Bools  # a row whose outcome is unknown is neither positive nor negative
+    negative: Bools
+
+    def chosen(self, threshold: Any) -> Bools:
+        """Mark those who are selected."""
+        return np.asarray(self.scores > threshold)
+
+    def on_side(self, side: Side) -> Bools:
+        """Mark everyone, or those with one outcome."""
+        if side == "everyone":
+            return np.ones(len(self.scores), dtype=bool)
+        return self.positive if side == "positives" else self.negative
+
+    def rates(self, threshold: float, favorable: str) -> dict[str, tuple[Bools, Bools | None]]:
+        """For each rate, mark its hits and the rows that it is taken among."""
+        chosen, known = self.chosen(threshold), self.positive | self.negative
+        return {
+            "selection_rate": (chosen, None),
+            "favorable_rate": (chosen == (favorable == "high"), None),
+            "tpr": (chosen, self.positive),
+            "fpr": (chosen, self.negative),
+            "fnr": (~chosen, self.positive),
+            "tnr": (~chosen, self.negative),
+            "ppv": (self.positive, known & chosen),
+            "npv": (self.negative, known & ~chosen),
+            "accuracy": (chosen == self.positive, known),
+            "fp_share": (chosen, known & (chosen != self.positive)),
+        }
+
+
+@dataclass(frozen=True, eq=False, repr=False)
 class GroupTable:
     """One group's scores: everyone's and, with a binary outcome, those of each class."""
 
@@ -122,6 +163,7 @@ class GroupTable:
     classes: tuple[Tally, Tally] | None  # positives, negatives
     threshold: float | None
     observed: Tally | None = None  # those with an outcome, where some lack it
+    members: Members | None = None
 
     @property
     def with_outcome(self) -> Tally:
@@ -156,3 +198,40 @@ class GroupTable:
             name: share(*pair, among.get(name, self.with_outcome).heaviest)
             for name, pair in counts.items()
         }
+
+    def proportions(self, name: str, thresholds: Floats, favorable: str) -> list[Proportion]:
+        """One rate at each of some thresholds."""
+        rates, sizes = self.shares(thresholds, favorable)[name]
+        designs = (self.rate_design(name, cut, favorable) for cut in thresholds)
+        return list(map(Proportion, rates.tolist(), sizes.tolist(), designs))
+
+    def design(self, of: Callable[[Members], Design]) -> Design:
+        """Compute a design from the group's rows, if they are clustered."""
+        return INDEPENDENT if self.members is None else of(self.members)
+
+    def rate_design(self, name: str, threshold: Any, favorable: str) -> Design:
+        """The design of one rate."""
+        return self.design(lambda m: m.rows.design(*m.rates(threshold, favorable)[name]))
+
+    def score_design(self, side: Side) -> Design:
+        """The design of the mean score: of everyone, or of those with one outcome."""
+        return self.design(lambda m: m.rows.design(m.scores, m.on_side(side)))
+
+    def distribution_design(self, side: Side) -> Design:
+        """A design for a whole distribution of scores: the worst of its mean and some quantiles."""
+        if self.members is None:
+            return INDEPENDENT
+        among = self.members.on_side(side)
+        rows, scores = self.members.rows.take(among), self.members.scores[among]
+        cuts = np.unique(Tally.of(scores, rows.weights).quantiles(_LEVELS)) if len(scores) else ()
+        tails = (rows.design(scores > cut) for cut in cuts if cut < scores.max())
+        return rows.design(scores).at_least(tails)
+
+    def by_class_design(self, values: Callable[[Members], Any], coefficients: Any) -> Design:
+        """The design of a sum of two means, among negatives and positives, with coefficients."""
+        if self.members is None:
+            return INDEPENDENT
+        members, known = self.members, self.members.positive | self.members.negative
+        return members.rows.take(known).design_of_sum(
+            values(members)[known], members.positive[known], coefficients
+        )

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Hashable, Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,7 @@ from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.inputs.encoding.infer_kinds import MAX_LEVELS
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.labels import flat_index, group_codes
+from causalfair.metrics.clustering import INDEPENDENT, Design
 from causalfair.metrics.group.inputs import Scored
 from causalfair.metrics.group.score_counts import share
 from causalfair.metrics.intervals import (
@@ -44,6 +47,14 @@ class Strata:
         hit, miss = ([sums(each * rows) for each in powers] for rows in (selected, ~selected))
         self.n, self.weight = sums(data.counts).astype(int), hit[0] + miss[0]
         self.rate, self.size = share(hit, miss)
+        self._data, self._stratum, self._selected = data, codes, selected
+        self._designs: dict[int, dict[int, Design]] = {}  # by stratum and group, with clusters
+        if data.clustered is not None:
+            counted = np.flatnonzero(data.weights > 0)
+            for cell, places in pd.Series(counted).groupby(cells[counted]).indices.items():
+                (group, stratum), rows = divmod(cell, shape[1]), counted[places]
+                design = data.clustered.take(rows).design(selected[rows])
+                self._designs.setdefault(stratum, {})[group] = design
 
     def pooled(self, a: int, b: int) -> Figure:
         """The mean of a - b over the strata that hold both, each counting by its size."""
@@ -54,12 +65,35 @@ class Strata:
         shares = shares / shares.sum()
         rate, size = self.rate[[a, b]][:, used], self.size[[a, b]][:, used]
         value = float(shares @ (rate[0] - rate[1]))
-        error = math.sqrt(shares**2 @ smoothed_variance(rate, size).sum(axis=0))
+        variance = shares**2 @ smoothed_variance(rate, size).sum(axis=0)
+        design = self._pooled_design(a, b, used)
 
         def limits(z: float) -> Interval:
+            error = math.sqrt(variance * design.inflation(z))
             return max(value - z * error, -1.0), min(value + z * error, 1.0)
 
         return Figure(value, limits)
+
+    def _pooled_design(self, a: int, b: int, used: Any) -> Design:
+        """The design of `pooled`: a gap between two means, once both groups are reweighted."""
+        data = self._data
+        if data.clustered is None:
+            return INDEPENDENT
+        rows = np.isin(data.codes, (a, b)) & used[self._stratum] & (data.weights > 0)
+        own, group, stratum = data.clustered.take(rows), data.codes[rows], self._stratum[rows]
+        factor = self.weight.sum(axis=0)[stratum] / self.weight[group, stratum]
+        reweighted = replace(own, weights=own.weights * factor, squares=own.squares * factor**2)
+        # Taken from the stratum's level and not the cell's, which one cluster may fill.
+        values = self._selected[rows] - self.rate[[a, b]].mean(axis=0)[stratum]
+        return reweighted.design_of_sum(values, group == a, (-1, 1))
+
+    def _correlations(self, group: int) -> Floats:
+        """The correlation of each cell's rate with that of `group` in the same stratum."""
+        found = np.zeros(self.rate.shape)
+        for stratum, designs in self._designs.items():
+            for other, design in designs.items():
+                found[other, stratum] = design.correlation(designs.get(group, INDEPENDENT))
+        return found
 
     def gaps(self, confidence: float) -> Floats:
         """Rows of gap, low and high for every two groups that meet in a stratum."""
@@ -69,7 +103,8 @@ class Strata:
             return np.full((3, 1), np.nan)
         limits, worst = self._limits(critical_value(confidence, comparisons)), []
         for group in range(len(self.rate) - 1):
-            found = np.array(absolute(*subtract(limits[:, group, None], limits[:, group + 1 :])))
+            later, correlations = limits[:, group + 1 :], self._correlations(group)[group + 1 :]
+            found = np.array(absolute(*subtract(limits[:, group, None], later, correlations)))
             worst.append(np.fmax.reduce(found.reshape(3, -1), axis=1))
         return np.asarray(np.fmax.reduce(worst)[:, None])
 
@@ -80,8 +115,11 @@ class Strata:
         compared[base] = False
         comparisons = max(int(compared.sum()), 1) if simultaneous else 1
         limits = self._limits(critical_value(confidence, comparisons))
-        differences = np.where(compared, subtract(limits, limits[:, base, None]), np.nan)
-        own = (self.rate, *rate_interval(self.rate, self.size, critical_value(confidence)))
+        gaps = subtract(limits, limits[:, base, None], self._correlations(base))
+        differences, own = (
+            np.where(compared, gaps, np.nan),
+            self._limits(critical_value(confidence)),
+        )
         columns = {"n": self.n} | {
             name + end: values
             for name, figures in (("selection_rate", own), ("difference", differences))
@@ -97,4 +135,9 @@ class Strata:
         return int(self.n[:, (self.weight == 0).any(axis=0)].sum())
 
     def _limits(self, z: float) -> Floats:
-        return np.array([self.rate, *rate_interval(self.rate, self.size, z)])
+        """Each cell's rate, and the two ends of its interval."""
+        size = self.size.copy()
+        for stratum, designs in self._designs.items():
+            for group, design in designs.items():
+                size[group, stratum] /= design.inflation(z)
+        return np.array([self.rate, *rate_interval(self.rate, size, z)])

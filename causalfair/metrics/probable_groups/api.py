@@ -16,6 +16,7 @@ from causalfair.inputs.notes import Note
 from causalfair.inputs.scored_values import ONE_HALF, read_values, within_unit
 from causalfair.inputs.settings import Favorable, check_number
 from causalfair.inputs.tables import align, check_complete, only_column
+from causalfair.metrics.clustering import cluster_notes, read_ids
 from causalfair.metrics.intervals import critical_value
 from causalfair.metrics.probable_groups.criteria import judge, spanned
 from causalfair.metrics.probable_groups.estimates import Estimate, Method
@@ -69,6 +70,7 @@ def probable_group_fairness(
     sample_weight: Any,
     confidence: float,
     simultaneous: bool,
+    cluster: Any,
 ) -> ProbableGroupResult:
     if isinstance(threshold, Mapping | pd.Series | str):
         raise InputError("With `group_probabilities`, `threshold` must be one number, or None.")
@@ -91,7 +93,8 @@ def probable_group_fairness(
         raise InputError(f"Nobody can be in group {labels[sizes.argmin()]!r}. Drop its column.")
     base = int(sizes.argmax()) if reference is None else find_group(reference, labels, "the data")
 
-    methods = Method.both(table, weights)
+    clusters = read_ids(None if cluster is None else align({"cluster": cluster})["cluster"])
+    methods = Method.both(table, weights, clusters)
     decided = None if threshold is None else values > threshold
     estimates = {
         name: {
@@ -118,7 +121,7 @@ def probable_group_fairness(
         tolerance=tolerance,
         confidence=confidence,
         n_rows=len(values),
-        notes=tuple(_notes(estimates)),
+        notes=(*cluster_notes(clusters, len(values)), *_notes(estimates)),
     )
 
 

@@ -77,7 +77,7 @@ class Adversary:
     booster: Any = None
 
     @classmethod
-    def fit(cls, clues: list[Clue], train: Ints, member: Bools, seed: int) -> Self:
+    def fit(cls, clues: list[Clue], train: Ints, member: Bools, seed: int, clusters: Ints) -> Self:
         if len(clues) == 1:
             return cls(clues[0].shares(train, member)[:, None], np.zeros(1, dtype=np.intp))
         columns: list[tuple[int, Any, bool]] = []
@@ -85,7 +85,7 @@ class Adversary:
             if clue.ranks is not None:
                 columns.append((i, clue.ranks, False))
             if clue.many:  # such as postcodes, which trees cannot tell apart
-                columns.append((i, _unleaked_shares(clue, train, member), False))
+                columns.append((i, _unleaked_shares(clue, train, member, clusters), False))
             elif clue.ranks is None:
                 columns.append((i, clue.codes, True))
         source, values, categorical = zip(*columns, strict=True)
@@ -115,12 +115,12 @@ class Adversary:
         return np.asarray(self.booster.decision_function(matrix))
 
 
-def _unleaked_shares(clue: Clue, train: Ints, member: Bools) -> Floats:
-    """Shares in which no training row has a say in its own."""
-    shares, fold = clue.shares(train, member), np.arange(len(train)) % _INNER_FOLDS
+def _unleaked_shares(clue: Clue, train: Ints, member: Bools, clusters: Ints) -> Floats:
+    """Compute `Clue.shares` so that no training row's own cluster has a say in its share."""
+    shares, fold = clue.shares(train, member), pd.factorize(clusters[train])[0] % _INNER_FOLDS
     for each in range(_INNER_FOLDS):
         held, rest = train[fold == each], train[fold != each]
-        if 0 < member[rest].mean() < 1:
+        if 0 < member[rest].sum() < len(rest):
             # Relative to the fold's own base rate, which would otherwise betray its members.
             shift = member[train].mean() - member[rest].mean()
             shares[held] = clue.shares(rest, member)[held] + shift

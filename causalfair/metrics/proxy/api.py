@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from causalfair.inputs.clusters import read_clusters
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.groups import named_columns
 from causalfair.inputs.labels import flat_index
@@ -97,6 +98,7 @@ def proxies(
     *,
     sensitive: Any,
     features: Any = None,
+    cluster: Any = None,
     confidence: float = 0.95,
     random_state: int | None = 0,
 ) -> ProxyResult:
@@ -109,7 +111,10 @@ def proxies(
     sensitive : column or list of columns
         Several columns intersect.
     features : list of columns, optional
-        By default all the others.
+        By default all the others, except one that `cluster` names.
+    cluster : column, list of columns, array or False, optional
+        As in `audit`: the rows that belong together, which stay in one fold. By default they
+        are detected, from the index, copied rows and columns that are not among `features`.
     confidence : float
         The intervals for single columns hold together at this level.
     random_state : int or None
@@ -122,6 +127,9 @@ def proxies(
     data = check_frame(data)
     names = named_columns(data, sensitive, "sensitive")
     chosen = data.columns if features is None else named_columns(data, features, "features")
+    clusters = read_clusters(data, cluster, sensitive=names, used=chosen)
+    if features is None and clusters is not None and clusters.source.kind == "columns":
+        chosen = [name for name in chosen if name not in clusters.source.names]
     columns = [name for name in chosen if name not in names]
     if not 0 < len(columns) <= _MAX_COLUMNS:
         raise InputError(
@@ -129,20 +137,23 @@ def proxies(
             f"{_MAX_COLUMNS}. Choose them with `features`."
         )
     source = f"The sensitive column {listing(names)}"
-    folds = Folds.deal(data[names], source, read_seed(random_state))
+    codes = None if clusters is None else clusters.codes
+    folds = Folds.deal(data[names], source, read_seed(random_state), codes)
     clues, index = (
         [_clue(*each) for each in with_numbers(data[columns]).items()],
         flat_index(columns),
     )
-    alone = [folds.by_group([c], folds.aucs([c])[0], confidence, len(clues)) for c in clues]
+    alone = [folds.by_group([c], folds.guess([c]), confidence, len(clues)) for c in clues]
     figures = np.array([each[LIMITS].to_numpy().T for each in alone])
-    joint = folds.aucs(clues, shuffle_each=True)
+    joint = folds.guess(clues, shuffle_each=True)
     table = pd.DataFrame(folds.overall(figures), index.rename("column"), LIMITS)
     table["flagged"] = (figures[:, 1] > 0.5).any(axis=1)
-    table["importance"] = folds.overall(joint[0] - joint[1:])
-    together = folds.by_group(clues, joint[0], confidence)
+    table["importance"] = folds.overall(joint.aucs - joint.shuffled_aucs)
+    together = folds.by_group(clues, joint, confidence)
     auc, low, high = folds.overall(together[LIMITS].to_numpy().T).tolist()
     order, notes = np.argsort(-table["auc"].to_numpy(), kind="stable"), folds.notes
+    if clusters is not None:
+        notes.append(clusters.note)
     if missing := [name for name in columns if data[name].isna().any()]:
         notes.append(
             Note(f"Being missing counts as a value in {listing(missing)}.", "missing_values")

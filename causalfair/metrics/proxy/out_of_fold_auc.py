@@ -2,18 +2,20 @@
 
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from causalfair._utils.arrays import Bools, Floats, Ints
+from causalfair._utils.arrays import Bools, Floats, Ints, first_of_each
 from causalfair._utils.progress import progress
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.groups import read_groups
 from causalfair.inputs.labels import flat_index
 from causalfair.inputs.notes import Note
+from causalfair.metrics.clustering import INDEPENDENT, ClusteredRows, ClusterShuffle, Design
 from causalfair.metrics.intervals import Proportion, critical_value
 from causalfair.metrics.proxy.adversary import Adversary, Clue
 
@@ -22,25 +24,41 @@ MIN_GROUP = 10
 
 
 @dataclass(frozen=True, eq=False)
+class Guesses:
+    """How well each group was told from the rest, in rows that the learner had not seen."""
+
+    aucs: Floats  # by group
+    shuffled_aucs: Floats  # by clue and group, with that clue shuffled
+    designs: list[Design]  # by group
+
+
+@dataclass(frozen=True, eq=False)
 class Folds:
-    """Rows dealt into folds, each group evenly. A group is told from all the others."""
+    """Rows dealt into folds, each group evenly and each cluster whole."""
 
     group: Ints
     labels: list[Hashable]
+    clusters: Ints | None
     order: Ints  # the rows, shuffled
     fold: Ints  # for each place in `order`
     seed: int
 
     @classmethod
-    def deal(cls, sensitive: pd.DataFrame, source: str, seed: int) -> Self:
+    def deal(cls, sensitive: pd.DataFrame, source: str, seed: int, clusters: Ints | None) -> Self:
+        """Read the groups, and deal the rows at random."""
         group, labels = read_groups(sensitive, source)
-        order, fold = np.random.default_rng(seed).permutation(len(group)), np.empty_like(group)
-        fold[np.argsort(group[order], kind="stable")] = np.arange(len(group)) % N_FOLDS
-        folds = cls(group, labels, order, fold, seed)
+        order = np.random.default_rng(seed).permutation(len(group))
+        unit = np.arange(len(group)) if clusters is None else pd.factorize(clusters[order])[0]
+        # A cluster is dealt as a member of its rarest group, which has the fewest to spare.
+        rarest_first = np.argsort(np.bincount(group)[group[order]], kind="stable")
+        dealt_as = group[order][rarest_first[first_of_each(unit[rarest_first])]]
+        fold = np.empty_like(dealt_as)
+        fold[np.argsort(dealt_as, kind="stable")] = np.arange(len(fold)) % N_FOLDS
+        folds = cls(group, labels, clusters, order, fold[unit], seed)
         if not folds.large.any():
             raise InputError(
-                f"{source} has no group with at least {MIN_GROUP} rows and as many outside it. "
-                "Use more data, or merge groups."
+                f"{source} has no group with at least {MIN_GROUP} {folds._counted} and as many "
+                "outside it. Use more data, or merge groups."
             )
         return folds
 
@@ -48,9 +66,27 @@ class Folds:
     def sizes(self) -> Ints:
         return np.bincount(self.group)
 
-    @property
+    @cached_property
     def large(self) -> Bools:
-        return np.asarray(np.minimum(self.sizes, len(self.group) - self.sizes) >= MIN_GROUP)
+        """Mark the groups with enough rows, or clusters, both inside and outside."""
+        sides = (self.group == each for each in range(len(self.labels)))
+        counts = [min(len(pd.unique(self._units[m])) for m in (side, ~side)) for side in sides]
+        return np.array(counts) >= MIN_GROUP
+
+    @property
+    def _units(self) -> Ints:
+        """What stays together: each row's cluster, or else the row itself."""
+        return np.arange(len(self.group)) if self.clusters is None else self.clusters
+
+    @cached_property
+    def _each_cluster_of_one_group(self) -> bool:
+        if self.clusters is None:
+            return False
+        return bool((self.group == self.group[first_of_each(self.clusters)][self.clusters]).all())
+
+    @property
+    def _counted(self) -> str:
+        return "rows" if self.clusters is None else "clusters"
 
     @property
     def notes(self) -> list[Note]:
@@ -70,25 +106,40 @@ class Folds:
         if small:
             notes.append(
                 Note(
-                    f"Groups with under {MIN_GROUP} rows have no AUC: {listing(small, 30)}.",
+                    f"Groups with under {MIN_GROUP} {self._counted} have no AUC: "
+                    f"{listing(small, 30)}.",
                     "small_groups",
                     "caution",
                 )
             )
         return notes
 
-    def aucs(self, clues: list[Clue], *, shuffle_each: bool = False) -> Floats:
-        """By group, the mean over folds; in further rows, with each clue in turn shuffled."""
+    def guess(self, clues: list[Clue], *, shuffle_each: bool = False) -> Guesses:
+        """Cross-validate a learner for each group; if asked, also with each clue shuffled."""
         shuffles = [None, *(range(len(clues)) if shuffle_each else ())]
-        aucs = np.zeros((len(shuffles), len(self.labels)))
+        aucs, n_folds = np.zeros((len(shuffles), len(self.labels))), np.zeros(len(self.labels))
+        ranks = np.zeros((len(self.group), len(self.labels)))
         for target, test, adversary in self._fits(clues, forward=False):
             member = self.group[test] == target
+            n_folds[target] += 1
             for i, shuffled in enumerate(shuffles):
-                excess = _centred_ranks(adversary.guess(test, shuffled))[member].mean()
-                aucs[i, target] += excess / (~member).sum() / N_FOLDS
+                centred = _centred_ranks(adversary.guess(test, shuffled))
+                aucs[i, target] += centred[member].mean() / (~member).sum()
+                if shuffled is None:
+                    ranks[test, target] = centred / len(test)
+        aucs /= np.where(n_folds > 0, n_folds, np.nan)
         if len(self.labels) == 2:
-            aucs[:, 0] = aucs[:, 1]
-        return np.where(self.large, (0.5 + aucs).clip(0, 1), np.nan)
+            aucs[:, 0], ranks[:, 0] = aucs[:, 1], -ranks[:, 1]
+        aucs = np.where(self.large, (0.5 + aucs).clip(0, 1), np.nan)
+        return Guesses(aucs[0], aucs[1:], [self._design(*each) for each in enumerate(ranks.T)])
+
+    def _design(self, target: int, ranks: Floats) -> Design:
+        """The design of one group's AUC, which is a gap between two mean ranks."""
+        if self.clusters is None:
+            return INDEPENDENT
+        ones = np.ones(len(ranks))
+        rows = ClusteredRows(ones, ones, self.clusters)
+        return rows.design_of_sum(ranks, self.group == target, (-1, 1))
 
     def p_value(self, clues: list[Clue], n_permutations: int) -> float:
         """Shuffle the groups within folds, each guessed from earlier folds only.
@@ -99,15 +150,27 @@ class Folds:
         ranks = np.zeros((len(self.group), len(self.labels)))
         for target, test, adversary in self._fits(clues, forward=True):
             ranks[test, target] = _centred_ranks(adversary.guess(test))
-        rng, gain = np.random.default_rng(self.seed), np.zeros(n_permutations)
+        rng, draws = np.random.default_rng(self.seed), range(n_permutations)
+        shuffled, flipped = np.zeros((2, n_permutations))  # by how much each draw beats the truth
         for test in (self.order[self.fold == each] for each in range(1, N_FOLDS)):
             group = self.group[test]
-            gain += [ranks[test, rng.permutation(group)].sum() for _ in range(n_permutations)]
-            gain -= ranks[test, group].sum()
-        return float((1 + (gain >= 0).sum()) / (1 + n_permutations))
+            shuffled -= ranks[test, group].sum()
+            if self.clusters is None:
+                shuffled += [ranks[test, rng.permutation(group)].sum() for _ in draws]
+                continue
+            shuffle = ClusterShuffle(self.clusters[test])
+            shuffled += [ranks[test, group[shuffle(rng)]].sum() for _ in draws]
+            # Clusters of unequal sizes cannot be shuffled exactly, so their signs are flipped too.
+            expected = ranks[test] @ np.bincount(group, minlength=len(self.labels)) / len(test)
+            parts = np.bincount(shuffle.clusters, ranks[test, group] - expected)
+            flipped += [parts @ rng.choice([-2.0, 0.0], len(parts)) for _ in draws]
+        beaten = (shuffled >= 0).sum()
+        if self.clusters is not None:
+            beaten = max(beaten, (flipped >= 0).sum())
+        return float((1 + beaten) / (1 + n_permutations))
 
     def by_group(
-        self, clues: list[Clue], aucs: Floats, confidence: float, comparisons: int = 1
+        self, clues: list[Clue], guesses: Guesses, confidence: float, comparisons: int = 1
     ) -> pd.DataFrame:
         """Each group's AUC, with intervals that hold together."""
         z = critical_value(confidence, comparisons * len(self._targets()))
@@ -117,8 +180,8 @@ class Folds:
         sizes = np.minimum(np.minimum(inside, outside), 1.5 * inside * outside / len(self.group))
         if len(clues) == 1:
             sizes = sizes / [self._untied(clues[0], g) for g in range(len(self.labels))]
-        limits = [Proportion(auc, n).interval(z) for auc, n in zip(aucs, sizes, strict=True)]
-        columns = {"n": inside, "auc": aucs}
+        limits = [p.interval(z) for p in map(Proportion, guesses.aucs, sizes, guesses.designs)]
+        columns = {"n": inside, "auc": guesses.aucs}
         columns |= dict(zip(("auc_low", "auc_high"), np.transpose(limits), strict=True))
         return pd.DataFrame(columns, index=flat_index(self.labels).rename("group"))
 
@@ -143,8 +206,13 @@ class Folds:
         with progress(len(tasks), "Guessing the group", "fit") as bar:
             for target, each in tasks:
                 train = self.order[self.fold < each if forward else self.fold != each]
-                adversary = Adversary.fit(clues, train, self.group == target, self.seed)
-                yield target, self.order[self.fold == each], adversary
+                test, member = self.order[self.fold == each], self.group == target
+                if len(clues) == 1 and self._each_cluster_of_one_group:
+                    # The smoothing would take a person's repeated rows for a pattern.
+                    train = train[first_of_each(pd.factorize(self._units[train])[0])]
+                # Clusters that hold several groups can leave a fold without one of them.
+                if all(0 < member[rows].sum() < len(rows) for rows in (train, test)):
+                    yield target, test, Adversary.fit(clues, train, member, self.seed, self._units)
                 bar.update()
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_confidence, check_count, read_seed
 from causalfair.inputs.tables import align, check_complete
+from causalfair.metrics.clustering import cluster_notes, given_ids, read_ids
 from causalfair.metrics.proxy.adversary import Clue
 from causalfair.metrics.proxy.out_of_fold_auc import Folds
 from causalfair.report import auc_plots
@@ -74,6 +75,7 @@ def non_reconstruction(
     *,
     sensitive_features: Any,
     features: Any = None,
+    cluster: Any = None,
     n_permutations: int = 999,
     confidence: float = 0.95,
     random_state: int | None = 0,
@@ -88,6 +90,8 @@ def non_reconstruction(
         The groups. Several columns intersect.
     features : array-like or DataFrame, optional
         What else the learner sees, such as the outcome or the model's inputs.
+    cluster : array-like or DataFrame, optional
+        Each row's person, household or branch. Folds and permutations keep each one whole.
     n_permutations : int
         0 skips the test.
     confidence : float
@@ -105,23 +109,29 @@ def non_reconstruction(
     check_count("n_permutations", n_permutations, 0, 1_000_000)
     check_confidence(confidence)
     given = align(
-        {"scores": scores, "sensitive_features": sensitive_features}, {"features": features}
+        {"scores": scores, "sensitive_features": sensitive_features},
+        {"features": features, "cluster": given_ids(cluster)},
     )
     check_complete(("scores", values) for _, values in given["scores"].items())
-    folds = Folds.deal(given["sensitive_features"], "`sensitive_features`", read_seed(random_state))
+    clusters, seed = read_ids(given.get("cluster")), read_seed(random_state)
+    folds = Folds.deal(given["sensitive_features"], "`sensitive_features`", seed, clusters)
     others = [Clue.read(values) for _, values in given.get("features", {}).items()]
     clues = [Clue.read(values) for _, values in given["scores"].items()] + others
-    by_group = folds.by_group(clues, folds.aucs(clues)[0], confidence)
+    by_group = folds.by_group(clues, folds.guess(clues), confidence)
     auc, low, high = folds.overall(by_group[LIMITS].to_numpy().T).tolist()
     return ReconstructionResult(
         auc=auc,
         auc_low=low,
         auc_high=high,
         p_value=folds.p_value(clues, n_permutations) if n_permutations else np.nan,
-        auc_without_scores=float(folds.overall(folds.aucs(others)[0])) if others else None,
+        auc_without_scores=float(folds.overall(folds.guess(others).aucs)) if others else None,
         by_group=by_group,
         n_permutations=int(n_permutations),
         confidence=confidence,
         n_rows=len(folds.group),
-        notes=(*folds.notes, Note("A better learner might reach a higher AUC.", "lower_bound")),
+        notes=(
+            *folds.notes,
+            *cluster_notes(clusters, len(folds.group)),
+            Note("A better learner might reach a higher AUC.", "lower_bound"),
+        ),
     )

@@ -22,7 +22,7 @@ def test_the_auc_of_a_fold_is_scikit_learns(rng, monkeypatch):
     group = rng.integers(3, size=300)
     scores = (group + rng.normal(size=300)).round()
     monkeypatch.setattr(Adversary, "guess", lambda self, rows, shuffled=None: scores[rows])
-    folds = Folds.deal(pd.DataFrame(group), "", 0)
+    folds = Folds.deal(pd.DataFrame(group), "", 0, None)
     tests = [folds.order[folds.fold == each] for each in range(N_FOLDS)]
     expected = [np.mean([roc_auc_score(group[t] == g, scores[t]) for t in tests]) for g in range(3)]
     found = non_reconstruction(scores, sensitive_features=group, n_permutations=0)

@@ -4,23 +4,25 @@ import math
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import cached_property, reduce
 from operator import add
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy import stats
+from scipy import optimize, stats
 
 from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import flat_index, sorted_labels
+from causalfair.metrics.clustering import INDEPENDENT, ClusteredRows
 from causalfair.metrics.group.score_counts import GroupTable, Tally, share
 from causalfair.metrics.intervals import (
     UNDEFINED,
     Proportion,
     critical_value,
     error_rate,
+    margin_of_gap,
     ratio,
     ratio_interval,
 )
@@ -40,6 +42,7 @@ class Counts:
     weight: float
     score_sum: float
     heaviest: float
+    clustered: tuple[tuple[ClusteredRows, Bools], ...]  # rows in clusters, and who is favoured
 
     @classmethod
     def of(cls, table: GroupTable, n: int, favorable: str, count: float | None) -> Self:
@@ -49,7 +52,12 @@ class Counts:
             decisions = np.array(table.rates(table.threshold, favorable)["favorable_rate"])
         if count is None:
             count = np.rint(n * decisions[0, 0] / tally.total)
-        return cls(n, count, decisions, tally.total, tally.counts[0] @ tally.values, tally.heaviest)
+        clustered = []
+        if (members := table.members) is not None and table.threshold is not None:
+            favoured = members.rates(table.threshold, favorable)["favorable_rate"][0]
+            clustered.append((members.rows, favoured))
+        score_sum = tally.counts[0] @ tally.values
+        return cls(n, count, decisions, tally.total, score_sum, tally.heaviest, tuple(clustered))
 
     def __add__(self, other: "Counts") -> "Counts":
         return Counts(
@@ -59,11 +67,18 @@ class Counts:
             self.weight + other.weight,
             self.score_sum + other.score_sum,
             max(self.heaviest, other.heaviest),
+            self.clustered + other.clustered,
         )
 
-    @property
+    @cached_property
     def rate(self) -> Proportion:
-        return Proportion(*map(float, share(self.decisions[0], self.decisions[1], self.heaviest)))
+        """The rate of favourable decisions."""
+        rate, size = share(self.decisions[0], self.decisions[1], self.heaviest)
+        design = INDEPENDENT
+        if self.clustered:
+            rows, favoured = zip(*self.clustered, strict=True)
+            design = ClusteredRows.joined(rows).design(np.concatenate(favoured))
+        return Proportion(float(rate), float(size), design)
 
     @property
     def mean(self) -> float:
@@ -185,9 +200,27 @@ def _beyond_chance(verdict: str | None, own: Proportion, bars: list[Proportion],
 
 def _p_value(a: Proportion, b: Proportion) -> float:
     """Two-sided: the pooled z test, or Fisher's exact test where counts are small."""
-    cells = np.rint([[p.n * p.rate, p.n * (1 - p.rate)] for p in (a, b)]).astype(int)
-    if cells.min() < _EXACT_BELOW:
-        return float(stats.fisher_exact(cells).pvalue)
-    pooled = (a.rate * a.n + b.rate * b.n) / (a.n + b.n)
-    error = math.sqrt(pooled * (1 - pooled) * (1 / a.n + 1 / b.n))
-    return error_rate(abs(a.rate - b.rate) / error)
+    rates, correlation = np.array([a.rate, b.rate]), a.design.correlation(b.design)
+
+    def statistic(z: float) -> float:
+        """The gap in standard errors, with the sample sizes that clusters leave at `z`."""
+        sizes = np.array([a.size(z), b.size(z)])
+        pooled = rates @ sizes / sizes.sum()
+        one, other = np.sqrt(pooled * (1 - pooled) / sizes)
+        error = margin_of_gap(one, other, correlation)
+        return float(abs(a.rate - b.rate) / max(error, _ROUNDING))
+
+    # With few clusters the sizes shrink as z grows, so find the z that the gap just reaches.
+    z = statistic(0.0)
+    if statistic(z) < z:
+        z = optimize.brentq(lambda each: statistic(each) - each, 0.0, z)
+    sizes = np.array([a.size(z), b.size(z)])
+    if np.rint([sizes * rates, sizes * (1 - rates)]).min() >= _EXACT_BELOW:
+        return error_rate(z)
+    # The exact test takes no correlation, so it gets the sizes that give the same variance.
+    if correlation:
+        one, other = 1 / np.sqrt(sizes)
+        variance = max(margin_of_gap(one, other, correlation) ** 2, _ROUNDING)
+        sizes = np.minimum(sizes * (one**2 + other**2) / variance, [a.n, b.n])
+    cells = np.rint([sizes * rates, sizes * (1 - rates)]).T.astype(int)
+    return float(stats.fisher_exact(cells).pvalue)
