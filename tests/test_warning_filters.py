@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import causalfair as cf
-from causalfair.datasets import files
+from causalfair.datasets import public
 from causalfair.engines.transport.solver import Solver
 from causalfair.report import plots
 from causalfair.report.page.pictures import Picture
@@ -73,7 +73,7 @@ def test_a_cached_file_is_read_without_the_downloader(tmp_path, monkeypatch):
     content = b"a\n1\n"
     (tmp_path / "table.csv").write_bytes(content)
     monkeypatch.delenv("CAUSALFAIR_DATA", raising=False)
-    monkeypatch.setattr(files, "user_cache_path", lambda name: tmp_path)
+    monkeypatch.setattr(public, "user_cache_path", lambda name: tmp_path)
     monkeypatch.setitem(sys.modules, "pooch", None)
-    file = files.PublicFile("nowhere/table.csv", hashlib.sha256(content).hexdigest(), 1, "")
+    file = public.PublicFile("nowhere/table.csv", hashlib.sha256(content).hexdigest(), 1, "")
     assert file.read({"a": int})["a"].tolist() == [1]

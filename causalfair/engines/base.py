@@ -67,8 +67,8 @@ from causalfair.inputs.tables import (
 )
 from causalfair.inputs.unknown_groups import check_known
 from causalfair.inputs.weights import weight_column
-from causalfair.mechanisms.core.base import Description
-from causalfair.mechanisms.core.cases import Sample
+from causalfair.mechanisms.base import Description
+from causalfair.mechanisms.cases import Sample
 from causalfair.storage.formats import Stored
 
 _MAX_SAMPLE_CELLS = 500_000_000

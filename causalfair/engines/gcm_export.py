@@ -20,8 +20,8 @@ from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.infer_kinds import row_signature
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import GraphError, listing
-from causalfair.mechanisms.core.base import Mechanism
-from causalfair.mechanisms.core.cases import Sample
+from causalfair.mechanisms.base import Mechanism
+from causalfair.mechanisms.cases import Sample
 from causalfair.mechanisms.dispatch import fit_mechanism
 from causalfair.mechanisms.gaps import fit_with_gaps
 

@@ -23,10 +23,9 @@ from causalfair.graph import CausalGraph
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.inputs.notes import Note
-from causalfair.mechanisms.core.base import Description, Mechanism
-from causalfair.mechanisms.core.cases import Sample
-from causalfair.mechanisms.gcm import FittedClassifier
-from causalfair.mechanisms.supplied import KnownEquation
+from causalfair.mechanisms.base import Description, Mechanism
+from causalfair.mechanisms.cases import Sample
+from causalfair.mechanisms.supplied import FittedClassifier, KnownEquation
 
 _N_DRAWN = 24  # replicates, where none needs a refit
 _NAMED = 5

@@ -13,9 +13,9 @@ from causalfair.graph import CausalGraph
 from causalfair.inputs.encoding.columns import Column, Kind
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.settings import check_choice, check_count, check_number
-from causalfair.mechanisms.core.base import Description
-from causalfair.mechanisms.derived.declared import Derived
-from causalfair.mechanisms.nonparametric.fit import fit_nonparametric
+from causalfair.mechanisms.base import Description
+from causalfair.mechanisms.formulas import Derived
+from causalfair.mechanisms.nonparametric import fit_nonparametric
 
 Names = tuple[Hashable, ...]
 

@@ -17,9 +17,9 @@ from causalfair.graph import CausalGraph
 from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.infer_kinds import describe_column
 from causalfair.inputs.encoding.schema import Schema
-from causalfair.mechanisms.core.base import Mechanism
-from causalfair.mechanisms.core.cases import Sample
-from causalfair.mechanisms.derived.declared import Derived, read_declarations
+from causalfair.mechanisms.base import Mechanism
+from causalfair.mechanisms.cases import Sample
+from causalfair.mechanisms.formulas import Derived, read_declarations
 from causalfair.mechanisms.gaps import fit_with_gaps
 
 

@@ -2,10 +2,10 @@
 
 from causalfair.engines.nodewise import NodewiseEngine
 from causalfair.graph import CausalGraph
-from causalfair.mechanisms.core.base import Mechanism
-from causalfair.mechanisms.core.cases import Sample
-from causalfair.mechanisms.derived.declared import Derived
-from causalfair.mechanisms.nonparametric.fit import fit_nonparametric
+from causalfair.mechanisms.base import Mechanism
+from causalfair.mechanisms.cases import Sample
+from causalfair.mechanisms.formulas import Derived
+from causalfair.mechanisms.nonparametric import fit_nonparametric
 
 
 class SequentialTransport(NodewiseEngine):

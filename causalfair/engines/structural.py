@@ -21,13 +21,12 @@ from causalfair.graph import CausalGraph
 from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.infer_kinds import describe_column
 from causalfair.inputs.errors import InputError, InputTypeError, suggestion
-from causalfair.mechanisms.coefficients.read import Part, parts_of, table
-from causalfair.mechanisms.core.base import Mechanism
-from causalfair.mechanisms.core.cases import Sample
-from causalfair.mechanisms.derived.declared import Derived
+from causalfair.mechanisms.base import Mechanism
+from causalfair.mechanisms.cases import Sample
+from causalfair.mechanisms.coefficients import LinearPredictor, parts_of, table
 from causalfair.mechanisms.dispatch import fit_mechanism, read_choice
-from causalfair.mechanisms.gcm import as_fitted
-from causalfair.mechanisms.supplied import KnownEquation
+from causalfair.mechanisms.formulas import Derived
+from causalfair.mechanisms.supplied import KnownEquation, as_fitted
 
 
 class StructuralModel(NodewiseEngine):
@@ -167,7 +166,7 @@ class StructuralModel(NodewiseEngine):
         with one_thread():
             return table(parts)
 
-    def _parts(self, node: Hashable) -> list[Part]:
+    def _parts(self, node: Hashable) -> list[LinearPredictor]:
         step = self._step(node)
         return parts_of(unheld(step.mechanism), self._step_sample(node, step.parents))
 

@@ -4,12 +4,10 @@ from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.nodewise import NodewiseEngine
 from causalfair.engines.simulation.intervention import Intervention
 from causalfair.engines.simulation.steps import MechanismStep, Step
-from causalfair.extend.check import LawError, check_engine
-from causalfair.mechanisms.core.abduction import Abduction
-from causalfair.mechanisms.core.base import Description, LevelChances, Mechanism
-from causalfair.mechanisms.core.cases import Cases, Draws, Sample
-from causalfair.mechanisms.core.coupling import DiscreteRank, GumbelMax
-from causalfair.mechanisms.core.ranks import Ranks
+from causalfair.extend.laws import LawError, check_engine
+from causalfair.mechanisms.base import Description, DiscreteRank, GumbelMax, LevelChances, Mechanism
+from causalfair.mechanisms.cases import Cases, Draws, Sample
+from causalfair.mechanisms.noise import Abduction, Ranks
 
 __all__ = [
     "Abduction",

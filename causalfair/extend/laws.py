@@ -1,10 +1,11 @@
-"""The six laws, as checks that raise `AssertionError`."""
+"""The six laws that every engine obeys, and `check_engine`, which tries an engine against them."""
 
 import pickle
 import random
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import cycle
 from typing import Any
 
 import cloudpickle
@@ -15,9 +16,12 @@ from sklearn.base import clone
 
 from causalfair._utils.arrays import Floats
 from causalfair.engines.base import CounterfactualEngine
-from causalfair.extend.valid_values import check_values, require
-from causalfair.inputs.tables import holds_numbers
-from causalfair.mechanisms.derived.declared import DeclaredFormula
+from causalfair.engines.refining import RefiningEngine
+from causalfair.engines.simulation.intervention import read_target
+from causalfair.graph import CausalGraph
+from causalfair.inputs.errors import InputError, InputTypeError
+from causalfair.inputs.tables import check_frame, holds_numbers
+from causalfair.mechanisms.formulas import DeclaredFormula, agree
 from causalfair.mechanisms.supplied import KnownEquation
 
 _DRAWS = 16
@@ -27,9 +31,29 @@ _SPARE = "a column outside the graph"
 
 Target = dict[Hashable, Hashable]
 
+TRIAL_GRAPH = CausalGraph.from_roles(
+    sensitive="group",
+    confounders=["age"],
+    mediators=["income", "debts", "sector"],
+    outcome="repaid",
+)
+
+_ROWS = 600
+_GAPS_FROM = 1.2  # on a latent scale: about one row in seven
+_SHAPES: list[Callable[[Floats], Any]] = [
+    lambda latent: np.exp(3 + latent / 3),
+    lambda latent: np.exp(1 + latent / 3).astype(int),
+    lambda latent: np.array(["north", "east", "south"])[np.digitize(latent, [-0.3, 0.9])],
+    lambda latent: latent > 0,
+]
+
+_FEWEST_ROWS = 10
+_NEW_ROWS = 300
+_ROWS_PER_GROUP = 40
+
 
 @dataclass
-class Trial:
+class LawTrial:
     """An engine fitted on `train`, some of those `rows`, and `new` people."""
 
     engine: CounterfactualEngine
@@ -93,7 +117,7 @@ class Trial:
         return draws
 
 
-def identity(trial: Trial) -> None:
+def identity(trial: LawTrial) -> None:
     """A row sent to its own group comes back exactly."""
     names = list(trial.to)
     for group, rows in list(trial.rows.groupby(names, observed=True))[:_GROUPS]:
@@ -101,7 +125,7 @@ def identity(trial: Trial) -> None:
             assert_frame_equal(moved, factual, check_exact=True)
 
 
-def locality(trial: Trial) -> None:
+def locality(trial: LawTrial) -> None:
     """Columns that do not descend from the changed column come back exactly."""
     rows = trial.rows.assign(**{_SPARE: [None, *["free text"] * (len(trial.rows) - 1)]})
     reached = {*trial.to, *trial.engine.graph.descendants(*trial.to)}
@@ -112,12 +136,12 @@ def locality(trial: Trial) -> None:
             require((moved[name] == label).all(), f"{name!r} is not set to {label!r}.")
 
 
-def validity(trial: Trial) -> None:
+def validity(trial: LawTrial) -> None:
     """Index, columns and dtypes are kept, values are valid, and derived columns are exact."""
     _check_valid(trial, trial.rows)
 
 
-def determinism(trial: Trial) -> None:
+def determinism(trial: LawTrial) -> None:
     """A node's draws depend only on the seed, and on the row's values there and upstream."""
     rows, before = trial.rows, _global_states()
     parts = pd.concat([trial.drawn(rows.iloc[:1]), trial.drawn(rows.iloc[:0:-1])])
@@ -134,7 +158,7 @@ def determinism(trial: Trial) -> None:
         same(trial.drawn(altered).drop(columns=outcome), trial.draws.drop(columns=outcome))
 
 
-def coding(trial: Trial) -> None:
+def coding(trial: LawTrial) -> None:
     """Renaming categories, or storing them otherwise, changes no result beyond sampling error."""
     if not (moved := _distance(trial.recoded_draws, trial.draws)):
         return
@@ -147,7 +171,7 @@ def coding(trial: Trial) -> None:
     )
 
 
-def new_people(trial: Trial) -> None:
+def new_people(trial: LawTrial) -> None:
     """Rows unseen in training work, without the outcome column too."""
     _check_valid(trial, trial.new)
     if (outcome := trial.outcome) is not None:
@@ -155,7 +179,7 @@ def new_people(trial: Trial) -> None:
         same(without, trial.engine.counterfactual(trial.new, trial.to).drop(columns=outcome))
 
 
-LAWS: dict[str, Callable[[Trial], None]] = {
+LAWS: dict[str, Callable[[LawTrial], None]] = {
     "identity": identity,
     "locality": locality,
     "validity": validity,
@@ -169,7 +193,7 @@ def same(left: pd.DataFrame, right: pd.DataFrame) -> None:
     assert_frame_equal(left, right, rtol=1e-9, atol=1e-9)
 
 
-def _check_valid(trial: Trial, rows: pd.DataFrame) -> None:
+def _check_valid(trial: LawTrial, rows: pd.DataFrame) -> None:
     untouched = rows.copy(deep=True)
     for moved, factual in trial.outputs(rows, trial.to):
         require(moved.index.equals(factual.index), "The index changed.")
@@ -215,3 +239,160 @@ def _as_numbers(values: pd.Series) -> Floats:
     numbers = pd.Series(values.to_numpy(float, na_value=np.nan))
     filled = numbers.fillna(numbers.mean()).fillna(0.0)
     return np.column_stack([filled, numbers.isna() * (filled.std(ddof=0) or 1.0)])
+
+
+def require(holds: object, message: str) -> None:
+    if not holds:
+        raise AssertionError(message)
+
+
+def check_values(
+    engine: CounterfactualEngine, train: pd.DataFrame, moved: pd.DataFrame, factual: pd.DataFrame
+) -> None:
+    """`moved` holds the counterfactuals of the rows in `factual`."""
+    for column in (each for each in engine.schema_.columns if not each.unbounded):
+        name, known = column.name, train[column.name]
+        values = moved[name]
+        require(known.hasnans or not values.hasnans, f"{name!r} has gaps, unlike in training.")
+        if name in engine.structure_.derived:
+            _check_derived(engine, name, moved, factual)
+        elif holds_numbers(known):
+            tables = values, factual[name], known
+            _check_numbers(name, *(_recorded(each, column.gaps) for each in tables))
+        else:
+            require(values.dropna().isin(known).all(), f"{name!r} holds an unknown category.")
+    for members in {each.members for each in engine.structure_.dummies.values()}:
+        drawn, seen = (pd.MultiIndex.from_frame(each[[*members]]) for each in (moved, train))
+        require(drawn.isin(seen).all(), f"The dummies {members} spell no known category.")
+
+
+def _recorded(values: pd.Series, codes: tuple[float, ...]) -> Floats:
+    """With NaN for a code too, which is valid but no part of the range."""
+    numbers = values.to_numpy(float, na_value=np.nan)
+    return np.where(np.isin(numbers, codes), np.nan, numbers)
+
+
+def _check_numbers(name: Hashable, values: Floats, own: Floats, seen: Floats) -> None:
+    changed, seen = ~np.isnan(values) & (values != own), seen[~np.isnan(seen)]
+    values, own = values[changed], own[changed]
+    low, high = np.fmin(seen.min(initial=np.inf), own), np.fmax(seen.max(initial=-np.inf), own)
+    inside = (values >= low) & (values <= high)
+    require(inside.all(), f"{name!r} leaves the range seen in training.")
+    require((seen % 1).any() or not (values % 1).any(), f"The counts in {name!r} are not whole.")
+
+
+def _check_derived(
+    engine: CounterfactualEngine, name: Hashable, moved: pd.DataFrame, factual: pd.DataFrame
+) -> None:
+    """Exact wherever it lands. While its formula gives the same, it keeps the row's own value."""
+    formula, schema = engine.structure_.derived[name], engine.schema_
+    names = [*formula.source_names, name]
+    new, old = (schema.encode(each, names)[:, schema.positions(names)] for each in (moved, factual))
+    computed = formula(new[:, :-1])
+    due = np.where(computed == formula(old[:, :-1]), old[:, -1], computed)
+    exact = agree(due, new[:, -1], schema[name])
+    require(exact.all(), f"{(~exact).sum():,} rows break {formula.description.equation}.")
+
+
+def trial_data(engine: CounterfactualEngine) -> pd.DataFrame:
+    if engine.__sklearn_is_fitted__():
+        return engine.training_table(engine.schema_.names).sample(frac=1, random_state=0)
+    graph, rng = engine.graph, np.random.default_rng(0)
+    # A chosen mechanism or a function suits one kind of column, and nothing says which.
+    derived = (engine.derived if isinstance(engine, RefiningEngine) else None) or {}
+    chosen = derived or any(engine.chosen_mechanism(node) is not None for node in graph.nodes)
+    shapes, moving = cycle(_SHAPES[:1] if chosen else _SHAPES), graph.descendants(*graph.sensitive)
+    latent: dict[Hashable, Floats] = {}
+    columns = {}
+    shared = {
+        name: tie for block in graph.blocks for tie in [rng.normal(size=_ROWS)] for name in block
+    }
+    for node in graph.nodes:
+        causes = [latent[parent] for parent in graph.parents(node)]
+        latent[node] = 0.6 * sum(causes) / np.sqrt(len(causes) or 1) + rng.normal(size=_ROWS)
+        latent[node] += 0.5 * shared.get(node, 0.0)
+        if node in graph.sensitive:
+            columns[node] = np.where(latent[node] > 0.2, "b", "a")
+            latent[node] = np.where(latent[node] > 0.2, 1.0, -1.0)
+        else:
+            columns[node] = (next(shapes) if node in moving else _SHAPES[0])(latent[node])
+    table = pd.DataFrame(columns)
+    if isinstance(engine, RefiningEngine) and not chosen:
+        for node in [name for name in moving if name not in graph.sensitive][::2]:
+            lacks = 0.3 * latent[graph.sensitive[0]] + rng.normal(size=_ROWS) > _GAPS_FROM
+            table[node] = table[node].mask(lacks)
+    for name, function in derived.items():
+        table[name] = function(table)
+    return table
+
+
+class LawError(AssertionError):
+    """An engine breaks a law. ``laws`` lists the names of those that it breaks."""
+
+    laws: tuple[str, ...] = ()
+
+
+def check_engine(engine: Any, data: pd.DataFrame | None = None, *, to: Any = None) -> None:
+    """Try an engine against the six laws, and raise a `LawError` that names each one it breaks.
+
+    The laws are identity, locality, validity, determinism, coding and new people. Passing shows
+    that an engine is well behaved, not that its counterfactuals are accurate.
+
+    Parameters
+    ----------
+    engine : engine, or an engine's class
+        A copy is fitted. A class gets a small graph with columns of several kinds.
+    data : DataFrame, optional
+        Some rows are held out as new people. By default, a fitted engine's training rows, or else
+        a table simulated from the graph, with numbers, counts and categories, and with gaps if the
+        engine takes them. Where it has `mechanisms` or `derived`, that table holds only positive
+        numbers beside the groups.
+    to : group label, or ``{column: label}``, optional
+        By default the largest group.
+    """
+    if isinstance(engine, type) and issubclass(engine, CounterfactualEngine):
+        engine = engine(TRIAL_GRAPH)
+    if not isinstance(engine, CounterfactualEngine):
+        raise InputTypeError(
+            f"`engine` must be a CounterfactualEngine, not {type(engine).__name__}. To check a "
+            "mechanism, pass `StructuralModel(graph, mechanisms={column: mechanism})`."
+        )
+    check_laws(_trial(engine, trial_data(engine) if data is None else check_frame(data), to))
+
+
+def check_laws(trial: LawTrial) -> None:
+    faults: dict[str, Exception] = {}
+    for name, law in LAWS.items():
+        try:
+            law(trial)
+        except Exception as fault:  # an engine that fails outright breaks the law too
+            faults[name] = fault
+    if faults:
+        error = LawError(
+            "\n\n".join(
+                f"{type(trial.engine).__name__} breaks the law of {name}. {LAWS[name].__doc__}\n"
+                f"{type(fault).__name__}: {str(fault).strip()}"
+                for name, fault in faults.items()
+            )
+        )
+        error.laws = tuple(faults)
+        raise error from next(iter(faults.values()))
+
+
+def _trial(engine: CounterfactualEngine, data: pd.DataFrame, to: Any) -> LawTrial:
+    if len(data) < _FEWEST_ROWS:
+        raise InputError(f"The laws need at least {_FEWEST_ROWS} rows; `data` has {len(data)}.")
+    data = data if data.index.is_unique else data.reset_index(drop=True)
+    held_out = np.random.default_rng(0).permutation(len(data)) < min(_NEW_ROWS, len(data) // 4)
+    for _, values in data.filter(engine.graph.nodes).items():
+        # New people bring no new label, dummy or gap.
+        states = values.isna() if holds_numbers(values) and values.nunique() > 2 else values
+        held_out &= states.duplicated().to_numpy()
+    train, engine = data[~held_out], clone(engine)
+    if engine.random_state is None:  # refits must draw alike
+        engine.set_params(random_state=0)
+    engine.fit(train)
+    sensitive = list(engine.graph.sensitive)
+    groups = train.groupby(sensitive, observed=True)
+    target = read_target(groups.size().idxmax() if to is None else to, engine.graph, engine.schema_)
+    return LawTrial(engine, train, groups.head(_ROWS_PER_GROUP), data[held_out], target)

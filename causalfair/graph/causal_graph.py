@@ -8,10 +8,9 @@ import networkx as nx
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from causalfair.graph import drawing, roles, writing
-from causalfair.graph.check import check_graph
-from causalfair.graph.check_result import GraphCheck
-from causalfair.graph.dag import Dag
+from causalfair.graph import display
+from causalfair.graph.check import GraphCheck, check_graph
+from causalfair.graph.dag import Dag, paths, roles, target
 from causalfair.graph.declared import Edge as Edge
 from causalfair.graph.declared import check_size, from_pairs, marked
 from causalfair.graph.dot import read_text
@@ -157,11 +156,11 @@ class CausalGraph(Dag):
 
     def roles(self) -> dict[Hashable, str]:
         """Each node's role: sensitive, confounder, mediator, outcome, unaffected or latent."""
-        return roles.roles(self)
+        return roles(self)
 
     def paths(self, to: Hashable | None = None) -> list[tuple[Hashable, ...]]:
         """Every path from a sensitive column to the outcome, or to `to`, shortest first."""
-        return roles.paths(self, to)
+        return paths(self, to)
 
     def safe_columns(self) -> list[Hashable]:
         """The columns that descend neither from a sensitive column nor from the outcome.
@@ -218,26 +217,26 @@ class CausalGraph(Dag):
 
     def identify(self, outcome: Hashable | None = None) -> Identification:
         """Ask dowhy whether the total effect on the outcome, or on `outcome`, is identified."""
-        return identify(self, roles.target(self, outcome, "outcome"))
+        return identify(self, target(self, outcome, "outcome"))
 
     def plot(self, ax: Any = None) -> Any:
         """Draw the graph, coloured by role, and return the Axes."""
-        return drawing.plot(self, ax)
+        return display.plot(self, ax)
 
     def to_svg(self) -> str:
         """The drawing as SVG text."""
-        return drawing.to_svg(self)
+        return display.to_svg(self)
 
     def to_dot(self) -> str:
         """The graph as DOT text, which the constructor and Graphviz both read."""
-        return writing.to_dot(self)
+        return display.to_dot(self)
 
     def to_dagitty(self) -> str:
         """The graph as DAGitty model code, with the sensitive columns marked as exposures."""
-        return writing.to_dagitty(self)
+        return display.to_dagitty(self)
 
     def __str__(self) -> str:
-        return writing.to_line(self)
+        return display.to_line(self)
 
     def __repr__(self) -> str:
         sensitive = self._sensitive[0] if len(self._sensitive) == 1 else list(self._sensitive)
@@ -246,10 +245,10 @@ class CausalGraph(Dag):
         return f"CausalGraph({str(self)!r}, {roles}{quantities})"
 
     def _repr_html_(self) -> str | None:
-        return drawing.to_html(self) if drawing.fits(self) else None
+        return display.to_html(self) if display.fits(self) else None
 
     def _repr_svg_(self) -> str | None:
-        return self.to_svg() if drawing.fits(self) else None
+        return self.to_svg() if display.fits(self) else None
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, CausalGraph) and self._identity() == other._identity()

@@ -1,15 +1,18 @@
-"""The nodes and edges of a valid graph: all that its checks, drawings and formats read."""
+"""The structure of a valid graph, and what follows from it: roles, paths and hidden causes."""
 
 from collections.abc import Callable, Collection, Hashable, Iterable
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
 
 import networkx as nx
 
 from causalfair._utils.pickling import Cache
-from causalfair.graph.declared import Edge, HiddenCause, marked, project
+from causalfair.graph.declared import Edge, HiddenCause, marked, project, reach
 from causalfair.inputs.errors import GraphError, listing, suggestion
 from causalfair.storage.formats import Stored
+
+MAX_PATHS = 100_000
 
 
 class Dag(Stored):
@@ -169,3 +172,81 @@ def _require(node: Hashable, graph: nx.DiGraph, role: str) -> None:
             f"{listing(names, 30)}.{suggestion(node, names)}"
             + (" In DOT text, quote names that hold spaces." if " " in str(node) else "")
         )
+
+
+def roles(graph: Dag) -> dict[Hashable, str]:
+    found = dict.fromkeys(graph.nodes, "unaffected")
+    found |= {node: "confounder" for node in _on_back_doors(graph) if node in found}
+    found |= dict.fromkeys(graph.descendants(*graph.sensitive), "mediator")
+    found |= dict.fromkeys(graph.sensitive, "sensitive")
+    if graph.outcome is not None:
+        found[graph.outcome] = "outcome"
+    return found | dict.fromkeys(graph.latent, "latent")
+
+
+def _on_back_doors(graph: Dag) -> set[Hashable]:
+    """Common causes of a sensitive column and of a mediator or the outcome, and their way there."""
+    declared = graph.to_networkx()
+    causes = reach(declared.reverse(), graph.sensitive)
+    declared.remove_nodes_from(graph.sensitive)
+    ends = [n for n in (*graph.descendants(*graph.sensitive), graph.outcome) if n in declared]
+    other_causes = reach(declared.reverse(), ends)
+    return reach(declared, causes & other_causes) & (causes | other_causes)
+
+
+def target(graph: Dag, column: Hashable | None, argument: str) -> Hashable:
+    """The column that a question is about: the one named, or else the outcome."""
+    column = graph.outcome if column is None else column
+    if column is None:
+        raise GraphError(f"The graph declares no outcome. Name a column in `{argument}`.")
+    graph.parents(column)  # refuses what is no column
+    if column in graph.sensitive:
+        raise GraphError(f"{column!r} is a sensitive column. Name another in `{argument}`.")
+    return column
+
+
+def paths(graph: Dag, to: Hashable | None) -> list[tuple[Hashable, ...]]:
+    end = target(graph, to, "to")
+    between = [*graph.ancestors(end), end]
+    count: dict[Hashable, int] = {}
+    for node in between:
+        count[node] = (node in graph.sensitive) + sum(count[p] for p in graph.parents(node))
+    if count[end] > MAX_PATHS:
+        raise GraphError(
+            f"There are {count[end]:,} paths to {end!r}; the limit is {MAX_PATHS:,}. "
+            "`roles()` names the mediators on them."
+        )
+    leading = nx.DiGraph((parent, node) for node in between for parent in graph.parents(node))
+    starts = [start for start in graph.sensitive if start in leading]
+    found = [tuple(path) for start in starts for path in nx.all_simple_paths(leading, start, end)]
+    place = {node: i for i, node in enumerate(graph.nodes)}
+    return sorted(found, key=lambda path: (len(path), [place[node] for node in path]))
+
+
+@dataclass(frozen=True)
+class Entanglement:
+    """The columns that carry word of a column's noise.
+
+    Given its partners and all their parents, a column's noise is independent of its other
+    ancestors (Tian and Pearl's factorisation).
+    """
+
+    partners: tuple[Hashable, ...]  # joined to the column by a chain of hidden causes
+    given: tuple[Hashable, ...]  # its parents, its partners and their parents
+
+
+def entanglement(
+    graph: Dag, column: Hashable, among: Iterable[Hashable] | None = None
+) -> Entanglement:
+    """Partners are sought `among` some columns: by default, the column's ancestors."""
+    shared = nx.Graph(graph.confounded)
+    if column not in shared:
+        return Entanglement((), graph.parents(column))
+    allowed = {column, *(graph.ancestors(column) if among is None else among)}
+    chain = nx.node_connected_component(shared.subgraph(allowed), column)
+    given = chain.union(*map(graph.parents, chain))
+    others = [node for node in graph.nodes if node != column]
+    return Entanglement(
+        tuple(node for node in others if node in chain),
+        tuple(node for node in others if node in given),
+    )

@@ -15,10 +15,8 @@ from causalfair.inputs.groups import MAX_GROUPS
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count, check_number
 from causalfair.inputs.tables import check_complete, check_finite, check_frame, require_columns
-from causalfair.mechanisms.derived.dummy_sets import dummy_sets
-from causalfair.mechanisms.derived.formula import Formula
-from causalfair.mechanisms.derived.one_source import one_source_relations
-from causalfair.mechanisms.derived.sparse_fit import arithmetic_relations
+from causalfair.mechanisms.formulas import Formula
+from causalfair.mechanisms.relations import arithmetic_relations, dummy_sets, one_source_relations
 from causalfair.metrics.gap_states import is_gap
 
 MIN_ROWS = 50

@@ -8,11 +8,11 @@ from causalfair._utils.arrays import Floats
 from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.gaps import filled
 from causalfair.inputs.errors import ConvergenceError
-from causalfair.mechanisms.core.cases import Probabilities, Sample
+from causalfair.mechanisms.cases import Probabilities, Sample
 from causalfair.mechanisms.families.cumulative_link import fit_cumulative
 from causalfair.mechanisms.gaps import without_gaps
-from causalfair.mechanisms.regression.additive import Trend
 from causalfair.mechanisms.regression.basis import Basis, column_means, cross_product
+from causalfair.mechanisms.regression.smoother import Trend
 
 
 class ConditionalMean:

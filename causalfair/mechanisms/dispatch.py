@@ -12,29 +12,27 @@ from causalfair.inputs.encoding.columns import Kind
 from causalfair.inputs.encoding.infer_kinds import KIND_NAMES
 from causalfair.inputs.errors import ConvergenceError, InputTypeError
 from causalfair.inputs.settings import check_choice
-from causalfair.mechanisms import gcm, supplied
-from causalfair.mechanisms.core.base import Constant, Description, Mechanism
-from causalfair.mechanisms.core.cases import Probabilities, Sample
-from causalfair.mechanisms.core.coupling import ContinuousRank, GumbelMax
-from causalfair.mechanisms.custom import Custom
+from causalfair.mechanisms import supplied
+from causalfair.mechanisms.base import Constant, ContinuousRank, Description, GumbelMax, Mechanism
+from causalfair.mechanisms.cases import Probabilities, Sample
 from causalfair.mechanisms.families.cumulative_link import fit_cumulative
-from causalfair.mechanisms.families.hurdle import Hurdle
 from causalfair.mechanisms.families.multinomial import fit_multinomial
 from causalfair.mechanisms.families.negative_binomial import could_be_count, fit_negative_binomial
-from causalfair.mechanisms.families.tobit import could_be_censored, fit_censored
+from causalfair.mechanisms.families.point_masses import Hurdle, could_be_censored, fit_censored
 from causalfair.mechanisms.flexible.continuous import fit_continuous
 from causalfair.mechanisms.flexible.levels import fit_levels
+from causalfair.mechanisms.supplied import Custom
 
 
 def read_choice(name: Hashable, choice: object) -> tuple[Kind | None, bool]:
     """The kind that a choice forces on its column, and whether it makes the column a float."""
-    if choice is None or isinstance(choice, gcm.FittedClassifier | Mechanism):
+    if choice is None or isinstance(choice, supplied.FittedClassifier | Mechanism):
         return None, False
     if isinstance(choice, str):
         check_choice(f"mechanisms[{name!r}]", choice, ["linear", *KIND_NAMES])
         return KIND_NAMES.get(choice), choice == "linear"
     if not isinstance(choice, type):
-        if isinstance(choice, supplied.KnownEquation) or gcm.is_invertible(choice):
+        if isinstance(choice, supplied.KnownEquation) or supplied.is_invertible(choice):
             return None, True
         if hasattr(choice, "get_params") and hasattr(choice, "predict"):
             return None, not is_classifier(choice)
@@ -49,10 +47,10 @@ def fit_mechanism(sample: Sample, choice: object, seed: int) -> Mechanism:
         return Custom(choice, sample)
     if isinstance(choice, supplied.KnownEquation):
         return supplied.fit_known(choice, sample)
-    if isinstance(choice, gcm.FittedClassifier):
+    if isinstance(choice, supplied.FittedClassifier):
         return choice.mechanism(sample)
-    if gcm.is_invertible(choice):
-        return gcm.fit_invertible(choice, sample)
+    if supplied.is_invertible(choice):
+        return supplied.fit_invertible(choice, sample)
     if choice is not None and not isinstance(choice, str):
         return supplied.fit_estimator(choice, sample, seed)
     if choice == "linear":

@@ -10,12 +10,17 @@ import numpy as np
 from causalfair._utils.arrays import Floats, Ints, on_distinct
 from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.gaps import filled, filled_columns, recorded_column, state_column
-from causalfair.mechanisms.core.abduction import Abduction, GumbelNoise, Uniforms
-from causalfair.mechanisms.core.base import Constant, Description, LevelChances, Mechanism
-from causalfair.mechanisms.core.cases import Cases, Draws, Probabilities, Sample, look_up
-from causalfair.mechanisms.core.coupling import GumbelMax, gumbel_max_transitions
-from causalfair.mechanisms.core.ranks import Ranks
+from causalfair.mechanisms.base import (
+    Constant,
+    Description,
+    GumbelMax,
+    LevelChances,
+    Mechanism,
+    gumbel_max_transitions,
+)
+from causalfair.mechanisms.cases import Cases, Draws, Probabilities, Sample, look_up
 from causalfair.mechanisms.families.multinomial import fit_multinomial
+from causalfair.mechanisms.noise import Abduction, GumbelNoise, Ranks, Uniforms
 
 Fit = Callable[[Sample], Mechanism]
 

@@ -1,7 +1,9 @@
-"""Mechanisms that the user forces or supplies."""
+"""Mechanisms that the user supplies: equations, estimators, their own classes and dowhy's."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable, Iterable
+from copy import copy, deepcopy
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,15 +11,22 @@ import pandas as pd
 from sklearn.base import clone, is_classifier
 from sklearn.compose import ColumnTransformer
 
-from causalfair._utils.arrays import Floats, on_distinct
+from causalfair._utils.arrays import Floats, Ints, on_distinct
 from causalfair._utils.pickling import Portable
-from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.encoding.columns import Column, Kind
 from causalfair.inputs.encoding.schema import decode
-from causalfair.inputs.errors import InputError, InputTypeError
+from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.libraries.wrappers import weight_argument
-from causalfair.mechanisms.core.base import Description, Mechanism, explained_variance
-from causalfair.mechanisms.core.cases import Cases, Draws, Sample
-from causalfair.mechanisms.core.coupling import DiscreteRank, GumbelMax
+from causalfair.mechanisms.base import (
+    Description,
+    DiscreteRank,
+    GumbelMax,
+    LevelChances,
+    Mechanism,
+    explained_variance,
+)
+from causalfair.mechanisms.cases import Cases, Draws, Sample
+from causalfair.mechanisms.noise import Abduction, Ranks
 from causalfair.mechanisms.regression.basis import Basis
 from causalfair.mechanisms.regression.likelihood import least_squares
 
@@ -70,7 +79,7 @@ def _numbers(values: Any) -> Floats:
     return np.asarray(values, dtype=float).reshape(-1)
 
 
-class _Equation(Mechanism):
+class _InvertedEquation(Mechanism):
     random = False
 
     def __init__(self, equation: KnownEquation, sample: Sample, family: str) -> None:
@@ -122,11 +131,11 @@ def fit_linear(sample: Sample) -> Mechanism:
 
 
 def fit_known(equation: KnownEquation, sample: Sample, family: str = "known equation") -> Mechanism:
-    return _Equation(equation, sample, family)
+    return _InvertedEquation(equation, sample, family)
 
 
 @dataclass(frozen=True)
-class _Estimator:
+class _EstimatorLaw:
     """Gives an estimator its parents one-hot, or as they are if it selects columns itself."""
 
     estimator: Any
@@ -179,7 +188,7 @@ def fit_estimator(estimator: Any, sample: Sample, seed: int) -> Mechanism:
         **{k: seed for k, v in settings.items() if k.endswith("random_state") and v is None}
     )
     one_hot = not any(isinstance(part, ColumnTransformer) for part in settings.values())
-    fitted = _Estimator(estimator, sample.parents, one_hot, len(column.values))
+    fitted = _EstimatorLaw(estimator, sample.parents, one_hot, len(column.values))
     weighted = _weights_for(estimator, sample)
     if not is_classifier(estimator):
         estimator.fit(fitted.features(sample.x), sample.y, **weighted)
@@ -191,3 +200,113 @@ def fit_estimator(estimator: Any, sample: Sample, seed: int) -> Mechanism:
     if column.unordered:
         return GumbelMax(fitted.probabilities, description, len(column.values))
     return DiscreteRank(fitted.probabilities, column.values, description)
+
+
+class Custom(Mechanism):
+    """Fits a copy of it, and refuses values that would otherwise be decoded into wrong ones."""
+
+    def __init__(self, unfitted: Mechanism, sample: Sample) -> None:
+        self.column, self.name = sample.column, type(unfitted).__name__
+        if not unfitted.takes_weights:
+            remedy = "If its `fit` reads `sample.weights`, set `takes_weights = True` on it."
+            refuse_weights(sample, unfitted, remedy)
+        self.mechanism = deepcopy(unfitted).fit(sample)
+        if not isinstance(self.mechanism, Mechanism):
+            raise InputTypeError(f"`{self.name}.fit` must return the fitted mechanism.")
+        plain = Description(self.name, sample.formula())
+        self.description = getattr(self.mechanism, "description", plain)
+        self.random = self.mechanism.random
+
+    def move(self, cases: Cases, draws: Draws) -> Floats:
+        moved, column = np.asarray(self.mechanism.move(cases, draws), dtype=float), self.column
+        fault = f"`{self.name}.move` must return, for each draw of {column.name!r},"
+        if moved.shape != draws.case.shape or not np.isfinite(moved).all():
+            raise InputError(f"{fault} one finite number. `draws.case` gives each draw's case.")
+        if column.kind in (Kind.CONTINUOUS, Kind.POINT_MASS):
+            return moved
+        if column.unordered and not np.isin(moved, column.values).all():
+            raise InputError(f"{fault} the position of a category in the column's `levels`.")
+        nearest = column.values[column.nearest_position(moved)]
+        return np.where(moved == cases.values[draws.case], moved, nearest)
+
+    def level_chances(self, column: Column) -> LevelChances | None:
+        return self.mechanism.level_chances(column)
+
+    def ranks(self, sample: Sample, *, additive: bool = False) -> Ranks | None:
+        return self.mechanism.ranks(sample, additive=additive)
+
+    def abduction(self, sample: Sample) -> Abduction:
+        return self.mechanism.abduction(sample)
+
+    def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list[Mechanism]:
+        copies = list[Mechanism]()
+        for mechanism in self.mechanism.replicates(sample, count, rng):
+            copies.append(other := copy(self))
+            other.mechanism = mechanism
+        return copies
+
+
+def is_invertible(candidate: object) -> bool:
+    return all(hasattr(candidate, name) for name in ("estimate_noise", "evaluate", "clone"))
+
+
+def fit_invertible(mechanism: Any, sample: Sample) -> Mechanism:
+    refuse_weights(sample, mechanism, "Pass a scikit-learn estimator in its place.")
+    order = sorted((parent.name for parent in sample.parents), key=str)
+    fitted = mechanism.clone()
+    fitted.fit(decode(sample.parents, sample.x)[order].to_numpy(), sample.y)
+    return fit_known(_equation(fitted, order), sample, type(mechanism).__name__)
+
+
+def as_fitted(node: Hashable, mechanism: Any, parents: Iterable[Hashable]) -> object:
+    """A value for `mechanisms` that uses a fitted gcm mechanism without fitting it again."""
+    if hasattr(mechanism, "causalfair_choice"):  # through gcm, its noise would be drawn at random
+        return mechanism.causalfair_choice
+    if is_invertible(mechanism):
+        return _equation(deepcopy(mechanism), list(parents))
+    if hasattr(mechanism, "estimate_probabilities") and hasattr(mechanism, "classifier_model"):
+        return FittedClassifier(deepcopy(mechanism), list(parents))
+    raise InputError(
+        f"The mechanism of {node!r}, a {type(mechanism).__name__}, cannot recover a person's "
+        "noise. Give that node an `AdditiveNoiseModel` or a `ClassifierFCM`."
+    )
+
+
+def _equation(fitted: Any, order: list[Hashable]) -> KnownEquation:
+    return KnownEquation(partial(_gcm_value, fitted, order), partial(_gcm_noise, fitted, order))
+
+
+def _gcm_value(fitted: Any, order: list[Hashable], parents: Any, noise: Floats) -> Any:
+    return fitted.evaluate(parents[order].to_numpy(), noise)
+
+
+def _gcm_noise(fitted: Any, order: list[Hashable], parents: Any, value: Floats) -> Any:
+    return fitted.estimate_noise(value, parents[order].to_numpy())
+
+
+@dataclass(frozen=True, eq=False)
+class FittedClassifier:
+    """gcm cannot invert a classifier, so its chances get our couplings."""
+
+    fitted: Any
+    order: list[Hashable]
+
+    def mechanism(self, sample: Sample) -> Mechanism:
+        column, known = sample.column, list(map(str, self.fitted.classifier_model.classes))
+        seen = list(map(str, column.decode(column.values)))
+        if set(seen) != set(known):
+            raise InputError(
+                f"The gcm model knows {column.name!r} as {listing(sorted(known))}, but the data "
+                f"hold {listing(sorted(seen))}. Fit on the rows that it was fitted on."
+            )
+        positions = np.array([known.index(level) for level in seen])
+        chances = partial(self._chances, sample.parents, positions)
+        description = Description(type(self.fitted).__name__, sample.formula())
+        if column.unordered:
+            return GumbelMax(chances, description, len(seen))
+        return DiscreteRank(chances, column.values, description)
+
+    def _chances(self, parents: tuple[Column, ...], positions: Ints, x: Floats) -> Floats:
+        found = self.fitted.estimate_probabilities(decode(parents, x)[self.order].to_numpy())
+        chances = found[:, positions] + 1e-9  # an impossible level would leave no noise to infer
+        return np.asarray(chances / chances.sum(axis=1, keepdims=True))

@@ -1,6 +1,7 @@
-"""What all corrections share: reading tables, groups and labels, and writing predictions."""
+"""What all corrections share: reading tables, groups and labels, drawing lots, and predicting."""
 
 from collections.abc import Hashable, Sequence
+from numbers import Number
 from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
@@ -9,12 +10,13 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from causalfair._utils.arrays import Bools, Floats, Ints
+from causalfair._utils.arrays import Bools, Floats, Ints, distinct
+from causalfair.engines.simulation.noise import uniforms
 from causalfair.inputs.decisions import read_outcome
-from causalfair.inputs.errors import InputError, listing, plain
+from causalfair.inputs.errors import InputError, InputTypeError, listing, plain, warn
 from causalfair.inputs.groups import check_groups
 from causalfair.inputs.labels import find_group, group_codes, sorted_labels
-from causalfair.inputs.settings import check_choice, check_switch, read_seed
+from causalfair.inputs.settings import check_choice, check_number, check_switch, read_seed
 from causalfair.inputs.tables import (
     align,
     check_complete,
@@ -22,14 +24,14 @@ from causalfair.inputs.tables import (
     only_column,
     require_columns,
 )
-from causalfair.mitigation.blinding import View, fit_without
-from causalfair.mitigation.learners import fit_learner, positive_score
-from causalfair.mitigation.randomness import row_uniforms
+from causalfair.mitigation.learners import View, fit_learner, fit_without, positive_score
 from causalfair.storage.formats import Stored
 
 Sensitive: TypeAlias = Hashable | Sequence[Hashable]
 Constraint: TypeAlias = Literal["demographic_parity", "equal_opportunity", "equalized_odds"]
 CONSTRAINTS = ("demographic_parity", "equal_opportunity", "equalized_odds")
+
+_NOTABLE_ERROR = 0.02
 
 
 def parity_rows(constraint: str, positive: Bools) -> list[Bools]:
@@ -234,3 +236,65 @@ class Sampler(Retrained):
         table, labels = self.fit_resample(X, y)
         self._train_estimator(table, labels.to_numpy())
         return self
+
+
+def read_weight(name: str, value: Any) -> float:
+    """A number from zero up."""
+    if value is None:
+        raise InputTypeError(f"`{name}` must be a number; got None.")
+    check_number(name, value, minimum=0)
+    return float(value)
+
+
+def chosen_columns(X: pd.DataFrame, columns: Any, sensitive: Sequence[Hashable]) -> list[Hashable]:
+    """The user's `columns`, or all that are not sensitive."""
+    if columns is None:
+        return [name for name in X.columns if name not in sensitive]
+    names = list(dict.fromkeys(columns)) if pd.api.types.is_list_like(columns) else [columns]
+    require_columns(X, names, "In `columns`,")
+    if both := [name for name in names if name in sensitive]:
+        raise InputError(f"{listing(both)} is sensitive. Leave it out of `columns`.")
+    return names
+
+
+def row_uniforms(X: pd.DataFrame, seed: int, stream: int = 0) -> Floats:
+    """One number in (0, 1) per row. Equal rows get equal numbers; streams are independent."""
+    keys = [np.full(len(X), stream), *(_keys(values) for _, values in X.items())]
+    return uniforms(seed, 0, keys, len(X), 1)[:, 0]
+
+
+def derived_uniforms(source: Floats, stream: int) -> Floats:
+    """Further independent numbers for the same rows, without hashing the table again."""
+    return uniforms(stream, 0, [_bits(source)], len(source), 1)[:, 0]
+
+
+def check_lottery(X: pd.DataFrame, groups: Ints, variances: Floats, remedy: str) -> None:
+    """Warn where equal rows, which share one draw, are too many for the draws to average out.
+
+    `variances` is what each row's draw adds to the variance of a rate.
+    """
+    codes = distinct((values for _, values in X.items()), len(X))[1]
+    twins = np.bincount(codes)[codes] - 1
+    error = (np.sqrt(np.bincount(groups, twins * variances)) / np.bincount(groups)).max()
+    if error > _NOTABLE_ERROR:
+        warn(
+            f"This correction draws lots, and equal rows share one draw. `X` has only "
+            f"{codes.max() + 1:,} distinct rows, so a group's rate may miss its target by about "
+            f"{error:.2f}. {remedy}"
+        )
+
+
+def _keys(values: pd.Series) -> Ints:
+    """A word per value, the same however the column is stored."""
+    if values.dtype.kind in "iufb":
+        return np.where(values.isna(), 0, _bits(values.to_numpy(dtype=float, na_value=0.0)))
+    codes, seen = pd.factorize(values)
+    words = pd.util.hash_array(np.array([str(label) for label in seen], dtype=object))
+    numbers = [i for i, label in enumerate(seen) if isinstance(label, Number | np.bool_)]
+    words[numbers] = _bits(np.array([seen[i] for i in numbers], dtype=float))
+    keys: Ints = np.append(words, np.uint64(0))[codes]  # a missing value has the code -1
+    return keys
+
+
+def _bits(numbers: Floats) -> Ints:
+    return (numbers + 0.0).view(np.uint64)

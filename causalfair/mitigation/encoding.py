@@ -19,6 +19,8 @@ from causalfair.inputs.tables import (
     require_columns,
 )
 
+_MAX_WIDTH = 3000
+
 
 def is_numeric(values: pd.Series) -> bool:
     """Whether a column holds numbers or truth values."""
@@ -99,3 +101,13 @@ def _levels(name: Hashable, values: pd.Series) -> list[Hashable]:
             "rare categories, convert numbers stored as text, or drop an identifier."
         )
     return sorted_labels(values.unique())
+
+
+def check_width(encoder: FeatureEncoder) -> None:
+    if not encoder.width_:
+        raise InputError("`X` holds only the sensitive column. Add the features to learn from.")
+    if encoder.width_ > _MAX_WIDTH:
+        raise InputError(
+            f"One-hot, the features make {encoder.width_:,} columns; the limit for this method "
+            f"is {_MAX_WIDTH:,}. Merge rare categories, or select features first."
+        )

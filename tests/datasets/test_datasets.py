@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import causalfair as cf
-from causalfair.datasets.files import PublicFile
+from causalfair.datasets.public import PublicFile
 
 CONTENT = b"name,age,town\nA,31,None\nB,45,x\n"
 COLUMNS = {"age": int, "town": str}

@@ -12,8 +12,7 @@ from hypothesis import strategies as st
 
 import causalfair as cf
 from causalfair.extend import check_engine
-from causalfair.extend.check import check_laws
-from causalfair.extend.laws import Trial, same
+from causalfair.extend.laws import LawTrial, check_laws, same
 from tests.support import ENGINES, quick_engines
 
 SHAPES = {
@@ -145,7 +144,7 @@ def test_laws_on_mixed_tables(name):
         graph, train, new, to = case
         new = pd.concat([with_known_labels(new, train), train.iloc[:1]])
         engine = ENGINES[name](graph).fit(train)
-        check_strictly(Trial(engine, train, train.iloc[:40], new, {"s": to}))
+        check_strictly(LawTrial(engine, train, train.iloc[:40], new, {"s": to}))
 
     check()
 
@@ -165,7 +164,7 @@ def test_laws_on_tables_with_gaps_blocks_and_derived_columns(name):
 def check_field_table(make, graph, train, new, to, declared, derived):
     new = pd.concat([with_known_labels(new, train), train.iloc[:1]])
     engine = make(graph, derived=declared).fit(train)
-    trial = Trial(engine, train, train.iloc[:40], new, {"s": to})
+    trial = LawTrial(engine, train, train.iloc[:40], new, {"s": to})
     check_laws(trial)
     draws = trial.draws
     # Where an undeclared band is cut is known only to within the nearest two values.
@@ -206,7 +205,7 @@ def test_laws_on_public_data(make_engine, public, dataset):
     to = {graph.sensitive[0]: data[graph.sensitive[0]].mode()[0]}
     rows = train.groupby(graph.sensitive[0], observed=True).head(40)
     engine = make_engine(graph).fit(train)
-    check_strictly(Trial(engine, train, rows, with_known_labels(new, train), to))
+    check_strictly(LawTrial(engine, train, rows, with_known_labels(new, train), to))
 
 
 @pytest.mark.slow

@@ -12,9 +12,9 @@ from sklearn.preprocessing import StandardScaler
 import causalfair as cf
 from causalfair import extend
 from causalfair.mechanisms import dispatch
-from causalfair.mechanisms.core.shape_tests import p_normal, p_same_law
 from causalfair.mechanisms.families import multinomial
-from causalfair.mechanisms.regression import term_selection
+from causalfair.mechanisms.families.location_scale import p_normal, p_same_law
+from causalfair.mechanisms.regression import likelihood
 from tests.support import ENGINES, relative_error
 
 GRAPH = cf.CausalGraph("z -> x; s -> x", sensitive="s")
@@ -65,7 +65,7 @@ def shifts(engine, table):
 def same_families(monkeypatch):
     """Repeated rows pass for more data, and would buy further terms and shapes."""
     families = "causalfair.mechanisms.families"
-    monkeypatch.setattr(term_selection, "_MAX_STEPS", 0)
+    monkeypatch.setattr(likelihood, "_MAX_STEPS", 0)
     monkeypatch.setattr("causalfair.mechanisms.flexible.trial._FEWEST_ROWS", np.inf)
     monkeypatch.setattr(f"{families}.cumulative_link._LINK_MARGIN", np.inf)
     monkeypatch.setattr(f"{families}.cumulative_link._OWN_CUTS_BELOW", 0)

@@ -11,7 +11,7 @@ import pytest
 import causalfair as cf
 from causalfair import extend
 from causalfair.extend import LawError, Mechanism, check_engine
-from causalfair.extend.valid_values import check_values
+from causalfair.extend.laws import check_values
 from tests.field_table import FIELD, field_table
 from tests.support import LINEAR
 

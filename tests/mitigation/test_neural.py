@@ -19,8 +19,7 @@ from causalfair.mitigation import (
     ImaginedExamples,
     neural,
 )
-from causalfair.mitigation.before.codec import Codec
-from causalfair.mitigation.before.representation import hsic
+from causalfair.mitigation.before.autoencoders import Codec, hsic
 from causalfair.mitigation.during.adversarial import Projection
 from causalfair.mitigation.during.logistic import RIDGE
 from tests.mitigation.battery import CHECKS, people

@@ -21,7 +21,7 @@ from causalfair.inputs.bands import Cuts
 from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.settings import Favorable, check_number, check_share
 from causalfair.inputs.tables import Partitioned, is_partitioned
-from causalfair.mechanisms.derived.declared import Derived
+from causalfair.mechanisms.formulas import Derived
 
 
 class _AuditOptions(Options, Roles, total=False):

@@ -16,7 +16,7 @@ from causalfair.inputs.models import model_inputs
 from causalfair.inputs.notes import Note
 from causalfair.inputs.quantities import read_quantity
 from causalfair.inputs.tables import check_frame, is_partitioned, require_columns
-from causalfair.mechanisms.derived.declared import Derived, read_declarations
+from causalfair.mechanisms.formulas import Derived, read_declarations
 
 _PROBE_ROWS = 2000
 

@@ -22,7 +22,7 @@ from causalfair.analysis.evidence.result import Assessment, Evidence, expected_i
 from causalfair.analysis.subgroups.result import Subgroups
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.graph import GraphCheck
-from causalfair.graph.roles import in_brief
+from causalfair.graph.display import in_brief
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.labels import group_index
 from causalfair.inputs.notes import Note

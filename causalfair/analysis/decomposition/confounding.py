@@ -11,8 +11,8 @@ from causalfair.analysis.core.question import Question
 from causalfair.graph import CausalGraph
 from causalfair.inputs.encoding.gaps import filled
 from causalfair.inputs.errors import ConvergenceError
+from causalfair.mechanisms.cases import Sample
 from causalfair.mechanisms.conditional_mean import ConditionalMean
-from causalfair.mechanisms.core.cases import Sample
 from causalfair.mechanisms.families.cumulative_link import fit_cumulative
 from causalfair.mechanisms.gaps import without_gaps
 

@@ -13,8 +13,8 @@ from causalfair.analysis.decomposition.confounding import confounders, linked
 from causalfair.graph import CausalGraph
 from causalfair.inputs.encoding.gaps import filled
 from causalfair.inputs.encoding.one_hot import is_ordered, is_quantity
+from causalfair.mechanisms.cases import Sample
 from causalfair.mechanisms.conditional_mean import ConditionalMean
-from causalfair.mechanisms.core.cases import Sample
 
 _CRITICAL = 2.81  # p < 0.005, as for a proxy
 _LEVELS = 4  # of an unordered column, the commonest are tested

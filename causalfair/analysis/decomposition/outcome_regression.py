@@ -8,8 +8,8 @@ from causalfair._utils.arrays import Bools, Floats, distinct_rows, on_distinct
 from causalfair.analysis.core.question import Question
 from causalfair.engines.simulation.intervention import Intervention
 from causalfair.inputs.encoding.schema import decode
+from causalfair.mechanisms.cases import Cases, Draws, Sample
 from causalfair.mechanisms.conditional_mean import ConditionalMean
-from causalfair.mechanisms.core.cases import Cases, Draws, Sample
 from causalfair.mechanisms.supplied import KnownEquation
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from causalfair.engines.base import CounterfactualEngine
-from causalfair.graph.roles import in_brief
+from causalfair.graph.display import in_brief
 from causalfair.inputs.errors import listing
 from causalfair.inputs.labels import spoken, within
 from causalfair.inputs.notes import Note, of_kind

@@ -15,11 +15,11 @@ import pandas as pd
 from causalfair._utils.arrays import Floats, spread_sample
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.simulation.steps import MechanismStep
+from causalfair.mechanisms.base import Mechanism
+from causalfair.mechanisms.cases import Cases, Draws, Sample
 from causalfair.mechanisms.conditional_mean import ConditionalMean
-from causalfair.mechanisms.core.base import Mechanism
-from causalfair.mechanisms.core.cases import Cases, Draws, Sample
-from causalfair.mechanisms.core.ranks import Ranks
 from causalfair.mechanisms.gaps import with_recorded_part
+from causalfair.mechanisms.noise import Ranks
 from causalfair.mechanisms.supplied import KnownEquation
 
 _MAX_ROWS = 20_000

@@ -6,9 +6,9 @@ import numpy as np
 
 from causalfair._utils.arrays import Floats, on_distinct
 from causalfair.engines.simulation.steps import PairedDraws
-from causalfair.mechanisms.core.base import Mechanism
-from causalfair.mechanisms.core.cases import Cases, Draws, Probabilities, look_up
-from causalfair.mechanisms.core.ranks import Ranks, normal_score
+from causalfair.mechanisms.base import Mechanism
+from causalfair.mechanisms.cases import Cases, Draws, Probabilities, look_up
+from causalfair.mechanisms.noise import Ranks, normal_score
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from causalfair.analysis.core.settings import Settings
 from causalfair.engines.base import CounterfactualEngine
-from causalfair.graph.roles import in_brief
+from causalfair.graph.display import in_brief
 from causalfair.inputs.errors import listing
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import Note

@@ -17,8 +17,8 @@ from causalfair.engines.simulation.intervention import Intervention
 from causalfair.engines.simulation.steps import MechanismStep
 from causalfair.inputs.errors import InputError, listing, suggestion
 from causalfair.inputs.notes import Note
-from causalfair.mechanisms.core.ranks import Ranks
 from causalfair.mechanisms.gaps import recorded_part, with_recorded_part
+from causalfair.mechanisms.noise import Ranks
 
 _USUAL_LEVELS = 10  # bounds cost about one audit per level
 _MAX_LEVELS = 200

@@ -18,7 +18,7 @@ from causalfair.inputs.encoding.gaps import gaps_as_nan
 from causalfair.inputs.encoding.schema import Schema, decode
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import group_codes, spoken
-from causalfair.mechanisms.core.cases import Sample
+from causalfair.mechanisms.cases import Sample
 from causalfair.report import checks
 from causalfair.report.figures import COLOURS
 

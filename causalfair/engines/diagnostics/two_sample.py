@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 
 from causalfair._utils.arrays import Floats, distinct_rows
 from causalfair.inputs.encoding.columns import Column, Kind
-from causalfair.mechanisms.core.cases import Sample
+from causalfair.mechanisms.cases import Sample
 from causalfair.mechanisms.families.cumulative_link import fit_cumulative
 
 _MAX_ROWS = 6000  # of each side, for the classifier

@@ -9,14 +9,14 @@ from causalfair._utils.arrays import Floats
 from causalfair.engines.simulation.intervention import Resolving
 from causalfair.engines.simulation.steps import DummiesStep, MechanismStep
 from causalfair.graph import CausalGraph
-from causalfair.graph.hidden import entanglement
+from causalfair.graph.dag import entanglement
 from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.dummies import Dummies
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import GraphError, listing
-from causalfair.mechanisms.core.abduction import Abduction
-from causalfair.mechanisms.core.base import Mechanism
-from causalfair.mechanisms.core.cases import Cases, Draws, Sample
+from causalfair.mechanisms.base import Mechanism
+from causalfair.mechanisms.cases import Cases, Draws, Sample
+from causalfair.mechanisms.noise import Abduction
 
 _COARSE_FROM = 0.2  # the share of rows at one value
 

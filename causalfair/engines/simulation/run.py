@@ -25,7 +25,7 @@ from causalfair.engines.simulation.steps import PairedDraws, Step
 from causalfair.graph import CausalGraph
 from causalfair.inputs.encoding.columns import Kind
 from causalfair.inputs.encoding.schema import Schema
-from causalfair.mechanisms.core.cases import Cases, Draws
+from causalfair.mechanisms.cases import Cases, Draws
 
 MAX_DRAWS = 2**16
 _BLOCK_DRAWS = 2**18

@@ -16,7 +16,7 @@ from causalfair.inputs.encoding.dummies import on_code
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import InputError, InputTypeError, listing, suggestion, warn
 from causalfair.inputs.tables import align, check_complete, check_finite, holds_numbers
-from causalfair.mechanisms.derived.dummy_sets import dummy_sets
+from causalfair.mechanisms.relations import dummy_sets
 
 
 def names_a_group(to: Any, graph: CausalGraph, data: pd.DataFrame) -> bool:

@@ -10,8 +10,8 @@ import pandas as pd
 from causalfair._utils.arrays import Floats, Ints
 from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.dummies import Dummies
-from causalfair.mechanisms.core.base import Mechanism
-from causalfair.mechanisms.core.cases import Cases, Draws
+from causalfair.mechanisms.base import Mechanism
+from causalfair.mechanisms.cases import Cases, Draws
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,8 @@ from causalfair.graph import CausalGraph
 from causalfair.inputs.encoding.gaps import gaps_as_nan
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import InputError, listing
-from causalfair.mechanisms.derived.formula import Formula
-from causalfair.mechanisms.derived.one_source import Table, one_source_relations
-from causalfair.mechanisms.derived.sparse_fit import arithmetic_relations
+from causalfair.mechanisms.formulas import Formula, LookupTable
+from causalfair.mechanisms.relations import arithmetic_relations, one_source_relations
 
 
 def find_derived(
@@ -39,7 +38,10 @@ def find_derived(
     def likeliest(formula: Formula) -> tuple[object, ...]:
         """A computed column matches to the last bit, and its sources have a life of their own."""
         column, x = formula.column, rows[:, schema.positions(formula.source_names)]
-        closed, own = not isinstance(formula, Table), rows[:, schema.positions([column.name])[0]]
+        closed, own = (
+            not isinstance(formula, LookupTable),
+            rows[:, schema.positions([column.name])[0]],
+        )
         exact = closed and np.mean(formula(x) == own) > 0.999
         earlier = len(set(formula.source_names).intersection(graph.ancestors(column.name)))
         fine = closed and not column.step and all(source.step for source in formula.sources)

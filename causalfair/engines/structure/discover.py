@@ -14,8 +14,8 @@ from causalfair.graph import CausalGraph
 from causalfair.inputs.encoding.dummies import Dummies
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import InputError, listing
-from causalfair.mechanisms.derived.declared import Declaration, DeclaredFormula
-from causalfair.mechanisms.derived.dummy_sets import dummy_sets
+from causalfair.mechanisms.formulas import Declaration, DeclaredFormula
+from causalfair.mechanisms.relations import dummy_sets
 
 Names = tuple[Hashable, ...]
 

@@ -11,7 +11,7 @@ from causalfair.inputs.encoding.dummies import Dummies
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import listing
 from causalfair.inputs.notes import Note
-from causalfair.mechanisms.derived.formula import Formula
+from causalfair.mechanisms.formulas import Formula
 
 _SHOWN = 12
 

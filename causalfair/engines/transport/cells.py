@@ -10,7 +10,7 @@ from scipy import special, stats
 from causalfair._utils.arrays import Bools, Floats, Ints, steady
 from causalfair._utils.weights import effective_size, effective_weights, some, tally
 from causalfair.inputs.encoding.columns import Column
-from causalfair.mechanisms.regression.additive import Index
+from causalfair.mechanisms.regression.smoother import AdditiveIndex
 
 _MIN_ROWS = 25  # of each group in a cell
 _SPLIT_BELOW = 0.01  # p-value, corrected for the number of splits tried
@@ -43,7 +43,7 @@ class Cells:
     ) -> None:
         self.fixed, self.n_cells = tuple(fixed), 0
         self.indexes = [
-            Index(fixed, context[group], traits[group], 2, some(weights, group))
+            AdditiveIndex(fixed, context[group], traits[group], 2, some(weights, group))
             for group in (first_group, ~first_group)
         ]
         self.nodes: list[tuple[_Split, int] | int] = []  # a split and its first child, or a cell

@@ -26,8 +26,8 @@ from causalfair.inputs.encoding.schema import Schema, coordinates
 from causalfair.inputs.errors import InputError, warn
 from causalfair.inputs.labels import group_label
 from causalfair.inputs.notes import Note
-from causalfair.mechanisms.core.cases import Cases, Draws, look_up
-from causalfair.mechanisms.regression.additive import Trend
+from causalfair.mechanisms.cases import Cases, Draws, look_up
+from causalfair.mechanisms.regression.smoother import Trend
 
 Key = tuple[float, ...]  # a group, as encoded sensitive values
 

@@ -1,5 +1,6 @@
 """Binary, ordinal and count columns: a latent variable cut at free points."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,12 +14,19 @@ from causalfair._utils.arrays import Floats, Ints, spread_sample
 from causalfair._utils.weights import tally
 from causalfair.inputs.encoding.columns import Column, nearest_position
 from causalfair.inputs.errors import ConvergenceError
-from causalfair.mechanisms.core.base import Description, LevelChances, Mechanism, explained_deviance
-from causalfair.mechanisms.core.cases import Cases, Draws, Groups, Sample, look_up
-from causalfair.mechanisms.families.links import LINKS
+from causalfair.mechanisms.base import Description, LevelChances, Mechanism, explained_deviance
+from causalfair.mechanisms.cases import Cases, Draws, ParentGroups, Sample, look_up
 from causalfair.mechanisms.regression.basis import Basis, Design, Term
-from causalfair.mechanisms.regression.likelihood import Equations, Likelihood, LikelihoodFit
-from causalfair.mechanisms.regression.term_selection import SEARCH_ROWS, Terms, select_terms
+from causalfair.mechanisms.regression.likelihood import (
+    SEARCH_ROWS,
+    Equations,
+    Likelihood,
+    LikelihoodFit,
+    Terms,
+    select_terms,
+)
+
+_Function = Callable[[Floats], Floats]
 
 _MIN_ROWS_FOR_CUTS = 200
 _OWN_CUTS_BELOW = 0.01  # p-value of a likelihood-ratio test
@@ -26,6 +34,59 @@ _MAX_CUTS = 2000
 _DENSE_CUTS = 8
 _MATCHED_ROWS = 1000
 _LINK_MARGIN = 2.0  # deviance by which another link must beat the current one
+
+
+@dataclass(frozen=True)
+class Link:
+    cdf: _Function
+    pdf: _Function
+    log_slope: _Function  # of the density
+    ppf: _Function
+    mirror: str  # the link of minus the noise
+
+    def mass(self, low: Floats, high: Floats) -> Floats:
+        """P(low < noise <= high), without cancellation in the upper tail."""
+        upper, mirror = low > 0, LINKS[self.mirror]
+        mass = np.empty_like(low)
+        mass[upper] = mirror.cdf(-low[upper]) - mirror.cdf(-high[upper])
+        mass[~upper] = self.cdf(high[~upper]) - self.cdf(low[~upper])
+        return mass
+
+
+def _exp(x: Floats) -> Floats:
+    return np.exp(np.minimum(x, 700))
+
+
+LINKS = {
+    "logit": Link(
+        special.expit,
+        lambda x: special.expit(x) * special.expit(-x),
+        lambda x: -np.tanh(x / 2),
+        special.logit,
+        "logit",
+    ),
+    "probit": Link(
+        special.ndtr,
+        lambda x: np.exp(-(x**2) / 2) / np.sqrt(2 * np.pi),
+        lambda x: -x,
+        special.ndtri,
+        "probit",
+    ),
+    "log-log": Link(
+        lambda x: np.exp(-_exp(-x)),
+        lambda x: np.exp(-x - _exp(-x)),
+        lambda x: _exp(-x) - 1,
+        lambda u: -np.log(-np.log(u)),
+        "complementary log-log",
+    ),
+    "complementary log-log": Link(
+        lambda x: -np.expm1(-_exp(x)),
+        lambda x: np.exp(x - _exp(x)),
+        lambda x: 1 - _exp(x),
+        lambda u: np.log(-np.log1p(-u)),
+        "log-log",
+    ),
+}
 
 
 class _CutPoints(Likelihood):
@@ -111,7 +172,7 @@ class CumulativeLink(Mechanism):
     link: str
     equations: Equations
     edges: Floats
-    groups: Groups
+    groups: ParentGroups
     description: Description
 
     def probabilities(self, x: Floats) -> Floats:
@@ -165,7 +226,11 @@ class CumulativeLink(Mechanism):
 
 class _Problem:
     def __init__(self, sample: Sample, basis: Basis) -> None:
-        self.sample, self.basis, self.groups = sample, basis, Groups(sample, _MIN_ROWS_FOR_CUTS)
+        self.sample, self.basis, self.groups = (
+            sample,
+            basis,
+            ParentGroups(sample, _MIN_ROWS_FOR_CUTS),
+        )
         self.levels, self.counts = tally(sample.y, sample.effective_weights)
 
     def fit(

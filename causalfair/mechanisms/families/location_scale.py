@@ -6,26 +6,95 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+from scipy import special, stats
 
-from causalfair._utils.arrays import EVERY, Floats, Ints, spread_sample
-from causalfair._utils.weights import size_of, some, variance
+from causalfair._utils.arrays import EVERY, Bools, Floats, Ints, spread_sample
+from causalfair._utils.weights import effective_size, median, size_of, some, tally, variance
 from causalfair.inputs.errors import ConvergenceError
-from causalfair.mechanisms.core.base import Description, explained_variance
-from causalfair.mechanisms.core.cases import Groups, Sample
-from causalfair.mechanisms.core.shape_tests import p_normal, p_same_law
-from causalfair.mechanisms.core.transforms import NormalScores, Scale, plausible_scales
+from causalfair.mechanisms.base import Description, explained_variance
+from causalfair.mechanisms.cases import ParentGroups, Sample
+from causalfair.mechanisms.noise import NormalScores
 from causalfair.mechanisms.regression.basis import Basis
 from causalfair.mechanisms.regression.likelihood import (
+    SEARCH_ROWS,
     Equations,
     Likelihood,
     LikelihoodFit,
+    Terms,
     least_squares,
+    select_terms,
 )
-from causalfair.mechanisms.regression.term_selection import SEARCH_ROWS, Terms, select_terms
 
 _MIN_ROWS_TO_SEARCH = 30
 _MIN_ROWS_FOR_QUANTILES = 100
 _OWN_QUANTILES_BELOW = 0.01  # p-value of a Kolmogorov–Smirnov test
+
+
+@dataclass(frozen=True)
+class MeasurementScale:
+    """A measurement scale, continued by its tangents outside the training range."""
+
+    name: str
+    low: float
+    high: float
+    floor: float = 0.0
+    ceiling: float = np.inf
+
+    def forward(self, y: Floats) -> Floats:
+        inside = np.clip(y, self.low, self.high)
+        return self._curve(inside) + self.slope(inside) * (y - inside)
+
+    def inverse(self, t: Floats) -> Floats:
+        if self.name == "raw":
+            return t
+        inside = np.clip(t, *self._curve(np.array([self.low, self.high])))
+        if self.name == "logit":
+            y = self.floor + special.expit(inside) * (self.ceiling - self.floor)
+        else:
+            y = self.floor + (np.exp(inside) if self.name == "log" else inside**2)
+        result: Floats = y + (t - inside) / self.slope(y)
+        return result
+
+    def slope(self, y: Floats) -> Floats:
+        if self.name == "raw":
+            return np.ones_like(y)
+        if self.name == "sqrt":
+            return np.asarray(0.5 / np.sqrt(y - self.floor))
+        return 1 / (y - self.floor) + 1 / (self.ceiling - y)
+
+    def _curve(self, y: Floats) -> Floats:
+        if self.name == "raw":
+            return y
+        if self.name == "sqrt":
+            return np.asarray(np.sqrt(y - self.floor))
+        t: Floats = np.log(y - self.floor)
+        return t if self.name == "log" else t - np.log(self.ceiling - y)
+
+
+def plausible_scales(y: Floats, weights: Floats | None = None) -> list[MeasurementScale]:
+    """The raw scale, and those that suit a column with a lower bound or with two bounds."""
+    values = np.unique(y)
+    low, high = float(values[0]), float(values[-1])
+    scales = [MeasurementScale("raw", low, high)]
+    if len(values) < 30:
+        return scales
+    span = high - low
+    # Where a bound is not a natural one, it lies about one spacing beyond the extreme value.
+    floor = low - max((values[5] - low) / 5, 1e-9 * span, 1e-12 * abs(low))
+    ceiling = high + max((high - values[-6]) / 5, 1e-9 * span, 1e-12 * abs(high))
+    if 0 < low < span:
+        floor = 0.0
+    if median(y, weights) - low < 0.35 * span:
+        scales += [
+            MeasurementScale("log", low, high, floor),
+            MeasurementScale("sqrt", low, high, floor),
+        ]
+    natural = [top for top in (1.0, 100.0) if low > 0 and top / 2 < high < top]
+    if natural:
+        scales.append(MeasurementScale("logit", low, high, 0.0, natural[0]))
+    elif ceiling - high < 0.01 * span:
+        scales.append(MeasurementScale("logit", low, high, floor, ceiling))
+    return scales
 
 
 class _SinhArcsinh(Likelihood):
@@ -102,12 +171,12 @@ class Standard:
     The likelihood is fitted to these, so its weak priors never shrink the linear part.
     """
 
-    scale: Scale
+    scale: MeasurementScale
     line: Equations
     unit: float
 
     @classmethod
-    def of(cls, scale: Scale, basis: Basis, sample: Sample) -> Self:
+    def of(cls, scale: MeasurementScale, basis: Basis, sample: Sample) -> Self:
         t = scale.forward(sample.y)
         line = least_squares(basis, sample.x, t, sample.weights)
         spread = float(np.sqrt(variance(t - line(sample.x)[0], sample.weights)))
@@ -134,7 +203,7 @@ class Standard:
 _Standard = Standard  # as stored engines name it
 
 
-def _finest(scale: Scale, sample: Sample) -> float:
+def _finest(scale: MeasurementScale, sample: Sample) -> float:
     return 1e-6 * (float(scale.forward(sample.y).std()) or sample.column.scale)
 
 
@@ -142,7 +211,7 @@ def _finest(scale: Scale, sample: Sample) -> float:
 class LocationScaleLaw:
     standard: Standard
     equations: Equations
-    groups: Groups
+    groups: ParentGroups
     quantiles: dict[int, NormalScores] = field(default_factory=dict)
     noise: Noise = _ONE_HUMP
 
@@ -195,7 +264,7 @@ def _other_shape(z: Floats, weights: Floats | None, rng: np.random.Generator) ->
 
 
 def fit_location_scale(
-    sample: Sample, scale: Scale | None = None
+    sample: Sample, scale: MeasurementScale | None = None
 ) -> tuple[LocationScaleLaw, Description]:
     scales = plausible_scales(sample.y, sample.weights) if scale is None else [scale]
     basis = Basis.of(sample)
@@ -210,7 +279,7 @@ def finish(
     if len(fit.x) < len(sample):
         likelihood, weights = standard.likelihood(sample, noise), sample.effective_weights
         fit = LikelihoodFit(likelihood, fit.basis, sample.x, weights, fit.terms, fit.coefficients)
-    groups = Groups(sample, _MIN_ROWS_FOR_QUANTILES)
+    groups = ParentGroups(sample, _MIN_ROWS_FOR_QUANTILES)
     law = LocationScaleLaw(standard, fit.equations(), groups, noise=noise)
     quantiles, by_group = _residual_quantiles(
         law.score(sample.y, sample.x), groups.of(sample.x), sample.weights
@@ -232,7 +301,7 @@ def finish(
 
 
 def _best_scale(
-    sample: Sample, searched: Sample, basis: Basis, scales: list[Scale]
+    sample: Sample, searched: Sample, basis: Basis, scales: list[MeasurementScale]
 ) -> tuple[Standard, LikelihoodFit]:
     terms: Terms = {"location": ((), *basis.main_terms()), "scale": ((),), "skew": (), "tail": ()}
     weights, columns, lines = searched.effective_weights, basis.evaluator(searched.x), []
@@ -281,3 +350,21 @@ def _residual_quantiles(
     }
     own = {g: scores for g, scores in own.items() if len(scores.values) > 1}
     return dict.fromkeys([-1, *labels], pooled) | own, differ
+
+
+def p_same_law(z: Floats, first: Bools, weights: Floats | None) -> float:
+    if weights is None:
+        return float(stats.ks_2samp(z[first], z[~first], method="asymp").pvalue)
+    a, b = weights[first], weights[~first]
+    signed = np.where(first, weights / a.sum(), -weights / b.sum())
+    size = 1 / (1 / effective_size(a) + 1 / effective_size(b))
+    return float(stats.kstwo.sf(np.abs(tally(z, signed)[1].cumsum()).max(), max(round(size), 1)))
+
+
+def p_normal(z: Floats, weights: Floats | None) -> float:
+    if weights is None:
+        return float(stats.kstest(z, "norm", method="asymp").pvalue)
+    values, shares = tally(z, weights / weights.sum())
+    above = shares.cumsum() - special.ndtr(values)
+    distance = max(above.max(), (shares - above).max())
+    return float(stats.kstwobign.sf(distance * np.sqrt(effective_size(weights))))

@@ -7,25 +7,31 @@ from typing import Self
 import numpy as np
 from scipy import linalg, optimize, sparse
 
-from causalfair._utils.arrays import Floats, distinct_rows, slices, spread_sample
+from causalfair._utils.arrays import Floats, Ints, distinct_rows, slices, spread_sample
 from causalfair.inputs.errors import ConvergenceError
-from causalfair.mechanisms.core.base import Description, explained_deviance
-from causalfair.mechanisms.core.cases import Sample
-from causalfair.mechanisms.core.coupling import MANY_LEVELS
-from causalfair.mechanisms.core.replicates import error_axes, widened
-from causalfair.mechanisms.families.multinomial_adam import descend
-from causalfair.mechanisms.regression.basis import Basis, Term, cross_product
-from causalfair.mechanisms.regression.term_selection import (
+from causalfair.mechanisms.base import MANY_LEVELS, Description, explained_deviance
+from causalfair.mechanisms.cases import Sample
+from causalfair.mechanisms.regression.basis import Basis, Design, Term, cross_product
+from causalfair.mechanisms.regression.likelihood import (
     SEARCH_ROWS,
     Terms,
     carry_over,
+    error_axes,
     for_each_term,
     select_terms,
+    widened,
 )
 
 _EXACT_CELLS = 2_000_000  # rows times levels
 _INFORMATION_ROWS = 20_000
 _BLOCK_CELLS = 1_000_000
+
+_BATCH_ROWS = 1024
+_PASSES = 12
+_FEWEST_STEPS = 1000
+_COMMON_FROM = 0.02  # the share of rows in which a column of the design is filled
+_COMMON_RATE, _RARE_RATE = 0.03, 0.3  # a rare column is in few batches, so takes longer steps
+_MOMENTUM = 0.9
 
 
 @dataclass(frozen=True)
@@ -78,7 +84,7 @@ def _softmax(logits: Floats) -> Floats:
     """In place, since the table can be wide."""
     logits -= logits.max(axis=1, keepdims=True)
     if logits.shape[1] > MANY_LEVELS:
-        from causalfair.mechanisms.families.softmax_kernel import softmax_in_place
+        from causalfair.mechanisms.levels_kernel import softmax_in_place
 
         softmax_in_place(logits := np.ascontiguousarray(logits))
         return logits
@@ -246,3 +252,55 @@ def fit_multinomial(sample: Sample, n_levels: int) -> tuple[MultinomialLaw, Desc
         "McFadden R²",
         2 * (law.coefficients[:, 1:].size - log_likelihood),
     )
+
+
+def descend(design: Design, level: Ints, ridge: Floats, start: Floats, weights: Floats) -> Floats:
+    """The coefficients that about maximise the penalised likelihood of each row's level."""
+    rng, n_rows = np.random.default_rng(0), len(level)
+    order = rng.permutation(n_rows)
+    design, level = sparse.csr_array(design)[order], level[order]
+    weights = weights[order, None].astype(np.float32)
+    weighted = (weights != 1).any()
+    is_common = np.bincount(design.indices, minlength=len(start)) > _COMMON_FROM * n_rows
+    common, rare = design[:, is_common].toarray(), design[:, ~is_common].astype(np.float32)
+    # Uncorrelated columns let one rate suit them all.
+    width = common.shape[1]
+    variances, axes = linalg.eigh(common.T @ common / n_rows + 1e-3 * np.eye(width))
+    whiten = axes / np.sqrt(variances) @ axes.T
+    common = (common @ whiten).astype(np.float32)
+    prior = (whiten @ (ridge[is_common] * whiten) / n_rows).astype(np.float32)
+    rare_prior = (ridge[~is_common] / n_rows).astype(np.float32)
+
+    free = np.vstack([linalg.solve(whiten, start[is_common]), start[~is_common]]).astype(np.float32)
+    rates = np.where(np.arange(len(free)) < width, _COMMON_RATE, _RARE_RATE).astype(np.float32)
+    parts = np.array_split(np.arange(n_rows), len(slices(n_rows, 1, _BATCH_ROWS)))
+    batches = [(common[rows], rare[rows], level[rows], weights[rows]) for rows in parts]
+    passes = max(_PASSES, _FEWEST_STEPS // len(batches))
+    schedule = np.concatenate([rng.permutation(len(batches)) for _ in range(passes)])
+    mean, square = np.zeros_like(free), np.zeros_like(free)
+    for step, index in enumerate(schedule):
+        x, z, y, w = batches[index]
+        misses = _misses(x @ free[:width] + z @ free[width:], y)
+        if weighted:
+            misses *= w
+        gradient = np.vstack(
+            [
+                x.T @ misses + len(y) * (prior @ free[:width]),
+                z.T @ misses + len(y) * rare_prior * free[width:],
+            ]
+        )
+        mean += (1 - _MOMENTUM) * (gradient - mean)
+        square += max(1e-3, 1 / (step + 1)) * (gradient**2 - square)
+        free -= rates[:, None] * (1 - step / len(schedule)) * mean / (np.sqrt(square) + 1e-6)
+    coefficients = np.empty_like(start)
+    coefficients[is_common], coefficients[~is_common] = whiten @ free[:width], free[width:]
+    return coefficients
+
+
+def _misses(logits: Floats, level: Ints) -> Floats:
+    """Each level's chance, less 1 for the level that was seen."""
+    logits -= logits.max(axis=1, keepdims=True)
+    np.exp(np.maximum(logits, -30, out=logits), out=logits)  # subnormal numbers are very slow
+    logits *= 1 / logits.sum(axis=1, keepdims=True)
+    logits[np.arange(len(level)), level] -= 1
+    return logits

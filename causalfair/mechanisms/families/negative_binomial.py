@@ -9,17 +9,16 @@ from scipy import special
 from causalfair._utils.arrays import Floats
 from causalfair._utils.weights import tally
 from causalfair.inputs.encoding.columns import Column
-from causalfair.mechanisms.core.base import Description, explained_deviance
-from causalfair.mechanisms.core.cases import Sample
-from causalfair.mechanisms.core.coupling import DiscreteRank
+from causalfair.mechanisms.base import Description, DiscreteRank, explained_deviance
+from causalfair.mechanisms.cases import Sample
 from causalfair.mechanisms.regression.basis import Basis
 from causalfair.mechanisms.regression.likelihood import (
     Equations,
     Likelihood,
     LikelihoodFit,
+    Terms,
     search_and_fit,
 )
-from causalfair.mechanisms.regression.term_selection import Terms
 
 _MAX_COUNT = 500
 

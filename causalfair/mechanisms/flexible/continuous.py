@@ -2,25 +2,34 @@
 
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
+from scipy.interpolate import BSpline
 
-from causalfair._utils.arrays import Floats
+from causalfair._utils.arrays import EVERY, Floats, Ints
 from causalfair.inputs.errors import ConvergenceError
-from causalfair.mechanisms.core.base import Description
-from causalfair.mechanisms.core.cases import Sample
-from causalfair.mechanisms.core.ranks import ContinuousLaw
-from causalfair.mechanisms.core.transforms import Scale, plausible_scales
-from causalfair.mechanisms.families.location_scale import LocationScaleLaw, fit_location_scale
-from causalfair.mechanisms.flexible.index import Index, centre_loss, spread_loss
-from causalfair.mechanisms.flexible.learned import Indexes, LearnedLaw
-from causalfair.mechanisms.flexible.learned_scale import learn_scale
+from causalfair.mechanisms.base import Description, replicates_of
+from causalfair.mechanisms.cases import Sample
+from causalfair.mechanisms.families.location_scale import (
+    LocationScaleLaw,
+    MeasurementScale,
+    fit_location_scale,
+    plausible_scales,
+)
+from causalfair.mechanisms.flexible.index import Indexes, LearnedIndex, centre_loss, spread_loss
 from causalfair.mechanisms.flexible.mixture import Mixture, fit_mixture, mixture_loss
-from causalfair.mechanisms.flexible.screen import Departure
-from causalfair.mechanisms.flexible.trial import CLEARLY, Lesson, Rows, can_be_checked
+from causalfair.mechanisms.flexible.trial import (
+    CLEARLY,
+    Departure,
+    Lesson,
+    SplitRows,
+    can_be_checked,
+)
+from causalfair.mechanisms.noise import ContinuousLaw
+from causalfair.mechanisms.regression.basis import Design, cross_product
 from causalfair.mechanisms.regression.likelihood import Equations
 
 # In log-likelihood for each row. A centre that is off by a tenth of the noise's spread costs 0.005.
@@ -29,6 +38,27 @@ _PATCHES = 3
 _EXACT = 0.999  # R², above which a pattern in the noise moves nothing
 
 _Departures = dict[str, Departure]
+
+_KNOTS = 0, 0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99, 1  # quantiles
+_POINTS = 40  # between two knots
+
+
+@dataclass(frozen=True)
+class LearnedLaw:
+    law: ContinuousLaw
+    indexes: Indexes
+
+    def score(self, y: Floats, x: Floats) -> Floats:
+        return self.law.score(y, self.indexes.rows(x))
+
+    def value(self, z: Floats, x: Floats, row: Ints | slice = EVERY) -> Floats:
+        return self.law.value(z, self.indexes.rows(x), row)
+
+    def replicates(
+        self, sample: Sample, count: int, rng: np.random.Generator
+    ) -> list["LearnedLaw"]:
+        laws = replicates_of(self.law, self.indexes.extended(sample), count, rng)
+        return list(map(LearnedLaw, laws, self.indexes.replicates(count, rng)))
 
 
 class _Fit(NamedTuple):
@@ -49,7 +79,7 @@ class _Fit(NamedTuple):
     def mean_log_density(self, rows: Sample) -> float:
         return float(np.average(self.log_density(rows), weights=rows.weights))
 
-    def loses_to(self, rival: "_Fit", rows: Rows, margin: float = CLEARLY) -> bool:
+    def loses_to(self, rival: "_Fit", rows: SplitRows, margin: float = CLEARLY) -> bool:
         """This fit has seen the held-out rows, and pays back what its coefficients gain by it."""
         optimism = (
             sum(map(len, self.law.equations.coefficients.values())) / rows.every.effective_size
@@ -57,12 +87,12 @@ class _Fit(NamedTuple):
         own = self.log_density(rows.held_out) - optimism
         return rows.prefer(rival.log_density(rows.held_out), own, margin)
 
-    def reading(self, index: Index, rows: Sample, scale: Scale) -> "_Fit":
+    def reading(self, index: LearnedIndex, rows: Sample, scale: MeasurementScale) -> "_Fit":
         indexes = self.indexes.plus(index)
         found = _Fit(*fit_location_scale(indexes.extended(rows), scale), indexes)
         return found.mixed(rows, [scale]) if isinstance(self.law.noise, Mixture) else found
 
-    def mixed(self, rows: Sample, scales: list[Scale]) -> "_Fit":
+    def mixed(self, rows: Sample, scales: list[MeasurementScale]) -> "_Fit":
         return _Fit(*fit_mixture(self.indexes.extended(rows), self.law, scales), self.indexes)
 
 
@@ -70,7 +100,7 @@ def fit_continuous(sample: Sample) -> tuple[ContinuousLaw, Description]:
     fit = _Fit(*fit_location_scale(sample))
     if not can_be_checked(sample):
         return fit.law, fit.description
-    rows = Rows(sample, np.zeros(0, np.intp))
+    rows = SplitRows(sample, np.zeros(0, np.intp))
     departures = _departures(fit, rows)
     options = [_mended(fit, rows, departures)]
     if other := rows.with_products(_missed(departures)):
@@ -81,7 +111,9 @@ def fit_continuous(sample: Sample) -> tuple[ContinuousLaw, Description]:
     return min(options, key=lambda option: option[1].aic)
 
 
-def _mended(fit: _Fit, rows: Rows, departures: _Departures) -> tuple[ContinuousLaw, Description]:
+def _mended(
+    fit: _Fit, rows: SplitRows, departures: _Departures
+) -> tuple[ContinuousLaw, Description]:
     for remedy in (_other_centre, _other_shape, _other_scale, _other_spread):
         with suppress(ConvergenceError, np.linalg.LinAlgError):
             if rival := remedy(fit, rows, departures):
@@ -93,7 +125,7 @@ def _mended(fit: _Fit, rows: Rows, departures: _Departures) -> tuple[ContinuousL
     return LearnedLaw(fit.law, fit.indexes) if fit.indexes.members else fit.law, description
 
 
-def _departures(fit: _Fit, rows: Rows) -> _Departures:
+def _departures(fit: _Fit, rows: SplitRows) -> _Departures:
     screened, find = rows.screened, rows.screen.departure
     z = fit.law.score(screened.y, fit.indexes.rows(screened.x)).clip(-4, 4)
     shape = max(map(find, _waves(z, [3, 4])))
@@ -122,7 +154,7 @@ def _is_patchwork(equations: Equations) -> bool:
     return len(products) >= _PATCHES
 
 
-def _other_centre(fit: _Fit, rows: Rows, departures: _Departures) -> _Fit | None:
+def _other_centre(fit: _Fit, rows: SplitRows, departures: _Departures) -> _Fit | None:
     found, patchwork = departures["centre"], _is_patchwork(fit.law.equations)
     if found.gain < _WORTH_TRYING and not patchwork:
         return None
@@ -132,7 +164,7 @@ def _other_centre(fit: _Fit, rows: Rows, departures: _Departures) -> _Fit | None
         used = (factor.parent for term in products for factor in term)
         parents += tuple(i for i in used if not (found.parents and rows.few.parents[i].levels))
 
-    def on(scale: Scale) -> tuple[float, Lesson, Index, Scale]:
+    def on(scale: MeasurementScale) -> tuple[float, Lesson, LearnedIndex, MeasurementScale]:
         t, weights = scale.forward(rows.few.y), rows.few.effective_weights
         mean, unit = t.mean(), t.std() or 1.0
         lesson = Lesson("net", lambda r: (scale.forward(r.y) - mean) / unit, centre_loss, parents)
@@ -142,7 +174,7 @@ def _other_centre(fit: _Fit, rows: Rows, departures: _Departures) -> _Fit | None
 
     # A family that misses the centre may have chosen its scale badly.
     own = fit.law.standard.scale
-    options = map(on, dict.fromkeys([Scale("raw", own.low, own.high), own]))
+    options = map(on, dict.fromkeys([MeasurementScale("raw", own.low, own.high), own]))
     lesson, index, scale = min(options, key=lambda option: option[0])[1:]
     outputs, weights = index(rows.few.x), rows.few.effective_weights
     z = lesson.targets(rows.few) - outputs
@@ -152,7 +184,7 @@ def _other_centre(fit: _Fit, rows: Rows, departures: _Departures) -> _Fit | None
     return _with_index(fit, rows, lesson, index, scale, margin=0.0 if patchwork else CLEARLY)
 
 
-def _other_spread(fit: _Fit, rows: Rows, departures: _Departures) -> _Fit | None:
+def _other_spread(fit: _Fit, rows: SplitRows, departures: _Departures) -> _Fit | None:
     if (found := departures["spread"]).gain < _WORTH_TRYING:
         return None
 
@@ -166,7 +198,12 @@ def _other_spread(fit: _Fit, rows: Rows, departures: _Departures) -> _Fit | None
 
 
 def _with_index(
-    fit: _Fit, rows: Rows, lesson: Lesson, index: Index, scale: Scale, margin: float = CLEARLY
+    fit: _Fit,
+    rows: SplitRows,
+    lesson: Lesson,
+    index: LearnedIndex,
+    scale: MeasurementScale,
+    margin: float = CLEARLY,
 ) -> _Fit | None:
     index = lesson.continued(index, rows.trial)
     if not fit.loses_to(fit.reading(index, rows.few, scale), rows, margin):
@@ -174,17 +211,17 @@ def _with_index(
     return fit.reading(lesson.continued(index, rows.most), rows.every, scale)
 
 
-def _other_scale(fit: _Fit, rows: Rows, departures: _Departures) -> _Fit | None:
+def _other_scale(fit: _Fit, rows: SplitRows, departures: _Departures) -> _Fit | None:
     """A spread or a skew that follows the parents may be additive noise, seen through a curve."""
     equations, own = fit.law.equations, fit.law.standard.scale
     if not any(any(terms) for name, terms in equations.terms.items() if name != "location"):
         return None
 
-    def learned(part: Sample) -> tuple[Scale, float]:
+    def learned(part: Sample) -> tuple[MeasurementScale, float]:
         design = equations.basis.design(equations.terms["location"], fit.indexes.rows(part.x))
         return learn_scale(part, own, design)
 
-    def on(scale: Scale, part: Sample) -> _Fit:
+    def on(scale: MeasurementScale, part: Sample) -> _Fit:
         return _Fit(*fit_location_scale(fit.indexes.extended(part), scale), fit.indexes)
 
     scale, aic = learned(rows.trial)
@@ -195,7 +232,7 @@ def _other_scale(fit: _Fit, rows: Rows, departures: _Departures) -> _Fit | None:
     return on(learned(rows.most)[0], rows.every)
 
 
-def _other_shape(fit: _Fit, rows: Rows, departures: _Departures) -> _Fit | None:
+def _other_shape(fit: _Fit, rows: SplitRows, departures: _Departures) -> _Fit | None:
     overall = _unshaped(fit.scores(rows.screened), rows.screened.effective_weights)
     if departures["shape"].gain + overall < _WORTH_TRYING:
         return None
@@ -216,3 +253,56 @@ def _unshaped(z: Floats, weights: Floats) -> float:
     """What scores lose for each row by not being normal, from Neyman's smooth test."""
     sums, size = _waves(z, range(1, 13)) @ weights, weights.sum()
     return float((sums**2 / size - np.log(size)).clip(0).sum() / 2 / size)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LearnedScale(MeasurementScale):
+    values: Floats
+    heights: Floats
+
+    __eq__, __hash__ = object.__eq__, object.__hash__
+
+    def inverse(self, t: Floats) -> Floats:
+        y = np.interp(t, self.heights, self.values)
+        return np.asarray(y + (t - t.clip(*self.heights[[0, -1]])) / self.slope(y))
+
+    def slope(self, y: Floats) -> Floats:
+        piece = np.searchsorted(self.values[1:-1], y)
+        return np.asarray((np.diff(self.heights) / np.diff(self.values))[piece])
+
+    def _curve(self, y: Floats) -> Floats:
+        return np.interp(y, self.values, self.heights)
+
+
+def learn_scale(
+    sample: Sample, start: MeasurementScale, design: Design
+) -> tuple[LearnedScale, float]:
+    """A monotone spline of the `start` scale, linear in `design` with normal noise; and its AIC."""
+    t, weights = start.forward(sample.y), sample.effective_weights
+    ends = start.forward(np.array([start.low, start.high]))
+    knots = np.unique(np.r_[ends, np.quantile(t, _KNOTS[1:-1])])
+    size = len(knots) + 1
+    # Each column rises from 0 to 1, so positive coefficients give an increasing curve.
+    rises = BSpline(np.r_[ends[[0, 0]], knots, ends[[1, 1]]], np.tri(size, size - 1, -1), 2)
+    heights, slopes = rises(t), rises(t, 1)
+    shared = cross_product(design, weights, heights)
+    inverse = np.linalg.pinv(cross_product(design, weights, design), rcond=1e-12, hermitian=True)
+    left = cross_product(heights, weights, heights) - shared.T @ inverse @ shared
+
+    def deviance(logs: Floats) -> tuple[float, Floats]:
+        steps = np.exp(logs)
+        slope = slopes @ steps + 1e-300
+        value = steps @ left @ steps - 2 * weights @ np.log(slope)
+        return value / len(t), 2 * steps * (left @ steps - (weights / slope) @ slopes) / len(t)
+
+    first = np.linalg.lstsq(heights, t - ends[0])[0].clip(1e-6 * np.ptp(ends))
+    first = np.log(first) + np.log(weights.sum() / max(first @ left @ first, 1e-300)) / 2
+    bounds = np.c_[first - 8, first + 8]
+    best = optimize.minimize(deviance, first, jac=True, method="L-BFGS-B", bounds=bounds, tol=1e-11)
+    grid = np.r_[np.linspace(knots[:-1], knots[1:], _POINTS, endpoint=False).T.ravel(), knots[-1]]
+    values, kept = np.unique(start.inverse(grid), return_index=True)
+    scale = LearnedScale(
+        "learned", start.low, start.high, values=values, heights=rises(grid[kept]) @ np.exp(best.x)
+    )
+    jacobian = weights @ (np.log(2 * np.pi) - 2 * np.log(start.slope(sample.y)))
+    return scale, float(best.fun * len(t) + jacobian + 2 * (size + design.shape[1]))

@@ -1,19 +1,32 @@
-"""A function of several parents that a network learns, and a family then reads as one more."""
+"""An index is a function of several parents that a small network learns.
+
+A parametric family then reads the index as one more parent.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
-from scipy import special
+from scipy import linalg, special
 
-from causalfair._utils.arrays import Floats, on_distinct, steady
+from causalfair._utils.arrays import Floats, Ints, on_distinct, slices, steady
 from causalfair._utils.weights import variance
 from causalfair.inputs.encoding.columns import Column, Kind
-from causalfair.mechanisms.core.cases import Sample
-from causalfair.mechanisms.core.replicates import balanced_normals
-from causalfair.mechanisms.flexible.network import Loss, Network
+from causalfair.mechanisms.base import Description
+from causalfair.mechanisms.cases import Sample
+from causalfair.mechanisms.regression.likelihood import balanced_normals
+
+# From the outputs to each row's loss, its downhill slope and its curvature.
+Loss: TypeAlias = Callable[[Floats], tuple[Floats, Floats, Floats]]
+
+_FIRST_UNITS, _SECOND_UNITS = 10, 6  # hidden units
+_CACHED_CELLS = 200_000
+_SETTLED = 1.0  # gain in log-likelihood, over `_PATIENCE` steps
+_PATIENCE = 5
+_SILENT = 1e12  # a prior precision
+_NUDGE = 1e-4
 
 # From the targets, the rows' weights and the current outputs, whose spread it may take.
 LossOf = Callable[[Floats, Floats, Floats], Loss]
@@ -26,6 +39,141 @@ _WINDOWS = 24
 _JUMP_GAIN = 6.0  # log-likelihood
 # The Laplace law leaves out what a small network cannot represent, which is about as much again.
 _WITH_BIAS = np.sqrt(2)
+
+
+@dataclass(frozen=True)
+class Network:
+    """A line, plus two hidden layers. Inputs are by feature and row, and the first is all ones."""
+
+    theta: Floats
+    precisions: Floats  # of the priors: the line, each input, the second layer and the last
+    error: Floats | None = None  # a replicate's departure from `theta`
+
+    @classmethod
+    def start(cls, n_inputs: int, rng: np.random.Generator, linear: Sequence[int] = ()) -> Self:
+        """The `linear` inputs enter the line alone."""
+        first = rng.normal(size=(n_inputs, _FIRST_UNITS)) * 1.5 / np.sqrt(n_inputs)
+        precisions = np.r_[1e-2, np.full(n_inputs + 2, 0.3)]
+        for k in linear:
+            first[k], precisions[1 + k] = 0, _SILENT
+        second = rng.normal(size=(_FIRST_UNITS + 1, _SECOND_UNITS)) / np.sqrt(_FIRST_UNITS)
+        last = 0.1 * rng.normal(size=_SECOND_UNITS + _FIRST_UNITS)
+        theta = np.concatenate([np.zeros(n_inputs), first.ravel(), second.ravel(), last])
+        return cls(theta, precisions)
+
+    def __call__(self, inputs: Floats) -> Floats:
+        output = _forward(self.theta, inputs)[0]
+        if self.error is None:
+            return output
+        # To first order, as the Laplace law is: far along a curved valley lies nonsense.
+        return output + (_forward(self.theta + _NUDGE * self.error, inputs)[0] - output) / _NUDGE
+
+    def trained(self, inputs: Floats, loss_at: Callable[[Floats], Loss], steps: int) -> Self:
+        """`loss_at` gives the loss for the current outputs, from which it may take their spread."""
+        theta, precisions, group = self.theta, self.precisions, _groups(len(inputs))
+        damping, gains, output = 10.0, [], self(inputs)
+        for step in range(steps):
+            loss, prior = loss_at(output), precisions[group]
+            each, slope, curvature = loss(output)
+            information, gradient = _information(theta, inputs, slope, curvature)
+            information[np.diag_indices_from(information)] += prior
+            gradient, before = gradient - prior * theta, each.sum() + prior @ theta**2 / 2
+            gains.append(0.0)
+            for _ in range(12):
+                trial = theta + _solve(information, damping, gradient)
+                found = _forward(trial, inputs)[0]
+                if (gain := before - loss(found)[0].sum() - prior @ trial**2 / 2) > 0:
+                    theta, output, damping, gains[-1] = trial, found, damping / 3, gain
+                    break
+                damping *= 4
+            if step % _PATIENCE == _PATIENCE - 1:
+                if sum(gains[-_PATIENCE:]) < _SETTLED:
+                    break
+                if step >= 2 * _PATIENCE:  # sooner, an input that only matters jointly looks idle
+                    precisions = _by_evidence(theta, information, precisions, group)
+        return replace(self, theta=theta, precisions=precisions)
+
+    def uncertainty(self, inputs: Floats, loss: Loss) -> tuple[Floats, float]:
+        """A root of the weights' covariance, and how many of them the rows determine.
+
+        What a line in the inputs could mimic is left out of the root: the family that reads the
+        output has that line too, and answers for its error.
+        """
+        prior, n = self.precisions[_groups(len(inputs))], len(inputs)
+        information = _information(self.theta, inputs, *loss(self(inputs))[1:])[0] + np.diag(prior)
+        lower = linalg.cholesky(information + 1e-12 * np.diag(np.diag(information)), lower=True)
+        root = linalg.solve_triangular(lower, np.eye(len(lower)), lower=True).T
+        return root[:, n:], float(len(prior) - n - prior[n:] @ (root[n:] ** 2).sum(axis=1))
+
+
+def _groups(n_inputs: int) -> Ints:
+    sizes = [
+        n_inputs,
+        *[_FIRST_UNITS] * n_inputs,
+        (_FIRST_UNITS + 1) * _SECOND_UNITS,
+        _SECOND_UNITS + _FIRST_UNITS,
+    ]
+    return np.repeat(np.arange(len(sizes)), sizes)
+
+
+def _layers(theta: Floats, n_inputs: int) -> tuple[Floats, Floats, Floats, Floats]:
+    ends = np.cumsum([n_inputs, n_inputs * _FIRST_UNITS, (_FIRST_UNITS + 1) * _SECOND_UNITS])
+    line, first, second, last = np.split(theta, ends)
+    return line, first.reshape(n_inputs, _FIRST_UNITS), second.reshape(-1, _SECOND_UNITS), last
+
+
+def _hinge(a: Floats) -> tuple[Floats, Floats]:
+    """A smooth hinge, and its slope."""
+    root = np.sqrt(1 + a * a)
+    return (root + a) / 2 - 0.5, (a / root + 1) / 2
+
+
+def _forward(theta: Floats, inputs: Floats) -> tuple[Floats, ...]:
+    line, first, second, last = _layers(theta, len(inputs))
+    inner, inner_slope = _hinge(first.T @ inputs)
+    outer, outer_slope = _hinge(second[1:].T @ inner + second[0][:, None])
+    output = line @ inputs + last[:_SECOND_UNITS] @ outer + last[_SECOND_UNITS:] @ inner
+    return output, inner, inner_slope, outer, outer_slope
+
+
+def _information(
+    theta: Floats, inputs: Floats, slope: Floats, curvature: Floats
+) -> tuple[Floats, Floats]:
+    """The Gauss–Newton matrix and the downhill gradient."""
+    _, _, second, last = _layers(theta, len(inputs))
+    information, gradient = np.zeros((len(theta), len(theta))), np.zeros(len(theta))
+    for part in slices(inputs.shape[1], len(theta), _CACHED_CELLS):
+        x, root = inputs[:, part], np.sqrt(curvature[part])
+        _, inner, inner_slope, outer, outer_slope = _forward(theta, x)
+        by_outer = last[:_SECOND_UNITS, None] * outer_slope * root
+        by_inner = (second[1:] @ by_outer + last[_SECOND_UNITS:, None] * root) * inner_slope
+        jacobian = np.vstack(
+            [
+                x * root,
+                (x[:, None] * by_inner).reshape(-1, len(root)),
+                by_outer,
+                (inner[:, None] * by_outer).reshape(-1, len(root)),
+                outer * root,
+                inner * root,
+            ]
+        )
+        information += jacobian @ jacobian.T
+        gradient += jacobian @ (slope[part] / root)
+    return information, gradient
+
+
+def _solve(information: Floats, damping: float, right: Floats) -> Floats:
+    damped = information + np.diag(damping + 1e-12 * np.diag(information))
+    solved: Floats = linalg.cho_solve(linalg.cho_factor(damped, check_finite=False), right)
+    return solved
+
+
+def _by_evidence(theta: Floats, information: Floats, precisions: Floats, group: Ints) -> Floats:
+    variances = np.diag(_solve(information, 0.0, np.eye(len(theta))))
+    determined = np.bincount(group, 1 - precisions[group] * variances)
+    found = np.maximum(determined, 1e-3) / (np.bincount(group, theta**2) + 1e-12)
+    found = np.clip(found, precisions / 4, precisions * 4).clip(1e-3, 1e7)
+    return np.append(precisions[0], np.where(precisions == _SILENT, _SILENT, found)[1:])
 
 
 def centre_loss(targets: Floats, weights: Floats, outputs: Floats) -> Loss:
@@ -70,7 +218,7 @@ def spread_loss(targets: Floats, weights: Floats, outputs: Floats) -> Loss:
 
 
 @dataclass(frozen=True)
-class _Input:
+class _IndexInput:
     """A parent's value with its tails drawn in; or whether it equals, or exceeds, `at`."""
 
     parent: int
@@ -86,9 +234,9 @@ class _Input:
 
 
 @dataclass(frozen=True)
-class Index:
+class LearnedIndex:
     role: str
-    inputs: tuple[_Input, ...]
+    inputs: tuple[_IndexInput, ...]
     network: Network
     error_root: Floats | None = None
     n_parameters: float = 0.0
@@ -161,7 +309,7 @@ class Index:
                 inputs[k] = replace(step, at=_between(values, best))
         return replace(self, inputs=tuple(inputs))
 
-    def _jumps(self, sample: Sample, targets: Floats, loss: LossOf) -> tuple[_Input, ...]:
+    def _jumps(self, sample: Sample, targets: Floats, loss: LossOf) -> tuple[_IndexInput, ...]:
         """Where a sharp step fits better than the ramp that smooth units make of it."""
         x, outputs, found = sample.x, self(sample.x), []
         judge = loss(targets, sample.effective_weights, outputs)
@@ -184,7 +332,7 @@ class Index:
             gain = np.max(options, axis=0)
             while gain.max() > _JUMP_GAIN:
                 at = int(gain.argmax())
-                found.append((gain[at], _Input(parent, "step", _between(values, at))))
+                found.append((gain[at], _IndexInput(parent, "step", _between(values, at))))
                 gain[np.abs(ranks[:-1] - ranks[at]) < 1.5 / _WINDOWS] = 0
         return tuple(step for _, step in sorted(found, key=lambda each: -each[0])[:4])
 
@@ -194,18 +342,20 @@ def _between(values: Floats, at: int) -> float:
     return float(values[at] + 0.499 * (values[at + 1] - values[at]))
 
 
-def _inputs(sample: Sample, targets: Floats, first: Sequence[int]) -> tuple[_Input, ...]:
+def _inputs(sample: Sample, targets: Floats, first: Sequence[int]) -> tuple[_IndexInput, ...]:
     offered = []
     for i, (parent, values) in enumerate(zip(sample.parents, sample.x.T, strict=True)):
         if parent.kind is Kind.BINARY:
-            offered.append(_Input(i, "step", 0.5))
+            offered.append(_IndexInput(i, "step", 0.5))
         elif parent.unordered:
-            offered += [_Input(i, "label", level) for level in parent.values[:_MOST_LABELS]]
+            offered += [_IndexInput(i, "label", level) for level in parent.values[:_MOST_LABELS]]
         else:
             low, middle, high = np.quantile(values, [0.1, 0.5, 0.9])
-            offered.append(_Input(i, "value", middle, max((high - low) / 2.56, parent.scale / 4)))
+            offered.append(
+                _IndexInput(i, "value", middle, max((high - low) / 2.56, parent.scale / 4))
+            )
 
-    def turn(each: _Input) -> tuple[bool, bool, float]:
+    def turn(each: _IndexInput) -> tuple[bool, bool, float]:
         values = each(sample.x)
         strength = abs((values - values.mean()) @ targets) / (values.std() or 1) / len(values)
         vital = each.parent in first[:4] or sample.parents[each.parent].sensitive
@@ -213,3 +363,28 @@ def _inputs(sample: Sample, targets: Floats, first: Sequence[int]) -> tuple[_Inp
 
     chosen = sorted(offered, key=turn)[:_MOST_INPUTS]
     return tuple(each for each in offered if each in chosen)
+
+
+@dataclass(frozen=True)
+class Indexes:
+    members: tuple[LearnedIndex, ...] = ()
+
+    def plus(self, *others: LearnedIndex) -> "Indexes":
+        return Indexes(self.members + others)
+
+    def rows(self, x: Floats) -> Floats:
+        return np.column_stack([x, *(index(x) for index in self.members)])
+
+    def extended(self, sample: Sample) -> Sample:
+        columns = (index.column(sample) for index in self.members)
+        return replace(sample, parents=(*sample.parents, *columns), x=self.rows(sample.x))
+
+    def replicates(self, count: int, rng: np.random.Generator) -> list["Indexes"]:
+        drawn = [index.replicates(count, rng) for index in self.members]
+        return [Indexes(tuple(each[i] for each in drawn)) for i in range(count)]
+
+    def described(self, own: Description) -> Description:
+        if not self.members:
+            return own
+        aic = own.aic + 2 * sum(index.n_parameters for index in self.members)
+        return replace(own, family=f"{own.family}, with a neural network", aic=aic)

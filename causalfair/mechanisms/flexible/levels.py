@@ -2,23 +2,59 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from causalfair._utils.arrays import Floats, Ints, first_of_each, on_distinct
-from causalfair.inputs.encoding.columns import nearest_position
+from causalfair.inputs.encoding.columns import Column, nearest_position
 from causalfair.inputs.errors import ConvergenceError
-from causalfair.mechanisms.core.base import Mechanism
-from causalfair.mechanisms.core.cases import Sample
-from causalfair.mechanisms.core.coupling import MANY_LEVELS, GumbelMax
-from causalfair.mechanisms.flexible.index import Index, share_loss
-from causalfair.mechanisms.flexible.learned import Indexes, LearnedLevels, chances_of
-from causalfair.mechanisms.flexible.screen import Departure
-from causalfair.mechanisms.flexible.trial import Lesson, Rows, can_be_checked
+from causalfair.mechanisms.base import (
+    MANY_LEVELS,
+    Description,
+    GumbelMax,
+    LevelChances,
+    Mechanism,
+)
+from causalfair.mechanisms.cases import Cases, Draws, Sample
+from causalfair.mechanisms.flexible.index import Indexes, LearnedIndex, share_loss
+from causalfair.mechanisms.flexible.trial import Departure, Lesson, SplitRows, can_be_checked
 
 _WORTH_TRYING = 0.01  # log-likelihood for each row
 _LEVELS = 4  # of an unordered column, the commonest
+
+
+@dataclass(frozen=True)
+class LearnedLevels(Mechanism):
+    """Calling it gives the levels' chances, so that it can serve for a hurdle's segments."""
+
+    mechanism: Mechanism
+    chances: LevelChances
+    indexes: Indexes
+    description: Description
+
+    def __call__(self, x: Floats) -> Floats:
+        return self.chances.probabilities(self.indexes.rows(x))
+
+    def move(self, cases: Cases, draws: Draws) -> Floats:
+        seen, changed = map(self.indexes.rows, (cases.seen, cases.changed))
+        return self.mechanism.move(Cases(cases.values, seen, changed), draws)
+
+    def level_chances(self, column: Column) -> LevelChances:
+        return self.chances._replace(probabilities=self)
+
+    def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list[Mechanism]:
+        drawn = self.mechanism.replicates(self.indexes.extended(sample), count, rng)
+        return [
+            LearnedLevels(each, chances_of(each, sample), indexes, self.description)
+            for each, indexes in zip(drawn, self.indexes.replicates(count, rng), strict=False)
+        ]
+
+
+def chances_of(mechanism: Mechanism, sample: Sample) -> LevelChances:
+    chances = mechanism.level_chances(sample.column)
+    assert chances is not None
+    return chances
 
 
 def fit_levels(sample: Sample, fit: Callable[[Sample], Mechanism]) -> Mechanism:
@@ -34,11 +70,11 @@ def fit_levels(sample: Sample, fit: Callable[[Sample], Mechanism]) -> Mechanism:
         description = indexes.described(mechanism.description)
         return LearnedLevels(mechanism, chances_of(mechanism, sample), indexes, description)
 
-    def refitted(part: Sample, members: list[Index]) -> LearnedLevels:
+    def refitted(part: Sample, members: list[LearnedIndex]) -> LearnedLevels:
         indexes = Indexes(tuple(members))
         return reading(fit(indexes.extended(part)), indexes)
 
-    rows, best = Rows(sample, first_of_each(codes)), reading(own, Indexes())
+    rows, best = SplitRows(sample, first_of_each(codes)), reading(own, Indexes())
     found = _level_departures(best, rows, unordered)
     options = []
     if other := rows.with_products(_missed(found)):
@@ -78,7 +114,7 @@ def _log_chances(law: LearnedLevels, rows: Sample, unordered: bool) -> Floats:
 
 
 def _level_departures(
-    law: LearnedLevels, rows: Rows, unordered: bool
+    law: LearnedLevels, rows: SplitRows, unordered: bool
 ) -> list[tuple[Lesson, float]]:
     chances, level = _table(law, rows.screened, unordered)
     if not unordered:

@@ -10,14 +10,24 @@ from scipy.optimize import elementwise
 
 from causalfair._utils.arrays import Floats, Ints, spread_sample
 from causalfair.inputs.errors import ConvergenceError
-from causalfair.mechanisms.core.base import Description
-from causalfair.mechanisms.core.cases import Sample
-from causalfair.mechanisms.core.transforms import Scale
-from causalfair.mechanisms.families.location_scale import LocationScaleLaw, Noise, Standard, finish
-from causalfair.mechanisms.flexible.network import Loss
+from causalfair.mechanisms.base import Description
+from causalfair.mechanisms.cases import Sample
+from causalfair.mechanisms.families.location_scale import (
+    LocationScaleLaw,
+    MeasurementScale,
+    Noise,
+    Standard,
+    finish,
+)
+from causalfair.mechanisms.flexible.index import Loss
 from causalfair.mechanisms.regression.basis import Basis
-from causalfair.mechanisms.regression.likelihood import Likelihood, LikelihoodFit
-from causalfair.mechanisms.regression.term_selection import SEARCH_ROWS, Terms, select_terms
+from causalfair.mechanisms.regression.likelihood import (
+    SEARCH_ROWS,
+    Likelihood,
+    LikelihoodFit,
+    Terms,
+    select_terms,
+)
 
 _PARTS = 2, 3, 4, 6
 _SHAPES = "share", "width", "skew"
@@ -158,7 +168,7 @@ def _binned(
 
 
 def fit_mixture(
-    sample: Sample, like: LocationScaleLaw, scales: list[Scale]
+    sample: Sample, like: LocationScaleLaw, scales: list[MeasurementScale]
 ) -> tuple[LocationScaleLaw, Description]:
     """`like` is a fit with the same parents, from which to start. A mixture keeps its scale."""
     searched, own = sample.take(spread_sample(len(sample), SEARCH_ROWS)), like.equations
@@ -179,7 +189,7 @@ def _fit(
 
 
 def _started(
-    sample: Sample, like: LocationScaleLaw, scales: list[Scale]
+    sample: Sample, like: LocationScaleLaw, scales: list[MeasurementScale]
 ) -> tuple[Standard, Mixture, LikelihoodFit]:
     basis, starts = like.equations.basis, []
     mains = ((), *(term for term in basis.main_terms() if basis.width(term) < 10))

@@ -1,1 +1,1 @@
-"""The terms of an equation, their selection and their fit."""
+"""The terms of an equation, and the two ways to fit them: by likelihood, and by smoothing."""

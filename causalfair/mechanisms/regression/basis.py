@@ -12,7 +12,7 @@ from scipy.interpolate import CubicSpline
 from causalfair._utils.arrays import Floats, Ints, slices
 from causalfair._utils.weights import median, some, tally, variance
 from causalfair.inputs.encoding.columns import Column
-from causalfair.mechanisms.core.cases import Sample
+from causalfair.mechanisms.cases import Sample
 
 _MAX_KNOTS = 14
 _SPARSE_FROM = 120  # columns

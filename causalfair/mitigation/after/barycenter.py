@@ -8,11 +8,9 @@ import pandas as pd
 
 from causalfair._utils.arrays import Floats
 from causalfair.inputs.settings import check_share
-from causalfair.mitigation.after.rescorer import Rescorer
-from causalfair.mitigation.after.scores import settled
-from causalfair.mitigation.base import Sensitive
-from causalfair.mitigation.quantiles import GroupQuantiles
-from causalfair.mitigation.randomness import check_lottery, derived_uniforms
+from causalfair.mitigation.after.base import Rescorer, settled
+from causalfair.mitigation.base import Sensitive, check_lottery, derived_uniforms
+from causalfair.mitigation.before.features import GroupQuantiles
 
 
 class WassersteinBarycenter(Rescorer):

@@ -1,32 +1,148 @@
-"""What post-processors share: held-out scores, and rules that decide by lot."""
+"""What post-processors share: the scores that they learn from, and the models that give them."""
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Sequence
+from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any
+from numbers import Integral
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from sklearn.base import is_regressor
+from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
+from sklearn.metrics import r2_score
+from sklearn.model_selection import check_cv
+from sklearn.utils import RegressorTags
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.validation import check_is_fitted
 
-from causalfair._utils.arrays import Bools, Floats, Ints
-from causalfair.inputs.errors import InputError, warn
-from causalfair.inputs.labels import flat_index, group_index
-from causalfair.mitigation.after.scores import (
-    Folds,
-    ModelScore,
-    Score,
-    check_prefit,
-    fitted_score,
-    function_score,
-    held_out_scores,
-    is_function,
-    is_given,
-    make_folds,
-    serving_models,
-    settled,
-)
-from causalfair.mitigation.base import Classifier
-from causalfair.mitigation.learners import fit_learner
-from causalfair.mitigation.randomness import check_lottery
+from causalfair._utils.arrays import Bools, Floats, Ints, spread_sample
+from causalfair.inputs.errors import InputError, InputTypeError
+from causalfair.inputs.libraries.output import Output
+from causalfair.inputs.libraries.reading import read_model
+from causalfair.inputs.models import make_scorer
+from causalfair.inputs.settings import check_choice, check_count
+from causalfair.inputs.tables import check_complete
+from causalfair.mitigation.base import Classifier, read_target
+from causalfair.mitigation.encoding import is_numeric
+from causalfair.mitigation.learners import check_classes, fit_learner, positive_score
+
+Score: TypeAlias = Callable[[pd.DataFrame], Floats]
+Folds: TypeAlias = list[tuple[Ints, Ints]]
+
+_PROBE_ROWS = 500
+_COARSE_SHARE, _COARSE_ROWS = 0.02, 5
+
+
+@dataclass(frozen=True)
+class ModelScore:
+    """A fitted estimator as one number per row. Without a `label` it is a regressor."""
+
+    model: Any
+    label: Hashable | None
+    hard: bool = False
+    columns: tuple[Hashable, ...] | None = None
+    output: Output | None = None  # for a model that the user fitted, in whichever library
+
+    def __call__(self, X: pd.DataFrame) -> Floats:
+        rows = X if self.columns is None else X[list(self.columns)]
+        output = self.output or Output(self.model.predict)
+        if output.predict is not None and self.label is None:
+            scores = np.asarray(output.predict(rows), dtype=float).reshape(len(X))
+        elif output.predict is not None and self.hard:
+            scores = np.asarray(np.ravel(output.predict(rows)) == self.label, dtype=float)
+        elif output.chances is not None:
+            chances = np.asarray(output.chances(rows), dtype=float)
+            scores = chances[:, list(output.classes).index(self.label)]
+            scores = (scores > 0.5) * 1.0 if self.hard else scores
+        else:
+            scores = positive_score(self.model, rows, self.label)
+        if not np.isfinite(scores).all():
+            check_complete([("the model's output", pd.Series(scores))])
+        return scores
+
+
+def settled(scores: Floats) -> Floats:
+    """Without the last bits, which vary with the batch and would split tied scores."""
+    fraction, exponent = np.frexp(scores)
+    return np.asarray(np.ldexp(np.round(fraction * 2**40) / 2**40, exponent))
+
+
+def is_function(estimator: Any) -> bool:
+    """Whether scores come from a function or a recorded column."""
+    return isinstance(estimator, str) or (callable(estimator) and not hasattr(estimator, "fit"))
+
+
+def is_given(estimator: Any, cv: Any) -> bool:
+    """Whether the model is used as it stands."""
+    if isinstance(cv, str):
+        check_choice("cv", cv, ("prefit",))
+    return isinstance(cv, str) or isinstance(estimator, FrozenEstimator) or is_function(estimator)
+
+
+def function_score(function: Any, X: pd.DataFrame, pos_label: Hashable | None) -> Score:
+    return make_scorer(function, X, X.take(spread_sample(len(X), _PROBE_ROWS)), pos_label, None)
+
+
+def fitted_score(model: Any, X: pd.DataFrame, label: Hashable | None, hard: bool) -> ModelScore:
+    """A copy of a fitted model, given just the columns that it was fitted on."""
+    check_prefit(model)
+    model = deepcopy(model)
+    intake, output = read_model(model, X)
+    if label is not None:
+        check_classes(model, output.classes, label)
+    elif output.predict is None:
+        raise InputTypeError(f"`estimator` must be a regressor; got {type(model).__name__}.")
+    return ModelScore(model, label, hard, intake.columns, output)
+
+
+def check_prefit(model: Any) -> None:
+    if hasattr(model, "predict") and not hasattr(model, "fit"):  # a booster, or a fit's results
+        return
+    try:
+        check_is_fitted(model)
+    except (NotFittedError, TypeError):
+        raise InputError(
+            '`cv="prefit"` needs a fitted estimator. Cloning, as in a grid search, forgets the '
+            "fit: there, wrap it in `sklearn.frozen.FrozenEstimator`."
+        ) from None
+
+
+def make_folds(cv: Any, X: pd.DataFrame, strata: Ints, seed: int) -> Folds:
+    """Training and held-out positions. A number of folds spreads each stratum evenly."""
+    if isinstance(cv, Integral | float) or cv is None:
+        count: Any = cv
+        check_count("cv", count, 2, len(X))
+        order = np.lexsort([np.random.default_rng(seed).random(len(X)), strata])
+        fold = np.argsort(order) % count
+        return [(np.flatnonzero(fold != k), np.flatnonzero(fold == k)) for k in range(count)]
+    folds = [(np.asarray(a), np.asarray(b)) for a, b in check_cv(cv).split(X, strata)]
+    held_out = np.sort(np.concatenate([np.empty(0), *(test for _, test in folds)]))
+    if not np.array_equal(held_out, np.arange(len(X))):
+        raise InputError("`cv` must hold out every row exactly once, as `KFold` does.")
+    return folds
+
+
+def held_out_scores(models: Sequence[Score], folds: Folds, X: pd.DataFrame) -> Floats:
+    scores = np.empty(len(X))
+    for model, (_, rows) in zip(models, folds, strict=True):
+        if len(rows):
+            scores[rows] = model(X.take(rows))
+    return scores
+
+
+def serving_models(final: Score, fold_models: Sequence[Score], X: pd.DataFrame) -> list[Score]:
+    """The models that score one group's new rows.
+
+    As a rule that is the one trained on all rows. But where many rows share a score, as in a
+    small tree, a refit moves them across a threshold all at once. Only the models that gave the
+    held-out scores then keep parity, so each row gets one of those by lot.
+    """
+    largest = np.unique(settled(final(X)), return_counts=True)[1].max()
+    coarse = largest >= max(_COARSE_ROWS, _COARSE_SHARE * len(X))
+    return list(fold_models) if coarse else [final]
 
 
 class PostProcessor(Classifier):
@@ -85,75 +201,47 @@ class PostProcessor(Classifier):
         return settled(held_out_scores(fold_models, folds, X))
 
 
-@dataclass(frozen=True)
-class Steps:
-    """An acceptance probability that changes where the score passes a cut."""
-
-    cuts: Floats
-    levels: Floats  # one more than there are cuts
-
-    def __call__(self, scores: Floats) -> Floats:
-        return self.levels[np.searchsorted(self.cuts, scores)]
-
-    @classmethod
-    def through(cls, scores: Floats, levels: Floats) -> "Steps":
-        """The steps with these levels at these rising scores, cut midway between them."""
-        levels = np.round(levels, 12).clip(0, 1) + 0.0
-        rises = np.flatnonzero(np.diff(levels))
-        return cls(scores[rises] / 2 + scores[rises + 1] / 2, levels[np.r_[0, rises + 1]])
+def _classifies(self: "Rescorer") -> bool:
+    model = self.estimator
+    tagged = hasattr(model, "__sklearn_tags__") and not isinstance(model, type)
+    return not (is_function(model) or (tagged and is_regressor(model)))
 
 
-class ThresholdRule(PostProcessor):
-    """Accepts with a probability that depends on the group and the score."""
+class Rescorer(PostProcessor):
+    """`_probability` gives the new score, whether or not it is a probability."""
 
-    randomized = True  # `predict` draws from `predict_proba`; it does not cut it at one half
+    def predict(self, X: pd.DataFrame) -> NDArray[Any]:
+        """A classifier's label, or else the corrected score."""
+        return super().predict(X) if _classifies(self) else self._probability(self._read(X))
 
-    def _keep_rule(
-        self, steps: list[Steps], X: pd.DataFrame, groups: Ints, positive: Bools, scores: Floats
-    ) -> None:
-        self._steps = steps
-        accepted = np.empty(len(X))
-        for group, own in enumerate(steps):
-            accepted[groups == group] = own(scores[groups == group])
-        columns = {
-            "selection_rate": accepted,
-            "tpr": np.where(positive, accepted, np.nan),
-            "fpr": np.where(positive, np.nan, accepted),
-            "accuracy": np.where(positive, accepted, 1 - accepted),
-            "by_lot": (accepted > 0) & (accepted < 1),
-        }
-        index = group_index(self.groups_, self._sensitive_names)
-        self.rates_ = pd.DataFrame(columns).groupby(groups).mean().set_axis(index)
-        owners = np.repeat(np.arange(len(steps)), [len(own.levels) for own in steps])
-        self.rule_ = pd.DataFrame(
-            {
-                "group": flat_index(self.groups_)[owners],
-                "score_above": np.concatenate([np.r_[-np.inf, own.cuts] for own in steps]),
-                "score_up_to": np.concatenate([np.r_[own.cuts, np.inf] for own in steps]),
-                "probability": np.concatenate([own.levels for own in steps]),
-            }
-        )
-        if np.ptp(accepted) == 0:
-            warn(
-                f"The best rule treats everyone alike: it accepts with probability "
-                f"{accepted[0]:g}. The scores say too little in some group, a high score does not "
-                "mean the positive class, or one kind of error is too cheap."
-            )
-        self._check_lottery(X, groups)
+    @available_if(_classifies)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: pd.DataFrame) -> Floats:
+        """The corrected probability of each class, in the order of ``classes_``."""
+        return super().predict_proba(X)
 
-    def _check_lottery(self, X: pd.DataFrame, groups: Ints) -> None:
-        if X.duplicated().any():
-            chance = self._probability(X)
-            remedy = "Draw each person's decision from `predict_proba` instead of using `predict`."
-            check_lottery(X, groups, chance * (1 - chance), remedy)
+    def score(self, X: pd.DataFrame, y: Any, sample_weight: Any = None) -> float:
+        """A classifier's accuracy, or else R²."""
+        if _classifies(self):
+            return float(super().score(X, y, sample_weight))
+        return float(r2_score(y, self.predict(X), sample_weight=sample_weight))
 
-    def _probability(self, X: pd.DataFrame) -> Floats:
-        groups, accepted = self._groups(X), np.empty(len(X))
-        for group in np.unique(groups):
-            rows, steps = X[groups == group], self._steps[group]
-            chances = [steps(settled(model(rows))) for model in self._models[group]]
-            accepted[groups == group] = np.mean(chances, axis=0)
-        return accepted
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        if not _classifies(self):
+            tags.estimator_type = "regressor"
+            tags.classifier_tags, tags.regressor_tags = None, RegressorTags()
+        return tags
 
-    def _decide(self, X: pd.DataFrame) -> Bools:
-        return self._uniforms(X) < self._probability(X)
+    def _learn_target(self, X: pd.DataFrame, y: Any) -> tuple[Any, Hashable | None, Bools | None]:
+        """What to train on; for a classifier, also the positive class and who has it."""
+        if _classifies(self):
+            positive = self._learn_optional_labels(X, y)
+            target = None if positive is None else self._labels(positive)
+            return target, self.classes_[self._positive], positive
+        if y is None:
+            self._require_given_model()
+        if y is None or is_function(self.estimator):
+            return None, None, None
+        if not is_numeric(numbers := read_target(X, y)):
+            raise InputError(f"A regressor needs numbers, but `y` has dtype {numbers.dtype}.")
+        return np.asarray(numbers, dtype=float), None, None

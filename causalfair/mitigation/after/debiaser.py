@@ -14,8 +14,13 @@ from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.inputs.errors import InputError, warn
 from causalfair.inputs.labels import find_group, group_index
 from causalfair.inputs.settings import Favorable, check_favorable, check_share
-from causalfair.mitigation.after.base import PostProcessor
-from causalfair.mitigation.after.scores import ModelScore, Score, held_out_scores, settled
+from causalfair.mitigation.after.base import (
+    ModelScore,
+    PostProcessor,
+    Score,
+    held_out_scores,
+    settled,
+)
 from causalfair.mitigation.base import Sensitive
 from causalfair.mitigation.encoding import FeatureEncoder
 

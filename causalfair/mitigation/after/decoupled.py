@@ -11,10 +11,7 @@ from causalfair.inputs.errors import InputError
 from causalfair.inputs.labels import group_index
 from causalfair.inputs.libraries.wrappers import weight_argument
 from causalfair.inputs.settings import check_choice, check_number, check_share
-from causalfair.mitigation.after.base import Steps, ThresholdRule
-from causalfair.mitigation.after.curves import Curve
-from causalfair.mitigation.after.joint_loss import best_combination
-from causalfair.mitigation.after.scores import (
+from causalfair.mitigation.after.base import (
     Folds,
     ModelScore,
     held_out_scores,
@@ -23,10 +20,13 @@ from causalfair.mitigation.after.scores import (
     serving_models,
     settled,
 )
+from causalfair.mitigation.after.thresholds import RocCounts, ThresholdRule, ThresholdSteps
 from causalfair.mitigation.base import CONSTRAINTS, Constraint, Sensitive
 from causalfair.mitigation.learners import fit_learner
 
 _CANDIDATES = 101
+
+_MAX_ENUMERATED = 3
 
 
 class DecoupledClassifier(ThresholdRule):
@@ -156,12 +156,12 @@ class DecoupledClassifier(ThresholdRule):
         self.transfer_ = pd.Series(chosen, index, name="transfer")
         return settled(scores)
 
-    def _choose(self, scores: Floats, groups: Ints, positive: Bools) -> list[Steps]:
+    def _choose(self, scores: Floats, groups: Ints, positive: Bools) -> list[ThresholdSteps]:
         curves, points, errors = [], [], []
         rates: list[Any] = []
         for group in range(len(self.groups_)):
             own = groups == group
-            curve = Curve.of(scores[own], positive[own])
+            curve = RocCounts.of(scores[own], positive[own])
             at = np.searchsorted(curve.true + curve.false, np.linspace(0, own.sum(), _CANDIDATES))
             total = len(own) if self.loss == "error" else own.sum() * len(self.groups_)
             curves.append(curve)
@@ -173,3 +173,41 @@ class DecoupledClassifier(ThresholdRule):
             curve.steps(1.0 * (np.arange(len(curve.scores)) < at[k]))
             for curve, at, k in zip(curves, points, best, strict=True)
         ]
+
+
+def best_combination(errors: Floats, rates: Floats, strength: float) -> Ints:
+    """Minimise the sum of errors, plus `strength` times the rates' distances from their mean.
+
+    `errors` is by group and candidate; `rates` by group, candidate and rate. The minimum is
+    exact up to three groups, and found by coordinate descent above that.
+    """
+    n_groups, n_candidates = errors.shape
+    alone: Ints = errors.argmin(axis=1)
+    if not (strength and rates.size):
+        return alone
+    each = np.arange(n_groups)
+
+    def loss(combinations: Ints) -> Floats:
+        chosen = rates[each, combinations]
+        spread = np.abs(chosen - chosen.mean(axis=1, keepdims=True)).sum(axis=(1, 2))
+        return np.asarray(errors[each, combinations].sum(axis=1) + strength * spread)
+
+    def best(combinations: Ints) -> Ints:
+        return np.asarray(combinations[loss(combinations).argmin()])
+
+    if n_groups <= _MAX_ENUMERATED:
+        blocks = np.indices([n_candidates] * n_groups).reshape(n_groups, n_candidates, -1)
+        return best(np.array([best(block) for block in blocks.transpose(1, 2, 0)]))
+
+    # Descent cannot move all groups together, so it starts from the best common rate.
+    centres = rates.mean(axis=0)[:, None, None]
+    near = (errors + strength * np.abs(rates - centres).sum(axis=3)).argmin(axis=2)
+    current = best(np.vstack([near, alone]))
+    while True:
+        start = current
+        for group in each:
+            options = np.tile(current, (n_candidates + 1, 1))  # the first one stays, and wins ties
+            options[1:, group] = np.arange(n_candidates)
+            current = best(options)
+        if loss(current[None])[0] >= loss(start[None])[0]:
+            return current

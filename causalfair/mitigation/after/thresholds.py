@@ -1,20 +1,148 @@
-"""A threshold for each group, at equal acceptance rates or equal true positive rates."""
+"""Rules that accept by group and score: one threshold for each group, or a mixture of several."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass
 from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
+from scipy import sparse
+from scipy.optimize import linprog
+from sklearn.isotonic import isotonic_regression
 
-from causalfair._utils.arrays import Floats
-from causalfair.inputs.errors import InputError
+from causalfair._utils.arrays import Bools, Floats, Ints
+from causalfair.inputs.errors import ConvergenceError, InputError, warn
+from causalfair.inputs.labels import flat_index, group_index
 from causalfair.inputs.settings import check_choice, check_share
-from causalfair.mitigation.after.base import ThresholdRule
-from causalfair.mitigation.after.curves import Curve
-from causalfair.mitigation.base import CONSTRAINTS, Sensitive
+from causalfair.mitigation.after.base import (
+    PostProcessor,
+    settled,
+)
+from causalfair.mitigation.base import CONSTRAINTS, Constraint, Sensitive, check_lottery
 
 _STEPS = 1000
+
+
+@dataclass(frozen=True)
+class ThresholdSteps:
+    """An acceptance probability that changes where the score passes a cut."""
+
+    cuts: Floats
+    levels: Floats  # one more than there are cuts
+
+    def __call__(self, scores: Floats) -> Floats:
+        return self.levels[np.searchsorted(self.cuts, scores)]
+
+    @classmethod
+    def through(cls, scores: Floats, levels: Floats) -> "ThresholdSteps":
+        """The steps with these levels at these rising scores, cut midway between them."""
+        levels = np.round(levels, 12).clip(0, 1) + 0.0
+        rises = np.flatnonzero(np.diff(levels))
+        return cls(scores[rises] / 2 + scores[rises + 1] / 2, levels[np.r_[0, rises + 1]])
+
+
+class ThresholdRule(PostProcessor):
+    """Accepts with a probability that depends on the group and the score."""
+
+    randomized = True  # `predict` draws from `predict_proba`; it does not cut it at one half
+
+    def _keep_rule(
+        self,
+        steps: list[ThresholdSteps],
+        X: pd.DataFrame,
+        groups: Ints,
+        positive: Bools,
+        scores: Floats,
+    ) -> None:
+        self._steps = steps
+        accepted = np.empty(len(X))
+        for group, own in enumerate(steps):
+            accepted[groups == group] = own(scores[groups == group])
+        columns = {
+            "selection_rate": accepted,
+            "tpr": np.where(positive, accepted, np.nan),
+            "fpr": np.where(positive, np.nan, accepted),
+            "accuracy": np.where(positive, accepted, 1 - accepted),
+            "by_lot": (accepted > 0) & (accepted < 1),
+        }
+        index = group_index(self.groups_, self._sensitive_names)
+        self.rates_ = pd.DataFrame(columns).groupby(groups).mean().set_axis(index)
+        owners = np.repeat(np.arange(len(steps)), [len(own.levels) for own in steps])
+        self.rule_ = pd.DataFrame(
+            {
+                "group": flat_index(self.groups_)[owners],
+                "score_above": np.concatenate([np.r_[-np.inf, own.cuts] for own in steps]),
+                "score_up_to": np.concatenate([np.r_[own.cuts, np.inf] for own in steps]),
+                "probability": np.concatenate([own.levels for own in steps]),
+            }
+        )
+        if np.ptp(accepted) == 0:
+            warn(
+                f"The best rule treats everyone alike: it accepts with probability "
+                f"{accepted[0]:g}. The scores say too little in some group, a high score does not "
+                "mean the positive class, or one kind of error is too cheap."
+            )
+        self._check_lottery(X, groups)
+
+    def _check_lottery(self, X: pd.DataFrame, groups: Ints) -> None:
+        if X.duplicated().any():
+            chance = self._probability(X)
+            remedy = "Draw each person's decision from `predict_proba` instead of using `predict`."
+            check_lottery(X, groups, chance * (1 - chance), remedy)
+
+    def _probability(self, X: pd.DataFrame) -> Floats:
+        groups, accepted = self._groups(X), np.empty(len(X))
+        for group in np.unique(groups):
+            rows, steps = X[groups == group], self._steps[group]
+            chances = [steps(settled(model(rows))) for model in self._models[group]]
+            accepted[groups == group] = np.mean(chances, axis=0)
+        return accepted
+
+    def _decide(self, X: pd.DataFrame) -> Bools:
+        return self._uniforms(X) < self._probability(X)
+
+
+@dataclass(frozen=True)
+class RocCounts:
+    """Point k accepts the k highest distinct scores, so tied scores are never split."""
+
+    scores: Floats  # distinct, falling
+    true: Floats  # positives accepted at each point
+    false: Floats  # negatives accepted at each point
+
+    @classmethod
+    def of(cls, scores: Floats, positive: Bools) -> "RocCounts":
+        values, codes = np.unique(-scores, return_inverse=True)
+        true, false = (
+            np.r_[0, np.bincount(codes, kind).cumsum()] for kind in (positive, ~positive)
+        )
+        return cls(-values, true, false)
+
+    def rates(self, constraint: str) -> Floats:
+        """What a constraint compares between groups: a row per rate, a column per point."""
+        compared: dict[str, list[Floats]] = {
+            "demographic_parity": [self.true + self.false],
+            "equal_opportunity": [self.true],
+            "equalized_odds": [self.true, self.false],
+        }
+        return np.array([count / count[-1] for count in compared[constraint]])
+
+    def costs(self, false_positive_cost: float) -> Floats:
+        missed = self.true[-1] - self.true
+        return np.asarray(false_positive_cost * self.false + (1 - false_positive_cost) * missed)
+
+    def hull(self) -> Ints:
+        """The points on the upper convex hull, from accepting nobody to accepting everyone."""
+        sizes = np.diff(self.true + self.false)
+        slopes = isotonic_regression(
+            np.diff(self.true) / sizes, sample_weight=sizes, increasing=False
+        )
+        return np.flatnonzero(np.r_[True, np.diff(slopes) < -1e-12, True])
+
+    def steps(self, accepted: Floats) -> ThresholdSteps:
+        """The rule with these acceptance probabilities, given from the highest score down."""
+        return ThresholdSteps.through(self.scores[::-1], accepted[::-1])
 
 
 class GroupThresholds(ThresholdRule):
@@ -82,7 +210,7 @@ class GroupThresholds(ThresholdRule):
         label = self.classes_[self._positive]
         scores = self._learn_scores(X, self._labels(positive), 2 * groups + positive, label)
         members = [groups == group for group in range(len(self.groups_))]
-        curves = [Curve.of(scores[rows], positive[rows]) for rows in members]
+        curves = [RocCounts.of(scores[rows], positive[rows]) for rows in members]
 
         points, costs = np.stack([self._scan(curve) for curve in curves], axis=1)
         # Each group takes its cheapest rate within a common window as wide as the tolerance.
@@ -93,10 +221,122 @@ class GroupThresholds(ThresholdRule):
         self._keep_rule(steps, X, groups, positive, scores)
         return self
 
-    def _scan(self, curve: Curve) -> Floats:
+    def _scan(self, curve: RocCounts) -> Floats:
         """For each rate, the first point of the curve that reaches it, and its cost."""
         rates, wanted = curve.rates(self.constraint)[0], np.linspace(0, 1, _STEPS + 1)[1:]
         after = np.searchsorted(rates, wanted)
         points = np.r_[0, after - (rates[after] - wanted) / (rates[after] - rates[after - 1])]
         costs = curve.costs(self.false_positive_cost)
         return np.array([points, np.interp(points, np.arange(len(costs)), costs)])
+
+
+class EqualizedOdds(ThresholdRule):
+    """The cheapest random mixture of thresholds that equalises error rates (Hardt et al.).
+
+    Groups that the model serves better are brought down to the others by deciding some people
+    by lot. ``predict_proba`` gives the chance of acceptance, not of the outcome.
+
+    Parameters
+    ----------
+    estimator, sensitive, tolerance, false_positive_cost, cv, pos_label, random_state
+        As in `GroupThresholds`.
+    constraint : {"equalized_odds", "equal_opportunity", "demographic_parity"}
+    response_method : {"auto", "predict"}
+        Use the estimator's scores where it has them, or only its decisions. A decision may be
+        kept, reversed or ignored.
+
+    Attributes
+    ----------
+    rule_, rates_, estimator_
+        As in `GroupThresholds`.
+    """
+
+    def __init__(
+        self,
+        estimator: Any = None,
+        *,
+        sensitive: Sensitive,
+        constraint: Constraint = "equalized_odds",
+        tolerance: float = 0.0,
+        false_positive_cost: float = 0.5,
+        response_method: Literal["auto", "predict"] = "auto",
+        cv: Any = 5,
+        pos_label: Hashable | None = None,
+        random_state: int | None = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.sensitive = sensitive
+        self.constraint = constraint
+        self.tolerance = tolerance
+        self.false_positive_cost = false_positive_cost
+        self.response_method = response_method
+        self.cv = cv
+        self.pos_label = pos_label
+        self.random_state = random_state
+
+    def fit(self, X: pd.DataFrame, y: Any) -> Self:
+        """Get held-out scores, and solve a linear program over each group's ROC hull."""
+        check_choice("constraint", self.constraint, CONSTRAINTS)
+        check_choice("response_method", self.response_method, ("auto", "predict"))
+        check_share("tolerance", self.tolerance)
+        check_share("false_positive_cost", self.false_positive_cost, ends=False)
+        X, groups, positive = self._learn(X, y)
+        label, hard = self.classes_[self._positive], self.response_method == "predict"
+        scores = self._learn_scores(X, self._labels(positive), 2 * groups + positive, label, hard)
+        members = [groups == group for group in range(len(self.groups_))]
+        curves = [RocCounts.of(scores[rows], positive[rows]) for rows in members]
+        binary = len(np.unique(scores)) == 2
+        options = [_MixableRules(curve, binary) for curve in curves]
+        weights = _cheapest(
+            [each.counts.rates(self.constraint) for each in options],
+            [each.counts.costs(self.false_positive_cost) for each in options],
+            self.tolerance,
+        )
+        steps = [each.mix(own) for each, own in zip(options, weights, strict=True)]
+        self._keep_rule(steps, X, groups, positive, scores)
+        return self
+
+
+class _MixableRules:
+    """The fixed rules that one group can mix. The last one accepts everyone."""
+
+    def __init__(self, curve: RocCounts, binary: bool) -> None:
+        self.curve = curve
+        self.reversible = binary and len(curve.scores) == 2
+        self.points = np.array([0, 1, 1, 2]) if self.reversible else curve.hull()
+        true, false = curve.true[self.points], curve.false[self.points]
+        if self.reversible:  # never, keep, reverse, always
+            true[2], false[2] = true[-1] - true[1], false[-1] - false[1]
+        self.counts = RocCounts(curve.scores, true, false)
+
+    def mix(self, weights: Floats) -> ThresholdSteps:
+        if self.reversible:
+            return self.curve.steps(weights[1:3] + weights[3])
+        # Many mixtures have the same rates. Take the one whose thresholds lie closest together,
+        # so that the lot falls on borderline people.
+        fixed = np.vstack([self.counts.rates("equalized_odds"), np.ones(len(weights))])
+        spread = self.counts.rates("demographic_parity")[0] ** 2
+        closest = linprog(spread, A_eq=fixed, b_eq=fixed @ weights)
+        if closest.success and np.abs(fixed @ (closest.x.clip(0) - weights)).max() < 1e-10:
+            weights = closest.x.clip(0)
+        at_point = np.bincount(self.points, weights).astype(float)
+        return self.curve.steps(np.cumsum(at_point[::-1])[::-1][1:])
+
+
+def _cheapest(rates: list[Floats], costs: list[Floats], tolerance: float) -> list[Floats]:
+    """Weights on each group's options that keep every rate within the tolerance of the lowest."""
+    mixed = sparse.block_diag([sparse.coo_array(own) for own in rates])
+    n_rates = len(rates[0])
+    lowest = sparse.vstack([sparse.eye_array(n_rates)] * len(rates))
+    whole = sparse.block_diag([sparse.coo_array(np.ones((1, len(own)))) for own in costs])
+    solution = linprog(
+        np.concatenate([*costs, np.zeros(n_rates)]),
+        A_ub=sparse.block_array([[mixed, -lowest], [-mixed, lowest]]),
+        b_ub=np.repeat([tolerance, 0.0], mixed.shape[0]),
+        A_eq=sparse.hstack([whole, sparse.coo_array((len(rates), n_rates))]),
+        b_eq=np.ones(len(rates)),
+        options={"primal_feasibility_tolerance": 1e-10},
+    )
+    if not solution.success:
+        raise ConvergenceError(f"The linear program was not solved: {solution.message}")
+    return np.split(solution.x.clip(0), np.cumsum([len(own) for own in costs]))[:-1]

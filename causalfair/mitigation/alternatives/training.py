@@ -12,7 +12,7 @@ from sklearn.base import clone
 from causalfair._utils.arrays import Floats, Ints
 from causalfair.analysis.tradeoff.trial import Trial
 from causalfair.inputs.libraries.wrappers import weight_argument
-from causalfair.mitigation.blinding import View, fit_without
+from causalfair.mitigation.learners import View, fit_without
 
 
 @dataclass(frozen=True)

@@ -1,22 +1,157 @@
 """A random change of features and labels that meets a parity bound at the least cost."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from scipy.optimize import linprog
 
-from causalfair._utils.arrays import Bools, Floats, Ints
-from causalfair.inputs.errors import InputError, warn
+from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows
+from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.encoding.infer_kinds import describe_column
+from causalfair.inputs.errors import ConvergenceError, InputError, warn
 from causalfair.inputs.labels import flat_index
 from causalfair.inputs.settings import check_count, check_number, check_share
-from causalfair.mitigation.base import Sampler, Sensitive
-from causalfair.mitigation.before.cell_program import Sources, solve_table
-from causalfair.mitigation.before.cells import Cells
-from causalfair.mitigation.before.columns import chosen_columns
-from causalfair.mitigation.randomness import check_lottery
+from causalfair.inputs.tables import check_complete, holds_numbers
+from causalfair.mitigation.base import Sampler, Sensitive, check_lottery, chosen_columns
+from causalfair.mitigation.encoding import as_numbers
 
 MAX_VARIABLES = 200_000
+
+_TIE_BREAK = 1e-3
+_INFEASIBLE = 2
+
+
+class FeatureCells:
+    """The combinations of bins and labels that the training rows hold."""
+
+    def __init__(self, X: pd.DataFrame, n_bins: int) -> None:
+        check_complete(X.items())
+        self.columns = [describe_column(n, values, np.zeros(len(X))) for n, values in X.items()]
+        self._edges: dict[Hashable, Floats] = {
+            name: _upper_edges(as_numbers(name, values), n_bins)
+            for name, values in X.items()
+            if holds_numbers(values)
+        }
+        codes = self._codes(X)
+        self.codes = codes[distinct_rows(codes)[0]]
+        # A cell stands for the median of each of its bins, which is a value that occurred.
+        self._typical = np.column_stack(
+            [
+                pd.Series(column.encode(X[column.name]))
+                .groupby(codes[:, j])
+                .quantile(0.5, interpolation="lower")[self.codes[:, j]]
+                for j, column in enumerate(self.columns)
+            ]
+        )
+
+    def __len__(self) -> int:
+        return len(self.codes)
+
+    def locate(self, X: pd.DataFrame) -> Ints:
+        """Each row's cell, or -1 for a cell unseen in training."""
+        combined = distinct_rows(np.vstack([self.codes, self._codes(X)]))[1][len(self) :]
+        return np.where(combined < len(self), combined, -1)
+
+    def describe(self, cells: Ints) -> pd.DataFrame:
+        """The typical values of some cells."""
+        typical = self._typical[cells]
+        return pd.DataFrame({c.name: c.decode(typical[:, j]) for j, c in enumerate(self.columns)})
+
+    def move(self, X: pd.DataFrame, old: Ints, new: Ints) -> pd.DataFrame:
+        """A copy in which only the values that leave their bin or label are replaced."""
+        result = X.copy()
+        for j, column in enumerate(self.columns):
+            changed = self.codes[old, j] != self.codes[new, j]
+            result[column.name] = column.overwrite(X[column.name], self._typical[new, j], changed)
+        return result
+
+    def _codes(self, X: pd.DataFrame) -> Floats:
+        check_complete((column.name, X[column.name]) for column in self.columns)
+        return np.column_stack([self._code(c, X[c.name]) for c in self.columns]).astype(float)
+
+    def _code(self, column: Column, values: pd.Series) -> Ints:
+        if column.name in self._edges:
+            return np.searchsorted(self._edges[column.name], as_numbers(column.name, values))
+        return np.asarray(flat_index(column.levels).get_indexer(values.astype(object)))
+
+
+def _upper_edges(values: Floats, n_bins: int) -> Floats:
+    """Each bin's largest value, the last bin aside. A few distinct values get a bin each."""
+    seen = np.unique(values)
+    if len(seen) <= n_bins:
+        return seen[:-1]
+    edges = np.quantile(values, np.arange(1, n_bins) / n_bins, method="inverted_cdf")
+    return np.asarray(np.unique(np.minimum(edges, seen[-2])))
+
+
+@dataclass(frozen=True)
+class Sources:
+    """The (features, label, group) cells of the training data.
+
+    A state is `2 * feature cell + label`.
+    """
+
+    states: Ints
+    groups: Ints
+    counts: Floats
+
+
+def solve_table(
+    sources: Sources,
+    distortion: Floats,
+    limits: Sequence[tuple[Floats, float]],
+    tolerance: float,
+) -> Floats:
+    """The probability of each new state (columns) for each source (rows).
+
+    Each limit is a matrix whose mean under every row may not pass a bound. An infinite
+    distortion forbids the move.
+    """
+    n_sources, n_states = distortion.shape
+    source, state = np.nonzero(np.isfinite(distortion))
+    group_sizes = np.bincount(sources.groups, sources.counts)
+
+    def by(rows: Ints, values: Floats, n_rows: int) -> sparse.csr_array:
+        return sparse.csr_array((values, (rows, np.arange(len(rows)))), (n_rows, len(rows)))
+
+    within_group = (sources.counts / group_sizes[sources.groups])[source]
+    rates = by(sources.groups[source], within_group * (state % 2), len(group_sizes))
+    # Masses are in rows, not shares: the solver treats tiny coefficients as zero.
+    mass = by(state, sources.counts[source], n_states)
+    before = np.bincount(sources.states, sources.counts, n_states)
+    # Further variables: the mass that each state gains, and the lowest group rate.
+    gain, lowest = sparse.eye_array(n_states), np.ones((len(group_sizes), 1))
+    blocks = [[mass, -gain, None], [rates, None, -lowest], [-rates, None, lowest]]
+    blocks += [[by(source, m[source, state], n_sources), None, None] for m, _ in limits]
+    bounds = [before, np.full(len(lowest), tolerance), np.zeros(len(lowest))]
+    bounds += [np.full(n_sources, bound) for _, bound in limits]
+    whole = by(source, np.ones(len(source)), n_sources)
+    whole.resize((n_sources, len(source) + n_states + 1))
+    moves = _TIE_BREAK * sources.counts[source] * distortion[source, state]
+    solution = linprog(
+        np.r_[moves, np.ones(n_states), 0.0],  # the gains sum to the total variation distance
+        A_ub=sparse.block_array(blocks),
+        b_ub=np.concatenate(bounds),
+        A_eq=whole,
+        b_eq=np.ones(n_sources),
+    )
+    if solution.status == _INFEASIBLE:
+        base_rates = (
+            np.bincount(sources.groups, sources.counts * (sources.states % 2)) / group_sizes
+        )
+        raise InputError(
+            f"No change within `max_distortion` brings the base rates, {np.ptp(base_rates):.3f} "
+            f"apart, within `tolerance={tolerance:g}`. Raise one of the two."
+        )
+    if not solution.success:
+        raise ConvergenceError(f"The linear program was not solved: {solution.message}")
+    table = np.zeros(distortion.shape)
+    table[source, state] = solution.x[: len(source)].clip(0)
+    return np.asarray(table / table.sum(axis=1, keepdims=True))
 
 
 class OptimizedPreprocessing(Sampler):
@@ -111,7 +246,7 @@ class OptimizedPreprocessing(Sampler):
         names = chosen_columns(X, self.columns, self._sensitive_names)
         if not names:
             raise InputError("There is no feature to change. To change labels, use `Massaging`.")
-        self._cells = cells = Cells(X[names], self.n_bins)
+        self._cells = cells = FeatureCells(X[names], self.n_bins)
         old, n_states = cells.locate(X), 2 * len(cells)
         keys, source, counts = np.unique(
             groups * n_states + 2 * old + positive, return_inverse=True, return_counts=True

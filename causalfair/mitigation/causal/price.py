@@ -15,10 +15,8 @@ from causalfair.inputs.labels import group_codes, group_index
 from causalfair.inputs.settings import check_switch
 from causalfair.inputs.tables import align, check_frame, holds_numbers, only_column, require_columns
 from causalfair.mitigation.base import Mitigator, Sensitive, read_target
-from causalfair.mitigation.blinding import View
-from causalfair.mitigation.encoding import FeatureEncoder, is_numeric
-from causalfair.mitigation.learners import fit_learner
-from causalfair.mitigation.limits import check_width
+from causalfair.mitigation.encoding import FeatureEncoder, check_width, is_numeric
+from causalfair.mitigation.learners import View, fit_learner
 
 _RIDGE = 1e-6  # only so that one-hot columns have a unique solution
 

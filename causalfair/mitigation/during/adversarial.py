@@ -10,10 +10,8 @@ import pandas as pd
 from causalfair._utils.arrays import Floats
 from causalfair.inputs.settings import check_choice, check_count
 from causalfair.mitigation import neural
-from causalfair.mitigation.base import Constraint, Sensitive, parity_rows
-from causalfair.mitigation.during.base import EncodedClassifier
-from causalfair.mitigation.during.logistic import RIDGE
-from causalfair.mitigation.limits import read_weight
+from causalfair.mitigation.base import Constraint, Sensitive, parity_rows, read_weight
+from causalfair.mitigation.during.logistic import RIDGE, EncodedClassifier
 
 
 class AdversarialClassifier(EncodedClassifier):

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 import causalfair as cf
 from causalfair.engines.simulation import run
-from causalfair.extend.laws import LAWS, Trial, same
+from causalfair.extend.laws import LAWS, LawTrial, same
 from tests.support import LINEAR
 
 ENGINES = {
@@ -56,7 +56,7 @@ def many_jobs():
     data = pd.DataFrame({"s": s, "z": z, "job": [f"job {j}" for j in job], "y": job + z > 30})
     graph = cf.CausalGraph("{s z} -> job; job -> y", sensitive="s", outcome="y")
     train = data.head(2000)
-    return Trial(
+    return LawTrial(
         cf.StructuralModel(graph).fit(train), train, train.head(150), data.tail(200), {"s": 1}
     )
 

@@ -9,15 +9,14 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import causalfair as cf
 from causalfair.inputs.encoding.infer_kinds import describe_column
-from causalfair.mechanisms.core.cases import Cases, Draws, Sample, look_up
-from causalfair.mechanisms.core.coupling import GumbelMax, gumbel_max_transitions
-from causalfair.mechanisms.core.transforms import plausible_scales
+from causalfair.mechanisms.base import GumbelMax, gumbel_max_transitions
+from causalfair.mechanisms.cases import Cases, Draws, Sample, look_up
 from causalfair.mechanisms.families import multinomial
 from causalfair.mechanisms.families.cumulative_link import fit_cumulative
-from causalfair.mechanisms.families.location_scale import fit_location_scale
+from causalfair.mechanisms.families.location_scale import fit_location_scale, plausible_scales
 from causalfair.mechanisms.families.multinomial import fit_multinomial
 from causalfair.mechanisms.families.negative_binomial import CountLaw, fit_negative_binomial
-from causalfair.mechanisms.nonparametric.forest import ConditionalForest
+from causalfair.mechanisms.nonparametric import ConditionalForest
 
 N = 3000
 X = np.random.default_rng(1).normal(size=(N, 2))

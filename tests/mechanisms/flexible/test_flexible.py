@@ -9,7 +9,7 @@ from scipy import optimize, stats
 
 import causalfair as cf
 from causalfair.extend import check_engine
-from causalfair.mechanisms.flexible import continuous, mixture, network, trial
+from causalfair.mechanisms.flexible import continuous, index, mixture, trial
 from tests.support import relative_error
 
 GRAPH = cf.CausalGraph("{s z w} -> a", sensitive="s")
@@ -80,7 +80,7 @@ def test_awkward_shapes_are_recovered(shape):
 
 
 def test_a_family_that_fits_meets_no_rival(monkeypatch):
-    monkeypatch.setattr(trial.Rows, "prefer", None)
+    monkeypatch.setattr(trial.SplitRows, "prefer", None)
     for equation in (lambda d: d.s + d.z**2 + d.e, lambda d: d.s + d.z + d.e > 0):
         assert fitted(equation)[1].summary().coefficients["a"]
 
@@ -181,9 +181,9 @@ def test_an_equation_that_still_fits_badly_is_named_beside_the_finding(monkeypat
 def test_the_networks_gradient_is_the_numerical_one():
     rng = np.random.default_rng(0)
     inputs, slope = np.vstack([np.ones(30), rng.normal(size=(2, 30))]), rng.normal(size=30)
-    theta = network.Network.start(3, rng).theta
-    jacobian = optimize.approx_fprime(theta, lambda t: network._forward(t, inputs)[0])
-    information, gradient = network._information(theta, inputs, slope, np.full(30, 2.0))
+    theta = index.Network.start(3, rng).theta
+    jacobian = optimize.approx_fprime(theta, lambda t: index._forward(t, inputs)[0])
+    information, gradient = index._information(theta, inputs, slope, np.full(30, 2.0))
     np.testing.assert_allclose(gradient, slope @ jacobian, atol=1e-4)
     np.testing.assert_allclose(information, 2 * jacobian.T @ jacobian, atol=1e-4)
 

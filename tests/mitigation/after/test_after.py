@@ -21,7 +21,7 @@ from causalfair.mitigation import (
     IndividualGroupDebiaser,
     WassersteinBarycenter,
 )
-from causalfair.mitigation.after.joint_loss import best_combination
+from causalfair.mitigation.after.decoupled import best_combination
 from tests.mitigation.battery import CHECKS, GRAPH, people
 from tests.support import one_hot_pipeline
 

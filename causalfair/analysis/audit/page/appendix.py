@@ -9,7 +9,7 @@ import pandas as pd
 
 from causalfair._version import __version__
 from causalfair.analysis.audit.page.subject import Subject
-from causalfair.graph import drawing
+from causalfair.graph import display
 from causalfair.report.document import Section
 
 _PAIR_COLUMNS = 14
@@ -40,7 +40,7 @@ def _check(subject: Subject) -> list[Any]:
         parts.append(f"The graph was not checked against the data. {found}")
     else:
         parts += [found.finding, *found._document().filled()]
-    if not drawing.fits(graph):
+    if not display.fits(graph):
         causes = {str(n): ", ".join(map(str, graph.parents(n))) or "none" for n in graph.nodes}
         parts.append(pd.Series(causes, name="direct causes").rename_axis("column").to_frame())
     return parts

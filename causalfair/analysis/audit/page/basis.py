@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from causalfair.analysis.audit.page.subject import BASIS, WORDS, Subject
-from causalfair.graph import CausalGraph, GraphCheck, drawing
+from causalfair.graph import CausalGraph, GraphCheck, display
 from causalfair.inputs.errors import listing
 from causalfair.inputs.notes import of_kind
 from causalfair.report.document import Section
@@ -78,7 +78,7 @@ def _graph(graph: CausalGraph) -> list[Any]:
     members = {role: [str(n) for n in roles if roles[n] == role] for role in _ROLES}
     key = {role: (_ROLES[role], _joined(names)) for role, names in members.items() if names}
     table = pd.DataFrame.from_dict(key, "index", columns=["meaning", "columns"]).rename_axis("key")
-    if not drawing.fits(graph):
+    if not display.fits(graph):
         return ["The graph is too large to draw. The appendix lists each column’s causes.", table]
     caption = "The graph. An arrow runs from a cause to what it affects; the table is its key."
     return [Picture.of_svg(graph.to_svg(), caption), table]

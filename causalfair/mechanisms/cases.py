@@ -1,0 +1,170 @@
+"""What a mechanism is given: training rows, values to move, and random numbers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Protocol, Self
+
+import numpy as np
+
+from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows
+from causalfair._utils.weights import (
+    effective_sizes,
+    effective_weights,
+    size_of,
+    some,
+    sorted_with,
+)
+from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.encoding.schema import coordinates
+
+Probabilities = Callable[[Floats], Floats]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Training rows of one column and its parents, as numbers.
+
+    A label is its position in its column's ``levels``, commonest first unless they are ordered.
+
+    Attributes
+    ----------
+    column, parents
+        What training showed of each: its ``name``, ``kind``, distinct ``values`` and ``levels``.
+    y : array by row
+    x : array by row and parent
+    weights : array by row, or None
+        Above zero, and free of units. None means that all rows count the same.
+    interacting : tuple of int
+        The positions of parents in which a first fit missed a pattern; usually none.
+    """
+
+    column: Column
+    parents: tuple[Column, ...]
+    y: Floats
+    x: Floats
+    weights: Floats | None = None
+    interacting: tuple[int, ...] = ()
+
+    @classmethod
+    def sorted(
+        cls,
+        column: Column,
+        parents: tuple[Column, ...],
+        y: Floats,
+        x: Floats,
+        weights: Floats | None = None,
+    ) -> Self:
+        rows, weights = sorted_with(np.column_stack([x, y]), weights)
+        return cls(column, parents, rows[:, -1], rows[:, :-1], weights)
+
+    @property
+    def effective_size(self) -> float:
+        """How many rows of equal weight would say as much: the size for tests and criteria."""
+        return size_of(self.weights, len(self))
+
+    @property
+    def effective_weights(self) -> Floats:
+        """The weights for a likelihood, which sum to `effective_size`. Ones, if there are none."""
+        return effective_weights(self.weights, len(self))
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @property
+    def squares(self) -> Floats | None:
+        """Of the effective weights, for a sandwich's variance; None without weights."""
+        return None if self.weights is None else self.effective_weights**2
+
+    def merged(self) -> tuple[Floats, Floats, Floats, Floats | None]:
+        """The distinct rows' `x` and `y`, and the sums of their effective weights and `squares`."""
+        first, row = distinct_rows(np.column_stack([self.x, self.y]))
+        weights = self.effective_weights
+        squares = None if self.weights is None else np.bincount(row, self.squares) * 1.0
+        return self.x[first], self.y[first], np.bincount(row, weights) * 1.0, squares
+
+    def features(self, x: Floats) -> Floats:
+        """Rows of parents as a matrix for a regression: standardised, with categories one-hot."""
+        return coordinates(self.parents, x)
+
+    def formula(self) -> str:
+        """The column and its parents, as in ``pay ~ sex + job``."""
+        return f"{self.column.name} ~ " + " + ".join(str(parent.name) for parent in self.parents)
+
+    def take(self, rows: Ints | Bools) -> Self:
+        """Some of the rows."""
+        return replace(self, y=self.y[rows], x=self.x[rows], weights=some(self.weights, rows))
+
+
+class ParentGroups:
+    """The combinations of sensitive parents that have enough training rows to stand alone."""
+
+    def __init__(self, sample: Sample, min_rows: int) -> None:
+        self.positions = [i for i, parent in enumerate(sample.parents) if parent.sensitive]
+        keys = sample.x[:, self.positions]
+        first, codes = distinct_rows(keys)
+        order = np.argsort(-np.bincount(codes, sample.weights), kind="stable")
+        self.keys = keys[first[order[effective_sizes(codes, sample.weights)[order] >= min_rows]]]
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def of(self, x: Floats) -> Ints:
+        """Each row's group, largest first; -1 for the others."""
+        group, keys = np.full(len(x), -1), x[:, self.positions]
+        for i, key in enumerate(self.keys):
+            group[(keys == key).all(axis=1)] = i
+        return group
+
+
+@dataclass(frozen=True)
+class Cases:
+    """Values to move, with their parents as seen and as changed.
+
+    Attributes
+    ----------
+    values : array by case
+        For a `Step`, by case and column.
+    seen, changed : arrays by case and parent
+        Encoded as in `Sample`.
+    """
+
+    values: Floats
+    seen: Floats
+    changed: Floats
+
+
+@dataclass(frozen=True)
+class Draws:
+    """For each draw, its case and a uniform number. The typical draw has the number one half.
+
+    These numbers are the only randomness that a mechanism may use.
+    """
+
+    case: Ints
+    uniform: Floats
+    typical: bool = False
+
+    @classmethod
+    def typical_of(cls, n_cases: int) -> Self:
+        """The one typical draw of each case."""
+        return cls(np.arange(n_cases), np.full(n_cases, 0.5), typical=True)
+
+    def between(self, low: Floats, high: Floats) -> Floats:
+        """For each draw, a uniform point in its case's interval."""
+        return low[self.case] + self.uniform * (high - low)[self.case]
+
+
+class Mover(Protocol):
+    def move(self, cases: Cases, draws: Draws) -> Floats: ...
+
+
+def look_up(cumulative: Floats, row: Ints, level: Floats) -> Ints:
+    """For each draw, the first position at which its row of `cumulative` reaches `level`."""
+    width = cumulative.shape[1]
+    flat, start = cumulative.ravel(), row * width
+    position = np.zeros(len(row), dtype=np.intp)
+    while width > 1:
+        half = width // 2
+        position += half * (flat[start + position + (half - 1)] < level)
+        width -= half
+    return position

@@ -1,1 +1,0 @@
-"""Reading a parametric equation: its coefficients, their errors and their scale."""

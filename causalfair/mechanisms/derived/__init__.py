@@ -1,1 +1,0 @@
-"""Columns that are computed from others, and so have no noise of their own."""

@@ -1,0 +1,82 @@
+"""Compiled loops for columns with hundreds of levels: Gumbel-max draws, and the softmax."""
+
+from causalfair._utils.arrays import Floats, Ints
+from causalfair._utils.jit import compiled
+
+_LOWEST = -64.0  # a logit further below the top counts as this: a chance of 1e-28
+
+
+@compiled
+def draw_levels(
+    p: Floats, q: Floats, row: Ints, own: Ints, case: Ints, uniform: Floats, r: Floats, out: Ints
+) -> None:
+    """A case has chances `p[row]` as seen and `q` as changed. Draws come case by case.
+
+    `r` is scratch, and `out` gets each draw's level.
+    """
+    stay = 0.0
+    for draw in range(len(case)):
+        c = case[draw]
+        seen, changed = p[row[c]], q[c]
+        if draw == 0 or c != case[draw - 1]:
+            for k in range(len(r)):
+                r[k] = seen[k] / changed[k]
+            above, below = _line(seen, changed, r, r[own[c]])
+            stay = 1 / (above + r[own[c]] * below)
+        u = uniform[draw]
+        out[draw] = own[c] if u <= stay else _new_level(seen, changed, r, own[c], u)
+
+
+@compiled
+def _line(p: Floats, q: Floats, r: Floats, t: float) -> tuple[float, float]:
+    """The intercept and slope of F just below t."""
+    above, below = 0.0, 0.0
+    for k in range(len(r)):
+        seen, changed = p[k], q[k]
+        above += 0.0 if r[k] < t else seen
+        below += changed if r[k] < t else 0.0
+    return above, below
+
+
+@compiled
+def _new_level(p: Floats, q: Floats, r: Floats, own: int, u: float) -> int:
+    # F is convex, so Newton's steps from the right end in the stretch that holds the root.
+    t = r[own]
+    above, below = _line(p, q, r, t)
+    while below > 0:
+        root = (1 / u - above) / below
+        intercept, slope = _line(p, q, r, root)
+        if not 0 < slope < below:
+            break
+        t, above, below = root, intercept, slope
+    left, right = 0.0, r[own]
+    for k in range(len(r)):
+        left = max(left, r[k] * (r[k] < t))
+        right = min(right, r[k] + 1e300 * (r[k] < t))
+    high, low = 1 / (above + left * below), 1 / (above + right * below)
+    remaining, level = below * max(u - low, 0.0) / max(high - low, 1e-300), own
+    for k in range(len(r)):
+        remaining -= q[k] * (r[k] < t)  # no branch, which would be mispredicted half the time
+        if remaining < 0:
+            return k
+        level = k if r[k] < t else level
+    return level
+
+
+@compiled
+def softmax_in_place(logits: Floats) -> None:
+    """Each row's largest logit must be 0. The relative error is below 1e-12."""
+    for i in range(len(logits)):
+        row, total = logits[i], 0.0
+        for k in range(len(row)):
+            # exp(x) is the series for x / 1024, squared ten times.
+            x = (row[k] if row[k] > _LOWEST else _LOWEST) * (1 / 1024)
+            tail = 1 / 120 + x * (1 / 720 + x * (1 / 5040 + x * (1 / 40320)))
+            value = 1 + x * (1 + x * (1 / 2 + x * (1 / 6 + x * (1 / 24 + x * tail))))
+            for _ in range(10):
+                value *= value
+            row[k] = value
+            total += value
+        scale = 1 / total
+        for k in range(len(row)):
+            row[k] *= scale

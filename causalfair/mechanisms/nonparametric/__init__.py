@@ -1,1 +1,0 @@
-"""Conditional laws that assume no family."""
