@@ -25,6 +25,8 @@ from causalfair.inputs.libraries.intake import (
     as_text,
     distinct_cells,
     match_labels,
+    paddings,
+    told_apart,
     unnamed,
 )
 from causalfair.inputs.libraries.output import Cut, Output, binary_output, plain_output
@@ -315,8 +317,7 @@ def _class_chances(booster: Any, rows: pd.DataFrame) -> Any:
 _GAP_TEXTS = ("nan", "None", "<NA>", "", "NA", "N/A", "NaN", "null", "NULL", "?")
 _MOST_RESPELLED = 3000
 _MOST_PROBED = 60
-_PROBE_ROWS = 10
-_WIDEST_FIELD = 40
+_PROBE_ROWS = 5
 _HASH_FACTOR = 0x4906BA494954CB65  # as in the Python code that CatBoost exports
 
 
@@ -347,7 +348,8 @@ def catboost_inputs(model: Any, columns: Columns, rows: Rows) -> list[Input]:
         if position in tables:
             labels = _known_spellings(texts, partial(_counted, tables[position]), _MOST_RESPELLED)
         else:
-            labels = _known_spellings(texts, partial(_told_apart, model, probe, name), _MOST_PROBED)
+            known = partial(told_apart, partial(_catboost_margins, model), probe, name)
+            labels = _known_spellings(texts, known, _MOST_PROBED)
             # A label that no split uses is scored like a new one, and yet may have been seen.
             if labels or position not in in_splits or len(texts) < 2:
                 matched = match_labels(texts, labels)
@@ -382,8 +384,7 @@ def _spellings(text: str) -> Iterator[str]:
             forms += truth
     for form in dict.fromkeys(forms):
         yield from (form, f" {form}", f"{form} ", f" {form} ")
-    for width in range(len(bare) + 2, _WIDEST_FIELD + 1):
-        yield from (bare.ljust(width), bare.rjust(width))
+    yield from paddings(bare)
 
 
 def _catboost_statistics(model: Any) -> tuple[dict[int, set[int]], set[int]]:
@@ -427,14 +428,9 @@ def _counted(keys: set[int], texts: list[str]) -> list[str]:
     return [t for t in texts if t in signed and _HASH_FACTOR**2 * signed[t] % 2**64 in keys]
 
 
-def _told_apart(model: Any, probe: pd.DataFrame, name: Hashable, texts: list[str]) -> list[str]:
-    """Keep the texts that the model scores otherwise than a label that it cannot have seen."""
-    tried = np.array(["\x1f no such label", *texts], dtype=object)
-    rows = probe.take(np.tile(np.arange(len(probe)), len(tried)))
-    rows[name] = tried.repeat(len(probe))
-    rows.columns = model.feature_names_
-    scores = model.predict(rows, prediction_type="RawFormulaVal").reshape(len(tried), -1)
-    return list(tried[(scores != scores[0]).any(axis=1)])
+def _catboost_margins(model: Any, rows: pd.DataFrame) -> Any:
+    named = rows.set_axis(model.feature_names_, axis=1)
+    return model.predict(named, prediction_type="RawFormulaVal")
 
 
 def catboost_output(model: Any, last: Any) -> Output:

@@ -7,7 +7,7 @@ each batch of rows on its way to the model, so the table itself keeps the user's
 
 import re
 import unicodedata
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any, Literal
@@ -25,6 +25,8 @@ from causalfair.storage.formats import Stored
 _NUMERAL = re.compile(r"[-+]?\d+(\.\d*)?")
 _TRUTH = {"true": "1", "false": "0"}
 _PRINTED_GAPS = ("nan", "<NA>")  # what `astype(str)` makes of a gap
+_WIDEST_FIELD = 40
+_PROBE_ROWS = 5
 _FORMS = ("category", "labels", "text", "numbers", "as_stored")  # the most demanding first
 
 
@@ -65,6 +67,25 @@ def _as_number(label: Any) -> Decimal | str:
 def as_text(label: Any) -> str:
     """Write a label as text. A whole number that a gap has made a float loses its ".0"."""
     return str(int(label) if isinstance(label, float) and label.is_integer() else label)
+
+
+def paddings(text: str) -> Iterator[str]:
+    """Yield a label with the spaces that a file of fixed widths, or one with ", ", would add."""
+    yield from (f" {text}", f"{text} ", f" {text} ")
+    for width in range(len(text) + 2, _WIDEST_FIELD + 1):
+        yield from (text.ljust(width), text.rjust(width))
+
+
+def told_apart(
+    respond: Callable[[pd.DataFrame], Any], rows: pd.DataFrame, name: Hashable, texts: list[str]
+) -> list[str]:
+    """Keep the texts to which a model responds otherwise than to a label that it cannot know."""
+    tried, rows = np.array(["no such label", *texts], dtype=object), rows.head(_PROBE_ROWS)
+    asked = rows.take(np.tile(np.arange(len(rows)), len(tried))).reset_index(drop=True)
+    asked[name] = tried.repeat(len(rows))
+    hashes = pd.util.hash_pandas_object(pd.DataFrame(respond(asked)), index=False)
+    responses = hashes.to_numpy().reshape(len(tried), len(rows))
+    return list(tried[(responses != responses[0]).any(axis=1)])
 
 
 def _marks_a_gap(label: Any) -> bool:
@@ -325,7 +346,9 @@ class Intake(Stored):
         """Copy rows into the form that the model learnt."""
         rows = rows.copy(deep=False)
         for each in self.inputs:
-            rows[each.name] = each.write(rows[each.name])
+            values = rows[each.name]
+            if (written := each.write(values)) is not values:
+                rows[each.name] = written
         for position, name, value in self.constants:
             rows.insert(position, name, value)
         return rows

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import infer_dtype
 from sklearn.pipeline import FeatureUnion, Pipeline
 
 from causalfair._utils.arrays import spread_sample
@@ -24,6 +25,8 @@ from causalfair.inputs.libraries.intake import (
     find_columns,
     match_labels,
     merged,
+    paddings,
+    told_apart,
 )
 from causalfair.inputs.libraries.regressions import has_formula
 from causalfair.inputs.libraries.supported import Library, library_of
@@ -31,6 +34,7 @@ from causalfair.inputs.libraries.wrappers import lineage, members, steps
 
 _MOST_ROWS = 200_000  # that are sent through a step to see what it does
 _MOST_LABELS = 10_000
+_MOST_PROBED = 60
 _FIRST_LOOK = 20
 _ENCODERS = {"OneHotEncoder", "OrdinalEncoder", "TargetEncoder"}
 _TAKE_ANYTHING = ("sklearn.feature_extraction", "sklearn.dummy")
@@ -238,12 +242,40 @@ class _Tracer:
         """Run a step that does not say what it does, and see which columns come out again."""
         self.found += [Input(source.name, "as_stored", None) for source in filter(None, sources)]
         given = values()
+        if self._find_paddings(step, sources, given):
+            given = values()
         if given is None or (made := _dense(_run(step, given))) is None or len(made) != len(given):
             return []
         given, made = (pd.DataFrame(each).reset_index(drop=True) for each in (given, made))
         before = [(s, given.iloc[:, i]) for i, s in enumerate(sources[: given.shape[1]]) if s]
         before = [(source, column) for source, column in before if column.notna().any()]
         return [_source_of(made.iloc[:, i], before) for i in range(made.shape[1])]
+
+    def _find_paddings(self, step: Any, sources: _Sources, given: Any) -> bool:
+        """Note labels that a step knows only with spaces around them, and say if there are any.
+
+        The command line strips every cell, and such a step may encode labels itself.
+        """
+        if not isinstance(given, pd.DataFrame) or lineage(step, "causalfair"):
+            return False
+        n_found = len(self.found)
+        for source, (name, column) in zip(sources, given.items(), strict=False):
+            if source is None or source.recoding or infer_dtype(column) != "string":
+                continue
+            texts = distinct_cells(column)
+            known = partial(told_apart, step.transform, given, name)
+            try:
+                exact = set(known(texts[:_MOST_PROBED]))
+                others = [text for text in texts[:_MOST_PROBED] if text not in exact]
+                padded = known([form for text in others for form in paddings(text)])
+            except Exception:  # a step that refuses new labels gives no wrong score
+                continue
+            # A look-up knows one padding of a label at most. A hash would respond to them all.
+            if padded and len({form.strip() for form in padded}) == len(padded):
+                matched = match_labels(texts, padded)
+                labels = (*padded, *(text for text in texts if text not in matched))
+                self.found.append(Input(source.name, "labels", None, labels, takes_gaps=True))
+        return len(self.found) > n_found
 
 
 def _is_own_step(step: Any) -> bool:

@@ -103,6 +103,8 @@ def test_gaps_that_may_have_been_a_label_are_a_caution(named):
         lambda rows: rows.apply(lambda job: job.str.upper()),
         lambda rows: rows.where(rows.isin([" tech", " care"]), "other"),
         lambda rows: rows.fillna("unknown").to_numpy(),
+        lambda rows: pd.get_dummies(rows).reindex(columns=["job_ tech"], fill_value=False),
+        lambda rows: rows.map(lambda job: {" tech": "T", " care": "C"}.get(job, "other")),
     ],
 )
 def test_labels_are_followed_through_the_users_own_step(named, function):
@@ -111,6 +113,13 @@ def test_labels_are_followed_through_the_users_own_step(named, function):
         scorer = scorer_on(model, table)
         np.testing.assert_allclose(scorer(table), model.predict_proba(named[X])[:, 1])
         assert not of_kind(scorer.notes, "model_inputs")
+
+
+def test_a_step_that_responds_to_any_text_is_given_the_tables(named):
+    table = named.assign(job=named.job.str.strip())
+    step = FunctionTransformer(lambda rows: rows.map(lambda job: len(job) % 3))
+    model = encoded(step).fit(table[X], table.y)
+    np.testing.assert_allclose(scorer_on(model, table)(table), model.predict_proba(table[X])[:, 1])
 
 
 def test_a_step_that_recodes_numbers_is_given_numbers(staff):
