@@ -211,7 +211,7 @@ NAMES = {
     "TransportGroup": "engines.transport.joint:_Group",
     "Trend": "mechanisms.regression.smoother:Trend",
     "UnawarenessResult": "metrics.individual.unawareness:UnawarenessResult",
-    "Unstated": "inputs.scored_values:_Unstated",
+    "Unstated": "inputs.decisions:_Unstated",
     "WassersteinBarycenter": "mitigation.after.barycenter:WassersteinBarycenter",
     "WithGaps": "mechanisms.gaps:WithGaps",
     "after_steps": "inputs.libraries.reading:_after_steps",

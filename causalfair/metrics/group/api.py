@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Ints
+from causalfair.inputs.decisions import ONE_HALF
 from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.labels import find_group
-from causalfair.inputs.scored_values import ONE_HALF
 from causalfair.inputs.settings import Favorable, check_favorable, check_number, check_share
 from causalfair.metrics.clustering import given_ids
 from causalfair.metrics.group.calibration import Bins, bin_edges, calibration_error

@@ -103,7 +103,7 @@ def unawareness(
     check_groups("`sensitive`", labels)
     examples = first_of_each(codes)
     probe = data.iloc[np.union1d(spread_sample(len(data), _PROBE_ROWS), examples)]
-    scorer = make_scorer(model, data, probe, pos_label, None)
+    scorer = make_scorer(model, data, probe, pos_label, None, names)
 
     def as_member(example: int) -> pd.DataFrame:
         rows = data.copy()
