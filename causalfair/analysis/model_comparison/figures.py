@@ -72,7 +72,8 @@ class Side:
             found["accuracy"] = normal_change(*moved)
         for names, rows, truth in self._parities():
             for name in names:
-                parity = Parity.of(name, self.compared[rows], truth, self.weights[rows])
+                favorable = self.question.settings.favorable
+                parity = Parity.of(name, self.compared[rows], truth, self.weights[rows], favorable)
                 decided = self.favoured is not None
                 found[name] = parity.change(
                     self._good[rows], old._good[rows], unseen=unseen and decided

@@ -45,7 +45,9 @@ class Parity:
     is_ratio: bool
 
     @classmethod
-    def of(cls, measure: str, groups: Ints, truth: Bools | None, weights: Floats) -> "Parity":
+    def of(
+        cls, measure: str, groups: Ints, truth: Bools | None, weights: Floats, favorable: str
+    ) -> "Parity":
         """A group of -1 is left out."""
         codes = np.full(len(groups), -1)
         codes[groups >= 0], present = pd.factorize(groups[groups >= 0], sort=True)
@@ -53,6 +55,8 @@ class Parity:
         if measure in ("equal_opportunity", "equalized_odds"):
             assert truth is not None
             both = measure == "equalized_odds"
+            if favorable == "low" and not both:  # those who deserve the favourable decision
+                truth = ~truth
             codes = np.where(truth | (codes < 0), codes, codes + len(present) if both else -1)
             pairs = np.vstack([pairs, pairs + len(present)]) if both else pairs
         return cls(codes, pairs, weights, measure == "impact_ratio")

@@ -122,7 +122,8 @@ def group_fairness(
         The positive class; needed unless the labels are 0/1, -1/1 or boolean. Of several
         classes, it is set against the rest.
     favorable : {"high", "low"}
-        Which score is good for the person.
+        Which score is good for the person. Equal opportunity is about those who deserve that
+        decision, predictive equality about the rest, and predictive parity about those who get it.
     tolerance : float or dict, optional
         The largest gap that passes, for all criteria or by name. Without it, only the
         four-fifths rule has a verdict. Where scores leave [0, 1], a criterion in their units
@@ -217,13 +218,13 @@ def compare_groups(
     tables, scale, groups, contrasts = _measure(data, favorable)
     layers = _strata(data)
 
-    gaps = all_gaps(groups, contrasts, layers, confidence, with_scores=not scale.labels)
+    gaps = all_gaps(groups, contrasts, layers, confidence, favorable, with_scores=not scale.labels)
     unit = scale.unit and data.quantity is None
     in_ratios = large_enough([table.everyone.total for table in tables], min_share)
     in_ratios[base] |= reference is not None
     criteria = judge(groups, gaps, tolerance, confidence, unit, in_ratios)
     unequal = base_rates_differ(groups, confidence)
-    pairs = conflicts(groups, confidence) if unequal else []
+    pairs = conflicts(groups, confidence, favorable) if unequal else []
     pairs = [pair for pair in pairs if set(pair) <= set(criteria.index)]
     criteria["conflicts_with"] = [
         ", ".join(b if a == name else a for a, b in pairs if name in (a, b))
@@ -254,6 +255,7 @@ def compare_groups(
         n_unknown=data.n_unknown,
         n_missing_outcome=data.n_missing_outcome,
         min_share=min_share,
+        _criteria_favor=favorable,
         _reference_named=reference is not None,
         _n_favorable=_count_favorable(data, favorable),
     )
@@ -262,7 +264,7 @@ def compare_groups(
 def worst_gaps(data: Scored, favorable: Favorable) -> pd.DataFrame:
     """Only the `criteria` of `compare_groups`, for those who ask about many models."""
     _, scale, groups, contrasts = _measure(data, favorable)
-    gaps = all_gaps(groups, contrasts, None, 0.95, with_scores=not scale.labels)
+    gaps = all_gaps(groups, contrasts, None, 0.95, favorable, with_scores=not scale.labels)
     return judge(groups, gaps, None, 0.95, scale.unit, np.ones(len(groups), dtype=bool))
 
 

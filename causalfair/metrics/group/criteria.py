@@ -74,6 +74,22 @@ CRITERIA = {
 }
 
 
+# These are about the favourable decision. Where that is a low score, the people who deserve it
+# are the negatives, and a gap in their rate of it is the gap in false positive rates.
+_WHERE_LOW_IS_FAVORABLE = {
+    "equal_opportunity": ("fpr",),
+    "predictive_equality": ("tpr",),
+    "predictive_parity": ("npv",),
+}
+
+
+def figures_of(criterion: str, favorable: str) -> tuple[str, ...]:
+    """Name the figures that a criterion compares between groups."""
+    if favorable == "low" and criterion in _WHERE_LOW_IS_FAVORABLE:
+        return _WHERE_LOW_IS_FAVORABLE[criterion]
+    return CRITERIA[criterion].figures
+
+
 def read_tolerance(tolerance: Tolerance) -> Tolerance:
     if isinstance(tolerance, Mapping):
         for name, value in tolerance.items():
@@ -102,6 +118,7 @@ def all_gaps(
     contrasts: Contrasts,
     strata: Strata | None,
     confidence: float,
+    favorable: str,
     with_scores: bool,
 ) -> dict[str, Floats]:
     """By criterion, rows of gap, low and high, with a column for each comparison that it makes.
@@ -110,7 +127,7 @@ def all_gaps(
     """
     gaps = {}
     for name, criterion in CRITERIA.items():
-        figures = criterion.figures
+        figures = figures_of(name, favorable)
         if not figures or name == "four_fifths" or (criterion.on_scores and not with_scores):
             continue
         if name == "good_calibration" and figures[0] in groups[0].figures:

@@ -18,7 +18,7 @@ def base_rates_differ(groups: Sequence[GroupRates], confidence: float) -> bool:
     return any(low > 0 or high < 0 for low, high in (difference_interval(*p, z) for p in pairs))
 
 
-def conflicts(groups: Sequence[GroupRates], confidence: float) -> list[Conflict]:
+def conflicts(groups: Sequence[GroupRates], confidence: float, favorable: str) -> list[Conflict]:
     """The pairs that unequal base rates rule out, for a model with these kinds of error."""
     z = critical_value(confidence, len(groups))
 
@@ -32,10 +32,11 @@ def conflicts(groups: Sequence[GroupRates], confidence: float) -> list[Conflict]
     imperfect = any(g.figures["mean_score_positives"].value < 1 for g in groups) or any(
         g.figures["mean_score_negatives"].value > 0 for g in groups
     )
+    favoured = ("tpr", "fpr") if favorable == "high" else ("tnr", "fnr")
     applies = {
         ("demographic_parity", "equalized_odds"): informative("tpr_minus_fpr", 0),
         ("demographic_parity", "sufficiency"): True,
-        ("equalized_odds", "predictive_parity"): occurs("tpr") and occurs("fpr"),
+        ("equalized_odds", "predictive_parity"): all(map(occurs, favoured)),
         ("equalized_odds", "sufficiency"): occurs("fnr") or occurs("fpr"),
         ("weak_demographic_parity", "good_calibration"): True,
         ("strong_demographic_parity", "calibration_parity"): True,

@@ -81,6 +81,7 @@ class GroupResult(Result):
     min_share: float = 0.0
     _reference_named: bool = False
     _n_favorable: Ints | None = None  # the first release stored none
+    _criteria_favor: Favorable = "high"  # what the criteria took as favourable: "high" before 0.2.0
 
     @property
     def impact(self) -> pd.DataFrame:

@@ -113,7 +113,9 @@ def probable_group_fairness(
         by_group=pd.DataFrame(by_group, index),
         disparities=disparities,
         estimates=alone,
-        criteria=judge(estimates, tolerance, confidence, within_unit(values) and quantity is None),
+        criteria=judge(
+            estimates, tolerance, confidence, favorable, within_unit(values) and quantity is None
+        ),
         reference=labels[base],
         threshold=None if threshold is None else float(threshold),
         favorable=favorable,

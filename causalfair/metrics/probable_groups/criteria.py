@@ -9,21 +9,16 @@ import pandas as pd
 
 from causalfair._utils.arrays import Floats
 from causalfair.inputs.errors import InputError
+from causalfair.metrics.group.criteria import figures_of
+from causalfair.metrics.group.impact.table import FOUR_FIFTHS
 from causalfair.metrics.intervals import absolute, critical_value
 from causalfair.metrics.probable_groups.estimates import Estimate
 
-_FOUR_FIFTHS = 0.8
-_CRITERIA = {
-    "demographic_parity": ("selection_rate",),
-    "equal_opportunity": ("tpr",),
-    "predictive_equality": ("fpr",),
-    "equalized_odds": ("tpr", "fpr"),
-    "predictive_parity": ("ppv",),
-    "sufficiency": ("ppv", "npv"),
-    "accuracy_equality": ("accuracy",),
-    "weak_demographic_parity": ("mean_score",),
-    "mean_error_parity": ("mean_error",),
-}
+_CRITERIA = (
+    *("demographic_parity", "equal_opportunity", "predictive_equality", "equalized_odds"),
+    *("predictive_parity", "sufficiency", "accuracy_equality", "weak_demographic_parity"),
+    "mean_error_parity",
+)
 
 
 def spanned(name: str, found: Mapping[str, Any]) -> dict[str, Any]:
@@ -37,15 +32,17 @@ def judge(
     estimates: Mapping[str, Mapping[str, Estimate]],
     tolerance: float | Mapping[str, float] | None,
     confidence: float,
+    favorable: str,
     unit_scores: bool,
 ) -> pd.DataFrame:
     """`estimates` are by figure and method."""
     rows = {}
     if rates := estimates.get("favorable_rate"):
         row = spanned("gap", {m: _lowest_ratio(each, confidence) for m, each in rates.items()})
-        verdict = _verdict(row["gap_low"] >= _FOUR_FIFTHS, row["gap_high"] < _FOUR_FIFTHS)
+        verdict = _verdict(row["gap_low"] >= FOUR_FIFTHS, row["gap_high"] < FOUR_FIFTHS)
         rows["four_fifths"] = row | {"verdict": verdict}
-    for name, figures in _CRITERIA.items():
+    for name in _CRITERIA:
+        figures = figures_of(name, favorable)
         if figures[0] not in estimates:
             continue
         by_method = {m: [estimates[f][m] for f in figures] for m in estimates[figures[0]]}

@@ -175,8 +175,12 @@ def _compared(trial: Trial, goal: str, min_share: float) -> Ints:
     weighed = np.ones(len(trial.X), dtype=bool) if trial.weights is None else trial.weights > 0
     cells = {"rows": weighed}
     if goal.startswith("equal") and trial.truth is not None:
-        cells = {"positive labels": weighed & trial.truth}
-        cells |= {"negative labels": weighed & ~trial.truth} if goal == "equalized_odds" else {}
+        cells = {
+            "positive labels": weighed & trial.truth,
+            "negative labels": weighed & ~trial.truth,
+        }
+        if goal == "equal_opportunity":  # which is about those who deserve the favourable decision
+            del cells["negative labels" if trial.favorable == "high" else "positive labels"]
     for what, rows in cells.items():
         counts = np.bincount(trial.groups, rows)
         for group in np.flatnonzero(kept & (counts < _FEWEST_ROWS)):

@@ -57,7 +57,9 @@ class Judge:
     @cached_property
     def parity(self) -> Parity:
         truth = None if self.trial.truth is None else self.trial.truth[self.rows]
-        return Parity.of(self.goal, self.compared[self.rows], truth, self.weights)
+        return Parity.of(
+            self.goal, self.compared[self.rows], truth, self.weights, self.trial.favorable
+        )
 
     def outputs(self, candidate: Candidate) -> Outputs:
         if candidate not in self._outputs:

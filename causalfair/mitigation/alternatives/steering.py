@@ -62,7 +62,8 @@ class Steering:
         else:
             self._trying = (nudges + self._past.nudges) / 2
         self._count += 1
-        labels = {"equal_opportunity": [(True,)], "equalized_odds": [(True,), (False,)]}
+        deserving = self._judge.trial.favorable == "high"
+        labels = {"equal_opportunity": [(deserving,)], "equalized_odds": [(True,), (False,)]}
         return {
             (self._judge.trial.labels[group], label): float(self._trying[row, i])
             for row, both in enumerate(labels.get(self._judge.goal, [(True, False)]))

@@ -146,3 +146,22 @@ def test_in_tiny_groups_an_interval_holds_its_estimate_and_a_nan_has_a_reason(gr
     notes = " ".join(result.notes)
     assert all(name in notes for name in undefined if not name.endswith(("_low", "_high")))
     assert "passes" not in set(result.criteria.loc[result.criteria["gap"].isna(), "verdict"])
+
+
+@pytest.mark.parametrize("probable", [False, True])
+def test_a_favourable_low_score_gives_the_criteria_of_its_mirror_image(probable):
+    rng = np.random.default_rng(0)
+    chance = rng.random(2000)
+    group = rng.random(2000) < chance
+    y = rng.random(2000) < 0.3 + 0.3 * group
+    scores = (0.2 * y + 0.2 * y * group + 0.6 * rng.random(2000)).clip(0, 1)
+    given = {"sensitive_features": group}
+    if probable:
+        given = {"group_probabilities": pd.DataFrame({"a": chance, "b": 1 - chance})}
+    low = cf.group_fairness(y, scores, favorable="low", **given)
+    mirrored = cf.group_fairness(~y, 1 - scores, **given)
+    names = ["equal_opportunity", "predictive_equality", "predictive_parity"]
+    pd.testing.assert_frame_equal(low.criteria.loc[names], mirrored.criteria.loc[names])
+    if not probable:
+        favoured = pd.Series(scores <= 0.5)[~y].groupby(group[~y]).mean()
+        assert low.criteria.loc["equal_opportunity", "gap"] == pytest.approx(np.ptp(favoured))

@@ -38,12 +38,14 @@ def test_error_rates_are_of_the_favourable_decision(page, risk):
         ("good outcome, of everyone", again == 0, again >= 0),
         ("rated low risk, of those with a good outcome", low_risk, again == 0),
         ("rated low risk, of those with a bad outcome", low_risk, again == 1),
-        ("good outcome, of those not rated low risk", again == 0, ~low_risk),
+        ("good outcome, of those rated low risk", again == 0, low_risk),
     ]:
         value, low, high = map(float, re.findall(r"[\d.]+", table.loc["Hispanic", heading]))
         share = what[among & (rows["group"] == "Hispanic")].mean()
         assert low < value == pytest.approx(100 * share, abs=0.51)
         assert value < high
+    compared = table_with(page, "compares")["compares"]
+    assert compared["equal opportunity"] == "rated low risk, of those with a good outcome"
     assert set(table_with(page, "compares")["verdict"]) == {
         "Not judged: no limit was set, so this is no pass.",
         "Not judged: a group has nobody to count.",

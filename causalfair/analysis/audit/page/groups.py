@@ -6,6 +6,7 @@ import pandas as pd
 
 from causalfair.analysis.audit.page.subject import FOUR_FIFTHS, Subject
 from causalfair.inputs.notes import of_kind
+from causalfair.metrics.group.criteria import figures_of
 from causalfair.metrics.group.impact import wording
 from causalfair.metrics.group.impact.table import FOUR_FIFTHS as PASS_MARK
 from causalfair.metrics.group.result import GroupResult
@@ -85,12 +86,16 @@ def other_measures(subject: Subject) -> Section:
         shown = {in_words(n): _with_interval(figures, n, cell) for n in _ON_SCORES if n in figures}
         parts = [pd.DataFrame(shown, figures.index), f"In brackets: {group._level} intervals."]
         return Section(heading, [*parts, *_criteria(group, _SCORE_CRITERIA, cell)])
-    measures, parts = _measures(subject), []
+    words, low = _rates_in_words(subject), group.favorable == "low"
     if "base_rate" in figures:
         shown = {
-            words: _with_interval(figures, name, _percent, complement=group.favorable == "low")
-            for name, words in measures.items()
+            "good outcome, of everyone": _with_interval(
+                figures, "base_rate", _percent, complement=low
+            )
         }
+        for name in list(words)[:3]:
+            complement = low and name != "npv"
+            shown[words[name]] = _with_interval(figures, name, _percent, complement=complement)
         shown["decision matched the outcome"] = _with_interval(figures, "accuracy", _percent)
         parts = [
             "Are the model’s mistakes spread evenly? What really happened is in the column "
@@ -102,30 +107,29 @@ def other_measures(subject: Subject) -> Section:
         ]
     else:
         parts = ["The model’s mistakes cannot be compared: no usable outcome was given."]
+
+    def compared(criterion: str) -> str:
+        return words[figures_of(criterion, group._criteria_favor)[0]]
+
     criteria = {
         "demographic_parity": f"{subject.approved}, of everyone",
-        "equal_opportunity": measures["tpr"],
-        "predictive_equality": measures["fpr"],
+        "equal_opportunity": compared("equal_opportunity"),
+        "predictive_equality": compared("predictive_equality"),
         "equalized_odds": "the larger gap of the two above",
-        "predictive_parity": measures["ppv"],
+        "predictive_parity": compared("predictive_parity"),
         "accuracy_equality": "decision matched the outcome",
     }
     return Section(heading, [*parts, *_criteria(group, criteria, _points), _IN_POINTS])
 
 
-def _measures(subject: Subject) -> dict[str, str]:
-    """Words for each rate of a high score, or for one minus it where a low score is favourable."""
+def _rates_in_words(subject: Subject) -> dict[str, str]:
+    """Describe each rate of `by_group`, or one minus it, in terms of the favourable decision."""
     approved = subject.decision or "favourable decision"
+    good, bad = (f"{approved}, of those with a {each} outcome" for each in ("good", "bad"))
+    favoured, refused = (f"good outcome, of those {no}{subject.approved}" for no in ("", "not "))
     if subject.result.favorable == "high":
-        outcomes, decision = ("good", "bad"), subject.approved
-    else:
-        outcomes, decision = ("bad", "good"), f"not {subject.approved}"
-    return {
-        "base_rate": "good outcome, of everyone",
-        "tpr": f"{approved}, of those with a {outcomes[0]} outcome",
-        "fpr": f"{approved}, of those with a {outcomes[1]} outcome",
-        "ppv": f"good outcome, of those {decision}",
-    }
+        return {"tpr": good, "fpr": bad, "ppv": favoured, "npv": refused}
+    return {"fpr": good, "tpr": bad, "npv": favoured, "ppv": refused}
 
 
 def _criteria(group: GroupResult, meanings: dict[str, str], show: Any) -> list[Any]:
