@@ -36,13 +36,12 @@ from .inputs.errors import (
 )
 from .inputs.notes import Note
 from .mechanisms.supplied import KnownEquation
-from .metrics.group.api import group_fairness
-from .metrics.group.result import GroupResult
-from .metrics.group.scorers import fairness_scorer
-from .metrics.individual.lipschitz import LipschitzResult, lipschitz_fairness
-from .metrics.individual.unawareness import UnawarenessResult, unawareness
-from .metrics.probable_groups.result import ProbableGroupResult
-from .metrics.proxy.api import ProxyResult, proxies
+from .metrics.group import fairness_scorer, group_fairness
+from .metrics.group_result import GroupResult
+from .metrics.lipschitz import LipschitzResult, lipschitz_fairness
+from .metrics.probable_groups import ProbableGroupResult
+from .metrics.proxy import ProxyResult, proxies
+from .metrics.unawareness import UnawarenessResult, unawareness
 from .mitigation.alternatives.api import find_alternatives
 from .mitigation.alternatives.result import Alternatives
 

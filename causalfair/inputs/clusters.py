@@ -387,7 +387,7 @@ def _constant_attribute(
     found = []
     for name, values in groups.items():
         smooth = name in roles.continuous
-        scale = _Scale.of(values, ordered=smooth)
+        scale = _Comparable.of(values, ordered=smooth)
         within, chance = scale.distances(rows, partners).mean(), scale.mean_distance
         if smooth and within <= _MOST_DRIFT * chance:
             # The distance between two random ranks has a spread of about 0.7 times its mean.
@@ -413,7 +413,7 @@ def _chance_of_likeness(levels: Ints, inputs: pd.DataFrame, least: float) -> flo
     strangers = order[starts[beside] + rng.integers(sizes[beside])]
     repeating, best = int((sizes > 1).sum()), 1.0
     for _, values in inputs.items():
-        scale = _Scale.of(values, ordered=holds_numbers(values))
+        scale = _Comparable.of(values, ordered=holds_numbers(values))
         gains = scale.distances(rows, strangers) - scale.distances(rows, partners)
         if gains.mean() > least * scale.mean_distance:
             excess = gains.mean() - _ALIKE * scale.mean_distance
@@ -423,7 +423,7 @@ def _chance_of_likeness(levels: Ints, inputs: pd.DataFrame, least: float) -> flo
 
 
 @dataclass(frozen=True)
-class _Scale:
+class _Comparable:
     """A column on which rows can be compared: by rank if it is ordered, else as same or not."""
 
     values: Floats
@@ -548,7 +548,9 @@ def _group_follows(table: pd.DataFrame, column: Hashable, whole: Hashes, roles: 
     rows = table.iloc[first_of_each(pd.factorize(whole)[0])[:_TESTED_ROWS]]
     # Ties fall in the order of their hashes, as the table itself may be sorted by group.
     order = np.lexsort([_hash_rows(rows), _ordered_codes(rows[[column]])])
-    scales = (_Scale.of(rows[name], ordered=name in roles.continuous) for name in roles.sensitive)
+    scales = (
+        _Comparable.of(rows[name], ordered=name in roles.continuous) for name in roles.sensitive
+    )
     return all(s.distances(order[:-1], order[1:]).mean() < s.mean_distance / 4 for s in scales)
 
 

@@ -1,9 +1,8 @@
-"""Group and Lipschitz measures on plain scores."""
+"""Measures of group and individual fairness that need scores only, and no causal graph."""
 
-from causalfair.metrics.association.api import dependence
-from causalfair.metrics.association.result import DependenceResult
-from causalfair.metrics.individual.consistency import ConsistencyResult, consistency
-from causalfair.metrics.proxy.reconstruction import ReconstructionResult, non_reconstruction
+from causalfair.metrics.association import DependenceResult, dependence
+from causalfair.metrics.neighbors import ConsistencyResult, consistency
+from causalfair.metrics.proxy import ReconstructionResult, non_reconstruction
 
 __all__ = [
     "ConsistencyResult",

@@ -176,6 +176,7 @@ class ClusterShuffle:
         self.places = self._laid_out(np.arange(len(sizes)))
 
     def __call__(self, rng: np.random.Generator) -> Ints:
+        """Draw a permutation: for each row, the row that takes its place."""
         order = np.empty_like(self.places)
         order[self.places] = self._laid_out(rng.permutation(len(self.size_class)))
         return order

@@ -16,6 +16,7 @@ _CODES_FROM = 30  # rows; among fewer, any number may stand apart by chance
 
 
 def gap_marks(values: pd.Series, *, codes: bool = True) -> Marks:
+    """Find the kinds of gap that a column holds: NaN and, with `codes`, numbers such as -999."""
     marks: Marks = (np.nan,) if values.hasnans else ()
     if codes and holds_numbers(values) and len(values) >= _CODES_FROM:
         numbers = values.dropna().to_numpy(dtype=float)
@@ -24,7 +25,10 @@ def gap_marks(values: pd.Series, *, codes: bool = True) -> Marks:
 
 
 def gap_states(values: pd.Series, marks: Marks | None = None) -> Ints:
-    """0 for a recorded value, and 1, 2, ... for each of `marks`: by default, the column's own."""
+    """Number each row's state: 0 for a recorded value, and 1, 2, ... for each of `marks`.
+
+    By default, `marks` are the column's own.
+    """
     states = np.zeros(len(values), dtype=np.intp)
     for state, mark in enumerate(gap_marks(values) if marks is None else marks, start=1):
         states[np.asarray(values.isna() if np.isnan(mark) else values.isin([mark]), bool)] = state
@@ -32,11 +36,12 @@ def gap_states(values: pd.Series, marks: Marks | None = None) -> Ints:
 
 
 def fitted_marks(column: Column) -> Marks:
-    """The gaps that a fit found, also where they are one of the labels."""
+    """Give the kinds of gap that a fit found, also where a gap is one of the labels."""
     return (np.nan,) if None in column.levels else column.gaps
 
 
 def is_gap(column: Column, encoded: Floats) -> Bools:
+    """Mark the encoded values of a fitted column that stand for a gap."""
     if None in column.levels:
         return np.asarray(encoded == column.levels.index(None))
     return column.gap_state(encoded) > 0
@@ -47,6 +52,8 @@ def mark_name(mark: float) -> str:
 
 
 def spoken_gaps(marks: Mapping[Hashable, Marks], shown: int = 8) -> str:
-    """As in "'income' (missing or -999), 'job' (missing)"."""
+    """List columns with their kinds of gap, as in "'income' (missing or -999), 'job' (missing)"."""
     parts = [f"{name!r} ({' or '.join(map(mark_name, m))})" for name, m in marks.items() if m]
-    return ", ".join(parts[:shown]) + f" and {len(parts) - shown} more" * (len(parts) > shown)
+    if len(parts) > shown:
+        return f"{', '.join(parts[:shown])} and {len(parts) - shown} more"
+    return ", ".join(parts)

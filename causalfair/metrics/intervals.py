@@ -31,6 +31,8 @@ class Estimate(Protocol):
 
 @dataclass(frozen=True)
 class Figure:
+    """An estimate whose interval comes from a function of the normal quantile."""
+
     value: float
     limits: Callable[[float], Interval]
     design: Design = INDEPENDENT  # which `limits` already allows for
@@ -83,6 +85,8 @@ def smoothed_variance(rate: Any, n: Any) -> Any:
 
 @dataclass(frozen=True)
 class Proportion:
+    """A rate, whose interval comes from its sample size."""
+
     rate: float  # NaN where nobody is counted
     n: float  # the effective sample size, if the rows were independent
     design: Design = INDEPENDENT
@@ -122,11 +126,12 @@ def margin_of_gap(one: Any, other: Any, correlation: Any) -> Any:
 
 
 def absolute(gap: Any, low: Any, high: Any) -> tuple[Any, Any, Any]:
+    """Turn a gap and its interval into those of its absolute value."""
     return np.abs(gap), np.maximum(np.maximum(low, -high), 0.0), np.maximum(-low, high)
 
 
 def difference_interval(a: Estimate, b: Estimate, z: float) -> Interval:
-    """For a - b, from the two intervals. With Wilson's limits this is Newcombe's."""
+    """Compute the interval of a - b from their own. With Wilson's limits this is Newcombe's."""
     _, low, high = subtract(
         (a.value, *a.interval(z)), (b.value, *b.interval(z)), a.design.correlation(b.design)
     )
@@ -134,11 +139,12 @@ def difference_interval(a: Estimate, b: Estimate, z: float) -> Interval:
 
 
 def ratio(a: Estimate, b: Estimate) -> float:
+    """Divide two estimates; NaN unless the divisor is positive."""
     return a.value / b.value if b.value > 0 else math.nan
 
 
 def fieller_interval(a: Estimate, b: Estimate, z: float) -> Interval:
-    """For a / b: the ratios r at which the interval of a - r b reaches zero."""
+    """Compute the interval of a / b: the ratios r at which that of a - r b reaches zero."""
     if math.isnan(estimate := ratio(a, b)):
         return UNDEFINED
     (a_low, a_high), (b_low, b_high) = (np.divide(e.interval(z), b.value) for e in (a, b))
@@ -166,7 +172,7 @@ def fieller_interval(a: Estimate, b: Estimate, z: float) -> Interval:
 
 
 def ratio_interval(a: Estimate, b: Estimate, z: float) -> Interval:
-    """For a / b. Proportions whose counts are all large get the interval of Besse et al."""
+    """Compute the interval of a / b: that of Besse et al. for large counts, else Fieller's."""
     large = [
         p
         for p in (a, b)

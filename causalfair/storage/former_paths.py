@@ -201,8 +201,8 @@ FORMER_PATHS = {
     "metrics.consistency": ["ConsistencyResult"],
     "metrics.curves": ["Curves"],
     "metrics.dependence_result": ["DependenceResult"],
-    "metrics.distance": ["Distance"],
-    "metrics.geometry.distance": ["Distance"],
+    "metrics.distance": ["Distance", "Sums as AtomSums"],
+    "metrics.geometry.distance": ["Distance", "Sums as AtomSums"],
     "metrics.geometry.filling": [
         "Filling",
         "Label as FilledLabel",

@@ -3,8 +3,8 @@
 python -m tests.benchmarks.group_intervals
 """
 
-from tests.metrics.group import clustered
-from tests.metrics.group.coverage import coverage, power
+from tests.metrics import clustered
+from tests.metrics.coverage import coverage, power
 
 RUNS = 1000
 CASES = [

@@ -11,8 +11,8 @@ from scipy import stats
 import causalfair as cf
 from causalfair.metrics import dependence, non_reconstruction
 from causalfair.metrics.clustering import ClusterShuffle
-from tests.metrics.group.clustered import coverage, measure, sample
-from tests.metrics.group.coverage import intervals
+from tests.metrics.clustered import coverage, measure, sample
+from tests.metrics.coverage import intervals
 
 
 def drawn(kind, n_clusters, shift=0.5, seed=0):

@@ -8,7 +8,7 @@ from sklearn.metrics import mutual_info_score
 
 import causalfair as cf
 from causalfair.inputs.notes import of_kind
-from causalfair.metrics.geometry.distance import METRICS, fit_distance
+from causalfair.metrics.distance import METRICS, fit_distance
 from tests.field_table import field_model, field_table
 
 

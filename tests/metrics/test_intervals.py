@@ -12,7 +12,7 @@ from causalfair.metrics.intervals import (
     rate_interval,
     ratio_interval,
 )
-from tests.metrics.group.test_group import measured
+from tests.metrics.test_group import measured
 
 Z = critical_value(0.95)
 RATES = np.r_[0.01, 0.02, np.arange(1, 20) / 20, 0.98, 0.99]

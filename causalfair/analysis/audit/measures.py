@@ -18,10 +18,10 @@ from causalfair.inputs.errors import InputError
 from causalfair.inputs.models import Scorer
 from causalfair.inputs.notes import Note
 from causalfair.inputs.tables import check_complete
-from causalfair.metrics.group.api import compare_groups
-from causalfair.metrics.group.inputs import read_scored
-from causalfair.metrics.group.result import GroupResult
-from causalfair.metrics.individual.lipschitz import LipschitzResult, lipschitz_fairness
+from causalfair.metrics.group import compare_groups
+from causalfair.metrics.group_data import read_scored
+from causalfair.metrics.group_result import GroupResult
+from causalfair.metrics.lipschitz import LipschitzResult, lipschitz_fairness
 
 
 def group_part(

@@ -24,8 +24,8 @@ from causalfair.inputs.errors import InputTypeError
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count, check_switch
 from causalfair.inputs.tables import is_partitioned
-from causalfair.metrics.group.result import GroupResult
-from causalfair.metrics.individual.lipschitz import LipschitzResult
+from causalfair.metrics.group_result import GroupResult
+from causalfair.metrics.lipschitz import LipschitzResult
 from causalfair.report.document import Document, Result, Section, written
 from causalfair.report.serialize import JSON_FORMAT, to_csv, to_json
 

@@ -21,7 +21,7 @@ from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_share
 from causalfair.inputs.tables import check_frame
 from causalfair.inputs.weights import weights_of
-from causalfair.metrics.group.impact.table import large_enough
+from causalfair.metrics.impact import large_enough
 
 _OF_SINGLE_PEOPLE = ("bound", "n_boot")
 

@@ -28,10 +28,10 @@ from causalfair.inputs.settings import (
     check_number,
 )
 from causalfair.inputs.tables import check_frame, check_unique_index
+from causalfair.metrics.distance import Metric, fit_distance
 from causalfair.metrics.gap_states import fitted_marks
-from causalfair.metrics.geometry.distance import Metric, fit_distance
-from causalfair.metrics.geometry.points import Cloud
 from causalfair.metrics.intervals import critical_value
+from causalfair.metrics.neighbors import PointCloud
 
 _PROBE_ROWS = 5000
 
@@ -121,7 +121,7 @@ def situation_test(
     # A counterfactual may gain a gap that no row of this table has.
     marks = {c.name: fitted_marks(c) for c in engine.schema_.columns} if engine else None
     distance = fit_distance(table, metric, groups=group, marks=marks)
-    cloud = Cloud.of(table, distance)
+    cloud = PointCloud.of(table, distance)
     cloud.check_size("Use a sample.")
     centres, moved = cloud.points[cloud.point], {}
     if engine is not None:

@@ -7,9 +7,8 @@ import pandas as pd
 
 from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows
 from causalfair.analysis.situation.decision_fits import VIEWS, DecisionFits
-from causalfair.metrics.geometry.neighbors import Neighborhoods
-from causalfair.metrics.geometry.points import Cloud
 from causalfair.metrics.intervals import Proportion, difference_interval
+from causalfair.metrics.neighbors import Neighborhoods, PointCloud
 
 DISTANT = 1.5  # rarely passed where the groups have the same features
 _USUAL = 0.99  # the quantile of its own members' distances at which a group ends
@@ -33,7 +32,7 @@ class _Surroundings(Neighborhoods):
 class Search:
     features: pd.DataFrame
     counterfactuals: dict[int, pd.DataFrame]  # by other group, of the rows compared with it
-    cloud: Cloud
+    cloud: PointCloud
     centres: Floats  # where each row looks for neighbours in the other group
     group: Ints
     other: Ints  # -1 for a row that is not tested

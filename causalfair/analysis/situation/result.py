@@ -11,7 +11,7 @@ from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import flat_index
 from causalfair.inputs.notes import Note, of_kind
 from causalfair.inputs.settings import Favorable
-from causalfair.metrics.geometry.points import beside
+from causalfair.metrics.neighbors import beside
 from causalfair.report import neighbor_plots
 from causalfair.report.document import Document, Result, Section, people
 

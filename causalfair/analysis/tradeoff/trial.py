@@ -29,10 +29,10 @@ from causalfair.inputs.models import make_scorer
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable, check_favorable, check_number, check_share
 from causalfair.inputs.tables import align, check_frame, holds_numbers, only_column, require_columns
-from causalfair.metrics.group.api import worst_gaps
-from causalfair.metrics.group.inputs import read_scored
-from causalfair.metrics.individual.lipschitz import lipschitz_fairness
+from causalfair.metrics.group import worst_gaps
+from causalfair.metrics.group_data import read_scored
 from causalfair.metrics.intervals import critical_value, wilson
+from causalfair.metrics.lipschitz import lipschitz_fairness
 
 ENDS = ("", "_low", "_high")
 PEOPLE_PER_FOLD = 2000

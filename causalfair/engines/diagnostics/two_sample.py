@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
 
 from causalfair._utils.arrays import Floats, distinct_rows
 from causalfair.inputs.encoding.columns import Column, Kind
 from causalfair.mechanisms.cases import Sample
 from causalfair.mechanisms.families.cumulative_link import fit_cumulative
+from causalfair.metrics.guessing import fit_booster
 
 _MAX_ROWS = 6000  # of each side, for the classifier
 _MIN_ROWS = 20
@@ -87,14 +87,9 @@ def classifier_auc(
     aucs = []
     for held in (fold == each for each in range(_FOLDS)):
         if len(set(side[held])) == len(set(side[~held])) == 2:
-            trees = HistGradientBoostingClassifier(
-                max_iter=60,
-                max_leaf_nodes=8,
-                min_samples_leaf=min(20, len(x) // 10),
-                categorical_features=unordered,
-                early_stopping=False,
-                random_state=0,
-            ).fit(x[~held], side[~held], sample_weight=weights[~held])
+            trees = fit_booster(
+                x[~held], side[~held], 0, categorical=unordered, weights=weights[~held]
+            )
             scores = trees.decision_function(x[held])
             aucs.append(roc_auc_score(side[held], scores, sample_weight=weights[held]))
     return float(np.mean(aucs)) if aucs else np.nan

@@ -15,7 +15,7 @@ from causalfair._utils.threads import one_thread
 from causalfair.inputs.errors import InputError, warn
 from causalfair.inputs.settings import check_choice, check_count, check_number
 from causalfair.inputs.tables import require_columns
-from causalfair.metrics.geometry.distance import Metric, fit_distance
+from causalfair.metrics.distance import Metric, fit_distance
 from causalfair.mitigation.after.base import (
     ModelScore,
     Rescorer,

@@ -25,7 +25,7 @@ from causalfair.inputs.settings import (
     check_share,
     read_seed,
 )
-from causalfair.metrics.group.impact.table import large_enough
+from causalfair.metrics.impact import large_enough
 from causalfair.mitigation.alternatives.judging import Judge
 from causalfair.mitigation.alternatives.result import Alternatives
 from causalfair.mitigation.alternatives.search import Search

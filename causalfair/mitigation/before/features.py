@@ -8,9 +8,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from sklearn.base import TransformerMixin
-from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.model_selection import StratifiedKFold
 from sklearn.utils.validation import check_is_fitted
 
 from causalfair._utils.arrays import Bools, Floats, Ints, distinct
@@ -24,6 +23,7 @@ from causalfair.inputs.tables import (
     holds_numbers,
     require_columns,
 )
+from causalfair.metrics.guessing import fit_booster
 from causalfair.mitigation.base import (
     Mitigator,
     Sensitive,
@@ -287,9 +287,8 @@ def _leakage(X: pd.DataFrame, groups: Ints, seed: int) -> float:
     order = np.random.default_rng(seed).permutation(len(X))
     rows = order[pd.Series(order).groupby(groups[order]).cumcount() < _ROWS_PER_GROUP]
     matrix = FeatureEncoder(keep_missing=True).fit(X).transform(X.take(rows))
-    trees = HistGradientBoostingClassifier(
-        max_iter=30, learning_rate=0.2, max_depth=4, early_stopping=False, random_state=seed
-    )
-    folds = StratifiedKFold(_FOLDS)
-    scores = cross_val_predict(trees, matrix, groups[rows], cv=folds, method="predict_proba")
+    scores = np.empty((len(rows), groups.max() + 1))
+    for train, held in StratifiedKFold(_FOLDS).split(matrix, groups[rows]):
+        trees = fit_booster(matrix[train], groups[rows][train], seed)
+        scores[held] = trees.predict_proba(matrix[held])
     return float(np.mean([roc_auc_score(groups[rows] == g, s) for g, s in enumerate(scores.T)]))

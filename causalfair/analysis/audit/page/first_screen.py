@@ -7,7 +7,7 @@ from causalfair.analysis.audit.page.basis import unordered
 from causalfair.analysis.audit.page.subject import BASIS, FLAGGED, FOUR_FIFTHS, NEXT, WORDS, Subject
 from causalfair.analysis.counterfactual.headline import headline
 from causalfair.inputs.notes import of_kind
-from causalfair.metrics.group.impact import wording
+from causalfair.metrics import group_wording as wording
 from causalfair.report.document import Section
 from causalfair.report.numbers import people
 from causalfair.report.page.parts import Linked

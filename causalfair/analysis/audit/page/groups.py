@@ -6,10 +6,10 @@ import pandas as pd
 
 from causalfair.analysis.audit.page.subject import FOUR_FIFTHS, Subject
 from causalfair.inputs.notes import of_kind
-from causalfair.metrics.group.criteria import figures_of
-from causalfair.metrics.group.impact import wording
-from causalfair.metrics.group.impact.table import FOUR_FIFTHS as PASS_MARK
-from causalfair.metrics.group.result import GroupResult
+from causalfair.metrics import group_wording as wording
+from causalfair.metrics.criteria import figures_of
+from causalfair.metrics.group_result import GroupResult
+from causalfair.metrics.impact import FOUR_FIFTHS as PASS_MARK
 from causalfair.report import plots
 from causalfair.report.document import Section
 from causalfair.report.group_plots import in_words

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from causalfair.analysis.counterfactual.explanation import favorable_score
 from causalfair.analysis.counterfactual.result_base import Findings
 from causalfair.inputs.notes import Note
-from causalfair.metrics.group.result import GroupResult
-from causalfair.metrics.individual.lipschitz_result import LipschitzResult
+from causalfair.metrics.group_result import GroupResult
+from causalfair.metrics.lipschitz import LipschitzResult
 from causalfair.report.numbers import people
 
 # The headings that other sections link to.

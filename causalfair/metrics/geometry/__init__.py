@@ -1,1 +1,0 @@
-"""Distances between people, and their nearest neighbours."""

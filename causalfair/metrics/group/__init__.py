@@ -1,1 +1,0 @@
-"""Group fairness: rates, criteria and curves."""

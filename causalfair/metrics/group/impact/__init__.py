@@ -1,1 +1,0 @@
-"""The adverse-impact table, and what it says in words."""

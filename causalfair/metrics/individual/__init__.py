@@ -1,1 +1,0 @@
-"""Individual fairness: Lipschitz bounds, consistency and unawareness."""

@@ -1,1 +1,0 @@
-"""Group fairness where each person's group is known only as probabilities."""

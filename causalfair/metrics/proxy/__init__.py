@@ -1,1 +1,0 @@
-"""How well the group can be predicted from other columns, or from a score."""
