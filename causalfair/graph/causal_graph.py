@@ -176,6 +176,7 @@ class CausalGraph(Dag):
         data: pd.DataFrame,
         *,
         alpha: float = 0.05,
+        cluster: Any = None,
         max_rows: int = 20_000,
         random_state: int | None = 0,
     ) -> GraphCheck:
@@ -187,17 +188,21 @@ class CausalGraph(Dag):
             Columns may be of any kind. The outcome may be absent.
         alpha : float
             The chance of rejecting a true graph, over all tests together.
+        cluster : column, list of columns, array or False, optional
+            The rows that belong together, as in `audit`; by default they are detected. One random
+            row of each cluster is tested.
         max_rows : int
             A longer table is sampled, and the result says so.
         random_state : int or None
         """
-        return check_graph(self, data, alpha, max_rows, random_state)
+        return check_graph(self, data, alpha, max_rows, random_state, cluster)
 
     def falsify(
         self,
         data: pd.DataFrame,
         *,
         alpha: float = 0.05,
+        cluster: Any = None,
         max_rows: int = 500,
         n_permutations: int = 40,
         random_state: int | None = 0,
@@ -206,14 +211,14 @@ class CausalGraph(Dag):
 
         Parameters
         ----------
-        data, alpha, random_state
+        data, alpha, cluster, random_state
             As in `check`.
         max_rows : int
             The size of the sample, at most 2,000: the time of kernel tests grows steeply.
         n_permutations : int
             How many shuffled graphs to compare with.
         """
-        return falsify(self, data, alpha, max_rows, n_permutations, random_state)
+        return falsify(self, data, alpha, max_rows, n_permutations, random_state, cluster)
 
     def identify(self, outcome: Hashable | None = None) -> Identification:
         """Ask dowhy whether the total effect on the outcome, or on `outcome`, is identified."""

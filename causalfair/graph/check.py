@@ -146,11 +146,16 @@ class Implications:
 
 
 def check_graph(
-    graph: Dag, data: pd.DataFrame, alpha: float, max_rows: int, random_state: int | None
+    graph: Dag,
+    data: pd.DataFrame,
+    alpha: float,
+    max_rows: int,
+    random_state: int | None,
+    cluster: Any,
 ) -> GraphCheck:
     check_alpha(alpha)
     check_count("max_rows", max_rows, MIN_ROWS)
-    schema, rows, notes = read_rows(graph, data, max_rows, generator(random_state))
+    schema, rows, notes = read_rows(graph, data, max_rows, generator(random_state), cluster)
     exact = ExactRelations(schema, rows, [*graph.sensitive, graph.outcome])
     implications = Implications(_tied(graph, [*graph.blocks, *exact.dummies]), schema.names)
     apart = [pair for pair in combinations(schema.names, 2) if not implications.joined(pair)]

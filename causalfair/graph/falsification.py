@@ -138,6 +138,7 @@ def falsify(
     max_rows: int,
     n_permutations: int,
     random_state: int | None,
+    cluster: Any,
 ) -> Falsification:
     check_alpha(alpha)
     check_count("max_rows", max_rows, MIN_ROWS, MAX_ROWS)
@@ -148,7 +149,7 @@ def falsify(
             "share one. Use `check`, which allows for it."
         )
     rng = generator(random_state)
-    schema, rows, notes = read_rows(graph, data, max_rows, rng)
+    schema, rows, notes = read_rows(graph, data, max_rows, rng, cluster)
     exact = ExactRelations(schema, rows, [*graph.sensitive, graph.outcome])
     nodes, dag = _merged(graph, schema.names, [*graph.blocks, *exact.dummies])
     if merged := [listing(node, 5) for node in nodes if len(node) > 1]:

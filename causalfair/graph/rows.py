@@ -2,12 +2,14 @@
 
 from collections.abc import Hashable, Iterable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from causalfair._utils.arrays import Bools, Floats, sort_rows
+from causalfair._utils.arrays import Bools, Floats, first_of_each
 from causalfair.graph.dag import Dag
+from causalfair.inputs.clusters import read_clusters
 from causalfair.inputs.encoding.infer_kinds import describe_column, row_signature
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.errors import InputError, listing, nearest
@@ -35,9 +37,12 @@ def generator(random_state: int | None) -> np.random.Generator:
 
 
 def read_rows(
-    graph: Dag, data: pd.DataFrame, max_rows: int, rng: np.random.Generator
+    graph: Dag, data: pd.DataFrame, max_rows: int, rng: np.random.Generator, cluster: Any
 ) -> tuple[Schema, Floats, list[Note]]:
-    """Encoded rows in a random order that the table's own order does not affect, and notes."""
+    """Encode the rows, in a random order that the table's own does not affect, with notes.
+
+    The tests need independent rows, so of each cluster only one is kept.
+    """
     data, nodes, notes = check_frame(data), list(graph.nodes), []
     outcome = graph.outcome
     if outcome is not None and outcome not in data.columns and not graph.children(outcome):
@@ -62,15 +67,27 @@ def read_rows(
     schema = Schema(
         describe_column(n, data[n], tie_break, sensitive=n in grouped, codes=True) for n in nodes
     )
-    if len(data) > max_rows:
+    rows, order = schema.encode(data, nodes), rng.permutation(len(data))
+    clusters = read_clusters(
+        data, cluster, sensitive=graph.sensitive, used=nodes, continuous=graph.continuous
+    )
+    order = np.lexsort(rows.T[::-1])[order]
+    if clusters is not None:
+        order = order[np.sort(first_of_each(clusters.codes[order]))]
+        if len(order) < MIN_ROWS:
+            raise InputError(
+                f"Testing a graph needs {MIN_ROWS} independent rows, and there are {len(order)}. "
+                f"{clusters.note}"
+            )
+        notes += [clusters.note, Note("The tests use one random row of each cluster.", "clusters")]
+    if len(order) > max_rows:
         notes.append(
             Note(
-                f"The tests use a random {max_rows:,} of {len(data):,} rows (`max_rows`).",
+                f"The tests use a random {max_rows:,} of {len(order):,} rows (`max_rows`).",
                 "subsample",
             )
         )
-    rows = sort_rows(schema.encode(data, nodes))
-    return schema, rows[rng.permutation(len(rows))[:max_rows]], notes
+    return schema, rows[order[:max_rows]], notes
 
 
 def usable_rows(schema: Schema, rows: Floats, needed: Iterable[Hashable]) -> Bools:

@@ -187,3 +187,19 @@ def test_numbered_groups_are_groups_and_not_a_scale():
     named = data.assign(s=np.array(["a", "b", "c"])[codes])
     assert graph.check(data).missing_edges == [("s", "x")]
     pd.testing.assert_frame_equal(graph.check(data).tests, graph.check(named).tests, rtol=0.05)
+
+
+def test_repeated_people_do_not_contradict_a_true_graph():
+    rng = np.random.default_rng(0)
+    people = pd.DataFrame(rng.normal(size=(200, 4)), columns=list("abcd"))
+    people["s"] = rng.integers(2, size=200)
+    data = people.loc[people.index.repeat(8)].rename_axis("person").reset_index()
+    data[list("abcd")] += 0.1 * rng.normal(size=(1600, 4))
+    graph = cf.CausalGraph("s -> {a b c d}", sensitive="s")
+    assert graph.check(data, cluster=False).rejected
+    for check in (graph.check(data), graph.check(data, cluster="person")):
+        assert (check.verdict, check.n_rows) == ("not rejected", 200)
+        assert any("'person'" in note for note in check.notes)
+    assert graph.check(data.assign(b=data["a"] + data["b"])).missing_edges == [("a", "b")]
+    with pytest.raises(cf.InputError, match="50 independent rows, and there are 30"):
+        graph.check(data.head(240))
