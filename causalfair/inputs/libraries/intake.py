@@ -304,7 +304,8 @@ class Input:
         most = 2 * n_labels > values.count() or 2 * (n_labels + n_gaps) > len(values)
         if self.strict or most:
             raise InputError(f"{text}{self._knows()} Write the column as in its training data.")
-        return [Note(f"{text} It scores them without that knowledge.", "model_inputs", "warning")]
+        advice = "Check that it is given the same in production."
+        return [Note(f"{text} {advice}", "model_inputs", "warning")]
 
 
 def merged(inputs: Iterable[Input]) -> tuple[Input, ...]:
