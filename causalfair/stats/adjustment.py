@@ -1,0 +1,303 @@
+"""Gaps between groups after adjusting for confounders, with errors that allow for clusters.
+
+One least-squares regression serves every response. Its terms are splines of the numeric
+confounders and a dummy for each label, and then whichever levels, bins and interactions the data
+ask for. Nothing is penalised, since shrinking a confounder's terms leaves part of its effect in
+the gap. The estimate is right if the terms capture either the response or the group's odds.
+Nothing is random, so the same rows give the same result.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse, stats
+from scipy.interpolate import BSpline
+from scipy.sparse.linalg import splu
+from sklearn.tree import DecisionTreeRegressor
+
+from causalfair._utils.arrays import Floats, Ints, spread_sample, steady
+
+_ROWS_PER_TERM = 20  # of the terms that are always included
+_MOST_SPLINE_TERMS = 7
+_MOST_ADDED = 8  # blocks of terms
+_INTERACTING = 6  # confounders, the strongest
+_CLUSTERS_PER_LEVEL = 2.5  # with fewer, levels would absorb the groups themselves
+_STRONG = 0.01  # p-value, over all blocks, at which one is added for what it predicts
+_HARMLESS_BIAS = 0.3  # standard errors; so much raises a test's level from 5% to 6%
+_STEERING_GROUPS = 8
+_LEAVES = 16
+_TREE_ROWS = 10_000
+
+
+class Confounder(NamedTuple):
+    """A column to adjust for: numbers, or the codes of labels that have no order."""
+
+    values: Floats
+    unordered: bool
+
+
+class _Block(NamedTuple):
+    """Terms of which each row has one: a dummy for each code, times an optional number."""
+
+    codes: Ints
+    factor: Floats | None = None
+    doubt: float = 3.0  # standard deviations by which its bias must exceed chance
+    learned: bool = False  # from the groups, which it therefore predicts even by chance
+
+    def matrix(self) -> sparse.csr_array:
+        values = np.ones(len(self.codes)) if self.factor is None else self.factor
+        return sparse.csr_array((values, (np.arange(len(values)), self.codes)))
+
+
+class Adjustment:
+    """A regression on the confounders, with terms chosen for some groups and responses.
+
+    `clusters` numbers the independent units from 0; where rows are independent, each is its own.
+    """
+
+    def __init__(
+        self,
+        confounders: Sequence[Confounder],
+        group: Ints,
+        responses: Floats,
+        weights: Floats,
+        clusters: Ints,
+    ) -> None:
+        self.weights, self.clusters = weights / weights.mean(), clusters
+        self.n_clusters = int(clusters.max()) + 1
+        confounders = [each for each in confounders if np.ptp(each.values) > 0]
+        numbers = [each.values for each in confounders if not each.unordered]
+        size = self.n_clusters // (_ROWS_PER_TERM * max(len(numbers), 1))
+        self._splines = [_spline(values, min(size, _MOST_SPLINE_TERMS)) for values in numbers]
+        self._blocks = [_Block(np.zeros(len(group), dtype=np.intp))]
+        self._blocks += [_Block(_codes(each.values)) for each in confounders if each.unordered]
+        self._solve()
+
+        largest = np.argsort(-np.bincount(group), kind="stable")[:_STEERING_GROUPS]
+        members = np.equal.outer(group, largest[: max(len(largest) - 1, 1)]) * 1.0
+        targets = np.column_stack([members, responses])
+        fixed = list(_offers(confounders, targets))
+        for _ in range(_MOST_ADDED if confounders else 0):
+            offers = [*fixed, *self._learned_offers(confounders, members)]
+            offers = [each for each in offers if self._has_room(each)]
+            needs = self._needs(offers, targets, members.shape[1])
+            if not (needs >= 1).any():
+                break
+            self._blocks.append(offers[int(needs.round(6).argmax())])
+            self._solve()
+
+    def residuals(self, columns: Floats) -> Floats:
+        """Take from each column what the confounders predict of it."""
+        moments = self.design.T @ (columns * self.weights[:, None])
+        return np.asarray(columns - self.design @ self._solver.solve(moments))
+
+    def leverage(self) -> Floats:
+        """Approximate the share of each row's noise that the fit has absorbed."""
+        own, counted = np.zeros(len(self.weights)), 0
+        for block in (each for each in self._blocks if each.factor is None):
+            own = np.maximum(own, 1 / self._clusters_by_code(block.codes)[block.codes])
+            counted = max(counted, int(block.codes.max()) + 1)
+        return np.asarray(own + (self.design.shape[1] - counted) / self.n_clusters)
+
+    def cluster_sums(self, columns: Floats) -> Floats:
+        """Add up the rows of each cluster."""
+        if self.n_clusters == len(columns):
+            return columns
+        return np.asarray(_Block(self.clusters).matrix().T @ columns)
+
+    def _solve(self) -> None:
+        parts = [*(block.matrix() for block in self._blocks), *self._splines]
+        self.design = sparse.hstack(parts, format="csr")
+        gram = self.design.T @ self.design.multiply(self.weights[:, None])
+        # The blocks overlap, as each spans a constant. A hair on the diagonal makes them solvable.
+        gram = gram + sparse.diags_array(1e-10 * gram.diagonal() + 1e-10)
+        self._solver = splu(sparse.csc_array(gram), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0)
+
+    def _clusters_by_code(self, codes: Ints) -> Floats:
+        """Count the clusters at each code. One that spans several codes is shared among them."""
+        return np.maximum(np.bincount(codes, 1 / np.bincount(self.clusters)[self.clusters]), 1)
+
+    def _has_room(self, block: _Block) -> bool:
+        width = self.design.shape[1] + block.codes.max() + 1
+        return bool(width * _CLUSTERS_PER_LEVEL <= self.n_clusters)
+
+    def _learned_offers(self, confounders: list[Confounder], members: Floats) -> list[_Block]:
+        """Offer strata of the fitted group shares, and a tree's leaves for what those still miss."""
+        rest = self.residuals(members)
+        fitted = steady(members - rest, 12)
+        table = np.column_stack([fitted, *(stats.rankdata(each.values) for each in confounders)])
+        rows = spread_sample(len(table), _TREE_ROWS)
+        tree = DecisionTreeRegressor(max_leaf_nodes=_LEAVES, min_samples_leaf=8, random_state=0)
+        leaves = tree.fit(table[rows], steady(rest[rows], 12)).apply(table)
+        return [_Block(codes, learned=True) for codes in (_bins(fitted[:, 0], 12), _codes(leaves))]
+
+    def _needs(self, offers: list[_Block], targets: Floats, n_groups: int) -> Floats:
+        """Rate how much the data ask for each block; from 1 up, it should be added.
+
+        A block is needed if it clearly predicts a group or a response, or if leaving it out would
+        bias a gap by more than a fraction of a standard error.
+        """
+        residuals, weights = self.residuals(targets), self.weights
+        spread = np.sqrt(np.average(residuals**2, axis=0, weights=weights))
+        residuals = residuals / np.where(spread > 1e-6 * targets.std(axis=0) + 1e-12, spread, np.inf)
+        # As if a cluster's rows were copies, which is the most that they can be alike.
+        variances = weights**2 * np.bincount(self.clusters)[self.clusters]
+        size = weights.sum() ** 2 / variances.sum()
+        weighted = residuals * weights[:, None]
+        correlations = residuals[:, :n_groups].T @ weighted[:, n_groups:] / weights.sum()
+        level, needs = _STRONG / (max(len(offers), 1) * targets.shape[1]), []
+        for block in offers:
+            factor = np.ones(len(weights)) if block.factor is None else block.factor
+            errors = np.sqrt(np.bincount(block.codes, variances * factor**2) + 1e-12)
+            scores = (block.matrix().T @ weighted) / errors[:, None]
+            width = len(scores)
+            squares = (scores**2).sum(axis=0)
+            predicts = squares[n_groups if block.learned else 0 :].max() - width
+            bias = np.abs(scores[:, :n_groups].T @ scores[:, n_groups:] - width * correlations)
+            by_chance = block.doubt * np.sqrt(squares[:n_groups, None])
+            harmless = np.maximum(_HARMLESS_BIAS * np.sqrt(size), by_chance)
+            strong = stats.chi2.isf(level, width) - width
+            needs.append(max(predicts / strong, (bias / harmless).max()))
+        return np.array(needs)
+
+
+def _codes(values: Floats | Ints) -> Ints:
+    return np.unique(values, return_inverse=True)[1]
+
+
+def _bins(values: Floats, count: int) -> Ints:
+    """Number the values by quantile; equal values share a bin."""
+    return _codes((stats.rankdata(values) - 0.5) * count // len(values))
+
+
+def _standard(values: Floats) -> Floats:
+    return np.asarray((values - values.mean()) / values.std())
+
+
+def _spline(values: Floats, size: int) -> sparse.csr_array:
+    """Give the values themselves and, if `size` allows, a quadratic spline of their ranks."""
+    line = sparse.csr_array(_standard(values)[:, None])
+    if (size := min(size, len(np.unique(values)))) < 3:
+        return line
+    knots = np.r_[0, 0, np.linspace(0, 1, size - 1), 1, 1]
+    ranks = (stats.rankdata(values) - 0.5) / len(values)
+    return sparse.hstack([line, BSpline.design_matrix(ranks, knots, 2)[:, 1:]], format="csr")
+
+
+def _offers(confounders: list[Confounder], targets: Floats) -> Iterator[_Block]:
+    """List the blocks that may be added: levels and bins of one column, and interactions."""
+    for values in (each.values for each in confounders if not each.unordered):
+        levels = _codes(values)
+        if levels.max() > 2:  # a code such as a postcode looks like any other number
+            yield _Block(levels, doubt=1.0)
+        yield from (_Block(_bins(values, count)) for count in (16, 64) if levels.max() > 2 * count)
+
+    def cells(confounder: Confounder, count: int) -> Ints:
+        return _codes(confounder.values) if confounder.unordered else _bins(confounder.values, count)
+
+    centred = (targets - targets.mean(axis=0)) / np.maximum(targets.std(axis=0), 1e-12)
+
+    def strength(confounder: Confounder) -> float:
+        codes = cells(confounder, 8)
+        sums = _Block(codes).matrix().T @ centred
+        return round(float((sums**2 / np.bincount(codes)[:, None] - 1).sum()), 6)
+
+    strongest = sorted(confounders, key=strength, reverse=True)[:_INTERACTING]
+    grids = [(cells(each, 4), cells(each, 8)) for each in strongest]
+    for first, second in combinations(grids, 2):
+        for one, other in zip(first, second, strict=True):
+            yield _Block(_codes(one * (other.max() + 1) + other))
+    numbers = {i: _standard(each.values) for i, each in enumerate(strongest) if not each.unordered}
+    for i, slope in numbers.items():
+        yield from (_Block(grid[1], slope) for j, grid in enumerate(grids) if j != i)
+    everyone = np.zeros(len(targets), dtype=np.intp)
+    for size in (2, 3):
+        for factors in combinations(numbers.values(), size):
+            yield _Block(everyone, np.prod(factors, axis=0))
+
+
+@dataclass(frozen=True)
+class Contrasts:
+    """Differences between adjusted means, by contrast and response."""
+
+    estimates: Floats
+    errors: Floats  # standard errors, by the clustered sandwich
+    cautious_errors: Floats  # no smaller than if all groups had the same spread
+    freedom: Floats  # by contrast
+    p_values: Floats  # NaN where the confounders leave nothing to compare
+
+
+class AdjustedMeans:
+    """The groups' means of some responses, each adjusted to the same confounders."""
+
+    def __init__(self, adjustment: Adjustment, group: Ints, n_groups: int, responses: Floats):
+        self.adjustment, self.group = adjustment, group
+        weights = adjustment.weights
+        members = adjustment.residuals(np.equal.outer(group, np.arange(n_groups)) * 1.0)
+        moments = members.T @ (members * weights[:, None])
+        self._totals = np.bincount(group, weights, n_groups)
+        spectrum, axes = np.linalg.eigh(moments)
+        known = spectrum > 1e-6 * self._totals[self._totals > 0].min()
+        self._unknown = axes[:, ~known]
+        # Each row's weight in each adjusted mean.
+        self._pulls = (members * weights[:, None]) @ (
+            (axes[:, known] / spectrum[known]) @ axes[:, known].T
+        )
+        rest = adjustment.residuals(responses)
+        rest[:, rest.std(axis=0) <= 1e-7 * np.abs(responses).max(axis=0)] = 0  # only rounding
+        self.means = self._pulls.T @ rest
+        self.residuals = rest - members @ self.means
+        by_cluster = adjustment.cluster_sums(np.equal.outer(group, np.arange(n_groups)) * weights[:, None])
+        self.sizes = self._totals**2 / np.maximum((by_cluster**2).sum(axis=0), 1e-300)
+
+    def contrasts(self, weights: Floats) -> Contrasts:
+        """Estimate and test contrasts, each a row of weights on the groups that adds up to zero.
+
+        The sandwich alone trusts a small group whose members happen to agree, and a common spread
+        alone misjudges groups that differ in spread. A test therefore takes the larger of the two.
+        """
+        adjustment, sizes = self.adjustment, np.maximum(self.sizes, 1)
+        absorbed = adjustment.leverage() + 1 / sizes[self.group] - 1 / adjustment.n_clusters
+        noise = self.residuals / np.sqrt(1 - np.minimum(absorbed, 0.9))[:, None]
+
+        def variance(terms: Floats) -> Floats:
+            return np.asarray(np.maximum(((weights @ (terms.T @ terms)) * weights).sum(axis=1), 0))
+
+        estimates = weights @ self.means
+        sandwich = np.column_stack(
+            [variance(adjustment.cluster_sums(self._pulls * own[:, None])) for own in noise.T]
+        )
+        alike = self._correlations(noise)
+        unit = np.outer(variance(self._pulls), 1 - alike)
+        unit += np.outer(variance(adjustment.cluster_sums(self._pulls)), alike)
+        involved = (weights != 0) * self._totals
+        total = np.maximum(involved.sum(axis=1, keepdims=True), 1e-300)
+        squares = _Block(self.group).matrix().T @ (noise**2 * adjustment.weights[:, None])
+        spread = (weights[:, : len(squares)] != 0) @ squares / total
+        share = (involved * (weights > 0)).sum(axis=1, keepdims=True) / total
+        # If the groups were alike, the gap between them would be part of their spread.
+        tested = np.maximum(sandwich, unit * (spread + share * (1 - share) * estimates**2))
+
+        parts = weights**2 / sizes
+        freedom = parts.sum(axis=1) ** 2 / np.maximum(
+            (parts**2 / np.maximum(sizes - 1, 1)).sum(axis=1), 1e-300
+        )
+        freedom = np.maximum(freedom, 1)
+        ratios = np.abs(estimates) / np.sqrt(np.maximum(tested, 1e-300))
+        p_values = 2 * stats.t.sf(ratios, freedom[:, None])
+        void = (np.abs(weights @ self._unknown) > 1e-4).any(axis=1) | ~weights.any(axis=1)
+        found = [estimates, np.sqrt(sandwich), np.sqrt(np.maximum(sandwich, unit * spread))]
+        for table in (*found, p_values):
+            table[void] = np.nan
+        return Contrasts(found[0], found[1], found[2], freedom, p_values)
+
+    def _correlations(self, noise: Floats) -> Floats:
+        """Estimate, for each response, how alike two rows of one cluster are."""
+        sizes = np.bincount(self.adjustment.clusters)
+        squares = (noise**2).sum(axis=0)
+        products = (self.adjustment.cluster_sums(noise) ** 2).sum(axis=0) - squares
+        expected = squares / len(noise) * (sizes @ (sizes - 1))
+        return np.asarray(np.clip(products / np.maximum(expected, 1e-300), 0, 1))
