@@ -1,15 +1,8 @@
 from . import datasets, extend, metrics, mitigation
 from ._version import __version__
-from .analysis.audit.api import audit
-from .analysis.audit.result import AuditReport
 from .analysis.checks.compare import Comparison, compare
 from .analysis.checks.conditional_effect import ConditionalEffect, conditional_effect
 from .analysis.checks.placebo import PlaceboResult, placebo
-from .analysis.counterfactual.api import counterfactual_fairness
-from .analysis.counterfactual.curve import Curve
-from .analysis.counterfactual.dask_result import LazyCounterfactualResult
-from .analysis.counterfactual.explanation import Explanation
-from .analysis.counterfactual.result import CounterfactualResult
 from .analysis.decomposition.api import decompose
 from .analysis.decomposition.result import Decomposition
 from .analysis.model_comparison.api import compare_models
@@ -18,9 +11,16 @@ from .analysis.sensitivity.api import sensitivity
 from .analysis.sensitivity.result import Sensitivity
 from .analysis.situation.api import situation_test
 from .analysis.situation.result import SituationResult
-from .analysis.subgroups.result import Subgroups
 from .analysis.tradeoff.api import tradeoff
 from .analysis.tradeoff.result import Tradeoff
+from .auditing.api import audit
+from .auditing.result import AuditReport
+from .counterfactuals.api import counterfactual_fairness
+from .counterfactuals.curve import Curve
+from .counterfactuals.explanation import Explanation
+from .counterfactuals.lazy import LazyCounterfactualResult
+from .counterfactuals.result import CounterfactualResult
+from .counterfactuals.subgroups.result import Subgroups
 from .engines.base import CounterfactualEngine
 from .engines.diagnostics.diagnosis import Diagnosis
 from .engines.optimal import OptimalTransport

@@ -159,7 +159,7 @@ def test_default_audit_runs_on_the_data_as_loaded(public, name):
     assert report.skipped == {}
     if name != "law-sex":
         assert report.evidence.p_value < 1e-4
-        assert report.flagged["confirmed"].mean() > 0.5
+        assert len(report.flagged) > report.evidence.noise_flagged
     assert report.counterfactual.individuals.notna().all(axis=None)
     explanation = report.explain(report.flagged.index[0])
     assert explanation.contributions.sum() == pytest.approx(report.flagged["effect"].iloc[0])

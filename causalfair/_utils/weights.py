@@ -56,7 +56,12 @@ def tally(values: Floats | Ints, weights: Floats | None) -> tuple[Any, Any]:
     return levels, np.bincount(codes, weights)
 
 
+def value_order(matrix: Floats, weights: Floats | None) -> Ints:
+    """Order rows by their values and weights alone."""
+    return np.lexsort(matrix.T[::-1] if weights is None else [weights, *matrix.T[::-1]])
+
+
 def sorted_with(matrix: Floats, weights: Floats | None) -> tuple[Floats, Floats | None]:
     """Rows and their weights, in an order that their values alone decide."""
-    order = np.lexsort(matrix.T[::-1] if weights is None else [weights, *matrix.T[::-1]])
+    order = value_order(matrix, weights)
     return matrix[order], some(weights, order)

@@ -24,8 +24,8 @@ class Limit:
     amount: float
     percent: bool
 
-    def passed_by(self, flagged: float, judged: int) -> bool:
-        return 100 * flagged > self.amount * judged if self.percent else flagged > self.amount
+    def passed_by(self, count: float, judged: int) -> bool:
+        return 100 * count > self.amount * judged if self.percent else count > self.amount
 
     def __str__(self) -> str:
         return f"{self.amount:g}%" if self.percent else f"{self.amount:,.0f}"
@@ -122,6 +122,9 @@ def _add_audit(command: argparse.ArgumentParser) -> None:
         help="rows without a group or a recorded score (raise)",
     )
     add("--weight", "--sample-weight", metavar="COL", help="survey weights or exposures")
+    together = command.add_mutually_exclusive_group().add_argument
+    together("--cluster", metavar="COL", help="the id of rows that belong together (detected)")
+    together("--no-cluster", action="store_true", help="take all rows as independent")
     add("--pos-label", metavar="LABEL", help="the positive class")
     add("--to", action="append", metavar="GROUP", help="send all there; one for each --sensitive")
     add("--reference", action="append", metavar="GROUP", help="for group measures, like --to")
@@ -138,7 +141,7 @@ def _add_audit(command: argparse.ArgumentParser) -> None:
     add("--resolving", action="append", default=[], metavar="COL", help="accept it, or 'a -> b'")
     add("--bound", type=float, metavar="L", help="the Lipschitz bound")
     add("--n-draws", type=int, default=256, metavar="N", help="draws for each person (256)")
-    add("--n-boot", type=int, default=0, metavar="N", help="refits, for intervals (0)")
+    add("--n-boot", type=int, default=0, metavar="N", help="above 0, intervals by person (0)")
     add("--id", metavar="COL", help="labels the rows; by default they count from 0")
     add("--dask", action="store_true", help="read Parquet in parts, for data beyond memory")
     add("--scheduler", metavar="ADDRESS", help="the same, on the workers of this Dask scheduler")
@@ -149,7 +152,6 @@ def _add_outputs(add: Any) -> None:
     add("--json", type=Path, metavar="FILE", help="every figure")
     add("--flagged", type=Path, metavar="FILE", help="the flagged people as CSV")
     add("--no-individuals", action="store_true", help="keep rows off the screen, page and JSON")
-    add("--max-flagged", type=_limit, metavar="N", help="exit 1 past N people, or past N%%")
     add(
         "--max-harmed",
         type=_limit,

@@ -15,7 +15,7 @@ from causalfair.graph.declared import marked
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.notes import Note
 
-_ONE_COLUMN = ("outcome", "score", "weight")
+_ONE_COLUMN = ("outcome", "score", "weight", "cluster")
 _COLUMN_LISTS = ("sensitive", "confounder", "continuous")
 _NO_GAPS = "No row is dropped for you: fill in the values, or remove the rows."
 _UNKNOWN = "Pass --unknown exclude to set those rows aside and count them."

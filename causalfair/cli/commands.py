@@ -10,10 +10,9 @@ from typing import Any
 
 import pandas as pd
 
-from causalfair.analysis.audit.api import audit
-from causalfair.analysis.audit.result import AuditReport
+from causalfair.auditing.api import audit
+from causalfair.auditing.result import AuditReport
 from causalfair.cli.case import Case, read_case
-from causalfair.cli.engines import make_engine
 from causalfair.cli.gates import check_gates, excesses
 from causalfair.cli.graphs import build_graph, graph_file, read_declared
 from causalfair.cli.labels import named_group
@@ -33,8 +32,6 @@ def run_audit(options: Namespace) -> tuple[str, int]:
     _check_outputs(options)
     check_gates(options)
     check_page(options)
-    if options.graph is None and options.engine != "structural":
-        raise InputError(f"--engine {options.engine} needs a --graph.")
     with _scheduler(options):
         case = read_case(options)
         report = _audited(case)
@@ -51,7 +48,7 @@ def run_audit(options: Namespace) -> tuple[str, int]:
     return "\n\n".join([text, *excess]), 1 if excess else 0
 
 
-def _audited(case: Case) -> AuditReport[Any]:
+def _audited(case: Case) -> AuditReport:
     options, model, data, graph = case.options, case.model, case.data, case.graph
     if graph is None:
         causes: dict[str, Any] = {
@@ -61,7 +58,7 @@ def _audited(case: Case) -> AuditReport[Any]:
             "continuous": options.continuous,
         }
     else:
-        causes = {"graph_or_engine": make_engine(options.engine, graph, options.seed)}
+        causes = {"graph": graph}
     report = audit(
         model,
         data,
@@ -69,7 +66,9 @@ def _audited(case: Case) -> AuditReport[Any]:
         threshold=options.threshold,
         tolerance=options.tolerance,
         relative=options.relative,
+        engine=options.engine,
         sample_weight=options.weight,
+        cluster=False if options.no_cluster else options.cluster,
         unknown=options.unknown,
         pos_label=options.pos_label,
         favorable=options.favorable,

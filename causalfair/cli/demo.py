@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
-from causalfair.analysis.audit.api import audit
+from causalfair.auditing.api import audit
 from causalfair.datasets import make_lending
 from causalfair.report.atomic_write import check_writable
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from causalfair.analysis.audit.result import AuditReport
+from causalfair.auditing.result import AuditReport
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.labels import spoken
 
@@ -17,25 +17,16 @@ def check_gates(options: Namespace) -> None:
         raise InputError("With --weight, harm is a share and no count. Pass --max-harmed N%.")
 
 
-def excesses(report: AuditReport[Any], options: Namespace) -> list[str]:
+def excesses(report: AuditReport, options: Namespace) -> list[str]:
     """A sentence for each of the user's limits that is passed."""
-    gates = [(_flagged, options.max_flagged), (_harmed, options.max_harmed)]
-    return [text for gate, limit in gates if limit is not None and (text := gate(report, limit))]
+    text = "" if options.max_harmed is None else _harmed(report, options.max_harmed)
+    return [text] if text else []
 
 
-def _flagged(report: AuditReport[Any], limit: Any) -> str:
-    judged, flagged = report.counterfactual.individuals["flagged"].count(), len(report.flagged)
-    judged = judged.compute() if hasattr(judged, "compute") else judged
-    if not judged:
-        raise InputError(f"--max-flagged cannot be checked. {report.finding}")
-    passed = limit.passed_by(flagged, int(judged))
-    return f"{flagged:,} people are flagged: over the limit of {limit}." if passed else ""
-
-
-def _harmed(report: AuditReport[Any], limit: Any) -> str:
+def _harmed(report: AuditReport, limit: Any) -> str:
     """A share is of a group's own size, so that a large group cannot dilute a small one's harm."""
     table, evidence = report.expected, report.evidence
-    if report.counterfactual.threshold is None:
+    if not report.counterfactual.settings.decides:
         raise InputError("--max-harmed counts decisions, and needs --threshold.")
     if evidence is None or np.isnan(evidence.p_value):
         raise InputError(f"--max-harmed cannot be checked. {report.finding}")

@@ -6,14 +6,14 @@ from typing import Any
 
 import pandas as pd
 
-from causalfair.analysis.audit.result import AuditReport
 from causalfair.analysis.checks.compare import compare
 from causalfair.analysis.checks.placebo import placebo
 from causalfair.analysis.decomposition.api import decompose
 from causalfair.analysis.sensitivity.api import sensitivity
+from causalfair.auditing.result import AuditReport
 from causalfair.cli.case import Case
-from causalfair.cli.engines import make_engine
 from causalfair.cli.labels import named_group
+from causalfair.counterfactuals.choosing_engine import engine_on
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.labels import spoken
 
@@ -37,7 +37,7 @@ def check_page(options: Namespace) -> None:
         raise InputError("--include decomposition compares groups, so cannot take --continuous.")
 
 
-def page_of(report: AuditReport[Any], case: Case) -> str:
+def page_of(report: AuditReport, case: Case) -> str:
     options = case.options
     sections: Sections = {}
     for name in dict.fromkeys(options.include):
@@ -54,7 +54,7 @@ def _asked(case: Case, names: tuple[str, ...]) -> dict[str, Any]:
     return {name: getattr(case.options, name) for name in names}
 
 
-def _decomposition(report: AuditReport[Any], case: Case, data: pd.DataFrame) -> Sections:
+def _decomposition(report: AuditReport, case: Case, data: pd.DataFrame) -> Sections:
     """From --reference, or else the largest group, to --to, or else to each of the next largest."""
     groups = list(report.counterfactual.summary()["n"].nlargest(_MOST_GROUPS + 1).index)
     target, reference = (named_group(flag, case.options, data) for flag in ("--to", "--reference"))
@@ -70,16 +70,16 @@ def _decomposition(report: AuditReport[Any], case: Case, data: pd.DataFrame) -> 
     }
 
 
-def _sensitivity(report: AuditReport[Any], case: Case, data: pd.DataFrame) -> Sections:
+def _sensitivity(report: AuditReport, case: Case, data: pd.DataFrame) -> Sections:
     to, asked = named_group("--to", case.options, data), _asked(case, _FLAG_QUESTIONS)
     found = sensitivity(case.model, data, report.engine, to=to, **asked)
     return {"If the assumptions are wrong": found}
 
 
-def _engines(report: AuditReport[Any], case: Case, data: pd.DataFrame) -> Sections:
+def _engines(report: AuditReport, case: Case, data: pd.DataFrame) -> Sections:
     options, graph = case.options, report.engine.graph.declared
     engines = {
-        name: report.engine if name == options.engine else make_engine(name, graph, options.seed)
+        name: report.engine if name == options.engine else engine_on(graph, name, options.seed)
         for name in dict.fromkeys([options.engine, "structural", "sequential"])
     }
     to, asked = named_group("--to", options, data), _asked(case, _FLAG_QUESTIONS)
@@ -87,13 +87,13 @@ def _engines(report: AuditReport[Any], case: Case, data: pd.DataFrame) -> Sectio
     return {"Other engines": found}
 
 
-def _placebo(report: AuditReport[Any], case: Case, data: pd.DataFrame) -> Sections:
+def _placebo(report: AuditReport, case: Case, data: pd.DataFrame) -> Sections:
     asked = _asked(case, _FLAG_QUESTIONS)
     found = placebo(case.model, data, report.engine, random_state=case.options.seed, **asked)
     return {"A placebo audit": found}
 
 
-_SECTIONS: dict[str, Callable[[AuditReport[Any], Case, pd.DataFrame], Sections]] = {
+_SECTIONS: dict[str, Callable[[AuditReport, Case, pd.DataFrame], Sections]] = {
     "decomposition": _decomposition,
     "sensitivity": _sensitivity,
     "engines": _engines,

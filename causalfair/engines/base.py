@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import partial
 from typing import Any, Self
 
@@ -23,7 +23,7 @@ from causalfair._utils.arrays import (
 )
 from causalfair._utils.pickling import Cache
 from causalfair._utils.progress import progress
-from causalfair._utils.weights import some, sorted_with
+from causalfair._utils.weights import some, value_order
 from causalfair.engines.dask_run import lazy_counterfactual, typed_like
 from causalfair.engines.diagnostics.diagnosis import Diagnosis, diagnose
 from causalfair.engines.diagnostics.overlap import outside_support
@@ -40,8 +40,9 @@ from causalfair.engines.simulation.set_values import (
 )
 from causalfair.engines.simulation.steps import Step
 from causalfair.engines.structure.found import Structure
-from causalfair.engines.weighting import fit_weights, reweighted
+from causalfair.engines.weighting import design_effect, fit_weights, reweighted
 from causalfair.graph import CausalGraph
+from causalfair.inputs.clusters import Clusters, read_clusters
 from causalfair.inputs.dask.sampling import sample_by_group
 from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.infer_kinds import describe_column, describe_quantity, row_signature
@@ -93,6 +94,8 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     _replicates: Cache
     structure_ = Structure()
     weights_: Floats | None = None  # of the training rows; above zero, and free of units
+    clusters_: Ints | None = None  # of the training rows, where some belong together
+    assumed_: tuple[Note, ...] = ()  # what an audit assumed, if it made the graph
     takes_weights = False
     sampled_from_: int | None = None  # the size of the table, where training is a sample of it
 
@@ -106,7 +109,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         if {"learn", "fit_mechanism"} & vars(cls).keys():  # a fit of its own must say so itself
             cls.takes_weights = vars(cls).get("takes_weights", False)
 
-    def fit(self, data: pd.DataFrame, sample_weight: Any = None) -> Self:
+    def fit(self, data: pd.DataFrame, sample_weight: Any = None, *, cluster: Any = None) -> Self:
         """Learn from a table that holds every node of the graph; the outcome may be absent.
 
         Of a Dask frame with over 200,000 rows, it takes a sample by group; `sampled_from_` then
@@ -117,6 +120,8 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         data : DataFrame
         sample_weight : array or column name, optional
             Survey weights or exposures, in any unit. For a Dask frame, a column's name.
+        cluster : column name, array or False, optional
+            Which rows belong together; see `audit`. By default that is detected.
 
         Returns
         -------
@@ -136,7 +141,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         if is_partitioned(data):
             weighted = () if (name := weight_column(data, sample_weight)) is None else (name,)
             sample = sample_by_group(data, self.graph.grouped, self.graph.nodes)
-            self.fit(sample.rows, *weighted).sampled_from_ = sample.drawn_from
+            self.fit(sample.rows, *weighted, cluster=cluster).sampled_from_ = sample.drawn_from
             return self
         data = check_frame(data)
         fitted = copy(self)  # a fit that fails must not leave a half-fitted engine
@@ -160,9 +165,15 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
             fitted.schema_ = reweighted(fitted.schema_, data, weights)
         fitted._refine(data)
         rows = fitted.schema_.encode(data, fitted.schema_.names)
-        if weights is not None:
-            rows, weights = rows[weights > 0], weights[weights > 0]
-        rows, fitted.weights_ = sorted_with(rows, weights)
+        if not isinstance(cluster, Clusters):
+            used = [*nodes, weight_column(data, sample_weight)]
+            cluster = read_clusters(
+                data, cluster, sensitive=graph.sensitive, used=used, continuous=graph.continuous
+            )
+        order = value_order(rows, weights)
+        order = order if weights is None else order[weights[order] > 0]
+        rows, fitted.weights_ = rows[order], some(weights, order)
+        fitted.clusters_ = None if cluster is None else pd.factorize(cluster.codes[order])[0]
         fitted._relearned(rows)
         self.__dict__.update(fitted.__dict__)
         return self
@@ -330,6 +341,13 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         """How many rows the engine was fitted on."""
         return len(self.training_)
 
+    @property
+    def n_distinct_rows(self) -> int:
+        """For analyses: how many of the training rows differ."""
+        if "distinct" not in self._replicates:
+            self._replicates["distinct"] = len(distinct_rows(self.training_)[0])
+        return int(self._replicates["distinct"])
+
     def training_rows(self, names: Iterable[Hashable] | None = None) -> Floats:
         """For engine authors: encoded columns, by default all, in an order set by their values."""
         return self.training_ if names is None else self.training_[:, self.schema_.positions(names)]
@@ -356,11 +374,14 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         """
         return self.refitted(self._half(index))
 
-    def replicates(self, nodes: Iterable[Hashable]) -> list[Self]:
-        """For analyses: copies whose steps for `nodes` differ from these by fitting error."""
-        if (key := tuple(nodes)) not in self._replicates:
+    def replicates(self, nodes: Iterable[Hashable], count: int) -> list[Self]:
+        """For analyses: copies whose steps for `nodes` differ from these by fitting error.
+
+        There are `count`, or fewer where each needs a refit.
+        """
+        if (key := (tuple(nodes), count)) not in self._replicates:
             with collected_warnings():  # the fit itself has issued them
-                self._replicates[key] = self._replicated(key)
+                self._replicates[key] = self._replicated(*key)
         found: list[Self] = self._replicates[key]
         return found
 
@@ -372,8 +393,9 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         names = [name for name in other.graph.nodes if name in self.schema_.names]
         other.schema_ = Schema(self.schema_.select(names))
         other._refine(table)
-        rows, other.weights_ = sorted_with(self.training_rows(other.schema_.names), self.weights_)
-        return other._relearned(rows)
+        rows = self.training_rows(other.schema_.names)
+        order = value_order(rows, self.weights_)
+        return other._on_rows(order)._relearned(rows[order])
 
     def simulation(
         self,
@@ -481,19 +503,29 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
 
     def _sample(self, column: Column, y: Floats, parents: tuple[Hashable, ...]) -> Sample:
         x = self.training_rows(parents)
-        return Sample.sorted(column, self.schema_.select(parents), y, x, self.weights_)
+        sample = Sample.sorted(column, self.schema_.select(parents), y, x, self.weights_)
+        if self.clusters_ is None:
+            return sample
+        groups = self.training_rows(self.graph.sensitive)
+        return replace(sample, design_effect=design_effect(y, groups, self.clusters_))
 
     def _on_rows(self, rows: Ints) -> Self:
         """A copy that has only some of the training rows, and has not yet learned from them."""
         other = copy(self)
         other.training_, other.weights_ = self.training_[rows], some(self.weights_, rows)
+        other.clusters_ = None if self.clusters_ is None else self.clusters_[rows]
         return other
 
     def _half(self, index: int) -> Ints:
+        """Draw a random half of each group, in whole clusters."""
         strata = distinct_rows(self.training_rows(self.graph.grouped))[1]
-        return np.flatnonzero(subsample(strata, 0.5, np.random.default_rng([self.seed_, index])))
+        rng = np.random.default_rng([self.seed_, index])
+        if self.clusters_ is None:
+            return np.flatnonzero(subsample(strata, 0.5, rng))
+        _, first, cluster = np.unique(self.clusters_, return_index=True, return_inverse=True)
+        return np.flatnonzero(subsample(strata[first], 0.5, rng)[cluster])
 
-    def _replicated(self, nodes: tuple[Hashable, ...]) -> list[Self]:
+    def _replicated(self, nodes: tuple[Hashable, ...], count: int) -> list[Self]:
         found = []
         with progress(N_REFITS, "Refitting", "refit") as bar:
             for index in range(N_REFITS):

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -27,7 +27,6 @@ from causalfair.mechanisms.base import Description, Mechanism
 from causalfair.mechanisms.cases import Sample
 from causalfair.mechanisms.supplied import FittedClassifier, KnownEquation
 
-_N_DRAWN = 24  # replicates, where none needs a refit
 _NAMED = 5
 _THREADED_FROM = 2000  # rows; in smaller fits, threads mostly wait for the interpreter
 
@@ -64,12 +63,14 @@ class NodewiseEngine(RefiningEngine):
     def _threads(self) -> int | None:
         return None if self._concurrent and len(self.training_) >= _THREADED_FROM else 1
 
-    def _replicated(self, nodes: tuple[Hashable, ...]) -> list[Self]:
-        """As many as the node with the fewest has."""
+    def _replicated(self, nodes: tuple[Hashable, ...], count: int) -> list[Self]:
+        """Vary each step, and make as many engines as the node with the fewest has."""
         moving, engines = self._leaders(self._moving(), nodes), []
         by_node = []
         with progress(len(moving), "Varying the fit", "column") as bar:
-            for varied in in_parallel(self._varied, moving, most_threads=self._threads, each=8):
+            for varied in in_parallel(
+                partial(self._varied, count), moving, most_threads=self._threads, each=8
+            ):
                 by_node.append(varied)
                 bar.update()
         for steps in zip(*by_node, strict=False) if moving else [()] * N_REFITS:
@@ -77,12 +78,12 @@ class NodewiseEngine(RefiningEngine):
             other._steps = self._steps | dict(zip(moving, steps, strict=True))
         return engines
 
-    def _varied(self, node: Hashable) -> list[MechanismStep]:
+    def _varied(self, count: int, node: Hashable) -> list[MechanismStep]:
         step = self._step(node)
         rng = np.random.default_rng([self.seed_, self.schema_.names.index(node)])
         with suppress(ConvergenceError):
             sample = self._step_sample(node, step.parents)
-            if drawn := step.mechanism.replicates(sample, _N_DRAWN, rng):
+            if drawn := step.mechanism.replicates(sample, count, rng):
                 return [replace(step, mechanism=mechanism) for mechanism in drawn]
         steps = []
         for index in range(N_REFITS):

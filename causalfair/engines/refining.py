@@ -4,9 +4,11 @@ from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
 import pandas as pd
+from scipy import stats
 
-from causalfair._utils.arrays import Floats, sort_rows
+from causalfair._utils.arrays import Floats, distinct, sort_rows, spread_sample
 from causalfair._utils.pickling import Portable
 from causalfair._utils.threads import one_thread
 from causalfair.engines.base import CounterfactualEngine
@@ -14,13 +16,16 @@ from causalfair.engines.simulation.latent_confounders import Conditioning, condi
 from causalfair.engines.simulation.steps import MechanismStep
 from causalfair.engines.structure.discover import discover, with_declared
 from causalfair.graph import CausalGraph
-from causalfair.inputs.encoding.columns import Column
-from causalfair.inputs.encoding.infer_kinds import describe_column
+from causalfair.inputs.encoding.columns import Column, Kind
+from causalfair.inputs.encoding.infer_kinds import MAX_LEVELS, describe_column
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.mechanisms.base import Mechanism
 from causalfair.mechanisms.cases import Sample
 from causalfair.mechanisms.formulas import Derived, read_declarations
 from causalfair.mechanisms.gaps import fit_with_gaps
+from causalfair.stats.adjustment import levels_matter
+
+_ROWS_FOR_CODES = 50_000
 
 
 class RefiningEngine(CounterfactualEngine):
@@ -55,6 +60,42 @@ class RefiningEngine(CounterfactualEngine):
             replace(schema[name], derived=name in self.structure_.derived)
             for name in self.graph.nodes
             if name in schema.names
+        )
+        with one_thread():
+            self.schema_ = self._with_codes(data, rows, schema)
+
+    def _with_codes(self, data: pd.DataFrame, rows: Floats, schema: Schema) -> Schema:
+        """Take a numeric confounder for labels where its levels matter, as a postcode's do.
+
+        `rows` are encoded by `schema`. A column that a formula or the user's own equation reads
+        stays a number.
+        """
+        graph, derived = self.graph, self.structure_.derived
+        moving = [name for name in self._moving() if name not in derived]
+        own = [n for n in schema.names if self.chosen_mechanism(n) is not None]
+        kept = {*graph.sensitive, *self._moving(), *own, *derived}
+        kept = kept.union(*map(graph.parents, [*own, *derived]))
+        numbers = [
+            c for c in self.schema_.columns if not (c.name in kept or c.levels or c.quantity)
+        ]
+        if not (moving and (numbers := [c for c in numbers if len(c.values) <= MAX_LEVELS])):
+            return self.schema_
+        chosen = spread_sample(len(rows), _ROWS_FOR_CODES)
+
+        def encoded(names: Iterable[Hashable]) -> Floats:
+            return rows[chosen][:, schema.positions(names)]
+
+        responses = stats.rankdata(encoded(moving), axis=0)
+        halves = [x > np.median(x) for x in encoded(graph.continuous).T]
+        group = distinct([*encoded(graph.grouped).T, *halves], len(chosen))[1]
+        coded = {
+            c.name: describe_column(c.name, data[c.name], np.zeros(len(data)), kind=Kind.UNORDERED)
+            for c in numbers
+            if levels_matter(encoded([c.name])[:, 0], group, responses)
+        }
+        return Schema(
+            replace(coded[c.name], coded=True) if c.name in coded else c
+            for c in self.schema_.columns
         )
 
     def _column(self, node: Hashable, values: pd.Series, tie_break: Floats) -> Column:

@@ -1,4 +1,4 @@
-"""Weights on their way into a fit."""
+"""What each training row counts for: its weight, and less where rows belong together."""
 
 from collections.abc import Hashable, Sequence
 from dataclasses import replace
@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
-from causalfair._utils.arrays import Floats
+from causalfair._utils.arrays import Floats, Ints
 from causalfair.inputs.encoding.schema import Schema
 from causalfair.inputs.weights import check_groups_weigh, weights_of
 
@@ -40,3 +41,20 @@ def reweighted(schema: Schema, data: pd.DataFrame, weights: Floats) -> Schema:
             replace(column, counts=counts * 1.0, gap_counts=gaps) if counts.any() else column
         )
     return Schema(columns)
+
+
+def design_effect(values: Floats, groups: Floats, clusters: Ints) -> float:
+    """Estimate how much clusters raise the variance of the groups' effect on a column.
+
+    This is Moulton's factor. It is the cluster size for copies, and 1 if either the column or the
+    groups, of which `groups` has a column for each attribute, vary freely within clusters.
+    """
+    sizes = np.bincount(clusters)
+    pairs = float(sizes @ (sizes - 1))
+
+    def likeness(column: Floats) -> float:
+        centred = stats.rankdata(column) - (len(column) + 1) / 2
+        products = (np.bincount(clusters, centred) ** 2).sum() - centred @ centred
+        return float(np.clip(products / max(pairs * centred.var(), 1e-300), 0, 1))
+
+    return 1 + pairs / len(clusters) * likeness(values) * max(map(likeness, groups.T))

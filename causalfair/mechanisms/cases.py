@@ -36,6 +36,8 @@ class Sample:
         Above zero, and free of units. None means that all rows count the same.
     interacting : tuple of int
         The positions of parents in which a first fit missed a pattern; usually none.
+    design_effect : float
+        How many times fewer independent rows would say as much, where rows belong together.
     """
 
     column: Column
@@ -44,6 +46,7 @@ class Sample:
     x: Floats
     weights: Floats | None = None
     interacting: tuple[int, ...] = ()
+    design_effect: float = 1.0
 
     @classmethod
     def sorted(
@@ -60,12 +63,12 @@ class Sample:
     @property
     def effective_size(self) -> float:
         """How many rows of equal weight would say as much: the size for tests and criteria."""
-        return size_of(self.weights, len(self))
+        return size_of(self.weights, len(self)) / self.design_effect
 
     @property
     def effective_weights(self) -> Floats:
-        """The weights for a likelihood, which sum to `effective_size`. Ones, if there are none."""
-        return effective_weights(self.weights, len(self))
+        """The weights for a likelihood, which sum to `effective_size`."""
+        return effective_weights(self.weights, len(self)) / self.design_effect
 
     def __len__(self) -> int:
         return len(self.y)
@@ -73,7 +76,7 @@ class Sample:
     @property
     def squares(self) -> Floats | None:
         """Of the effective weights, for a sandwich's variance; None without weights."""
-        return None if self.weights is None else self.effective_weights**2
+        return None if self.weights is None else self.effective_weights**2 * self.design_effect
 
     def merged(self) -> tuple[Floats, Floats, Floats, Floats | None]:
         """The distinct rows' `x` and `y`, and the sums of their effective weights and `squares`."""

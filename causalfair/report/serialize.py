@@ -15,7 +15,7 @@ from causalfair.inputs.errors import plain
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.tables import is_partitioned
 
-JSON_FORMAT = 1
+JSON_FORMAT = 2
 
 
 class Exported(ABC):

@@ -28,6 +28,7 @@ _CLUSTERS_PER_LEVEL = 2.5  # with fewer, levels would absorb the groups themselv
 _STRONG = 0.01  # p-value, over all blocks, at which one is added for what it predicts
 _HARMLESS_BIAS = 0.3  # standard errors; so much raises a test's level from 5% to 6%
 _STEERING_GROUPS = 8
+_SEPARATED = 0.02
 _LEAVES = 16
 _TREE_ROWS = 10_000
 
@@ -76,10 +77,9 @@ class Adjustment:
         self._blocks += [_Block(_codes(each.values)) for each in confounders if each.unordered]
         self._solve()
 
-        largest = np.argsort(-np.bincount(group), kind="stable")[:_STEERING_GROUPS]
-        members = np.equal.outer(group, largest[: max(len(largest) - 1, 1)]) * 1.0
+        members = _members(group)
         targets = np.column_stack([members, responses])
-        fixed = list(_offers(confounders, targets))
+        fixed = list(_offers(confounders, group, targets))
         for _ in range(_MOST_ADDED if confounders else 0):
             offers = [*fixed, *self._learned_offers(confounders, members)]
             offers = [each for each in offers if self._has_room(each)]
@@ -125,7 +125,7 @@ class Adjustment:
         return bool(width * _CLUSTERS_PER_LEVEL <= self.n_clusters)
 
     def _learned_offers(self, confounders: list[Confounder], members: Floats) -> list[_Block]:
-        """Offer strata of the fitted group shares, and a tree's leaves for what those still miss."""
+        """Offer strata of the fitted group shares, and a tree's leaves for what they miss."""
         rest = self.residuals(members)
         fitted = steady(members - rest, 12)
         table = np.column_stack([fitted, *(stats.rankdata(each.values) for each in confounders)])
@@ -142,7 +142,9 @@ class Adjustment:
         """
         residuals, weights = self.residuals(targets), self.weights
         spread = np.sqrt(np.average(residuals**2, axis=0, weights=weights))
-        residuals = residuals / np.where(spread > 1e-6 * targets.std(axis=0) + 1e-12, spread, np.inf)
+        residuals = residuals / np.where(
+            spread > 1e-6 * targets.std(axis=0) + 1e-12, spread, np.inf
+        )
         # As if a cluster's rows were copies, which is the most that they can be alike.
         variances = weights**2 * np.bincount(self.clusters)[self.clusters]
         size = weights.sum() ** 2 / variances.sum()
@@ -162,6 +164,53 @@ class Adjustment:
             strong = stats.chi2.isf(level, width) - width
             needs.append(max(predicts / strong, (bias / harmless).max()))
         return np.array(needs)
+
+
+def levels_matter(values: Floats, group: Ints, responses: Floats) -> bool:
+    """Say whether a numeric confounder's levels predict more than a smooth curve of it does.
+
+    They must do so both for the group and for some response, as only then do they confound.
+    """
+    levels = _codes(values)
+    if not 3 < levels.max() < len(values) / _CLUSTERS_PER_LEVEL or _holds_one_group(levels, group):
+        return False
+    members = _members(group)
+    curve = np.c_[np.ones(len(values)), _spline(values, _MOST_SPLINE_TERMS).toarray()]
+    targets = np.c_[members, responses]
+    coefficients, _, rank, _ = np.linalg.lstsq(curve, targets)
+    rest, freedom = targets - curve @ coefficients, levels.max() + 1 - rank
+    between = ((_Block(levels).matrix().T @ rest) ** 2 / np.bincount(levels)[:, None]).sum(axis=0)
+    p_values = stats.chi2.sf(between / np.maximum(rest.var(axis=0), 1e-12), max(freedom, 1))
+    parts = np.split(p_values, [members.shape[1]])
+    return freedom > 0 and all(part.min() * len(part) < _STRONG for part in parts)
+
+
+def _members(group: Ints) -> Floats:
+    """Give indicators of the largest groups, less one that the others imply."""
+    largest = np.argsort(-np.bincount(group), kind="stable")[:_STEERING_GROUPS]
+    return np.asarray(np.equal.outer(group, largest[: max(len(largest) - 1, 1)]) * 1.0)
+
+
+def shared_units(confounders: Sequence[Confounder], group: Ints, clusters: Ints) -> Ints:
+    """Take a numeric confounder's levels for the clusters, if each holds one group only.
+
+    Nobody can then be compared within a level, and its people stand or fall together.
+    """
+    for levels in (_codes(each.values) for each in confounders if not each.unordered):
+        if levels.max() < min(clusters.max(), len(group) / 2) and _holds_one_group(levels, group):
+            clusters = levels
+    return clusters
+
+
+def _holds_one_group(levels: Ints, group: Ints) -> bool:
+    """Say whether two rows of one level hardly ever differ in group, unlike any two rows."""
+
+    def pairs(codes: Ints) -> float:
+        sizes = np.bincount(codes) * 1.0
+        return float(sizes @ (sizes - 1))
+
+    within = 1 - pairs(_codes(levels * (group.max() + 1) + group)) / max(pairs(levels), 1)
+    return within < _SEPARATED * (1 - pairs(group) / max(len(group) * (len(group) - 1), 1))
 
 
 def _codes(values: Floats | Ints) -> Ints:
@@ -187,16 +236,19 @@ def _spline(values: Floats, size: int) -> sparse.csr_array:
     return sparse.hstack([line, BSpline.design_matrix(ranks, knots, 2)[:, 1:]], format="csr")
 
 
-def _offers(confounders: list[Confounder], targets: Floats) -> Iterator[_Block]:
+def _offers(confounders: list[Confounder], group: Ints, targets: Floats) -> Iterator[_Block]:
     """List the blocks that may be added: levels and bins of one column, and interactions."""
     for values in (each.values for each in confounders if not each.unordered):
         levels = _codes(values)
-        if levels.max() > 2:  # a code such as a postcode looks like any other number
+        # A code such as a postcode looks like any other number.
+        if levels.max() > 2 and not _holds_one_group(levels, group):
             yield _Block(levels, doubt=1.0)
         yield from (_Block(_bins(values, count)) for count in (16, 64) if levels.max() > 2 * count)
 
     def cells(confounder: Confounder, count: int) -> Ints:
-        return _codes(confounder.values) if confounder.unordered else _bins(confounder.values, count)
+        return (
+            _codes(confounder.values) if confounder.unordered else _bins(confounder.values, count)
+        )
 
     centred = (targets - targets.mean(axis=0)) / np.maximum(targets.std(axis=0), 1e-12)
 
@@ -250,7 +302,9 @@ class AdjustedMeans:
         rest[:, rest.std(axis=0) <= 1e-7 * np.abs(responses).max(axis=0)] = 0  # only rounding
         self.means = self._pulls.T @ rest
         self.residuals = rest - members @ self.means
-        by_cluster = adjustment.cluster_sums(np.equal.outer(group, np.arange(n_groups)) * weights[:, None])
+        by_cluster = adjustment.cluster_sums(
+            np.equal.outer(group, np.arange(n_groups)) * weights[:, None]
+        )
         self.sizes = self._totals**2 / np.maximum((by_cluster**2).sum(axis=0), 1e-300)
 
     def contrasts(self, weights: Floats) -> Contrasts:

@@ -25,7 +25,7 @@ FORMER_PATHS = {
     ],
     "analysis.counterfactual.dask_run": [
         "_answers as answers_task",
-        "_answers_in_first_release as answers_task_0",
+        "_answers_in_first_release as answers_task",
     ],
     "analysis.counterfactual.explanation": ["Explanation"],
     "analysis.counterfactual.result": ["CounterfactualResult"],
@@ -38,7 +38,7 @@ FORMER_PATHS = {
     "analysis.evidence.result": ["Assessment", "Evidence"],
     "analysis.evidence.subsample": ["Subsample"],
     "analysis.explanation": ["Explanation"],
-    "analysis.lazy": ["_answers as answers_task_0"],
+    "analysis.lazy": ["_answers as answers_task"],
     "analysis.lazy_result": [
         "LazyCounterfactualResult",
         "_Digest as Digest",

@@ -10,8 +10,8 @@ import runpy
 import sys
 
 import causalfair as cf
-from tests.analysis.core.test_half_sampling import intervals
 from tests.analysis.decomposition.test_decomposition import berkeley, census, census_direct_parts
+from tests.counterfactuals.test_half_sampling import intervals
 from tests.graph.test_check import rates
 
 

@@ -66,7 +66,6 @@ def false_alarms(result):
     return {
         "found": result.evidence.found,
         "p": result.evidence.p_value,
-        "confirmed": result.individuals["confirmed"].mean(),
         "low is zero": (result.expected["harmed_low"] == 0).all(),
         "harmed": result.expected["harmed"].sum() / result.n_rows,
         "flagged": len(result.flagged) / result.n_rows,
@@ -131,7 +130,7 @@ def against_truth(world, model, data, result):
     people, expected = result.individuals, result.expected
     quick, exact = np.stack([true_flips(world, model, data, g) for g in expected.index], axis=-1)
     own = exact[np.arange(len(data)), people["counterfactual_group"].to_numpy(int)] > 0.5
-    truly, confirmed = exact.max(axis=1) > 0.5, people["confirmed"].to_numpy(bool)
+    flagged = people["flagged"].to_numpy(bool)
     counts = [
         (
             quick[(data["s"] == row.Index) & (people["score"] <= 0.5), row.comparison_group].sum(),
@@ -143,9 +142,9 @@ def against_truth(world, model, data, result):
     ]
     return {
         "found": result.evidence.found,
-        "confirmed": confirmed.sum(),
-        "rightly": (confirmed & own).sum(),
-        "truly": truly.sum(),
+        "flagged": flagged.sum(),
+        "rightly": (flagged & own).sum(),
+        "truly": own.sum(),
         "counts": [each for each in counts if each[0] > 100],
     }
 
@@ -171,7 +170,7 @@ def accuracy(runs):
     figures = {
         "runs": len(runs),
         "found": runs["found"].mean(),
-        "precision": runs["rightly"].sum() / max(runs["confirmed"].sum(), 1),
+        "precision": runs["rightly"].sum() / max(runs["flagged"].sum(), 1),
         "recall": runs["rightly"].sum() / runs["truly"].sum(),
         "counts": len(truth),
     }

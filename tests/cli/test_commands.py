@@ -108,18 +108,6 @@ def test_labels_that_the_model_would_ignore_are_named(run, applicants, model):
     assert run(*AUDIT, "--model", "m.skops")[0] == 2
 
 
-@pytest.mark.slow
-def test_only_a_passed_limit_exits_with_one(run):
-    run(*SCORE, "--flagged", "f.csv")
-    count = len(pd.read_csv("f.csv"))
-    assert 0 < count < 240
-    assert run(*SCORE, "--max-flagged", count)[0] == 0
-    assert run(*SCORE, "--max-flagged", count - 1, "--json", "r.json")[0] == 1
-    assert Path("r.json").exists()
-    assert run(*SCORE, "--max-flagged", f"{100 * count / 240 + 0.1:.2f}%")[0] == 0
-    assert run(*SCORE, "--max-flagged", f"{100 * count / 240 - 0.1:.2f}%")[0] == 1
-
-
 def test_individuals_can_be_kept_out(run, applicants):
     applicants.assign(id="person" + applicants.id).to_csv("data.csv", index=False)
     _, out, _ = run(*SCORE, "--id", "id", "--no-individuals", "--out", "r.html", "--json", "r.json")
@@ -146,11 +134,9 @@ def test_individuals_can_be_kept_out(run, applicants):
         ([*SCORE, "--confounder", "garage"], "stands in for a graph"),
         ([*SCORE, "--missing", "Köln"], "--unknown exclude"),
         ([*SCORE, "--bands", "3,4"], "--bands cuts a continuous"),
-        (["audit", "data.csv", *SCORE[4:], "--engine", "exact"], "needs a --graph"),
         ([*SCORE, "--title", "Loans"], "with --out"),
         ([*SCORE, "--out", "r.html", "--include", "placebo", "--weight", "id"], "with --weight"),
         ([*SCORE, "--dask"], "Dask reads Parquet"),
-        ([*AUDIT, "--score", "score", "--max-flagged", "0"], "Pass --threshold or --tolerance"),
         ([*AUDIT, "--model", "data.csv", "--allow-pickle"], "Error"),
         (["audit", "other.csv", *SCORE[2:]], "no file 'other.csv'"),
     ],

@@ -90,7 +90,7 @@ def same_on_dask(run, applicants, *flags):
     save([applicants[:100], applicants[100:]])
     tables = []
     for extra in ([], flags):
-        outputs = ["--json", "r.json", "--to", "None", "--max-flagged", "100%"]
+        outputs = ["--json", "r.json", "--to", "None"]
         assert run(*AUDIT, *outputs, *extra)[::2] == (0, "")
         report = json.loads(Path("r.json").read_text("utf-8"))
         tables.append(pd.DataFrame(**report["counterfactual"]["individuals"]))

@@ -46,7 +46,7 @@ def test_a_continuous_attribute(audited, applicants, graph):
     flags = ["--sensitive", "age", "--continuous", "age", "--to", "41.25", "--bands", "35,45"]
     found = audited(table, *flags, *graph, "--threshold", "0.85")
     declared = cf.CausalGraph("age -> score", sensitive="age", continuous=True)
-    roles = {"graph_or_engine": declared} if graph else {"sensitive": "age", "continuous": True}
+    roles = {"graph": declared} if graph else {"sensitive": "age", "continuous": True}
     same(
         found, cf.audit("score", table, to=41.25, bands=[35, 45], threshold=0.85, **roles, **QUICK)
     )

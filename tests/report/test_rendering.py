@@ -99,7 +99,7 @@ def test_progress_appears_on_long_runs_and_not_in_logs(table, engine, capsys, mo
 def test_every_result_has_strict_json(results, name, tmp_path):
     text = results[name].to_json(tmp_path / "result.json")
     content = json.loads(text, parse_constant=pytest.fail)
-    assert (content["format"], content["finding"]) == (1, results[name].finding)
+    assert (content["format"], content["finding"]) == (2, results[name].finding)
     assert (tmp_path / "result.json").read_text("utf-8") == text
     assert " object at 0x" not in text
 

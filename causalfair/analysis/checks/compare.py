@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalfair.analysis.core.settings import Options, Settings
-from causalfair.analysis.counterfactual.api import counterfactual_fairness
-from causalfair.analysis.counterfactual.result import CounterfactualResult
+from causalfair.counterfactuals.api import counterfactual_fairness
+from causalfair.counterfactuals.options import Settings
+from causalfair.counterfactuals.result import CounterfactualResult
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.labels import spoken
@@ -127,7 +127,7 @@ def compare(
     Comparison
     """
     named, data = _named(engines), check_frame(data)
-    options: Options = {
+    options: dict[str, Any] = {
         "to": to,
         "threshold": threshold,
         "tolerance": tolerance,

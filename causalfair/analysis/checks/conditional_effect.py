@@ -9,12 +9,10 @@ import pandas as pd
 from scipy import stats
 
 from causalfair._utils.arrays import Floats, Ints
-from causalfair.analysis.audit.result import AuditReport
 from causalfair.analysis.checks.gap_points import beside_curves
-from causalfair.analysis.core.effects import effects_by_group
-from causalfair.analysis.core.question import Question
-from causalfair.analysis.counterfactual.dask_result import LazyCounterfactualResult
-from causalfair.analysis.counterfactual.result import CounterfactualResult
+from causalfair.counterfactuals.effects import effects_by_destination
+from causalfair.counterfactuals.question import Question
+from causalfair.counterfactuals.result import CounterfactualResult
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import Note
@@ -82,7 +80,7 @@ class ConditionalEffect(Result):
 
 
 def conditional_effect(
-    result: CounterfactualResult | AuditReport[Any],
+    result: Any,
     by: Hashable,
     *,
     to: Hashable | None = None,
@@ -99,7 +97,7 @@ def conditional_effect(
     by : column name
         Any column of the audited data.
     to : a column of the result's ``scores``, optional
-        By default the audit's own `to`; else the other group if there are two, or the largest.
+        By default each group's own comparison.
     bins : int
         A numeric feature with more values is cut into so many equal shares of each group.
 
@@ -107,19 +105,16 @@ def conditional_effect(
     -------
     ConditionalEffect
     """
-    given = result.counterfactual if isinstance(result, AuditReport) else result
-    if isinstance(given, LazyCounterfactualResult):
-        raise InputTypeError(
-            "`result` is of a Dask frame. Pass its `.compute()`, or audit a sample."
-        )
+    given = getattr(result, "counterfactual", result)
     if not isinstance(result := given, CounterfactualResult):
         raise InputTypeError(
             "`result` must come from `audit` or `counterfactual_fairness`; got "
             f"{type(result).__name__}."
         )
     check_count("bins", bins, 1)
-    question = result._question
     result._require([by], "The feature")
+    result = result._sampled
+    question = result._question
     feature = question.data[by]
     check_finite([(by, feature)])
     schema = question.engine.schema_
@@ -131,16 +126,18 @@ def conditional_effect(
     pairs = _pairs(question, to)
     graph = question.engine.graph
     others = set(graph.nodes) - {*question.groups.columns, question.scorer.recorded}
-    held = effects_by_group(question, set(pairs.values()), question.resolving.plus(others)).mean
+    held = effects_by_destination(
+        question, set(pairs.values()), question.resolving.plus(others)
+    ).mean
     moved = (result.scores.to_numpy() - question.scores[:, None]) / question.unit[:, None]
 
-    rows, weights = [], np.ones(len(feature)) if question.weights is None else question.weights
+    rows, weights = [], question.weights
     for source, target in pairs.items():
         members = np.flatnonzero((question.groups.of_row == source) & (weights > 0))
         for place, inside in _places(feature.iloc[members], weights[members], marks, bins):
             row = {
                 "group": question.groups.labels[source],
-                "counterfactual_group": question.groups.labels[target],
+                "counterfactual_group": question.destinations.labels[target],
             }
             row |= {**place, "n": len(inside)}
             for name, effects in zip(_CURVES, (held, moved), strict=True):
@@ -150,30 +147,33 @@ def conditional_effect(
     curves = pd.DataFrame(rows)
     lone = Note("A point with one row has no interval.", "undefined", "caution")
     notes: tuple[Note, ...] = (lone,) if (curves["n"] == 1).any() else ()
-    if question.weights is not None:
+    if question.settings.weighted:
         notes += (Note("Bins and means use `sample_weight`; `n` counts rows.", "weights"),)
+    if given._question.table is not None:
+        notes += (Note(f"Of the Dask table, {len(feature):,} rows were used.", "sampled"),)
     return ConditionalEffect(
         curves, by, result.favorable, int(curves["n"].sum()), notes, question.settings.relative
     )
 
 
 def _pairs(question: Question, to: Hashable | None) -> dict[int, int]:
-    """One target for each group: a target chosen row by row would mix different questions."""
-    to = question.settings.to if to is None else to
+    """Give each group its destination: `to`, or else the audit's own comparison."""
     sources = np.unique(question.groups.of_row).tolist()
-    if to is None and len(question.groups) == 2:
-        return {source: 1 - source for source in sources}
-    groups = question.groups
-    target = int(groups.prevalence.argmax()) if to is None else groups.named(to)
-    if target >= len(groups.destinations):
+    if to is None:
+        assert question.comparison is not None
+        targets = question.comparison[sources].tolist()
+    elif question.groups.bands and to not in question.destinations.labels:
         raise InputError(
-            f"`to` must be a value that the audit tried: {listing(groups.destinations)}."
+            f"`to` must be a value that the audit tried: {listing(question.destinations.labels)}."
         )
-    if sources == [target]:
-        raise InputError(
-            f"Every row is in group {question.groups.labels[target]!r}. Pass another `to`."
-        )
-    return {source: target for source in sources if source != target}
+    else:
+        targets = [question.destinations.named(to)] * len(sources)
+    pairs = {
+        g: d for g, d in zip(sources, targets, strict=True) if d >= 0 and not question.stays[g, d]
+    }
+    if not pairs:
+        raise InputError("No row has another group to be sent to. Pass another `to`.")
+    return pairs
 
 
 def _by_value(rows: pd.DataFrame) -> pd.DataFrame:

@@ -8,15 +8,15 @@ import numpy as np
 import pandas as pd
 from sklearn.base import clone
 
-from causalfair.analysis.core.distinct_rows import DistinctRows
-from causalfair.analysis.core.groups import MIN_TARGET_ROWS, Groups
-from causalfair.analysis.core.question import Question, pose
-from causalfair.analysis.core.settings import Settings
-from causalfair.analysis.counterfactual.evaluate import evaluate
+from causalfair.counterfactuals.groups import MIN_TARGET_ROWS, Destinations, Groups
+from causalfair.counterfactuals.options import Options, Settings
+from causalfair.counterfactuals.question import DistinctRows, Question, ask
+from causalfair.counterfactuals.result import evaluate
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable, read_seed
+from causalfair.inputs.tables import check_frame
 from causalfair.mechanisms.supplied import KnownEquation
 from causalfair.report import plots
 from causalfair.report.document import Document, Result, Section, people
@@ -109,10 +109,7 @@ def placebo(
     -------
     PlaceboResult
     """
-    real = pose(
-        model,
-        data,
-        engine,
+    options = Options(
         threshold=threshold,
         tolerance=tolerance,
         relative=relative,
@@ -120,7 +117,10 @@ def placebo(
         favorable=favorable,
         resolving=resolving,
         n_draws=n_draws,
+        evidence=False,
     )
+    real = ask(model, check_frame(data), engine, options)
+    real.engine.refuse_weights("Unlike `audit`, this analysis")
     if quantities := real.engine.graph.continuous:
         raise InputError(
             f"A placebo splits a group, and {listing(quantities)} is continuous. An audit's "
@@ -134,10 +134,10 @@ def placebo(
             f"{2 * MIN_TARGET_ROWS}. Choose a larger group, or pass more rows."
         )
     result = evaluate(_between_halves(real, chosen, read_seed(random_state)))
-    rows = result.individuals.drop(columns="confirmed")
+    rows = result.individuals
     return PlaceboResult(
         individuals=rows,
-        flagged=result.flagged.drop(columns="confirmed"),
+        flagged=result.flagged,
         flag_rate=len(result.flagged) / len(rows) if real.settings.can_flag else np.nan,
         mean_absolute_effect=float(rows["effect"].abs().mean()),
         group=real.groups.labels[chosen],
@@ -170,13 +170,14 @@ def _between_halves(real: Question, group: int, seed: int) -> Question:
         notes.append(Note(text, "refitted"))
     engine.fit(data)
     everyone = np.arange(len(rows))
+    groups = Groups.read(engine, data, real.groups.columns)
     return replace(
-        real,
+        real.take(rows),
         data=data,
         engine=engine,
         scorer=replace(real.scorer, constants=shown),
-        scores=real.scores[rows],
-        groups=Groups.read(engine, data, real.groups.columns),
+        groups=groups,
+        destinations=Destinations.of_groups(groups),
         distinct=DistinctRows(everyone, everyone, real.distinct.rest[rows]),
         notes=tuple(notes),
     )

@@ -8,10 +8,6 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Floats, spread_sample
-from causalfair.analysis.core.groups import MIN_TARGET_ROWS
-from causalfair.analysis.core.half_sampling import margin
-from causalfair.analysis.core.question import Question, fitted_engine, pose
-from causalfair.analysis.core.recorded_rows import with_records
 from causalfair.analysis.decomposition.confounding import confounders
 from causalfair.analysis.decomposition.estimator import PARTS, Gap, refit_share, replicates
 from causalfair.analysis.decomposition.omissions import find_omissions
@@ -22,6 +18,12 @@ from causalfair.analysis.decomposition.outcome_regression import (
 )
 from causalfair.analysis.decomposition.ranges import Sides, read_sides
 from causalfair.analysis.decomposition.result import Decomposition
+from causalfair.analysis.recorded_rows import with_records
+from causalfair.counterfactuals.choosing_engine import fitted_engine
+from causalfair.counterfactuals.groups import MIN_TARGET_ROWS
+from causalfair.counterfactuals.options import Options
+from causalfair.counterfactuals.question import Question, ask
+from causalfair.counterfactuals.variants import margin
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import spoken
@@ -85,28 +87,19 @@ def decompose(
         raise InputError("`reference` and `group` must each name a group; one of them is None.")
     data = check_frame(data)
     engine = fitted_engine(engine, data)
+    engine.refuse_weights("Unlike `audit`, this analysis")
     models = [model] if baseline is None else [model, baseline]
     data, set_aside = with_records(models, data, engine)
     engine = _among_recorded(engine, models)
-    # Scores need no threshold; any one keeps `pose` from looking for the model's own.
+    # Scores need no threshold; any one keeps `ask` from looking for the model's own.
     cut = 0.5 if threshold is None else threshold
     sides = read_sides(engine, data, reference, group)
+    options = Options(
+        to=sides.to, bands=sides.bands, threshold=cut, pos_label=pos_label, favorable=favorable
+    )
+    # A recorded score has a regression of its own here.
     gaps = [
-        _gap(
-            pose(
-                each,
-                data,
-                engine,
-                to=sides.to,
-                bands=sides.bands,
-                moves_recorded=False,  # it has a regression of its own
-                threshold=cut,
-                pos_label=pos_label,
-                favorable=favorable,
-            ),
-            sides,
-            threshold,
-        )
+        _gap(ask(each, data, engine, options, moves_recorded=False), sides, threshold)
         for each in models
     ]
     refits = replicates(gaps, n_boot)

@@ -7,7 +7,7 @@ import networkx as nx
 import numpy as np
 
 from causalfair._utils.arrays import Bools, Floats, Ints, on_distinct
-from causalfair.analysis.core.question import Question
+from causalfair.counterfactuals.question import Question
 from causalfair.graph import CausalGraph
 from causalfair.inputs.encoding.gaps import filled
 from causalfair.inputs.errors import ConvergenceError

@@ -18,12 +18,12 @@ from causalfair._utils.arrays import (
     subsample,
 )
 from causalfair._utils.progress import progress
-from causalfair.analysis.core.effects import rescored
-from causalfair.analysis.core.question import Question
-from causalfair.analysis.core.shapley import mean_shapley
 from causalfair.analysis.decomposition.confounding import carried
 from causalfair.analysis.decomposition.omissions import Omissions
 from causalfair.analysis.decomposition.outcome_regression import RecordedOutcome, decided
+from causalfair.counterfactuals.effects import rescore
+from causalfair.counterfactuals.question import Question
+from causalfair.counterfactuals.shapley import mean_shapley
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.simulation.states import Block
 from causalfair.inputs.errors import ConvergenceError
@@ -80,7 +80,9 @@ class Gap:
         def score(own: Ints, values: Floats) -> Floats:
             if outcome is not None:
                 return outcome(factual[own], values)
-            return decided(rescored(question, simulation, people, own, values), self.threshold)
+            return decided(
+                rescore(question, simulation, people, own, values).scores, self.threshold
+            )
 
         relabelled, everyone = factual.copy(), np.arange(len(people))
         relabelled[:, schema.positions(simulation.target)] = simulation.goals

@@ -7,9 +7,9 @@ import networkx as nx
 import numpy as np
 
 from causalfair._utils.arrays import Floats, on_distinct
-from causalfair.analysis.core.graph_coverage import proxies_outside
-from causalfair.analysis.core.question import Question
 from causalfair.analysis.decomposition.confounding import confounders, linked
+from causalfair.counterfactuals.graph_coverage import proxies_outside
+from causalfair.counterfactuals.question import Question
 from causalfair.graph import CausalGraph
 from causalfair.inputs.encoding.gaps import filled
 from causalfair.inputs.encoding.one_hot import is_ordered, is_quantity

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 import numpy as np
 
 from causalfair._utils.arrays import Bools, Floats, distinct_rows, on_distinct
-from causalfair.analysis.core.question import Question
+from causalfair.counterfactuals.question import Question
 from causalfair.engines.simulation.intervention import Intervention
 from causalfair.inputs.encoding.schema import decode
 from causalfair.mechanisms.cases import Cases, Draws, Sample

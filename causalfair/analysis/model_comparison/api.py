@@ -1,26 +1,25 @@
 """Is the new model really better? Models on the same people and the same draws."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Floats, Ints
-from causalfair.analysis.audit.assumed_graph import Roles, engine_for
-from causalfair.analysis.core.exclusion import of_known_groups
-from causalfair.analysis.core.question import Question, fitted_engine, pose
 from causalfair.analysis.model_comparison.figures import Side, stacked
 from causalfair.analysis.model_comparison.harm import Harm
 from causalfair.analysis.model_comparison.outcome import Outcome
 from causalfair.analysis.model_comparison.result import ModelComparison
 from causalfair.analysis.tradeoff.trial import ENDS
+from causalfair.counterfactuals.options import Options
+from causalfair.counterfactuals.question import Question, ask
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.labels import flat_index
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_share
 from causalfair.inputs.tables import check_frame
-from causalfair.inputs.weights import weights_of
 from causalfair.metrics.impact import large_enough
 
 _OF_SINGLE_PEOPLE = ("bound", "n_boot")
@@ -71,8 +70,7 @@ def compare_models(
     check_share("min_share", min_share)
     questions, notes = _questions(models, check_frame(data), graph_or_engine, threshold, options)
     first = questions[0]
-    groups, given = first.groups, first.weights
-    weights = np.ones(len(first.data)) if given is None else given
+    groups, weights = first.groups, first.weights
     sizes = np.bincount(groups.of_row, weights, len(groups)).astype(float)
     base = int(sizes.argmax()) if reference is None else groups.named(reference)
     outcome = _outcome(questions, scoring, notes)
@@ -115,28 +113,19 @@ def _questions(
     thresholds = threshold if isinstance(threshold, Mapping) else dict.fromkeys(models, threshold)
     if unknown := [name for name in thresholds if name not in models]:
         raise InputError(f"`threshold` names {listing(unknown)}; the models are {listing(models)}.")
-    roles: Any = {name: given.pop(name) for name in Roles.__annotations__ if name in given}
     unused = [name for name in _OF_SINGLE_PEOPLE if given.pop(name, None)]
-    options = {
-        "pos_label": None,
-        "sample_weight": None,
-        "evidence": True,
-        "random_state": 0,
-    } | given
-    options["resolving"] = r if isinstance(r := given.get("resolving", ()), str) else list(r)
-    data, options = of_known_groups(models.values(), data, graph, options, roles)
-    shared = options | {"threshold": thresholds.get(next(iter(models)))}
-    engine, notes = engine_for(list(models.values()), data, graph, roles, shared)
-    weights, questions = weights_of(data, options["sample_weight"]), []
-    engine = fitted_engine(engine, data, options["random_state"], sample_weight=weights)
+    engine = given.pop("engine", None)
+    options, questions, notes = Options.read(given), list[Question](), list[Note]()
     for name, model in models.items():
+        own = replace(options, threshold=thresholds.get(name))
         try:
-            questions.append(pose(model, data, engine, threshold=thresholds.get(name), **options))
+            questions.append(ask(model, data, graph, own, engine=engine, beside=models.values()))
+            graph, engine, options = None, questions[0].engine, options.without_graph()
         except Exception as error:
             error.add_note(f"In `compare_models`: the model {name!r}.")
             raise
     named = dict(zip(models, questions, strict=True))
-    undecided = [name for name, question in named.items() if question.settings.threshold is None]
+    undecided = [name for name, question in named.items() if not question.settings.decides]
     if 0 < len(undecided) < len(models):
         raise InputError(
             f"Model {listing(undecided)} makes no decision, but another does. Give it a threshold: "
@@ -201,7 +190,7 @@ def _cautions(side: Side, table: pd.DataFrame) -> list[Note]:
         notes.append(Note(text, "undefined", "caution"))
     if side.question.settings.relative:
         notes.append(Note("The counterfactual effect is a share of one's own score.", "relative"))
-    if side.question.weights is not None:
+    if side.question.settings.weighted:
         notes.append(Note("Rates and means are weighted; counts of people are not.", "weighted"))
     if not side.question.settings.evidence:
         text = (

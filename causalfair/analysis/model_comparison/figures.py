@@ -9,12 +9,12 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Bools, Floats, Ints
-from causalfair.analysis.core.question import Question
 from causalfair.analysis.model_comparison.harm import Harm
 from causalfair.analysis.model_comparison.outcome import Outcome
 from causalfair.analysis.tradeoff.paired import Change, Parity, mean_change, normal_change
 from causalfair.analysis.tradeoff.performance import Outputs, with_interval
 from causalfair.analysis.tradeoff.trial import ENDS, group_gaps
+from causalfair.counterfactuals.question import Question
 from causalfair.inputs.labels import flat_index
 from causalfair.inputs.models import score_changes
 

@@ -9,16 +9,22 @@ import pandas as pd
 
 from causalfair._utils.arrays import Floats, Ints
 from causalfair._utils.progress import progress
-from causalfair.analysis.core.effects import Effects, effects_by_group, settle
-from causalfair.analysis.core.flags import judge
-from causalfair.analysis.core.half_sampling import margin
-from causalfair.analysis.core.question import Question
 from causalfair.analysis.tradeoff.paired import Change, mean_change
+from causalfair.counterfactuals.effects import (
+    Effects,
+    better_off,
+    effects_by_destination,
+    exceeds_limits,
+    settle,
+)
+from causalfair.counterfactuals.grounds import ground
+from causalfair.counterfactuals.question import Question
+from causalfair.counterfactuals.variants import margin, variants_of
 from causalfair.engines.base import CounterfactualEngine
-from causalfair.inputs.errors import ConvergenceError, collected_warnings
+from causalfair.inputs.errors import collected_warnings
 from causalfair.metrics.intervals import critical_value
 
-_REPLICATES = (4, 12)
+_REPLICATES = 12
 _ROWS = 2000
 _DRAWS = 2**13  # of all distinct rows, for each replicate
 _DRAWS_PER_ROW = (4, 256)
@@ -35,7 +41,9 @@ class Harm:
         """The questions share their rows and their engine, and so their draws and replicates."""
         replicates, found = _replicates(questions), []
         rows = np.random.default_rng(0).permutation(np.flatnonzero(weights))[:_ROWS]
-        for question in questions:
+        for asked in questions:
+            unweighed = replace(asked, settings=replace(asked.settings, evidence=False))
+            question = ground(unweighed)[0]
             people = _by_person(*settle(question, question.candidates()))
             found.append(cls(people, _errors(question, rows, weights[rows], replicates), weights))
         return found
@@ -66,15 +74,13 @@ class Harm:
 
 
 def _by_person(question: Question, effects: Effects) -> pd.DataFrame:
-    verdicts, settings = judge(question, effects), question.settings
-    columns = {}
-    if settings.threshold is not None:
-        refused = (question.scores > settings.threshold) != (settings.favorable == "high")
-        columns["counterfactual_harm"] = verdicts.flip * refused
-        columns["counterfactual_flips"] = verdicts.flip
+    own, settings, columns = effects.at(question.targets()), question.settings, {}
+    if settings.decides:
+        columns["counterfactual_harm"], columns["counterfactual_flips"] = own.gain, own.flip
     if settings.can_flag:
-        columns["harmed"] = np.where(verdicts.defined, verdicts.harmed, np.nan)
-    return pd.DataFrame(columns | {"counterfactual_effect": np.abs(verdicts.effect)})
+        harmed = exceeds_limits(settings, own.mean, own.flip) & better_off(question, own)
+        columns["harmed"] = np.where(question.targets() >= 0, harmed, np.nan)
+    return pd.DataFrame(columns | {"counterfactual_effect": np.abs(own.mean)})
 
 
 def _replicates(questions: Sequence[Question]) -> list[CounterfactualEngine]:
@@ -82,13 +88,7 @@ def _replicates(questions: Sequence[Question]) -> list[CounterfactualEngine]:
     if not first.settings.evidence:
         return []
     inputs = {name for question in questions for name in question.inputs}
-    found = first.engine.replicates(first.engine.nodes_in(first.data, inputs))
-    if len(found) < _REPLICATES[0]:
-        raise ConvergenceError(
-            f"Only {len(found)} refits of the engine converged, too few to measure its error. "
-            "Pass `evidence=False` to compare without that."
-        )
-    return found[: _REPLICATES[1]]
+    return list(variants_of(first, inputs)[:_REPLICATES])
 
 
 def _errors(
@@ -102,7 +102,7 @@ def _errors(
     with collected_warnings(), progress(1 + len(replicates), "Measuring error", "fit") as bar:
         for engine in (question.engine, *replicates):
             again = replace(sample, engine=engine)
-            people = _by_person(again, effects_by_group(again, again.candidates()))
+            people = _by_person(again, effects_by_destination(again, again.candidates()))
             means.append(weights @ people.fillna(0) / (weights @ people.notna()))
             bar.update()
     return pd.DataFrame(means[1:]) - means[0]

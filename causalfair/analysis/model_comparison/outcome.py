@@ -10,8 +10,8 @@ import pandas as pd
 from sklearn.base import BaseEstimator
 
 from causalfair._utils.arrays import Bools, Floats, Ints
-from causalfair.analysis.core.question import Question
 from causalfair.analysis.tradeoff.performance import Outputs, Replay, jackknifed, read_scoring
+from causalfair.counterfactuals.question import Question
 from causalfair.inputs.decisions import read_outcome
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.labels import positive_label, sorted_labels

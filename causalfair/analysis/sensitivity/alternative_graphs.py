@@ -6,7 +6,8 @@ from typing import Any
 from pandas.api.types import is_list_like
 from sklearn.base import clone
 
-from causalfair.analysis.core.question import Question, pose
+from causalfair.counterfactuals.options import Options
+from causalfair.counterfactuals.question import Question, ask
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.graph import CausalGraph
 from causalfair.inputs.errors import InputError, InputTypeError, listing
@@ -56,11 +57,9 @@ def under_rival(
     ]
     if graph.outcome is None and any(_enters_model(i, engine.graph) for i in settings.resolving):
         raise InputError(f"The rival {name!r} needs an `outcome` for the edges in `resolving`.")
-    again = pose(
-        model,
-        question.data,
-        rival,
-        to=None if settings.to is None else question.groups.as_target(question.candidates()[0]),
+    options = Options(
+        cluster=False,
+        to=None if settings.to is None else question.destinations.goals[question.candidates()[0]],
         threshold=settings.threshold,
         tolerance=settings.tolerance,
         relative=settings.relative,
@@ -69,6 +68,8 @@ def under_rival(
         resolving=[item for item in resolving if item in graph.nodes or item in edges],
         n_draws=settings.n_draws,
     )
+    again = ask(model, question.data, rival, options)
+    again.engine.refuse_weights("Unlike `audit`, this analysis")
     notes += [note for note in again.notes if note not in question.notes]
     return again, [Note(f"Under the rival {name!r}: {n}", n.kind, n.severity) for n in notes]
 

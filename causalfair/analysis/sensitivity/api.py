@@ -11,16 +11,18 @@ from pandas.api.types import is_list_like
 
 from causalfair._utils.arrays import Floats, Ints, distinct
 from causalfair._utils.progress import progress
-from causalfair.analysis.core.effects import effects_on, settle
-from causalfair.analysis.core.flags import judge
-from causalfair.analysis.core.question import Question, pose
 from causalfair.analysis.sensitivity.alternative_graphs import read_rivals, under_rival
 from causalfair.analysis.sensitivity.coupling_bounds import BOUNDS, coupling_bounds
 from causalfair.analysis.sensitivity.result import Sensitivity
 from causalfair.analysis.sensitivity.scenarios import Scenarios
-from causalfair.analysis.sensitivity.tipping_points import tabulate
+from causalfair.analysis.sensitivity.tipping_points import Audited, tabulate
+from causalfair.counterfactuals.effects import effects_on
+from causalfair.counterfactuals.options import Options
+from causalfair.counterfactuals.question import Question, ask
+from causalfair.counterfactuals.result import evaluate
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.settings import Favorable, check_number
+from causalfair.inputs.tables import check_frame
 
 
 def sensitivity(
@@ -75,10 +77,7 @@ def sensitivity(
     Sensitivity
     """
     grid = _read_strengths(strengths)
-    question = pose(
-        model,
-        data,
-        engine,
+    options = Options(
         to=to,
         threshold=threshold,
         tolerance=tolerance,
@@ -88,6 +87,8 @@ def sensitivity(
         resolving=resolving,
         n_draws=n_draws,
     )
+    question = ask(model, check_frame(data), engine, options)
+    question.engine.refuse_weights("Unlike `audit`, this analysis")
     named, scenarios = read_rivals(rivals, question.engine.graph), Scenarios(question)
     discrete = scenarios.discrete(couplings)
     cases: dict[str, dict[Any, Question]] = {
@@ -101,8 +102,8 @@ def sensitivity(
     if not named:
         scenarios.skipped["rival"] = "No other graph was passed as `rivals`."
 
-    question, effects = settle(question, question.candidates())
-    verdicts = judge(question, effects)
+    result = evaluate(question)
+    question, verdicts = result._question, Audited.of(result._answers)
     found: dict[str, dict[Any, Floats]] = {kind: {} for kind, each in cases.items() if each}
     bounds, index = {}, question.data.index
     with progress(sum(map(len, cases.values())) + len(discrete), "Varying", "case") as bar:
@@ -113,7 +114,7 @@ def sensitivity(
                 # A rival fitted on other rows may know other groups.
                 target = _targets_in(case, question, verdicts.target)
                 alike = replace(case, draws=question.draws)
-                found[kind][setting] = _at(alike, target, partial(effects_on, alike), 3)[[0, 2]]
+                found[kind][setting] = _at(alike, target, partial(_effect_and_flip, alike), 2)
                 bar.update()
         for step in discrete:
             table = _at(question, verdicts.target, partial(coupling_bounds, question, step=step), 4)
@@ -137,14 +138,21 @@ def _read_strengths(strengths: Any) -> list[float]:
     return sorted({float(value) for value in values})
 
 
+def _effect_and_flip(question: Question, rows: Ints, destination: int) -> Floats:
+    effects = effects_on(question, rows, destination)
+    return np.array([effects.mean, effects.flip])
+
+
 def _targets_in(case: Question, question: Question, target: Ints) -> Ints:
-    positions = np.full(len(question.groups) + 1, -1)
+    positions = np.full(len(question.destinations) + 1, -1)
     for group in np.unique(target[target >= 0]):
-        positions[group] = case.groups.named(question.groups.labels[group])
+        positions[group] = case.destinations.named(question.destinations.labels[group])
     return positions[target]
 
 
-def _at(question: Question, target: Ints, ask: Callable[[Ints, int], Floats], depth: int) -> Floats:
+def _at(
+    question: Question, target: Ints, figures: Callable[[Ints, int], Floats], depth: int
+) -> Floats:
     """An answer for each row in its own target group; NaN for a row without one.
 
     Rows that are asked about together have the same number of draws.
@@ -154,5 +162,5 @@ def _at(question: Question, target: Ints, ask: Callable[[Ints, int], Floats], de
     table = np.full((depth, len(first)), np.nan)
     for group, count in np.unique(np.c_[target, draws][target >= 0], axis=0).tolist():
         here = (target[first] == group) & (draws[first] == count)
-        table[:, here] = ask(first[here], group)
+        table[:, here] = figures(first[here], group)
     return table[:, twin]

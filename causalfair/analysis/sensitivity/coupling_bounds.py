@@ -10,9 +10,9 @@ from dataclasses import replace
 import numpy as np
 
 from causalfair._utils.arrays import Floats, Ints, distinct, on_distinct
-from causalfair.analysis.core.effects import scores_by_draw
-from causalfair.analysis.core.question import Question
 from causalfair.analysis.sensitivity.relaxed_rank import Forced
+from causalfair.counterfactuals.effects import outputs_by_draw
+from causalfair.counterfactuals.question import Question
 from causalfair.engines.simulation.steps import MechanismStep
 from causalfair.inputs.encoding.columns import nearest_position
 
@@ -31,7 +31,7 @@ def _bounds(question: Question, rows: Ints, group: int, step: MechanismStep) -> 
     law = step.mechanism.level_chances(step.column)
     name, n_draws = step.column.name, int(question.draws_for(rows)[0])
     assert law is not None
-    (probabilities, levels), threshold = law, question.settings.threshold
+    probabilities, levels = law
     simulation = question.simulation(rows, group)
     own = simulation.factual[:, simulation.schema.positions([name, *step.parents])]
     moving = [p for p in step.parents if p not in question.resolving.into(name)]
@@ -50,10 +50,11 @@ def _bounds(question: Question, rows: Ints, group: int, step: MechanismStep) -> 
     gains, factual = np.zeros((2, *room.shape)), question.scores[rows][owner]
     for j, level in enumerate(levels):
         forced = replace(question, replaced={name: replace(step, mechanism=Forced(level))})
-        scores = scores_by_draw(forced, rows, np.full(len(rows), group), n_draws).ravel()
+        drawn_outputs = outputs_by_draw(forced, rows, np.full(len(rows), group), n_draws)
+        scores, decisions = (each.ravel() for each in drawn_outputs)
         gains[0, :, j] = np.bincount(case, (scores - factual) / question.settings.unit(factual))
-        if threshold is not None:
-            gains[1, :, j] = np.bincount(case, (scores > threshold) != (factual > threshold))
+        if question.rule.decides:
+            gains[1, :, j] = np.bincount(case, decisions != question.levels[rows][owner])
     bounds = np.array(
         [
             np.bincount(person, sign * _least(sign * gain, room)) / n_draws
@@ -61,7 +62,7 @@ def _bounds(question: Question, rows: Ints, group: int, step: MechanismStep) -> 
             for sign in (1, -1)
         ]
     )
-    bounds[2:] = np.nan if threshold is None else bounds[2:].round(12)
+    bounds[2:] = np.nan if not question.rule.decides else bounds[2:].round(12)
     return bounds + 0.0
 
 

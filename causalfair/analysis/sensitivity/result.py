@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalfair.analysis.core.settings import Settings
+from causalfair.counterfactuals.options import Settings
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.graph.display import in_brief
 from causalfair.inputs.errors import listing

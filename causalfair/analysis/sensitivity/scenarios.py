@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_list_like
 
-from causalfair.analysis.core.question import Question
 from causalfair.analysis.sensitivity.correlated_noise import CorrelatedNoise
 from causalfair.analysis.sensitivity.relaxed_rank import LooseLevel, LooseRank
+from causalfair.counterfactuals.question import Question
 from causalfair.engines.nodewise import NodewiseEngine
 from causalfair.engines.simulation.intervention import Intervention
 from causalfair.engines.simulation.steps import MechanismStep

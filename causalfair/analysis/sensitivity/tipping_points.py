@@ -1,23 +1,48 @@
 """From effects under other assumptions to what it takes to overturn each verdict."""
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
-from causalfair._utils.arrays import Bools, Floats
-from causalfair.analysis.core.flags import Verdicts, is_flagged
-from causalfair.analysis.core.question import Question
-from causalfair.analysis.counterfactual.evaluate import maybe_flags, target_labels
+from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.analysis.sensitivity.result import Sensitivity
+from causalfair.counterfactuals.effects import exceeds_limits
+from causalfair.counterfactuals.individuals import marked, maybe_flags, target_labels
+from causalfair.counterfactuals.question import Question
 from causalfair.inputs.labels import flat_index
 from causalfair.inputs.notes import Note
 
 
+class Audited(NamedTuple):
+    """What the audit itself says of each row."""
+
+    target: Ints
+    effect: Floats
+    flip: Floats
+    flagged: Bools
+    set_aside: Bools  # past a limit by the fitted equations, but not flagged
+    defined: Bools
+
+    @classmethod
+    def of(cls, answers: pd.DataFrame) -> Self:
+        """Read an audit's answers."""
+        flagged, defined = marked(answers, "flagged"), answers["flagged"].notna().to_numpy()
+        target, effect, likely = (answers[n].to_numpy() for n in ("_target", "effect", "_likely"))
+        return cls(
+            target,
+            effect,
+            answers["flip_probability"].to_numpy(),
+            flagged,
+            likely & ~flagged,
+            defined,
+        )
+
+
 def tabulate(
     question: Question,
-    audit: Verdicts,
+    audit: Audited,
     found: dict[str, dict[Any, Floats]],
     bounds: dict[Hashable, pd.DataFrame],
     skipped: dict[str, str],
@@ -25,11 +50,15 @@ def tabulate(
 ) -> Sensitivity:
     """`found` holds the effects and flip probabilities of each case, by kind and setting."""
     index, settings = question.data.index, question.settings
+
+    def is_flagged(effect: Floats, flip: Floats) -> Bools:
+        return exceeds_limits(settings, effect, flip) & ~audit.set_aside
+
     # For each case: its least and greatest effects, and whose verdict it overturns.
     cases: dict[tuple[str, Any], tuple[Floats, Floats, Bools]] = {}
     effects, flags = {}, {}
     for kind, answers in found.items():
-        verdicts = {setting: is_flagged(settings, *answer) for setting, answer in answers.items()}
+        verdicts = {setting: is_flagged(*answer) for setting, answer in answers.items()}
         effects[kind] = pd.DataFrame({setting: a[0] for setting, a in answers.items()}, index)
         flags[kind] = pd.DataFrame(
             {setting: maybe_flags(v, audit.defined) for setting, v in verdicts.items()}, index
@@ -38,8 +67,8 @@ def tabulate(
             cases[kind, setting] = effect, effect, verdicts[setting] != audit.flagged
     for name, table in bounds.items():
         low, high, flip_low, flip_high = table.to_numpy().T
-        always = is_flagged(settings, np.clip(0, low, high), flip_low)
-        ever = is_flagged(settings, np.maximum(-low, high), flip_high)
+        always = is_flagged(np.clip(0, low, high), flip_low)
+        ever = is_flagged(np.maximum(-low, high), flip_high)
         cases["coupling", name] = low, high, np.where(audit.flagged, ~always, ever)
 
     ends = [audit.effect, *(end for case in cases.values() for end in case[:2])]
@@ -80,7 +109,7 @@ def tabulate(
 
 
 def _summary(
-    audit: Verdicts, cases: dict[tuple[str, Any], tuple[Floats, Floats, Bools]]
+    audit: Audited, cases: dict[tuple[str, Any], tuple[Floats, Floats, Bools]]
 ) -> pd.DataFrame:
     rows = [
         (

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Ints, spread_sample
-from causalfair.analysis.core.graph_coverage import check_coverage
-from causalfair.analysis.core.question import fitted_engine
-from causalfair.analysis.core.recorded_rows import with_records
+from causalfair.analysis.recorded_rows import with_records
 from causalfair.analysis.situation.neighbors import DISTANT, Search
 from causalfair.analysis.situation.result import SituationResult
+from causalfair.counterfactuals.choosing_engine import fitted_engine
+from causalfair.counterfactuals.graph_coverage import check_coverage
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.simulation.intervention import Resolving, read_target
 from causalfair.inputs.errors import InputError, listing
@@ -96,6 +96,8 @@ def situation_test(
     data = check_frame(data)
     check_unique_index(data.index)
     engine = None if engine is None else fitted_engine(engine, data)
+    if engine is not None:
+        engine.refuse_weights("Unlike `audit`, this analysis")
     data, set_aside = with_records([model], data, engine)
     names, to = _comparison(data, engine, sensitive, to)
     if engine is None and resolving:

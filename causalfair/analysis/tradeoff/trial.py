@@ -10,8 +10,6 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from causalfair._utils.arrays import Bools, Floats, Ints
-from causalfair.analysis.core.question import fitted_engine
-from causalfair.analysis.counterfactual.api import counterfactual_fairness
 from causalfair.analysis.tradeoff.performance import (
     Outputs,
     Replay,
@@ -20,6 +18,8 @@ from causalfair.analysis.tradeoff.performance import (
     read_scoring,
 )
 from causalfair.analysis.tradeoff.result import GROUP_MEASURES, MEASURES, SCORE_MEASURES
+from causalfair.counterfactuals.api import counterfactual_fairness
+from causalfair.counterfactuals.choosing_engine import fitted_engine
 from causalfair.inputs.decisions import read_outcome, read_weights
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.groups import named_columns, read_groups

@@ -67,6 +67,9 @@ class Structure:
                 "give the column a kind in `mechanisms`."
             )
             notes.append(Note(text, "gap_codes"))
+        if codes := [column.name for column in schema.columns if column.coded]:
+            text = f"Adjusted for by level, as no smooth curve serves: {listing(codes)}."
+            notes.append(Note(text, "codes"))
         if self.screened:
             text = (
                 f"Columns with over {MANY_PARENTS} parents rest on the group and on the parents "

@@ -27,6 +27,11 @@ class GroupSample:
     n_rows: int  # of the table
 
     @property
+    def labelled(self) -> pd.DataFrame:
+        """The rows, labelled by their position in the table if their own labels repeat."""
+        return self.rows if self.rows.index.is_unique else self.rows.set_axis(self.positions)
+
+    @property
     def drawn_from(self) -> int | None:
         """The size of the table, unless the sample is all of it."""
         return self.n_rows if len(self.rows) < self.n_rows else None

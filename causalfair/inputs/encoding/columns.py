@@ -48,6 +48,7 @@ class Column:
     gap_counts: tuple[float, ...] = ()
     blank: Any = np.nan  # a gap in a column of objects: encoders tell None from NaN
     quantity: Quantity | None = None  # where the cells are not plain numbers, such as dates
+    coded: bool = False  # numbers that are taken as labels; a new one counts as the nearest known
 
     @property
     def unordered(self) -> bool:
@@ -124,6 +125,9 @@ class Column:
 
     def _encode_labels(self, values: pd.Series) -> Floats:
         codes, seen = pd.factorize(values)
+        if self.coded and holds_numbers(values):
+            known = np.sort([level for level in self.levels if level is not None])
+            seen = known[nearest_position(known, np.asarray(seen, dtype=float))]
         position = {level: float(i) for i, level in enumerate(self.levels)}
         if unknown := [label for label in seen if label not in position]:
             raise InputError(

@@ -12,9 +12,9 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from causalfair._utils.arrays import Floats, Ints
-from causalfair.analysis.core.effects import as_the_model_sees
-from causalfair.analysis.core.graph_coverage import proxies_outside
-from causalfair.analysis.core.groups import MIN_TARGET_ROWS
+from causalfair.counterfactuals.effects import as_the_model_sees
+from causalfair.counterfactuals.graph_coverage import proxies_outside
+from causalfair.counterfactuals.groups import MIN_TARGET_ROWS
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.simulation import intervention
 from causalfair.engines.simulation.intervention import Resolving

@@ -36,7 +36,7 @@ def test_it_is_the_audit_of_a_block(table, report):
 
 
 def test_it_says_what_it_assumed_and_found(report):
-    assert "in no known order" in report.finding
+    assert "in no known order" in report.cautions[0]
     notes = {note.kind: note for note in report.notes}
     assert "ratio = debt / income" in notes["derived"]
     assert "-999 in tenure" in notes["gap_codes"]
@@ -59,7 +59,7 @@ def test_no_effect_is_seldom_evidence():
     tables = (applicants(500, seed, strength=0) for seed in range(4))
     reports = [cf.audit(score, each, threshold=0.5, n_draws=16, **ROLES) for each in tables]
     assert sum(each.evidence.found for each in reports) <= 1
-    assert sum(each.flagged["confirmed"].sum() for each in reports) < 20
+    assert sum(len(each.flagged) for each in reports) < 20
 
 
 def test_roles_and_a_graph_exclude_each_other(table):

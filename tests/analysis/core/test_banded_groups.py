@@ -68,9 +68,10 @@ def test_everyone_is_tried_across_the_range(data, report):
     result = report.counterfactual
     tried = result.scores.columns.to_numpy()
     assert tried.min() <= data.age.quantile(0.05) < data.age.quantile(0.95) <= tried.max()
-    truth = price(data).to_numpy()[:, None] + YEAR * (tried - data.age.to_numpy()[:, None])
-    flips = ((truth > 1) != (price(data) > 1).to_numpy()[:, None]).any(axis=1)
+    sent = result.individuals["counterfactual_group"]
+    flips = (price(data) + YEAR * (sent - data.age) > 1) != (price(data) > 1)
     assert (result.individuals["flagged"] == flips).mean() > 0.96
+    assert flips.mean() > 0.2
     assert set(result.individuals["counterfactual_group"]) <= set(tried)
 
 
@@ -107,7 +108,7 @@ def test_no_effect_is_no_evidence():
     result = cf.counterfactual_fairness(blind, data, GRAPH, threshold=0.5)
     assert result.finding.startswith("No evidence was found that age changes")
     assert "against the values tried (age " in result.finding
-    assert not result.individuals["confirmed"].any()
+    assert result.flagged.empty
     assert "within fitting error" in result.curve().finding
 
 
@@ -213,7 +214,7 @@ def test_a_value_beyond_the_range_warns_and_is_kept(data, engine):
         assert (engine.counterfactual(data, to=90)["age"] == 90).all()
     with pytest.warns(cf.AuditWarning, match="outside the range"):
         result = cf.counterfactual_fairness(price, data, engine, to=lambda age: age - 20)
-    assert "outside the range" in result.finding
+    assert "outside the range" in " ".join(result.cautions)
     assert result.individuals["extrapolated"][data.age < 38].all()
 
 

@@ -121,12 +121,12 @@ def several_groups():
     return pd.DataFrame({"s": s, "a": shift + 0.1 * rng.normal(size=len(s))})
 
 
-def test_the_default_target_is_the_likeliest_flip_then_the_largest_effect():
+def test_the_default_target_is_a_group_that_is_treated_better():
     data = several_groups()
     near = cf.counterfactual_fairness(lambda d: d.a, data, BINARY, threshold=0.5)
-    far = cf.counterfactual_fairness(lambda d: d.a, data, BINARY, threshold=99)
+    low = cf.counterfactual_fairness(lambda d: d.a, data, BINARY, threshold=0.5, favorable="low")
     assert set(near.individuals["counterfactual_group"][:300]) == {"up"}
-    assert set(far.individuals["counterfactual_group"][:300]) == {"far down"}
+    assert set(low.individuals["counterfactual_group"][:300]) == {"far down"}
     assert list(near.scores) == ["base", "far down", "tiny", "up"]
     assert "no default target: 'tiny'" in repr(near)
     tiny = cf.counterfactual_fairness(lambda d: d.a, data, BINARY, to="tiny").individuals
@@ -137,9 +137,9 @@ def test_the_default_target_is_the_likeliest_flip_then_the_largest_effect():
 def test_rows_with_nowhere_to_go_are_undefined_not_fair():
     data = several_groups().query("s in ['base', 'tiny']").head(309)
     result = cf.counterfactual_fairness(lambda d: d.a, data, BINARY, threshold=0.5)
-    assert result.individuals[["effect", "flagged", "confirmed"]][:300].isna().all(axis=None)
+    assert result.individuals[["effect", "flagged"]][:300].isna().all(axis=None)
     assert result.expected.loc["base"].drop("n").isna().all()
-    assert "300 people could not be judged" in result.finding
+    assert "300 people could not be judged" in " ".join(result.cautions)
     assert "300 rows have no other group" in repr(result)
 
 
@@ -216,12 +216,12 @@ def test_several_sensitive_columns_give_intersections(table):
     assert one.explain("p0", to={"s": "u"}).counterfactual_group == "u"
 
 
-def test_the_finding_says_when_people_lie_beyond_the_data(table):
+def test_a_caution_says_when_people_lie_beyond_the_data(table):
     beyond = table[table.s == "u"].head(5).assign(a=50.0)
     result = cf.counterfactual_fairness(
         "a", beyond, cf.StructuralModel(LINEAR).fit(table), evidence=False
     )
-    assert "For 100% of people the counterfactual is extrapolated" in result.finding
+    assert "For 100% of people the counterfactual is extrapolated" in " ".join(result.cautions)
 
 
 def test_inputs_outside_the_graph(table, engine):
@@ -304,9 +304,6 @@ def test_a_result_is_frozen_picklable_and_detached(table):
 @pytest.mark.slow
 def test_flagged_rows_come_worst_first(lending):
     flagged = cf.counterfactual_fairness(usual_model(lending), lending.data, lending.graph).flagged
-    assert flagged["confirmed"].is_monotonic_decreasing
-    assert set(flagged["confirmed"]) == {True, False}
-    flagged = flagged[flagged["confirmed"]]
     assert flagged["harmed"].is_monotonic_decreasing
     assert set(flagged["harmed"]) == {True, False}
     assert flagged[flagged["harmed"]]["flip_probability"].nunique() > 10

@@ -6,8 +6,8 @@ import pytest
 from sklearn.linear_model import LinearRegression
 
 import causalfair as cf
-from causalfair.analysis.core.shapley import shapley
-from causalfair.analysis.counterfactual.attribution import explain
+from causalfair.counterfactuals.attribution import explain
+from causalfair.counterfactuals.shapley import shapley
 from tests.support import usual_model
 
 

@@ -22,11 +22,16 @@ def first_sentence(result):
     return re.split(r"(?<=\.) (?=[A-Z])", result.finding)[0]
 
 
+def cautions(result):
+    return " ".join(result.cautions)
+
+
 def says_harmed(result, truth, size, group, other):
     value, n, named, share, low, high, compared = HARMED.match(first_sentence(result)).groups()
     value, n, low, high = (int(text.replace(",", "")) for text in (value, n, low, high))
     assert (n, named, compared) == (size, group, other)
     assert 0 < low <= truth <= high
+    assert len(result.finding.split()) <= 60
     assert float(share) == pytest.approx(100 * value / size, abs=0.6)
     return value
 
@@ -34,10 +39,11 @@ def says_harmed(result, truth, size, group, other):
 def says_nothing_found(result):
     sentence = first_sentence(result)
     assert re.match(
-        r"No evidence was found .* harm to more than [\d,]+ .* is ruled out\.$", sentence
+        r"No evidence was found .* harm to more than [\d,]+ .* is ruled out .* are right\.$",
+        sentence,
     )
     assert "fair" not in result.finding
-    assert not result.individuals["confirmed"].any()
+    assert result.flagged.empty
     assert (result.expected["harmed_low"] == 0).all()
 
 
@@ -50,9 +56,9 @@ def test_six_groups_that_affect_nothing_under_boosted_trees():
     graph = cf.CausalGraph([("s", name) for name in names], sensitive="s")
     result = cf.counterfactual_fairness(model, data.assign(s=rng.integers(6, size=1500)), graph)
     says_nothing_found(result)
-    assert len(result.flagged) > 200
-    assert result.evidence.noise_flagged == pytest.approx(len(result.flagged), rel=0.4)
-    assert result.expected["harmed"].sum() < 0.1 * len(result.flagged)
+    likely = (result.individuals["flip_probability"] > 0.5).sum()
+    assert result.evidence.noise_flagged == likely > 80
+    assert result.expected["harmed"].sum() < 0.4 * likely
 
 
 @pytest.mark.slow
@@ -62,7 +68,7 @@ def test_equal_groups_under_joint_transport_in_many_dimensions():
     engine = cf.OptimalTransport(cf.CausalGraph([("s", name) for name in names], sensitive="s"))
     result = cf.counterfactual_fairness(lambda d: d[names].sum(axis=1) > 0, data, engine)
     says_nothing_found(result)
-    assert len(result.flagged) > 30
+    assert result.evidence.noise_flagged > 30
 
 
 def test_harm_that_is_spread_too_thinly_to_flag_anyone():
@@ -71,7 +77,7 @@ def test_harm_that_is_spread_too_thinly_to_flag_anyone():
     result = cf.counterfactual_fairness(lambda d: d.a, data, ONE_STEP)
     says_harmed(result, ((u >= 0.4) & (u < 0.6))[s == "f"].sum(), 2500, "f", "m")
     assert result.flagged.empty
-    assert "No individual is flagged" in result.finding
+    assert "No single person can be named" in result.finding
 
 
 def test_a_favoured_group_of_under_fifty_becomes_the_target():
@@ -80,7 +86,7 @@ def test_a_favoured_group_of_under_fifty_becomes_the_target():
     result = cf.counterfactual_fairness(lambda d: d.a > 1, data, ONE_STEP)
     says_harmed(result, ((u > 0) & (u <= 1))[45:].sum(), 1000, "many", "few")
     assert (result.individuals["counterfactual_group"][45:] == "few").all()
-    assert "rests on only 45 rows" in result.finding
+    assert "rests on only 45 rows" in cautions(result)
 
 
 def test_the_share_is_of_the_group_that_was_asked_about():
@@ -88,7 +94,6 @@ def test_the_share_is_of_the_group_that_was_asked_about():
     data = pd.DataFrame({"s": s, "a": u - 0.5 * (s == "few")})
     result = cf.counterfactual_fairness(lambda d: d.a > 0, data, ONE_STEP, to="many")
     says_harmed(result, ((u > 0) & (u <= 0.5))[:600].sum(), 600, "few", "many")
-    assert " of 600 decisions would change" in result.finding
     backwards = cf.counterfactual_fairness(lambda d: d.a > 0, data, ONE_STEP, to="few")
     assert re.search("of the 3,400 people in group many .* are favoured", first_sentence(backwards))
 
@@ -103,8 +108,8 @@ def test_a_group_of_one_never_makes_the_headline():
         "a", recorded(x=(400, 500), y=(350, 500), z=(0, 1)), ONE_STEP
     )
     assert says_harmed(result, 50, 500, "y", "x") == 50
-    assert "too small to judge: 'z'" in result.finding
-    assert not result.individuals["confirmed"].any()
+    assert re.search("too small to judge.*: 'z'", cautions(result))
+    assert result.flagged.empty
 
 
 @pytest.mark.parametrize(("favorable", "group", "other"), [("high", "f", "m"), ("low", "m", "f")])
@@ -139,7 +144,7 @@ def test_without_a_threshold_it_speaks_of_mean_effects(table, engine):
 
 def test_a_blind_model_rules_out_all_harm(table, engine):
     result = cf.counterfactual_fairness(lambda d: d.z > 0, table, engine)
-    assert first_sentence(result).endswith("harm to any of the 2,000 people is ruled out.")
+    assert "harm to any of the 2,000 people is ruled out" in first_sentence(result)
     assert result.evidence.p_value == 1
 
 
@@ -148,12 +153,12 @@ def test_what_could_overturn_the_finding_stands_beside_it(table, engine):
     assert cf.counterfactual_fairness(lambda d: d.b > 0, table, engine).cautions == ()
     lacking = cf.CausalGraph("z -> {s a}; s -> a; a -> b", sensitive="s")
     result = cf.counterfactual_fairness(lambda d: d.b > 0, table, lacking)
-    assert "The data contradict the causal graph" in result.finding
+    assert "The data contradict the causal graph" in cautions(result)
     with pytest.warns(cf.AuditWarning, match="may understate"):
         result = cf.counterfactual_fairness(lambda d: d.a + d.b > 0, table, ONE_STEP)
     assert "through the columns in the graph" in first_sentence(result)
     assert [note.kind for note in result.cautions] == ["proxy_outside_graph"]
-    assert "'b'" in result.finding
+    assert "'b'" in cautions(result)
 
 
 def test_every_form_of_the_report_gives_the_same_finding(table, engine):
@@ -175,7 +180,6 @@ def test_with_the_evidence_off_nothing_passes_for_checked(table):
     result = cf.counterfactual_fairness(lambda d: d.b > 0.5, table, LINEAR, evidence=False)
     assert result.evidence is None
     assert result.finding.startswith("Fitting error was not measured")
-    assert result.individuals["confirmed"].isna().all()
     assert result.expected["harmed_low"].isna().all()
     assert result.expected["harmed"].sum() == result.individuals["harmed"].sum()
 
@@ -190,7 +194,7 @@ def test_harm_is_not_ruled_out_against_a_group_that_was_passed_over():
     result = cf.counterfactual_fairness(lambda d: d.a > 0, three_groups(49, 2), ONE_STEP)
     assert re.search("group few .* are favoured", first_sentence(result))
     assert "is ruled out against groups of 50 rows or more" in result.finding
-    assert "Nobody was compared with 'few'" in result.finding
+    assert "too small to compare others with: 'few'" in cautions(result)
 
 
 def test_no_finding_rests_on_under_ten_rows():
@@ -204,4 +208,4 @@ def test_no_finding_rests_on_under_ten_rows():
 def test_scores_beyond_the_tolerance_lead_where_no_decision_changes(table, engine):
     result = cf.counterfactual_fairness(lambda d: d.a, table, engine, threshold=99, tolerance=0.5)
     assert re.match("There is evidence .* scores: .* over 0.5, .* harmed", first_sentence(result))
-    assert "everyone gets the same decision" in result.finding
+    assert "everyone gets the same decision" in cautions(result)

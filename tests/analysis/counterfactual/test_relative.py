@@ -51,9 +51,9 @@ def test_the_currency_does_not_matter(engine, table):
     options = {"relative": True, "tolerance": 0.05}
     euros = cf.counterfactual_fairness(pay, table, engine, **options)
     cents = cf.counterfactual_fairness(lambda rows: 100 * pay(rows), table, engine, **options)
-    assert 0 < euros.individuals["confirmed"].sum() < euros.individuals["flagged"].sum()
+    assert len(euros.flagged) > 0 < euros.evidence.noise_flagged
     assert euros.finding == cents.finding
-    assert euros.individuals["confirmed"].equals(cents.individuals["confirmed"])
+    assert euros.individuals["flagged"].equals(cents.individuals["flagged"])
     assert euros.evidence.noise_flagged == cents.evidence.noise_flagged
 
 

@@ -31,7 +31,7 @@ def report(survey):
 
 def test_shares_and_means_are_those_of_repeated_rows(survey, report):
     rows = survey.loc[survey.index.repeat(survey["w"])].reset_index(drop=True)
-    repeats = cf.audit(model, rows, linear(), threshold=1)
+    repeats = cf.audit(model, rows, linear(), threshold=1, cluster=False)
     ours, theirs = report.expected, repeats.expected
     assert list(ours["n"]) == list(survey["s"].value_counts().sort_index())
     assert np.allclose(ours["weight"], theirs["n"] / len(rows))
@@ -81,9 +81,9 @@ def test_the_finding_and_the_page_give_the_weighted_share(report):
 def test_weights_on_one_side_only_are_pointed_out(survey, report, engine):
     options = {"threshold": 1, "evidence": False}
     rows = cf.counterfactual_fairness(model, survey, report.engine, **options)
-    assert "each row counts once" in rows.finding
+    assert "each row counts once" in " ".join(rows.cautions)
     fit = cf.counterfactual_fairness(model, survey, engine, sample_weight="w", **options)
-    assert "fitted without `sample_weight`" in fit.finding
+    assert "fitted without `sample_weight`" in " ".join(fit.cautions)
 
 
 def test_an_array_loses_the_rows_of_unknown_group(survey):

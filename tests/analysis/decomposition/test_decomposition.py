@@ -9,7 +9,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
 
 import causalfair as cf
-from causalfair.analysis.core.shapley import mean_shapley
+from causalfair.counterfactuals.shapley import mean_shapley
 from tests.support import one_hot_pipeline
 
 GRAPH = cf.CausalGraph.from_roles(sensitive="s", confounders="z", mediators=["a", "b"], outcome="y")

@@ -1,4 +1,4 @@
-"""Evidence, expected counts and confirmed flags, against known truths.
+"""Evidence, expected counts and flags, against known truths.
 
 tests/benchmarks/evidence.py has the larger runs.
 """
@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 import causalfair as cf
-from causalfair.analysis.evidence.expected import _denoised
+from causalfair.counterfactuals.counts import denoised
 from tests.benchmarks.evidence import models
 from tests.support import LINEAR, linear_table
 
@@ -36,7 +36,7 @@ def test_noise_is_taken_off_as_the_normal_law_says():
         return np.reshape([gains, gains - mean], (2, 1, 1))
 
     for mean in (0, 0.1, -0.3):
-        found = _denoised(parts(mean, 0.5), np.full((1, 1), 0.4**2))
+        found = denoised(parts(mean, 0.5), np.full((1, 1), 0.4**2))
         np.testing.assert_allclose(found, parts(mean, 0.3), rtol=1e-3)
 
 
@@ -53,8 +53,8 @@ def test_groups_that_affect_nothing_are_seldom_found():
         for seed in range(runs)
     ]
     assert sum(result.evidence.found for result in results) <= 0.07 * runs
-    assert np.mean([result.individuals["confirmed"].mean() for result in results]) < 0.01
-    assert np.mean([result.individuals["flagged"].mean() for result in results]) > 0.08
+    assert np.mean([result.individuals["flagged"].mean() for result in results]) < 0.01
+    assert np.mean([result.evidence.noise_flagged / result.n_rows for result in results]) > 0.05
 
 
 @pytest.mark.slow
@@ -64,7 +64,7 @@ def test_a_model_that_singles_out_recorded_amounts_finds_nothing_in_shuffled_gro
     model = models(adult.data[adult.features].drop(columns="sex"), adult.data["income"])["boosted"]
     rows = adult.data.assign(sex=np.random.default_rng(1014).permutation(adult.data["sex"]))
     result = cf.counterfactual_fairness(model, rows, adult.graph)
-    assert len(result.flagged) > 300
+    assert result.evidence.noise_flagged > 300
     assert not result.evidence.found
 
 
@@ -78,7 +78,7 @@ def test_the_best_of_several_equal_groups_does_not_inflate_the_count():
         rows.append(
             [harmed.sum(), *result.expected.loc["low", ["harmed", "harmed_low", "harmed_high"]]]
         )
-        listed = result.individuals["confirmed"] & result.individuals["harmed"]
+        listed = result.individuals["harmed"]
         right, named, truly = (
             right + (listed & harmed).sum(),
             named + listed.sum(),
@@ -125,7 +125,7 @@ def test_a_model_that_reads_only_the_group_has_no_fitting_error(table, engine):
     assert result.expected.loc[
         "u", ["harmed", "harmed_low", "harmed_high"]
     ].tolist() == pytest.approx([truth] * 3)
-    assert result.individuals["confirmed"].equals(result.individuals["flagged"])
+    assert result.individuals["flagged"].equals(table.z > 2.5)
     assert (result.evidence.p_value, result.evidence.noise_flagged) == (0, 0)
 
 
@@ -139,7 +139,7 @@ def test_every_engine_finds_an_effect_and_none_in_shuffled_groups(make_engine):
         < harmed.sum()
         < result.expected.loc["u", "harmed_high"]
     )
-    listed = result.individuals["confirmed"] & result.individuals["harmed"]
+    listed = result.individuals["harmed"]
     assert harmed[listed].mean() > 0.95
     assert listed[harmed].mean() > 0.6
     shuffled = table.assign(s=np.random.default_rng(0).permutation(table.s))
@@ -148,10 +148,10 @@ def test_every_engine_finds_an_effect_and_none_in_shuffled_groups(make_engine):
     ).evidence.found
 
 
-def test_a_tolerance_alone_confirms_people(table, engine):
+def test_a_tolerance_alone_flags_people(table, engine):
     result = cf.counterfactual_fairness(lambda d: d.a * (d.z > 0), table, engine, tolerance=0.5)
     assert result.evidence.about == "scores"
-    assert result.individuals["confirmed"].equals(table.z > 0)
+    assert result.individuals["flagged"].equals(table.z > 0)
 
 
 @pytest.mark.slow
@@ -168,4 +168,4 @@ def test_neither_row_order_nor_labels_nor_units_sway_the_evidence(lending):
     other = lending.data.iloc[::-1].reset_index(drop=True)
     second = audited(other.assign(income=other.income * 4), 4)
     pd.testing.assert_frame_equal(first.expected, second.expected, rtol=1e-4)
-    assert first.individuals["confirmed"].tolist() == second.individuals["confirmed"].tolist()[::-1]
+    assert first.individuals["flagged"].tolist() == second.individuals["flagged"].tolist()[::-1]

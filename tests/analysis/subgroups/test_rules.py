@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from causalfair.analysis.subgroups.conditions import binned
-from causalfair.analysis.subgroups.estimate import Harm, concentrations
+from causalfair.counterfactuals.subgroups.conditions import binned
+from causalfair.counterfactuals.subgroups.estimate import Harm, concentrations
 
 
 def staff(n, rng):

@@ -33,11 +33,11 @@ def test_paper_has_the_filter_its_rows_and_headings_on_each_sheet(page, risk):
     texts = [" ".join(sheet.get_text_bounded().split()) for sheet in sheets]
     assert stated in " ".join(texts)
     assert not re.search("Select an id|Download those|Next rows", " ".join(texts))
-    rows = [len(re.findall(r"(?:harmed|favoured) (?:yes|no) 0\.", text)) for text in texts]
+    rows = [len(re.findall(r"(?:harmed|favoured) 0\.", text)) for text in texts]
     assert sum(rows) == count
     listing = [sheet for sheet, n in enumerate(rows) if n]
     assert len(listing) > 2
-    assert all("confirmed score" in texts[sheet] for sheet in listing)
+    assert all("as score" in texts[sheet] for sheet in listing)
     sheet = sheets[listing[1]]
     letter = sheet.get_textobj(sheet.search("harmed").get_next()[0])
     assert letter.get_font_size() * letter.get_matrix().a > 8.9

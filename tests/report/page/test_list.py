@@ -59,7 +59,6 @@ def test_every_filter_lists_as_many_as_it_states(page, risk):
     facts = [
         rows["group"].to_numpy(),
         np.where(rows["harmed"], "harmed", "favoured"),
-        np.where(rows["confirmed"], "yes", "no"),
     ]
     for choices in product(*(["any", *sorted(set(each))] for each in facts)):
         kept = [(each == c) | (c == "any") for each, c in zip(facts, choices, strict=True)]
@@ -87,7 +86,7 @@ def test_the_pages_and_the_download_hold_all_who_match(page, risk):
 
 def test_going_back_keeps_the_rows_with_the_boxes(page, risk_file):
     search(page, "Hispanic")
-    page.get_by_label("Confirmed").select_option(label="yes")
+    page.get_by_label("Flagged as").select_option(label="harmed")
     before, other = (listed(page), page.inner_text("#count")), risk_file.with_name("other.html")
     other.write_text("<!DOCTYPE html><meta charset=utf-8><title>Elsewhere</title>")
     page.goto(other.as_uri())

@@ -69,14 +69,13 @@ def test_the_first_screen_stands_alone(page, risk):
 
 
 def test_the_top_the_table_and_the_list_give_the_same_counts(page):
-    stated = r"Of the (\d+) people flagged .* (\d+) are confirmed, (\d+) of them harmed"
+    stated = r"names (\d+) as harmed and (\d+) as favoured"
     top = re.search(stated, page.inner_text("#findings")).groups()
     total = table_with(page, "flagged as harmed").loc["All groups"]
-    assert top == tuple(total[["flagged", "confirmed", "confirmed as harmed"]])
-    assert f"the {top[2]} people confirmed as harmed" in page.inner_text("#what-to-do-next")
-    page.get_by_label("Confirmed").select_option(label="yes")
+    assert top == tuple(total[["flagged as harmed", "flagged as favoured"]])
+    assert f"the {top[0]} people flagged as harmed" in page.inner_text("#what-to-do-next")
     page.get_by_label("Flagged as").select_option(label="harmed")
-    assert page.inner_text("#count").startswith(f"{top[2]} of the {top[0]} people flagged match")
+    assert page.inner_text("#count").startswith(f"{top[0]} of the {total['flagged']} people")
 
 
 def test_an_explanation_reads_like_a_letter(page, risk):

@@ -1,1 +1,0 @@
-"""What every causal question shares: its checked inputs, its effects and its flags."""

@@ -1,1 +1,0 @@
-"""Counterfactual fairness: effects, flags and explanations for each person."""

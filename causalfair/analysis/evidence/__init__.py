@@ -1,1 +1,0 @@
-"""Telling what the group does from what fitting error does."""

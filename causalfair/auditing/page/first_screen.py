@@ -1,0 +1,151 @@
+"""The findings, the doubts and the next steps, for someone who reads nothing else."""
+
+import re
+from typing import Any
+
+from causalfair.auditing.page.basis import unordered
+from causalfair.auditing.page.subject import BASIS, FLAGGED, FOUR_FIFTHS, NEXT, WORDS, Subject
+from causalfair.inputs.notes import of_kind
+from causalfair.metrics import group_wording as wording
+from causalfair.report.document import Section
+from causalfair.report.numbers import people
+from causalfair.report.page.parts import Linked
+
+_ADVICE = re.compile(r"(?<=\.) Pass (the )?`\w+`[\w `]*\.")
+_OF_THE_GRAPH = ("graph_rejected", "assumed_graph", "proxy_outside_graph", "broken_relation")
+
+
+def without_advice(text: str) -> str:
+    """Which argument to pass is for the analyst, and the appendix has it."""
+    return _ADVICE.sub("", text)
+
+
+def findings(subject: Subject) -> list[Section]:
+    result = subject.result
+    found = without_advice(result.finding)
+    changed = f"who is {subject.approved}" if subject.decided else "the scores"
+    parts: list[Any] = [found]
+    if _to_review(subject):
+        estimated = bool(subject.decided and result.evidence and result.evidence.found)
+        meaning = "Report the estimate as the size of the harm. " * estimated + (
+            "Those flagged as harmed are the people to review; for each, harm is likely but not "
+            "proven."
+        )
+        parts.append(Linked(meaning, WORDS))
+    elif len(result.flagged) and result.evidence is None:
+        parts.append(Linked("A flag alone does not show that a person was harmed.", WORDS))
+    return [Section(f"Does {subject.attribute} change {changed}?", parts), _four_fifths(subject)]
+
+
+def _to_review(subject: Subject) -> int:
+    """Count those flagged as harmed, unless the flags were not tested."""
+    result = subject.result
+    return int(result._totals["harmed"].sum()) if result.evidence else 0
+
+
+def _four_fifths(subject: Subject) -> Section:
+    group, heading = subject.group, "Does any group fail the four-fifths rule?"
+    if group is None:
+        return Section(heading, [Linked("The groups could not be compared.", FOUR_FIFTHS)])
+    if not subject.decided:
+        return Section(heading, [f"{wording.NO_DECISION} {group.finding}"])
+    tables, named = group._impact_tables(), group._reference_named
+    if len(tables) == 1:
+        return Section(heading, wording.summary(group.impact, subject.approved, named=named))
+    each = [f"By {by}: {wording.verdicts(table, named=named)}" for by, table in tables.items()]
+    return Section(heading, [each])
+
+
+def doubts(subject: Subject) -> Section:
+    result, group = subject.result, subject.group
+    warnings = [note for note in subject.notes if note.severity == "warning"]
+    kinds = {note.kind for note in result.cautions} | {"constant_decision"}
+    notes = [*result.cautions, *(note for note in warnings if note.kind not in kinds)]
+    items: list[Any] = list(map(without_advice, notes))
+    rule = group._impact_doubts() if group is not None and subject.decided else []
+    basis = (
+        f"The first finding rests on a graph of what {subject.attribute} affects, which no data "
+        "can prove."
+    )
+    if unordered(result.engine.graph):
+        basis += " Some of the columns that it affects are taken to have no known order."
+    if not isinstance(check := result._graph_check, str) and check.verdict == "not rejected":
+        basis += " These data do not contradict the graph."
+    basis += " The four-fifths rule rests on no graph." * subject.decided
+    return Section("What could overturn this", [[*items, Linked(basis, BASIS), *rule]])
+
+
+def _fails(subject: Subject) -> bool:
+    tables = subject.group._impact_tables().values() if subject.group and subject.decided else ()
+    return any(len(wording.failing(table)) for table in tables)
+
+
+def first_step(subject: Subject) -> Linked:
+    """The next steps in one line."""
+    result = subject.result
+    called_for = {
+        "have the causal graph checked": of_kind(result.cautions, *_OF_THE_GRAPH),
+        "send the model back": result.evidence and result.evidence.found,
+        "review those flagged as harmed": _to_review(subject),
+        "take advice on the four-fifths failure": _fails(subject),
+    }
+    if steps := [step for step, reason in called_for.items() if reason]:
+        return Linked(f"Suggested: {'; '.join(steps)}.", NEXT)
+    return Linked("This audit neither calls for a change nor shows that the model is fair.", NEXT)
+
+
+def next_steps(subject: Subject) -> Section:
+    result, steps = subject.result, list[Any]()
+    if of_kind(result.cautions, *_OF_THE_GRAPH):
+        steps.append(
+            Linked(
+                "Have someone who knows how these records arise check the graph. If it must "
+                "change, have the audit run again before you rely on who is harmed.",
+                BASIS,
+            )
+        )
+    if not subject.decided:
+        steps.append(
+            "If the scores lead to a decision, have the audit run again with its cut-off. Only "
+            "then can it count decisions and apply the four-fifths rule."
+        )
+    if result.evidence is None:
+        steps.append("Have the audit run again with fitting error measured: this may be noise.")
+    actions = _actions(subject)
+    if not actions and result.evidence is not None and result.evidence.p_value >= 0:
+        actions = [
+            "This audit found nothing that calls for a change to the model, which is no proof that "
+            "it is fair. Keep this page, and audit again when the model or the people change."
+        ]
+    elif not actions and result.evidence is not None:
+        actions = ["Do not rely on this audit: too few people could be compared. Get more data."]
+    closing = "These are suggestions. This page does not say whether the model is lawful."
+    return Section(NEXT, [[*steps, *actions], closing])
+
+
+def _actions(subject: Subject) -> list[Any]:
+    result, steps = subject.result, list[Any]()
+    if result.evidence and result.evidence.found:
+        steps.append(
+            f"Send the model back to its owner. Ask which inputs carry the effect of "
+            f"{subject.attribute}, whether each is justified, and whether a model with less of "
+            "that effect would do the job as well."
+        )
+    if harmed := _to_review(subject):
+        review = f"Review the cases of the {people(harmed)} flagged as harmed."
+        listed = f"{review} The list can be filtered to them and downloaded."
+        steps.append(
+            Linked(listed, FLAGGED)
+            if subject.individuals
+            else f"{review} The analyst has the list."
+        )
+    if _fails(subject):
+        steps.append(
+            Linked(
+                "Where a group fails the four-fifths rule, record why the decision needs this "
+                "model and this cut-off, and take legal advice. Where a failure could be chance, "
+                "get more data too.",
+                FOUR_FIFTHS,
+            )
+        )
+    return steps

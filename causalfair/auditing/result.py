@@ -1,0 +1,239 @@
+"""The result of an audit, and its exports."""
+
+import datetime
+from collections.abc import Hashable, Iterable
+from dataclasses import asdict, dataclass
+from os import PathLike
+from typing import Any
+
+import pandas as pd
+
+from causalfair.auditing.page.appendix import versions
+from causalfair.auditing.page.contents import page
+from causalfair.auditing.page.included import Include, included
+from causalfair.auditing.page.subject import Subject
+from causalfair.counterfactuals.curve import Curve
+from causalfair.counterfactuals.evidence import Evidence
+from causalfair.counterfactuals.explanation import Explanation
+from causalfair.counterfactuals.result import CounterfactualResult
+from causalfair.counterfactuals.subgroups.result import Subgroups
+from causalfair.engines.base import CounterfactualEngine
+from causalfair.graph import CausalGraph
+from causalfair.inputs.dask.partitions import in_memory
+from causalfair.inputs.errors import InputTypeError
+from causalfair.inputs.notes import Note
+from causalfair.inputs.settings import check_count, check_switch
+from causalfair.inputs.tables import is_partitioned
+from causalfair.metrics.group_result import GroupResult
+from causalfair.metrics.lipschitz import LipschitzResult
+from causalfair.report.document import Document, Result, Section, written
+from causalfair.report.serialize import JSON_FORMAT, to_csv, to_json
+
+_LIPSCHITZ_KEYS = ("finding", "constant", "finite_constant", "bound", "metric")
+_GROUP_KEYS = (
+    *("finding", "by_group", "disparities", "distances", "criteria"),
+    *("reference", "threshold", "confidence", "impact", "min_share", "n_unknown"),
+)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class AuditReport(Result):
+    """The result of `audit`.
+
+    Attributes
+    ----------
+    counterfactual : CounterfactualResult, or LazyCounterfactualResult for a Dask frame
+    lipschitz : LipschitzResult or None
+    group : GroupResult or None
+    skipped : dict
+        For each of ``"lipschitz"`` and ``"group"`` that is None, the reason.
+    notes : tuple of Note
+        The cautions of all three parts.
+    """
+
+    counterfactual: CounterfactualResult
+    lipschitz: LipschitzResult | None
+    group: GroupResult | None
+    skipped: dict[str, str]
+    notes: tuple[Note, ...]
+
+    @property
+    def flagged(self) -> pd.DataFrame:
+        """The people whom the counterfactual audit flags, worst first."""
+        return self.counterfactual.flagged
+
+    @property
+    def individuals(self) -> Any:
+        """A row for each person; see `CounterfactualResult.individuals`."""
+        return self.counterfactual.individuals
+
+    @property
+    def cautions(self) -> tuple[Note, ...]:
+        """What could overturn the finding."""
+        return self.counterfactual.cautions
+
+    def summary(self) -> pd.DataFrame:
+        """Give a row per group: its size, its mean effect, and counts of its flags."""
+        return self.counterfactual.summary()
+
+    @property
+    def expected(self) -> pd.DataFrame:
+        """By group, how many people's decisions change; see `CounterfactualResult.expected`."""
+        return self.counterfactual.expected
+
+    @property
+    def evidence(self) -> Evidence | None:
+        """Whether the group changes decisions beyond chance; None if that was not weighed."""
+        return self.counterfactual.evidence
+
+    @property
+    def finding(self) -> str:
+        """The verdict, who is harmed and how many, in at most 60 words. See also `cautions`."""
+        return self.counterfactual.finding
+
+    @property
+    def engine(self) -> CounterfactualEngine:
+        """The fitted engine."""
+        return self.counterfactual.engine
+
+    @property
+    def graph(self) -> CausalGraph:
+        """The graph that was used, with the edges that derived columns and ties added."""
+        return self.engine.graph
+
+    def explain(self, label: Hashable, *, to: Hashable | None = None) -> Explanation:
+        """What would differ for one person; see `CounterfactualResult.explain`."""
+        return self.counterfactual.explain(label, to=to)
+
+    def curve(self, label: Hashable | None = None, *, column: Hashable | None = None) -> Curve:
+        """The score against a continuous attribute; see `CounterfactualResult.curve`."""
+        return self.counterfactual.curve(label, column=column)
+
+    def subgroups(self, columns: Any = None, **options: Any) -> Subgroups:
+        """Where harm is concentrated; see `CounterfactualResult.subgroups`."""
+        return self.counterfactual.subgroups(columns, **options)
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each score against its counterfactual, and return the Axes."""
+        return self.counterfactual.plot(ax)
+
+    def to_html(
+        self,
+        path: str | PathLike[str] | None = None,
+        *,
+        title: str | None = None,
+        model_name: str | None = None,
+        data_name: str | None = None,
+        decision: str | None = None,
+        date: datetime.date | str | None = None,
+        include: Include = (),
+        individuals: bool = True,
+        max_people: int = 200,
+    ) -> str:
+        """The report as one page, for someone who does not run Python. It uses no network.
+
+        Parameters
+        ----------
+        path : path, optional
+            Where to write the page too.
+        title, model_name, data_name : str, optional
+            For the top of the page.
+        decision : str, optional
+            The favourable decision, in words that can follow "is", such as ``"approved"`` or
+            ``"rated low risk"``.
+        date : date or str, optional
+            By default, today.
+        include : list of results, or dict of them by heading
+            Each becomes a section, such as the result of `decompose`, `sensitivity` or `compare`.
+        individuals : bool
+            False leaves out every id, row and dot that stands for a person, for publishing.
+        max_people : int
+            How many flagged people get an explanation, worst first. All are listed.
+        """
+        check_count("max_people", max_people, 0)
+        check_switch("individuals", individuals)
+        names = {"title": title, "model_name": model_name, "data_name": data_name}
+        for name, text in (names | {"decision": decision}).items():
+            if not isinstance(text, str | None):
+                raise InputTypeError(f"`{name}` must be text; got {type(text).__name__}.")
+        parts = self.counterfactual, self.group, self.lipschitz, self.skipped, self.notes
+        subject, further = Subject(*parts, decision, individuals), included(include, individuals)
+        facts = subject.facts(model_name, data_name, date)
+        whole = page(subject, title or "Fairness audit", facts, further, max_people)
+        return written(whole.to_html(), path)
+
+    def to_json(self, path: str | PathLike[str] | None = None, *, individuals: bool = True) -> str:
+        """Every figure of the report as strict JSON; undefined ones are null.
+
+        Parameters
+        ----------
+        path, individuals
+            As in `to_html`.
+        """
+        result, graph = self.counterfactual, self.engine.graph
+        rows = ["individuals"] if individuals else []
+        tables = [getattr(result, name) for name in ("individuals", "scores") if individuals]
+        if tables and is_partitioned(tables[0]):
+            tables = in_memory(*tables)
+        content = {
+            "format": JSON_FORMAT,
+            "versions": versions(),
+            "finding": self.finding,
+            "n_rows": result.n_rows,
+            "n_unknown": result.n_unknown,
+            "settings": asdict(result.settings),
+            "graph": _picked(
+                graph,
+                ["edges", "sensitive", "outcome", "latent", "confounded", "continuous", "blocks"],
+            ),
+            "engine": {
+                "name": type(self.engine).__name__,
+                "random_state": self.engine.seed_,
+                "nodes": result._nodes(),
+            },
+            "counterfactual": {
+                "summary": result.summary(),
+                "expected": result._assessment and result.expected,
+                "evidence": self.evidence and asdict(self.evidence),
+                "cautions": result.cautions,
+                **dict(zip(("individuals", "scores"), tables, strict=False)),
+            },
+            "lipschitz": self.lipschitz and _picked(self.lipschitz, [*_LIPSCHITZ_KEYS, *rows]),
+            "group": self.group and _picked(self.group, _GROUP_KEYS),
+            "skipped": self.skipped,
+            "notes": self.notes,
+        }
+        return written(to_json(content), path)
+
+    def to_csv(self, path: str | PathLike[str] | None = None) -> str:
+        """The flagged people for a spreadsheet. Text that starts like a formula gets an apostrophe.
+
+        Parameters
+        ----------
+        path : path, optional
+            Where to write the text too.
+        """
+        return written(to_csv(self.flagged), path)
+
+    def _document(self, individuals: bool = True) -> Document:
+        group, lipschitz = self.group, self.lipschitz
+        sections = [
+            *self.counterfactual._findings(individuals),
+            Section(
+                "Group fairness",
+                [group.finding, *group._tables()] if group else [self.skipped["group"]],
+            ),
+            Section(
+                "Individual fairness",
+                [lipschitz.finding, lipschitz._worst(3 if individuals else 0)]
+                if lipschitz
+                else [self.skipped["lipschitz"]],
+            ),
+            self.counterfactual._assumptions(),
+            Section("Notes", [[note for note in self.notes if note not in self.cautions]]),
+        ]
+        return Document("Fairness audit", self.finding, sections)
+
+
+def _picked(result: object, names: Iterable[str]) -> dict[str, Any]:
+    return {name: getattr(result, name) for name in names}

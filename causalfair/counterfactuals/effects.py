@@ -1,0 +1,245 @@
+"""What sending rows to a destination does to their scores and decisions."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows, slices, take_rows
+from causalfair._utils.progress import progress
+from causalfair._utils.threads import in_parallel
+from causalfair.counterfactuals.options import Settings
+from causalfair.counterfactuals.question import Outputs, Question
+from causalfair.engines.base import CounterfactualEngine
+from causalfair.engines.simulation.intervention import Resolving
+from causalfair.engines.simulation.run import Simulation
+from causalfair.engines.simulation.states import Block
+from causalfair.inputs.models import score_changes
+
+_CELLS_AT_ONCE = 2**23
+_FEWEST_DRAWS = 64
+# In standard errors of independent draws. Sobol draws err less, so both bands are generous.
+_BORDERLINE_ERRORS = 2.0
+_DOUBT_ERRORS = 3.0
+
+
+class Effects(NamedTuple):
+    """By row, or by row and destination. NaN where a figure was not asked for or has no meaning."""
+
+    mean: Floats  # the change in score, in `Question.unit`s
+    spread: Floats  # its standard deviation over draws
+    gain: Floats  # the chance of a better decision
+    loss: Floats  # and of a worse one
+
+    @property
+    def flip(self) -> Floats:
+        """The chance of another decision."""
+        return np.asarray((self.gain + self.loss).round(12))
+
+    def at(self, destination: Ints) -> "Effects":
+        """Pick one destination for each row; -1 picks none."""
+        rows = np.arange(len(destination))
+        return Effects(*(np.where(destination >= 0, t[rows, destination], np.nan) for t in self))
+
+
+def as_the_model_sees(simulation: Simulation, block: Block) -> tuple[Ints, Floats]:
+    """Give each state's row, and its values with the accepted edges into the model set back."""
+    rows, values = block.rows[block.owner], block.values.copy(order="K")
+    held = simulation.resolving.into(simulation.graph.outcome)
+    at = simulation.schema.positions(held.intersection(simulation.nodes))
+    values[:, at] = simulation.factual[:, at][rows]
+    return rows, values
+
+
+def rescore(
+    question: Question, simulation: Simulation, people: Ints, rows: Ints, values: Floats
+) -> Outputs:
+    """Put encoded counterfactuals to the model. Those that it cannot tell apart are scored once.
+
+    `people` are the simulation's rows in the data, and `rows` each state's place among them.
+    Where nothing changed, the outputs are exactly the factual ones.
+    """
+    owners, columns = people[rows], question.scorer.columns
+    at = simulation.schema.positions(name for name in simulation.nodes if name in columns)
+    changed = np.zeros(len(rows), dtype=bool)
+    for position in at:
+        changed |= values[:, position] != simulation.factual[:, position][rows]
+    differs = np.flatnonzero(changed)
+    keys, rest = np.empty((1 + len(at), len(differs))), question.distinct.rest[owners] * 1.0
+    for key, column in zip(keys, [rest, *(values[:, i] for i in at)], strict=True):
+        column.take(differs, out=key, mode="clip")
+    first, same = distinct_rows(keys.T)
+    scored = differs[first]
+    found = question.outputs(simulation.frame(rows[scored], take_rows(values, scored), columns))
+    factual = question.scores[owners]
+    scores, levels = factual.copy(), question.levels[owners]
+    scores[differs], levels[differs] = found.scores[same], found.levels[same]
+    unchanged = score_changes(scores, factual) == 0
+    if not question.settings.own_decisions:  # rounding alone must not carry a score over a cut
+        levels = np.where(unchanged, question.levels[owners], levels)
+    return Outputs(np.where(unchanged, factual, scores), levels)
+
+
+def outputs_by_draw(
+    question: Question,
+    rows: Ints,
+    destinations: Ints,
+    n_draws: int,
+    variants: Sequence[CounterfactualEngine] = (),
+) -> Outputs:
+    """Score each row at its own one of `destinations`, by engine, draw and row.
+
+    The question's own engine comes first, and then its variants, on the same random numbers.
+    """
+    facts = np.array([question.scores[rows], question.levels[rows]])
+    table = np.tile(facts[:, None, None], (1, 1 + len(variants), n_draws, 1))
+    cells = (1 + len(variants)) * n_draws * len(question.engine.graph.nodes)
+    for part in slices(len(rows), cells, _CELLS_AT_ONCE):
+        own = question.simulation(rows[part], 0)
+        own = own.towards(question.destinations.goals, destinations[part])
+        runs = [own, *(own.by(partial(each.steps, nodes=own.nodes)) for each in variants)]
+        threads = None if own.concurrent else 1
+        found = in_parallel(lambda run: list(run.blocks(n_draws)), runs, most_threads=threads)
+        if not (blocks := [(i, block) for i, each in enumerate(found) for block in each]):
+            continue
+        # Scored together, so that a state which several engines reach is scored once.
+        owners, values = zip(*(as_the_model_sees(own, block) for _, block in blocks), strict=True)
+        outputs = rescore(question, own, rows[part], np.concatenate(owners), np.vstack(values))
+        pieces = np.split(np.array(outputs), np.cumsum(list(map(len, owners)))[:-1], axis=1)
+        for (i, block), piece in zip(blocks, pieces, strict=True):
+            by_draw = piece[:, None] if block.state is None else piece[:, block.state.T]
+            table[:, i][..., part.start + block.rows] = by_draw
+    return Outputs(*table)
+
+
+def effects_on(
+    question: Question,
+    rows: Ints,
+    destination: int,
+    resolving: Resolving | None = None,
+    bar: Any = None,
+) -> Effects:
+    """Send some rows to one destination, each with its own number of draws."""
+    table, draws = np.empty((len(Effects._fields), len(rows))), question.draws_for(rows)
+    for count in np.unique(draws).tolist():
+        here = draws == count
+        table[:, here] = _drawn(question, rows[here], destination, resolving, count, bar)
+    return Effects(*table)
+
+
+def _drawn(
+    question: Question,
+    rows: Ints,
+    destination: int,
+    resolving: Resolving | None,
+    n_draws: int,
+    bar: Any,
+) -> Floats:
+    simulation = question.simulation(rows, destination, resolving)
+    table = np.zeros((len(Effects._fields), len(rows)))
+    for block in simulation.blocks(n_draws):
+        own, values = as_the_model_sees(simulation, block)
+        factual, weights = question.scores[rows[own]], block.weights()
+        scores, levels = rescore(question, simulation, rows, own, values)
+        change = (scores - factual) / question.settings.unit(factual)
+        mean = np.bincount(block.owner, weights * change)
+        variance = np.bincount(block.owner, weights * (change - mean[block.owner]) ** 2)
+        steps = levels - question.levels[rows[own]]
+        gain, loss = (np.bincount(block.owner, weights * way) for way in (steps > 0, steps < 0))
+        table[:, block.rows] = mean, np.sqrt(variance), gain.round(12), loss.round(12)
+        if bar is not None:
+            bar.update(len(block.rows))
+    if not question.rule.decides:
+        table[2:] = np.nan
+    return table
+
+
+def effects_by_destination(
+    question: Question, destinations: Iterable[int], resolving: Resolving | None = None
+) -> Effects:
+    """Send every row to each of some destinations."""
+    table = _table(question, question.distinct.first, list(destinations), resolving)
+    return Effects(*table[:, question.distinct.twin])
+
+
+def label_effects(question: Question) -> Effects | None:
+    """Swap the label alone, with whatever is computed from it. None if the model reads neither.
+
+    No equation is fitted for this, so the effects are exact.
+    """
+    engine, columns = question.engine, question.groups.columns
+    carriers, derived = set(columns), engine.structure_.derived
+    for name in engine.graph.nodes:
+        if name in derived and carriers.intersection(derived[name].source_names):
+            carriers.add(name)
+    if carriers.isdisjoint(question.scorer.columns) or question.scorer.recorded is not None:
+        return None
+    held = question.resolving.plus(columns=set(engine.graph.nodes) - carriers)
+    named = question.settings.to is not None
+    return effects_by_destination(
+        question, question.candidates() if named else range(len(question.destinations)), held
+    )
+
+
+def first_draws(question: Question) -> int:
+    """Count the draws that everyone gets. Where nobody can be flagged, that is all of them."""
+    most = question.settings.n_draws
+    return min(most, max(_FEWEST_DRAWS, most // 4)) if question.settings.can_flag else most
+
+
+def settle(question: Question, destinations: Iterable[int]) -> tuple[Question, Effects]:
+    """Find the effects, from few draws where a flag is clear and from all where it is in doubt.
+
+    The question that comes back knows each row's draws, so that what is asked of it later agrees.
+    """
+    asked, few = list(destinations), first_draws(question)
+    first, twin = question.distinct.first, question.distinct.twin
+    draws = np.full(len(first), few)
+    table = _table(replace(question, draws=draws[twin]), first, asked)
+    if few < question.settings.n_draws:
+        own = Effects(*table).at(question.targets()[first])
+        doubtful = _could_go_either_way(question.settings, own, _DOUBT_ERRORS / np.sqrt(few))
+        table[:, doubtful] = _table(replace(question, draws=None), first[doubtful], asked)
+        draws[doubtful] = question.settings.n_draws
+    return replace(question, draws=draws[twin]), Effects(*table[:, twin])
+
+
+def _table(
+    question: Question, rows: Ints, destinations: list[int], resolving: Resolving | None = None
+) -> Floats:
+    table = np.full((len(Effects._fields), len(rows), len(question.destinations)), np.nan)
+    total = int((~question.stays[question.groups.of_row[rows]][:, destinations]).sum())
+    with progress(total, "Scoring counterfactuals", "row") as bar:
+        for destination in destinations:
+            table[:, :, destination] = effects_on(question, rows, destination, resolving, bar)
+    return table
+
+
+def exceeds_limits(settings: Settings, effect: Floats, flip: Floats) -> Bools:
+    """Mark those whose decision probably changes, or whose score changes past the tolerance."""
+    tolerance = np.inf if settings.tolerance is None else settings.tolerance
+    return (flip > 0.5) | (np.abs(effect) > tolerance)
+
+
+def better_off(question: Question, effects: Effects) -> Bools:
+    """Mark those who would gain. A likely flip says so itself, whatever the mean score does."""
+    rises = question.rule.sign * effects.mean > 0
+    return np.where(effects.flip > 0.5, effects.gain > effects.loss, rises)
+
+
+def borderline(question: Question, effects: Effects) -> Bools:
+    """Mark those whom other draws could carry to the other side of a limit."""
+    draws = question.draws_for(np.arange(len(effects.mean)))
+    return _could_go_either_way(question.settings, effects, _BORDERLINE_ERRORS / np.sqrt(draws))
+
+
+def _could_go_either_way(settings: Settings, effects: Effects, slack: Floats | float) -> Bools:
+    """Mark those within `slack` standard deviations of one draw from a limit."""
+
+    def exceeds_with(error: Floats | float) -> Bools:
+        size = np.maximum(np.abs(effects.mean) + error * effects.spread, 0)
+        return exceeds_limits(settings, size, effects.flip + error / 2)
+
+    return np.asarray(exceeds_with(slack) != exceeds_with(-slack))

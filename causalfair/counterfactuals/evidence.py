@@ -1,0 +1,202 @@
+"""What is said of all the audited rows together: the evidence, and the expected counts."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from causalfair._utils.arrays import Floats
+from causalfair.counterfactuals.counts import Estimates, mean_gains
+from causalfair.counterfactuals.effects import first_draws
+from causalfair.counterfactuals.grounds import Grounds
+from causalfair.counterfactuals.individuals import Sums, target_labels
+from causalfair.counterfactuals.question import Question
+from causalfair.counterfactuals.variants import FOR_TOTALS, Trial, variants_of
+from causalfair.counterfactuals.verdict import ALPHA
+from causalfair.inputs.errors import InputError
+from causalfair.inputs.labels import group_index
+from causalfair.report.document import Document, Result, Section, people
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Evidence(Result):
+    """A test of whether the group changes a model's decisions at all, given the confounders.
+
+    Attributes
+    ----------
+    found : bool
+        Whether `p_value` is below 0.05. False does not show that the model is fair.
+    p_value : float
+        How often groups would differ so much if the group affected nothing. It allows for the
+        number of groups, for clusters and for changes that cancel in the mean. It is 0 where the
+        label alone changes a decision, and NaN if no two groups could be compared.
+    noise_flagged : float
+        How many people the fitted equations would flag, who are left off the list because that
+        may be fitting error. NaN without a threshold or a tolerance.
+    harm_ruled_out : float
+        An upper 95% bound on the people harmed, against any group that they could be compared
+        with. Without a threshold, on any group's mean loss of score: a share, if effects are
+        relative. With weights, it is the weighted share of those harmed times the number of rows.
+    about : {"decisions", "scores"}
+        Without a threshold, or where only a tolerance is passed, the evidence is about scores.
+    n_replicates : int
+        How many variants of the fit measured its error.
+    label_decides : int
+        For how many people the label alone decides, with nothing else changed: they would gain
+        under some other label, or lose under that of their comparison group. It is exact.
+    label_offsets : bool
+        Whether the label works against what passes through other columns, as in a corrected
+        model. `found` then follows the total effect.
+    """
+
+    found: bool
+    p_value: float
+    noise_flagged: float
+    harm_ruled_out: float
+    about: Literal["decisions", "scores"]
+    n_replicates: int
+    label_decides: int = 0
+    label_offsets: bool = False
+
+    def _document(self) -> Document:
+        if np.isnan(self.p_value):
+            return Document("Evidence", "No two groups are large enough to compare.", [])
+        finding = (
+            f"There is {'' if self.found else 'no '}evidence that the group changes the "
+            f"{self.about} ({_p_in_words(self.p_value)})."
+        )
+        if not self.found:
+            finding += " That does not show that it changes none."
+        return Document("Evidence", finding, [Section("Method", [self._method()])])
+
+    def _method(self) -> list[str]:
+        points = [
+            "The test compares people who are alike in the confounders, and allows for chance, but "
+            "not for a wrong graph. How many are harmed, and who, also rests on fitted equations."
+        ]
+        if self.noise_flagged > 0:
+            points.append(
+                f"Those would flag {people(round(self.noise_flagged))} more, who are not listed, "
+                "as that may be fitting error."
+            )
+        return points
+
+
+def _p_in_words(p_value: float) -> str:
+    if p_value < 0.001:
+        return "p < 0.001"
+    return f"p = {p_value:.3f}" if p_value < 0.1 else f"p = {p_value:.2f}"
+
+
+class Assessment(NamedTuple):
+    """The table of expected counts, and the evidence if it was weighed."""
+
+    expected: pd.DataFrame
+    evidence: Evidence | None
+
+
+def assess(
+    question: Question, grounds: Grounds | None, sums: Sums, totals: pd.Series
+) -> Assessment:
+    """Turn the sums over all rows into counts and evidence. The question may hold only a sample."""
+    if (empty := (sums.sizes > 0) & (sums.weights == 0)).any():
+        label = question.groups.labels[empty.argmax()]
+        raise InputError(f"Group {label!r} has no weight. Drop its rows.")
+    decisions = Estimates.unchecked(sums.per_person(sums.flips))
+    gains = Estimates.unchecked(sums.per_person(sums.gains))
+    if grounds is None:
+        return Assessment(_expected(question, sums, decisions, gains), None)
+
+    variants = variants_of(question)[:FOR_TOTALS]
+    asked = grounds.trial.asked | (question.adequate & ~question.stays) | (sums.by_label[0] > 0)
+    trial = Trial.run(question, asked, variants, grounds.trial)
+    asked = asked & (sums.sizes > 0)[:, None]
+    gains = mean_gains(trial.scores, grounds.scores.calibration, gains.value)
+    if trial.decisions is None:
+        ruled_out = np.where(asked, gains.high, 0).max()
+    else:
+        decisions = _counts(question, grounds, trial, sums, decisions.value * asked)
+        ruled_out = np.where(asked, decisions.high[0], 0).max(axis=1) @ sums.people
+    p_value, about = _p_value(question, grounds, sums, decisions, gains)
+    label = grounds.label
+    evidence = Evidence(
+        found=bool(p_value < ALPHA),
+        p_value=p_value,
+        noise_flagged=float(totals["set_aside"]) if question.settings.can_flag else np.nan,
+        harm_ruled_out=float(ruled_out),
+        about=about,
+        n_replicates=len(variants),
+        label_decides=int(totals["by_label"]),
+        label_offsets=label is not None and bool((sums.by_label * label.offset).any()),
+    )
+    return Assessment(_expected(question, sums, decisions, gains), evidence)
+
+
+def _counts(
+    question: Question, grounds: Grounds, trial: Trial, sums: Sums, flips: Floats
+) -> Estimates:
+    """Estimate the shares that gain and lose, from everyone's `flips` and a subsample's errors."""
+    assert trial.decisions is not None
+    n_draws, changes = first_draws(question), trial.decisions
+    # A table of few distinct rows was drawn whole in the trial, and more often than in the audit.
+    if trial.n_draws > n_draws and trial.subsample.copies.sum() == sums.sizes.sum():
+        n_draws = trial.n_draws
+    else:
+        changes = replace(changes, fit=flips)
+    found = grounds.counts(question, changes, n_draws, sums.per_person(sums.by_label))
+    return replace(
+        found,
+        high=np.clip(found.high, found.value, None).clip(
+            max=np.maximum(sums.per_person(sums.at_stake), found.value)
+        ),
+    )
+
+
+def _p_value(
+    question: Question, grounds: Grounds, sums: Sums, decisions: Estimates, gains: Estimates
+) -> tuple[float, Literal["decisions", "scores"]]:
+    """Give the overall p-value, and say what it is about."""
+    label, settings = grounds.label, question.settings
+    p_values = {"scores": grounds.scores.test.overall}
+    if grounds.decisions is not None:
+        p_values = {"decisions": grounds.decisions.test.overall, **p_values}
+    main = next(iter(p_values))
+    if grounds.exact:
+        changes = decisions.value if settings.decides else gains.value
+        if np.any(np.abs(changes) * question.adequate > 0):
+            p_values[main] = 0.0
+    if label is not None:
+        changed = {name: getattr(label, name).sum(axis=0) > 0 for name in p_values}
+        changed[main] |= sums.by_label.sum(axis=0) > 0
+        p_values |= {name: 0.0 for name in p_values if (changed[name] & ~label.offset).any()}
+    if main == "scores":
+        return p_values["scores"], "scores"
+    if settings.tolerance is None or not p_values["scores"] < ALPHA <= p_values["decisions"]:
+        return p_values["decisions"], "decisions"
+    return p_values["scores"], "scores"
+
+
+def _expected(
+    question: Question, sums: Sums, decisions: Estimates, gains: Estimates
+) -> pd.DataFrame:
+    """Tabulate each group that is present against its own comparison."""
+    assert question.comparison is not None
+    groups, present = question.groups, np.flatnonzero(sums.sizes)
+    n, target = sums.sizes[present], question.comparison[present]
+    columns = {"n": n}
+    if question.settings.weighted:
+        columns["weight"] = sums.weights[present] / sums.weights.sum()
+    columns["comparison_group"] = target_labels(question, target).to_numpy(dtype=object)
+    stays = question.stays[present, target]
+    for name, found, unit in (
+        ("harmed", decisions.side(0), n),
+        ("favored", decisions.side(1), n),
+        ("mean_effect", gains, question.rule.sign),
+    ):
+        tables = np.array([found.value, found.low, found.high])[:, present, target] * unit + 0.0
+        tables[:, stays] = np.where(np.isnan(tables[0, stays]), np.nan, 0)
+        value, *ends = np.where(target >= 0, tables, np.nan)
+        columns[name] = value
+        columns[f"{name}_low"], columns[f"{name}_high"] = np.sort(ends, axis=0)
+    return pd.DataFrame(columns, group_index([groups.labels[g] for g in present], groups.columns))

@@ -1,0 +1,227 @@
+"""One person: what would differ, and what that does to the score."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalfair.inputs.labels import called, spoken, within
+from causalfair.inputs.notes import Note
+from causalfair.inputs.settings import Favorable
+from causalfair.report import causes
+from causalfair.report.document import Document, Result, Section, cell
+from causalfair.report.numbers import chance, score_text, significant
+
+_BARS = 12
+_NOTABLE = 0.2  # of the largest contribution
+_SURE = 0.99
+_NOT_FLAGGED = {
+    "unlikely": "This person is not flagged, which does not show that they were treated fairly.",
+    "unsupported": "This person is not flagged: the audit found no evidence of such an effect on "
+    "people like them.",
+    "unstable": "This person is not flagged: the difference below may be fitting error.",
+}
+_WHY_CHOSEN = {
+    "named": "it was asked for",
+    "only": "it is the only one available",
+    "group": "it is the one for their whole group",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Explanation(Result):
+    """The result of ``explain``.
+
+    Attributes
+    ----------
+    contributions : Series
+        By column, Shapley values that sum to `effect`. A column's share is what its own change
+        does to the score; what it passes on to other columns is credited to them. They are
+        exact while at most 10 of the model's inputs change (7 parents of a recorded column);
+        past that they come from sampled orders, and still sum to `effect`.
+    changes : DataFrame
+        For each column that may change: its ``factual`` value, its typical ``counterfactual``
+        and its ``change_probability``.
+    chosen : {"named", "only", "group", None}
+        Why this is the comparison: it was named, there is no other, or it is that of the person's
+        whole group.
+    standing : {"flagged", "unlikely", "unsupported", "unstable", "untested"}
+        Whether the audit flags the person, or why not: they pass no limit, there is no evidence of
+        such a change for people like them, or fitting error could undo it.
+    tested : bool
+        Whether this is the comparison that `standing` speaks of.
+    label_decides : bool
+        Whether the label alone would change their decision or, without decisions, their score.
+    relative : bool
+        Whether `effect` and `contributions` are shares of `score`.
+    """
+
+    label: Hashable
+    group: Hashable
+    counterfactual_group: Hashable
+    score: float
+    counterfactual_score: float
+    effect: float
+    flip_probability: float
+    threshold: float | None
+    favorable: Favorable
+    contributions: pd.Series
+    changes: pd.DataFrame
+    notes: tuple[Note, ...]
+    chosen: str | None = None
+    relative: bool = False
+    quantities: tuple[Hashable, ...] = ()  # the columns of `group`, where one is continuous
+    has_favorable: bool | None = None  # None without decisions
+    standing: str = "untested"
+    tested: bool = True
+    label_decides: bool = False
+
+    @property
+    def finding(self) -> str:
+        """The explanation in a few sentences that could go into a letter."""
+        return self._letter()
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw a waterfall from the score to the counterfactual score, and return the Axes."""
+        shares = self.contributions[self.contributions != 0]
+        shown = shares.head(_BARS - 1) if len(shares) > _BARS else shares
+        steps = shown.set_axis([self._change(name) for name in shown.index])
+        if rest := len(shares) - len(shown):
+            steps[f"{rest} other columns"] = shares.tail(rest).sum()
+        return causes.waterfall(
+            (f"as is, {self._within(self.group)}", self.score),
+            steps * (self.score if self.relative else 1),
+            (f"if {self._within(self.counterfactual_group)}", self.counterfactual_score),
+            self.threshold,
+            f"score ({self.favorable} is favourable)",
+            ax,
+        )
+
+    def _letter(self, decision: str | None = None) -> str:
+        """Write the letter. `decision` is the favourable one in the user's words: "approved"."""
+        if self.group == self.counterfactual_group:
+            return f"This person is already {self._within(self.group)}, so nothing would differ."
+        decision = decision or "given the favourable decision"
+        sentences = [self._as_is(decision), self._otherwise(decision), self._label(decision)]
+        if self.standing in _NOT_FLAGGED:
+            opening = _NOT_FLAGGED[self.standing if self.tested else "unlikely"]
+            sentences = [opening, *sentences]
+        if self.chosen in _WHY_CHOSEN:
+            untested = "" if self.tested else ", and was not checked for fitting error"
+            sentences.append(
+                f"That comparison is made because {_WHY_CHOSEN[self.chosen]}{untested}."
+            )
+        if not self._may_be_noise:
+            sentences.append(self._reasons())
+        return " ".join(filter(None, sentences))
+
+    def _within(self, label: Hashable) -> str:
+        return within(label, self.quantities)
+
+    @property
+    def _may_be_noise(self) -> bool:
+        return self.tested and self.standing in ("unsupported", "unstable")
+
+    def _as_is(self, decision: str) -> str:
+        opening = f"This person scores {score_text(self.score, self.threshold)}"
+        if self.has_favorable is None:
+            return f"{opening}; a {self.favorable} score is favourable."
+        opening += f" and is {decision}" if self.has_favorable else f" and is not {decision}"
+        if self.threshold is None:
+            return f"{opening}."
+        return f"{opening}: that takes {favorable_score(self.favorable, self.threshold)}."
+
+    def _otherwise(self, decision: str) -> str:
+        other = called(self.counterfactual_group, self.quantities)
+        score = score_text(self.counterfactual_score, self.threshold)
+        opening = "With" if self.quantities else "Had they been in"
+        sentence = f"{opening} {other} instead of {spoken(self.group)}, "
+        if self._may_be_noise:
+            return f"{sentence}the fitted equations put their score at {score}, but may err."
+        sentence += f"they would score {score} on average"
+        if self.relative:
+            sentence += f" ({self._size(self.effect)} {'higher' if self.effect > 0 else 'lower'})"
+        if self.has_favorable is None:
+            return f"{sentence}."
+        being = "not being" if self.has_favorable else "being"
+        likelihood = chance(self.flip_probability)
+        return f"{sentence}, and their chance of {being} {decision} would be {likelihood}."
+
+    def _label(self, decision: str) -> str:
+        if not self.label_decides or self.has_favorable is None:
+            return ""
+        be = "not be" if self.has_favorable else "be"
+        return f"With that label and nothing else changed, they would {be} {decision}."
+
+    def _reasons(self) -> str:
+        shares = [(name, share) for name, share in self.contributions.items() if share]
+        if not shares:
+            return "Nothing that the score goes by would make a difference."
+        sign = np.sign(self.effect or shares[0][1])
+        notable = [(n, s) for n, s in shares if abs(s) >= _NOTABLE * abs(shares[0][1])]
+        along = [(n, s) for n, s in notable if s * sign > 0] or shares[:1]
+        against = [(n, s) for n, s in notable if s * sign < 0 and (n, s) not in along]
+        named = [
+            *zip(("The main reason is", "Next comes"), along, strict=False),
+            *zip(("Against that works",), against, strict=False),
+        ]
+        return " ".join(f"{opening} {self._reason(*each)}." for opening, each in named)
+
+    def _reason(self, name: Hashable, share: float) -> str:
+        factual, typical, likelihood = self._values(name)
+        if factual != typical:
+            other = self.counterfactual_group
+            certain = typical in map(str, other if isinstance(other, tuple) else [other])
+            change = f"would {'' if certain else 'typically '}be {typical} instead of {factual}"
+        elif likelihood > _SURE:
+            change = f"would stay close to {factual}"
+        else:
+            change = f"is {factual} and has a chance of {chance(likelihood)} of being different"
+        verb = "raises" if share > 0 else "lowers"
+        return f"{spoken(name)}, which {change}; that {verb} the score by {self._size(share)}"
+
+    def _size(self, effect: float) -> str:
+        return f"{significant(100 * abs(effect), 3)}%" if self.relative else cell(abs(effect))
+
+    def _change(self, name: Hashable) -> str:
+        factual, typical, _ = self._values(name)
+        change = f"may differ from {factual}" if factual == typical else f"{factual} to {typical}"
+        return f"{spoken(name)} ({change})"
+
+    def _values(self, name: Hashable) -> tuple[str, str, float]:
+        factual, typical, likelihood = self.changes.iloc[list(self.changes.index).index(name)]
+        return _value(factual), _value(typical), likelihood
+
+    def _table(self) -> pd.DataFrame:
+        """Tabulate the changes, the largest contribution first."""
+        changes, shares = self.changes, self.contributions.reindex(self.changes.index)
+        scale = 100 if self.relative else 1
+        columns = {
+            "as is": list(map(_value, changes["factual"])),
+            "typical counterpart": list(map(_value, changes["counterfactual"])),
+            "chance of a change": list(map(chance, changes["change_probability"])),
+            "effect on the score (%)" if self.relative else "effect on the score": shares.to_numpy()
+            * scale,
+        }
+        order = np.argsort(-shares.abs().to_numpy(), kind="stable")
+        return pd.DataFrame(columns, changes.index).iloc[order]
+
+    def _document(self) -> Document:
+        sections = [
+            Section("What would differ", [self._table()]),
+            Section("Notes", [list(self.notes)]),
+        ]
+        return Document(f"Row {spoken(self.label)}", self.finding, sections)
+
+
+def favorable_score(favorable: Favorable, threshold: float) -> str:
+    side = "above" if favorable == "high" else "at or below"
+    return f"a score {side} the cut-off of {significant(threshold)}"
+
+
+def _value(value: Any) -> str:
+    if pd.isna(value) is True:
+        return "missing"
+    return score_text(value, None) if pd.api.types.is_float(value) else cell(value)

@@ -1,0 +1,486 @@
+"""The result of a counterfactual audit.
+
+Everything that is said of the whole table comes from digests of its parts, which add up. A table
+in memory is the case of one part; `lazy.py` supplies the parts of a Dask table.
+"""
+
+from collections.abc import Hashable, Iterator, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from causalfair._utils.arrays import Ints
+from causalfair.counterfactuals import wording
+from causalfair.counterfactuals.attribution import explain, locate
+from causalfair.counterfactuals.curve import Curve, curve
+from causalfair.counterfactuals.evidence import Assessment, Evidence, assess
+from causalfair.counterfactuals.explanation import Explanation
+from causalfair.counterfactuals.grounds import Grounds, ground
+from causalfair.counterfactuals.individuals import (
+    Sums,
+    answer,
+    by_destination,
+    marked,
+    marks,
+    public_columns,
+    totals,
+    variants_for_people,
+    worst_first,
+)
+from causalfair.counterfactuals.memorising import has_memorised
+from causalfair.counterfactuals.options import Settings
+from causalfair.counterfactuals.question import Question
+from causalfair.counterfactuals.subgroups.api import harmed_subgroups
+from causalfair.counterfactuals.subgroups.result import Subgroups
+from causalfair.engines.base import CounterfactualEngine
+from causalfair.graph import GraphCheck
+from causalfair.inputs.errors import InputError, InputTypeError, listing
+from causalfair.inputs.groups import named_columns
+from causalfair.inputs.labels import group_index, spoken
+from causalfair.inputs.notes import Note
+from causalfair.inputs.settings import Favorable, check_count
+from causalfair.inputs.tables import holds_numbers, require_columns
+from causalfair.report import plots
+from causalfair.report.document import Document, Result, Section
+
+_SHOWN = 10
+_STORED_LABELS = 100  # the most in a column that nothing reads, for a pickle to keep it
+_HEADINGS = {
+    "group": "group",
+    "score": "score",
+    "counterfactual_group": "if in",
+    "counterfactual_score": "score there",
+    "effect": "effect",
+    "flip_probability": "flip chance",
+    "flag_stability": "stability",
+    "harmed": "harmed",
+    "extrapolated": "extrapolated",
+}
+
+
+class Digest(NamedTuple):
+    """What is kept of some answers to speak of them all."""
+
+    totals: pd.DataFrame
+    sums: Sums
+    flagged: pd.DataFrame  # answers, in the table's order
+
+    @classmethod
+    def of(cls, question: Question, answers: pd.DataFrame) -> Self:
+        """Digest one part of a table."""
+        flagged = answers.loc[marked(answers, "flagged"), public_columns(answers)]
+        return cls(totals(question, answers), Sums.of(question, answers), flagged)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class CounterfactualResult(Result):
+    """The result of `counterfactual_fairness`."""
+
+    _question: Question
+    _grounds: Grounds | None
+    _answers: Any  # see `individuals.py`
+    _withheld: tuple[Hashable, ...] = ()  # the columns that a pickle left out
+
+    @cached_property
+    def individuals(self) -> Any:
+        """A row for each person, on the data's index.
+
+        Its columns are ``group``, ``score``, ``counterfactual_group`` (their group's comparison),
+        ``counterfactual_score``, ``effect`` (counterfactual minus factual; with ``relative``, over
+        the factual), ``flip_probability``, ``flagged`` (the decision would probably differ, and
+        not by fitting error), ``harmed`` (flagged, and better off there), ``borderline`` (other
+        draws could reverse the flag) and ``extrapolated`` (the counterfactual is unlike anyone in
+        that group). With ``n_boot``, also ``effect_low``, ``effect_high`` and ``flag_stability``.
+        """
+        return self._answers[public_columns(self._answers)]
+
+    @cached_property
+    def scores(self) -> Any:
+        """A column for each group: the expected score had the row been in it."""
+        return scores_of(self._question, self._answers)
+
+    @cached_property
+    def flagged(self) -> pd.DataFrame:
+        """The flagged rows, worst first: the harmed, then by flip probability and effect."""
+        rows = self._digest.flagged
+        return rows.iloc[worst_first(rows)]
+
+    @property
+    def notes(self) -> tuple[Note, ...]:
+        """Cautions, and why any figure is missing."""
+        return *self._question.notes, *wording.counted_notes(self._totals)
+
+    @property
+    def n_rows(self) -> int:
+        """How many rows were audited."""
+        return int(self._totals["n"].sum())
+
+    @property
+    def n_unknown(self) -> int:
+        """How many rows were left out, as their group is unknown. They are not among `n_rows`."""
+        return self._question.n_unknown
+
+    @property
+    def settings(self) -> Settings:
+        """The arguments, with defaults resolved."""
+        return self._question.settings
+
+    @property
+    def threshold(self) -> float | None:
+        """The threshold that was used, if any."""
+        return self.settings.threshold
+
+    @property
+    def favorable(self) -> Favorable:
+        """Whether a high or a low score is good for the person."""
+        return self.settings.favorable
+
+    @property
+    def engine(self) -> CounterfactualEngine:
+        """The fitted engine."""
+        return self._question.engine
+
+    @property
+    def expected(self) -> pd.DataFrame:
+        """By group, the expected numbers of people whose decision their group changes.
+
+        Of its ``n`` people, ``harmed`` would have had the favourable decision in its
+        ``comparison_group``, and ``favored`` would have lost it. These are sums of flip
+        probabilities, less what fitting error adds, and are missing without decisions.
+        ``mean_effect`` is in the score's units, or with `relative` the mean of people's own shares.
+        Each has a 95% interval in ``_low`` and ``_high``.
+
+        With weights, ``n`` counts rows, ``harmed / n`` and ``favored / n`` are weighted shares, and
+        ``weight`` is the group's share of all the weight.
+        """
+        if self._assessment is None:
+            raise InputError(
+                "This result was stored by a release without expected counts. Audit again."
+            )
+        return self._assessment.expected.copy()
+
+    @property
+    def evidence(self) -> Evidence | None:
+        """Whether the group changes decisions beyond chance; None if that was not weighed."""
+        return self._assessment and self._assessment.evidence
+
+    @property
+    def finding(self) -> str:
+        """The verdict, who is harmed and how many, in at most 60 words. See also `cautions`."""
+        return wording.finding(self._question, self._totals, self._assessment)
+
+    @property
+    def cautions(self) -> tuple[Note, ...]:
+        """What could overturn the finding. The first use tests the graph against the data."""
+        check = None if isinstance(self._graph_check, str) else self._graph_check
+        return tuple(wording.cautions(self._question, self._totals, check))
+
+    def summary(self) -> pd.DataFrame:
+        """Give a row per group: its size, its mean effect, and counts of its flags.
+
+        With weights, the counts are of rows, and the means and ``flag_rate`` are weighted.
+        """
+        groups, sums = self._question.groups, self._totals
+        table = sums[["n"]].assign(
+            mean_score=sums["score"] / sums["weight_n"],
+            mean_effect=sums["effect"] / sums["weight_moved"],
+            mean_absolute_effect=sums["size"] / sums["weight_moved"],
+            **sums[marks(self._answers)],
+            flag_rate=(sums["weight_flagged"] / sums["weight_judged"]).astype(float),
+        )
+        return table.set_axis(group_index([groups.labels[g] for g in table.index], groups.columns))
+
+    def explain(self, label: Hashable, *, to: Hashable | None = None) -> Explanation:
+        """Say what would differ for one person, and what each difference does to their score.
+
+        Parameters
+        ----------
+        label : a label of the data's index
+            Where it names several rows, the worst flagged of them is explained.
+        to : a column of `scores`, optional
+            By default, the person's ``counterfactual_group``. Any value of a continuous attribute.
+        """
+        result, row = self._holding(label)
+        return next(explain(result._question, result._answers, np.array([row]), to))
+
+    def curve(self, label: Hashable | None = None, *, column: Hashable | None = None) -> Curve:
+        """Trace the score against a continuous sensitive attribute.
+
+        Parameters
+        ----------
+        label : a label of the data's index, optional
+            One person. By default, the mean over everyone, from a sample of 500.
+        column : column name, optional
+            Needed only where several sensitive columns are continuous.
+        """
+        if label is not None:
+            result, row = self._holding(label)
+            return curve(result._question.on(result._question.data), np.array([row]), label, column)
+        question = self._in_memory.on(self._in_memory.data)
+        return curve(question, np.arange(len(question.data)), None, column)
+
+    def subgroups(
+        self,
+        columns: Hashable | Sequence[Hashable] | None = None,
+        *,
+        max_conditions: int = 3,
+        max_rules: int = 5,
+        min_share: float = 0.01,
+        random_state: int | None = 0,
+    ) -> Subgroups:
+        """Find short rules for where harm is concentrated, and measure them on other rows.
+
+        Parameters
+        ----------
+        columns : list of column names, optional
+            Those that rules may use. By default all but the outcome, dates and identifiers.
+        max_conditions : int
+            The most columns in a rule, apart from the sensitive ones.
+        max_rules : int
+        min_share : float
+            The smallest subgroup, as a share of all rows.
+        random_state : int or None
+            Seeds the split of the rows.
+        """
+        result = self._sampled
+        names = (
+            None if columns is None else named_columns(result._question.data, columns, "columns")
+        )
+        self._require(names or [], "The column")
+        return harmed_subgroups(
+            result._question,
+            result.individuals,
+            self.evidence,
+            names,
+            max_conditions=max_conditions,
+            max_rules=max_rules,
+            min_share=min_share,
+            random_state=random_state,
+        )
+
+    def plot(self, ax: Any = None) -> Any:
+        """Draw each score against its counterfactual, and return the Axes."""
+        rows = self._plotted
+        flagged, harmed = marked(rows, "flagged"), marked(rows, "harmed")
+        kinds = {
+            "not flagged": ~flagged,
+            "flagged, favoured": flagged & ~harmed,
+            "flagged, harmed": harmed,
+        }
+        points = {k: rows.loc[own, ["score", "counterfactual_score"]] for k, own in kinds.items()}
+        return plots.score_scatter(points, self.threshold, ax)
+
+    def plot_arrows(self, x: Hashable, y: Hashable, *, n_people: int = 60, ax: Any = None) -> Any:
+        """Draw arrows from a sample of people to their typical counterfactuals, in two columns."""
+        self._require([x, y], "The axis")
+        check_count("n_people", n_people, 1)
+        question, target = self._sampled._question, self._sampled._answers["_target"].to_numpy()
+        group = question.groups.of_row
+        moving = np.flatnonzero((target >= 0) & ~question.stays[group, target])
+        if x == y or not len(moving):
+            raise InputError("Arrows need two different columns, and someone who changes group.")
+        # Each group gets its turn, or a small one would not be seen.
+        moving = np.random.default_rng(0).permutation(moving)
+        turn = pd.Series(moving).groupby(group[moving]).cumcount()
+        chosen = moving[np.argsort(turn.to_numpy(), kind="stable")[:n_people]]
+        chosen, ends = chosen[np.argsort(target[chosen], kind="stable")], []
+        for destination in np.unique(target[chosen]):
+            simulation = question.simulation(chosen[target[chosen] == destination], destination)
+            own = np.arange(len(simulation.data))
+            ends.append(simulation.frame(own, simulation.typical(), [x, y]))
+        kinds = pd.Series([f"from {spoken(question.groups.labels[g])}" for g in group[chosen]])
+        return plots.arrows(question.data[[x, y]].take(chosen), pd.concat(ends), kinds, ax)
+
+    # What a Dask result does otherwise.
+
+    @cached_property
+    def _digest(self) -> Digest:
+        return Digest.of(self._question, self._answers)
+
+    @property
+    def _in_memory(self) -> Question:
+        """The question, about all the rows or about a sample of them."""
+        return self._question
+
+    @property
+    def _sampled(self) -> "CounterfactualResult":
+        """The result for those rows."""
+        return self
+
+    @property
+    def _plotted(self) -> pd.DataFrame:
+        """The answers to draw."""
+        return self._answers
+
+    def _holding(self, label: Hashable) -> tuple["CounterfactualResult", int]:
+        """Find a result in memory that holds a person, and their row in it."""
+        rows = locate(self._question, label)
+        order = worst_first(self._answers.iloc[rows])
+        flagged = marked(self._answers.iloc[rows], "flagged")[order]
+        return self, int(rows[order[flagged.argmax()]])
+
+    def _explained(self, count: int) -> tuple[int, Iterator[Explanation]]:
+        """Explain up to `count` of the worst flagged, and say how many that is."""
+        rows: Ints = np.flatnonzero(marked(self._answers, "flagged"))
+        rows = rows[worst_first(self._answers.iloc[rows])[:count]]
+        return len(rows), explain(self._question, self._answers, rows)
+
+    # What both kinds share.
+
+    @property
+    def _totals(self) -> pd.DataFrame:
+        return self._digest.totals
+
+    @cached_property
+    def _assessment(self) -> Assessment | None:
+        question = self._question if self._grounds is None else self._in_memory
+        return assess(question, self._grounds, self._digest.sums, self._totals.sum())
+
+    @cached_property
+    def _graph_check(self) -> GraphCheck | str:
+        """The test of the graph against the data, or why none could be made."""
+        question = self._in_memory
+        cluster = False if question.clusters is None else question.clusters.codes
+        try:
+            return self.engine.graph.check(question.data, cluster=cluster)
+        except (InputError, InputTypeError) as error:
+            return str(error)
+
+    def _require(self, names: list[Hashable], role: str) -> None:
+        """Check that columns are in the data, and that no pickle left them out."""
+        require_columns(self._question.data, names, role)
+        if gone := [name for name in names if name in self._withheld]:
+            raise InputError(
+                f"Column {listing(gone)} was left out when this result was pickled: its many "
+                "distinct values may identify people, and neither the model nor the graph reads "
+                "it. Audit the data again to use it."
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the columns that may name people, and whatever is quick to compute again."""
+        question, names = without_identifiers(self._question)
+        kept = ("_grounds", "_answers", "_assessment", "_graph_check", "flagged")
+        state = {
+            k: v for k, v in super().__getstate__().items() if k in kept or k not in vars(self)
+        }
+        return state | {"_question": question, "_withheld": (*self._withheld, *names)}
+
+    def __copy__(self) -> Self:
+        """Copy every column, unlike a pickle."""
+        return self._with(vars(self))
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self._with(deepcopy(vars(self), memo))
+
+    def _with(self, state: dict[str, Any]) -> Self:
+        other = object.__new__(type(self))
+        vars(other).update(state)
+        return other
+
+    def _doubts(self) -> str:
+        """Count the flagged who are borderline or extrapolated."""
+        doubts = [
+            f"{count:,} {meaning}"
+            for name, meaning in (
+                ("borderline", "could go the other way with other draws (borderline)"),
+                ("extrapolated", "would resemble nobody in the other group (extrapolated)"),
+            )
+            if (count := int(self.flagged[name].sum()))
+        ]
+        return f" Of the flagged, {' and '.join(doubts)}." if doubts else ""
+
+    def _people(self) -> Section:
+        parts = []
+        if total := len(self.flagged):
+            shown = f"The worst {min(_SHOWN, total)} of {total:,}; `.flagged` has all."
+            table = self.flagged.head(_SHOWN).filter(_HEADINGS).rename(columns=_HEADINGS)
+            parts = [shown + self._doubts(), self.settings.shown(table)]
+        return Section("People flagged", parts)
+
+    def _affected(self) -> list[Any]:
+        if self._assessment is None:
+            return []
+        return wording.expected_in_words(self._assessment, self.settings)
+
+    def _nodes(self) -> pd.DataFrame:
+        nodes = self.engine.summary(outcome=self.engine.graph.outcome in self._question.inputs)
+        return nodes.drop(columns=["scale", "coefficients"], errors="ignore")  # only for code
+
+    def _assumptions(self) -> Section:
+        nodes = self._nodes()
+        moving = nodes.loc[nodes["equation"] != "", ["kind", "family"]]
+        return Section("Assumptions", [wording.assumptions(self._question), moving])
+
+    def _findings(self, individuals: bool = True) -> list[Section]:
+        """Give the sections that follow the finding."""
+        summary = self.summary().drop(columns=["mean_absolute_effect", "flag_rate"])
+        summary = self.settings.shown(summary).rename(columns={"harmed": "flagged_as_harmed"})
+        return [
+            Section("Cautions", [list(self.cautions)]),
+            Section("Who is affected", self._affected()),
+            *([self._people()] if individuals else []),
+            Section("Flags by group", [summary]),
+        ]
+
+    def _document(self) -> Document:
+        notes = Section("Notes", [[note for note in self.notes if note not in self.cautions]])
+        sections = [*self._findings(), self._assumptions(), notes]
+        return Document("Counterfactual fairness", self.finding, sections)
+
+
+def prepare(question: Question) -> tuple[Question, Grounds | None]:
+    """Do what comes before any row is answered: weigh the evidence, and choose comparisons."""
+    if question.settings.evidence and has_memorised(question):
+        question = replace(question, notes=(*question.notes, wording.MEMORISED))
+    return ground(question)
+
+
+def evaluate(question: Question) -> CounterfactualResult:
+    """Answer a question about a table in memory."""
+    result = answered(*prepare(question))
+    # Now, while the model is as it was.
+    vars(result)["_assessment"] = result._assessment
+    return result
+
+
+def answered(question: Question, grounds: Grounds | None) -> CounterfactualResult:
+    """Answer for the rows of a question whose evidence is already weighed."""
+    answers = answer(question, grounds, variants_for_people(question))
+    question = replace(question, draws=answers["_draws"].to_numpy(), table=None, sample=None)
+    return CounterfactualResult(question, grounds, answers)
+
+
+def scores_of(question: Question, answers: pd.DataFrame) -> pd.DataFrame:
+    """Tabulate the expected score at each destination."""
+    labels = group_index(question.destinations.labels, question.groups.columns)
+    return pd.DataFrame(by_destination(answers, "score", len(labels)), answers.index, labels)
+
+
+def without_identifiers(question: Question) -> tuple[Question, list[Hashable]]:
+    """Blank the columns that tell people apart and that neither model nor graph reads.
+
+    They stay in the table, since a model may ask for one that it then ignores.
+    """
+    used = {*question.engine.graph.nodes, *question.inputs, question.weight_column}
+    data = question.data.copy()
+    names = [name for name, values in data.items() if name not in used and _identifies(values)]
+    for name in names:
+        data[name] = 0 if holds_numbers(data[name]) else ""
+    sample = question.sample and replace(question.sample, rows=data)
+    return replace(question, data=data, sample=sample), names
+
+
+def _identifies(values: pd.Series) -> bool:
+    """Say whether a column holds many texts, dates or whole numbers, or a new one in each row."""
+    if isinstance(values.dtype, pd.CategoricalDtype):  # it stores its unused categories too
+        count = len(values.cat.categories)
+    elif holds_numbers(values) and (values.dropna().astype(float) % 1 != 0).any():
+        return False
+    else:
+        known = values.dropna()
+        count = (known if values.dtype.kind in "iufbM" else known.astype(object).map(str)).nunique()
+    return bool(count > _STORED_LABELS or count == values.count() > 2)

@@ -1,0 +1,296 @@
+"""Fitting error, measured on variants of the fitted engine. All analyses take theirs from here.
+
+A variant strays from the fit as the fit strays from the truth. So where the group affects nothing,
+the changes that the fit shows are distributed like those between it and a variant.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy import special, stats
+
+from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows, slices, spread_sample
+from causalfair._utils.progress import progress
+from causalfair.counterfactuals.effects import Effects, outputs_by_draw
+from causalfair.counterfactuals.question import Question
+from causalfair.engines.base import CounterfactualEngine
+from causalfair.inputs.errors import ConvergenceError, collected_warnings
+
+Variants = Sequence[CounterfactualEngine]
+
+FOR_TOTALS = 24  # variants, on which the error of a sum over people is measured
+_FEWEST = 4
+_DRAWS = 12_000  # of all rows to all destinations, for each variant
+_DRAWS_PER_PAIR = 800  # the fewest, however many groups there are
+_MOST_DRAWS_PER_ROW = 4096
+_PAIRS_AT_ONCE = 100
+_USUAL_WIDTH = 25  # moving columns
+_PERSON_DRAWS = 2**21  # over all variants, were every distinct training row tried
+_PERSON_VARIANTS = (8, 64)
+_PERSON_DRAWS_EACH = (8, 32)
+
+
+def variants_of(question: Question, inputs: Iterable[Hashable] | None = None) -> Variants:
+    """Get variants of a question's engine, in the equations behind its inputs or behind others."""
+    engine = question.engine
+    nodes = engine.nodes_in(question.data, question.inputs if inputs is None else inputs)
+    count = max(FOR_TOTALS, person_budget(question)[0], question.settings.n_boot)
+    variants = engine.replicates(nodes, count)
+    if len(variants) < _FEWEST:
+        raise ConvergenceError(
+            f"Only {len(variants)} refits of the engine converged, too few to measure its "
+            "error. Pass `evidence=False` to do without that."
+        )
+    return variants
+
+
+def margin(error: Floats | float, freedom: Floats | float) -> Floats:
+    """Give half of a 95% interval. Student's t holds the level however few variants there are."""
+    return np.asarray(stats.t.ppf(0.975, freedom) * error)
+
+
+def _draw_cost(question: Question) -> float:
+    """Give what a draw counts as in a budget: more than one in a wide table."""
+    graph = question.engine.graph
+    return max(1.0, len(graph.descendants(*question.groups.columns)) / _USUAL_WIDTH)
+
+
+def person_budget(question: Question) -> tuple[int, int]:
+    """Give the variants, and the draws in each, on which a person's flag is tried.
+
+    They depend on the engine alone, so that a person gets the same in any batch.
+    """
+    room = _PERSON_DRAWS / _draw_cost(question) / question.engine.n_distinct_rows
+    count = int(np.clip(room / (2 * _PERSON_DRAWS_EACH[0]), *_PERSON_VARIANTS))
+    return count, int(np.clip(2 ** np.floor(np.log2(room / count)), *_PERSON_DRAWS_EACH))
+
+
+@dataclass(frozen=True)
+class PersonErrors:
+    """How the variants shift people's figures: by row, the mean and the spread of the shifts."""
+
+    effect: Floats
+    flip: Floats
+    count: int  # of the variants
+    n_draws: int  # in each
+
+    @classmethod
+    def of(cls, question: Question, rows: Ints, targets: Ints, variants: Variants) -> Self:
+        """Send each row to its target under the fit and under each variant."""
+        n_draws, moments = person_budget(question)[1], np.zeros((2, 2, len(rows)))
+        for part in slices(len(rows), n_draws * len(variants)):
+            here = rows[part]
+            with collected_warnings():  # the audit itself issues those of the engine
+                scores, levels = outputs_by_draw(question, here, targets[part], n_draws, variants)
+            effects = scores.mean(axis=1) / question.unit[here]
+            flips = (np.abs(levels - question.levels[here]) > 0).mean(axis=1)
+            for own, figures in zip(moments, (effects, flips), strict=True):
+                shifts = figures[1:] - figures[0]
+                own[:, part] = shifts.mean(axis=0), shifts.std(axis=0)
+        return cls(moments[0], moments[1], len(variants), n_draws)
+
+    def spread_over(self, rows: Ints, twin: Ints, n_rows: int) -> Self:
+        """Give each of `rows`, in a table of `n_rows`, the figures of its `twin`; the rest none."""
+        effect, flip = np.zeros((2, 2, n_rows))
+        effect[:, rows], flip[:, rows] = self.effect[:, twin], self.flip[:, twin]
+        return replace(self, effect=effect, flip=flip)
+
+    @property
+    def effect_error(self) -> Floats:
+        """The standard error of each effect, about the fit, so that the variants' bias counts."""
+        return np.asarray(np.hypot(*self.effect))
+
+    def stability(self, effects: Effects, tolerance: float | None) -> tuple[Floats, Floats]:
+        """Give the chance that a person's decision, and their score, pass the limit in a variant.
+
+        The audit's many draws give the level, and the variants' few how far it may be off. A
+        normal law through their mean and spread depends less on the seed than a count would.
+        """
+
+        def chance(excess: Floats, spread: Floats) -> Floats:
+            return np.asarray(special.ndtr(excess / np.maximum(spread, 1e-100)))
+
+        # A shift of under one draw may not show, so some is assumed where draws differ at all.
+        unseen = np.where((effects.flip > 0) & (effects.flip < 1), 0.25 / self.n_draws, 0)
+        excess = np.nan_to_num(effects.flip) + self.flip[0] - 0.5
+        by_decision = chance(excess, np.maximum(self.flip[1], unseen))
+        if tolerance is None:
+            return by_decision, np.zeros(len(by_decision))
+        excess = np.abs(effects.mean + self.effect[0]) - tolerance
+        return by_decision, chance(excess, self.effect[1])
+
+
+@dataclass(frozen=True, eq=False)
+class Subsample:
+    """Distinct rows of each group, spread evenly over its sorted rows.
+
+    Neither the order of the table nor its labels choose them.
+    """
+
+    rows: Ints
+    group: Ints
+    copies: Ints  # how often each was drawn
+    sizes: Ints  # of the groups that they were drawn from
+    values: Floats
+    weights: Floats  # summed over each row's copies
+
+    @classmethod
+    def of(cls, question: Question, per_group: int) -> Self:
+        """Draw up to `per_group` rows of each group."""
+        values, group, weights = encoded_inputs(question), question.groups.of_row, question.weights
+        order = np.lexsort([weights, *values.T[::-1], group])
+        order = order[weights[order] > 0]
+        sizes = np.bincount(group[order], minlength=len(question.groups))
+        members = np.split(order, sizes.cumsum()[:-1])
+        drawn = np.concatenate([own[spread_sample(len(own), per_group)] for own in members])
+        first, twin = distinct_rows(values[drawn])
+        rows, sums = drawn[first], np.bincount(twin, weights[drawn]) * 1.0
+        return cls(rows, group[rows], np.bincount(twin), sizes, values[rows], sums)
+
+    @property
+    def shares(self) -> Floats:
+        """The share of its group that each row stands for."""
+        return self._shares_of(self.weights)
+
+    @property
+    def squared_shares(self) -> Floats:
+        """The same for variances. Equal rows share their draws, so their errors add up."""
+        shares = self.shares
+        heavier = shares / self._shares_of(self.copies)
+        return np.asarray(
+            shares**2 * (1 - 1 / self.copies) + heavier * shares / self.sizes[self.group]
+        )
+
+    def _shares_of(self, amounts: Floats | Ints) -> Floats:
+        return np.asarray(amounts / np.bincount(self.group, amounts)[self.group])
+
+    def same_as(self, other: "Subsample") -> bool:
+        """Say whether two subsamples hold the same people."""
+        names = ("values", "copies", "sizes")
+        alike = all(np.array_equal(getattr(self, name), getattr(other, name)) for name in names)
+        return alike and np.allclose(self.shares, other.shares, rtol=1e-6, atol=0)
+
+
+def encoded_inputs(question: Question) -> Floats:
+    """Give the graph's columns and the model's other inputs as numbers, to sort rows by."""
+    engine, data = question.engine, question.data
+    nodes = engine.nodes_in(data, question.inputs)
+    values = engine.schema_.encode(data, nodes)[:, engine.schema_.positions(nodes)]
+    outside = (data[name].astype(object).map(str) for name in question.inputs if name not in nodes)
+    return np.column_stack([values, *(pd.factorize(each, sort=True)[0] for each in outside)])
+
+
+@dataclass(frozen=True, eq=False)
+class Changes:
+    """Mean changes per person. The last two axes are the group and the destination.
+
+    An axis of two holds gains, where the person would be better off there, and then losses.
+    """
+
+    fit: Floats  # from the facts to the fit's counterfactuals
+    square: Floats  # the mean square of those changes
+    shifts: Floats  # by variant: its own `fit`, less this one
+    errors: Floats  # by variant: from the fit's counterfactuals to its own
+    between: Floats  # from each variant's counterfactuals to the next one's
+    grain: Floats  # the share of the group that one draw stands for
+    draw_variance: Floats  # at most, of the gains or losses of all the group's rows at one draw
+    by_row: Floats  # by row of the subsample and destination: the fit's mean change
+
+    @classmethod
+    def zeros(cls, n_variants: int, n_rows: int, pair: tuple[int, ...]) -> Self:
+        """Make room for so many variants and rows, and for pairs of that shape."""
+        each, sides = (n_variants, 2, *pair), (2, *pair)
+        return cls(*map(np.zeros, [sides, pair, each, each, each, pair, sides, (n_rows, pair[1])]))
+
+    @property
+    def net(self) -> Floats:
+        """The fit's gains less its losses."""
+        return np.asarray(self.fit[0] - self.fit[1])
+
+    @property
+    def net_error(self) -> Floats:
+        """The standard error of `net`."""
+        return np.asarray(np.sqrt(np.mean((self.errors[:, 0] - self.errors[:, 1]) ** 2, axis=0)))
+
+    def record(
+        self, facts: Floats, drawn: Floats, sample: Subsample, rows: Ints, at: tuple[int, int]
+    ) -> None:
+        """Enter one pair, from its `rows` of the sample. `drawn` is by engine, draw and row."""
+        shares = sample.shares[rows]
+
+        def means(changes: Floats) -> Floats:
+            parts = [np.maximum(sign * changes, 0).mean(axis=-2) @ shares for sign in (1, -1)]
+            return np.stack(parts, axis=-1)
+
+        own, variants = drawn[0], drawn[1:]
+        self.fit[..., *at] = means(own - facts)
+        self.by_row[rows, at[1]] = (own - facts).mean(axis=0)
+        self.square[at] = ((own - facts) ** 2).mean(axis=0) @ shares
+        self.shifts[..., *at] = means(variants - facts) - self.fit[..., *at]
+        self.errors[..., *at] = means(variants - own)
+        self.between[..., *at] = means(variants - np.roll(variants, 1, axis=0))
+        self.grain[at] = 1 / own.size
+        for side, sign in enumerate((1, -1)):
+            variances = np.maximum(sign * (own - facts), 0).var(axis=0)
+            self.draw_variance[side, *at] = variances @ sample.squared_shares[rows]
+
+    def p_values(self) -> tuple[Floats, Floats]:
+        """Test whether the net change, and all changes together, exceed what fitting error makes.
+
+        The first test is keener, and the second also shows effects that cancel.
+        """
+        count, total = len(self.errors), self.fit.sum(axis=0)
+        # Where no variant changed anything, the error may still be one draw's worth.
+        grain = np.maximum(self.grain * self.square / np.maximum(total, 1e-300), 1e-100)
+        by_net = 2 * stats.t.sf(np.abs(self.net) / np.maximum(self.net_error, grain), count)
+        # Sums of absolute errors are skewed, and their roots hardly.
+        roots = np.sqrt(self.errors.sum(axis=1))
+        spread = np.maximum(roots.std(axis=0, ddof=1), np.sqrt(grain) / 2) * np.sqrt(1 + 1 / count)
+        by_total = stats.t.sf((np.sqrt(total) - roots.mean(axis=0)) / spread, count - 1)
+        return by_net, np.where(total > 0, by_total, 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """The changes that an engine and its variants make to a subsample of a question's rows."""
+
+    subsample: Subsample
+    asked: Bools  # the pairs that were measured
+    n_draws: int
+    scores: Changes
+    decisions: Changes | None
+
+    @classmethod
+    def run(
+        cls, question: Question, asked: Bools, variants: Variants, earlier: Self | None = None
+    ) -> Self:
+        """Send each group where it is `asked`. An `earlier` trial of the same people is reused."""
+        per_group = max(_DRAWS_PER_PAIR, int(_DRAWS / _draw_cost(question)) // max(1, asked.sum()))
+        sample = Subsample.of(question, per_group)
+        if earlier is not None and sample.same_as(earlier.subsample):
+            return earlier
+        asked, group = asked & (sample.sizes > 0)[:, None], sample.group
+        budget = per_group * asked.sum() / max(1, asked[group].sum())
+        # Two draws a person are enough, but one row that stands for many people needs far more.
+        wanted = min(budget, 2 * sample.copies.mean() ** 2, _MOST_DRAWS_PER_ROW)
+        n_draws = 2 ** int(np.log2(max(wanted, 1)))
+        scores, decisions = (Changes.zeros(len(variants), len(group), asked.shape) for _ in "sd")
+        with collected_warnings(), progress(len(asked), "Measuring fitting error", "group") as bar:
+            for sources in slices(len(asked), asked.shape[1], _PAIRS_AT_ONCE):
+                some = np.isin(group, np.arange(len(asked))[sources])
+                row, target = np.nonzero(asked[group] & some[:, None])
+                drawn = outputs_by_draw(question, sample.rows[row], target, n_draws, variants)
+                for pair in map(tuple, np.unique(np.c_[group[row], target], axis=0)):
+                    here = (group[row] == pair[0]) & (target == pair[1])
+                    people, place = sample.rows[row[here]], (sample, row[here], pair)
+                    unit = question.rule.sign * question.unit[people]
+                    scores.record(
+                        question.scores[people] / unit, drawn.scores[..., here] / unit, *place
+                    )
+                    if question.rule.decides:
+                        decisions.record(question.levels[people], drawn.levels[..., here], *place)
+                bar.update(len(asked[sources]))
+        return cls(sample, asked, n_draws, scores, decisions if question.rule.decides else None)

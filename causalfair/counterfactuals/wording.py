@@ -1,0 +1,454 @@
+"""A counterfactual result in words: the finding, the cautions beside it, and its tables."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from itertools import compress
+from math import ceil
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from causalfair.counterfactuals.effects import first_draws
+from causalfair.counterfactuals.evidence import Assessment, Evidence
+from causalfair.counterfactuals.groups import MIN_GROUP_ROWS, MIN_TARGET_ROWS
+from causalfair.counterfactuals.options import Settings
+from causalfair.counterfactuals.question import Question
+from causalfair.graph import GraphCheck
+from causalfair.graph.display import in_brief
+from causalfair.inputs.errors import listing
+from causalfair.inputs.labels import spoken
+from causalfair.inputs.notes import Note, of_kind
+from causalfair.report.numbers import cell, people
+
+MOST_WORDS = 60
+
+_TO_FLAG = "Pass `threshold` or `tolerance` to flag anyone."
+_OFTEN = 0.05
+_MANY_ROWS = 50
+_BESIDE_THE_FINDING = (
+    "threshold",
+    "proxy_outside_graph",
+    "broken_relation",
+    "memorised",
+    "model_inputs",
+    "assumed_graph",
+    "unknown_group",
+    "weights_differ",
+    "poor_fit",
+    "out_of_range",
+    "stored",
+)
+MEMORISED = Note(
+    "The model seems to know these rows by heart, as one that was trained on them can. Any change "
+    "then moves a score back towards the average, so the counts and the list mislead. Audit rows "
+    "that were held out.",
+    "memorised",
+    "warning",
+)
+
+
+def finding(question: Question, totals: pd.DataFrame, assessment: Assessment | None) -> str:
+    """Write the finding. Its first sentence must be true for someone who reads no other.
+
+    `totals` holds the sums of the individuals' figures, with a row for each group present.
+    """
+    if not totals["moved"].any():
+        return "Nobody can be judged: no other group is large enough. Pass `to`."
+    if assessment is None or assessment.evidence is None:
+        return _unchecked(question, totals.sum())
+    groups, compared = question.groups, assessment.expected["comparison_group"]
+    table = assessment.expected.reset_index(drop=True).assign(
+        label=[groups.labels[group] for group in totals.index],
+        place=[groups.within(groups.labels[group]) for group in totals.index],
+        other=[None if pd.isna(label) is True else groups.within(label) for label in compared],
+    )
+    asked = table[table["other"].notna() & (table["place"] != table["other"])]
+    if asked.empty:
+        return f"Nobody can be judged: everyone is already {table['place'].iloc[0]}."
+    if np.isnan(assessment.evidence.p_value):
+        return (
+            f"Nobody can be judged: a comparison needs two groups of {MIN_GROUP_ROWS} rows that "
+            "overlap in the confounders."
+        )
+    return _Finding(question, asked, assessment.evidence, totals.sum()).text()
+
+
+@dataclass(frozen=True)
+class _Finding:
+    """The sentences of a finding whose evidence was weighed."""
+
+    question: Question
+    table: pd.DataFrame  # the expected figures of the groups that were sent somewhere
+    evidence: Evidence
+    counts: pd.Series
+
+    def text(self) -> str:
+        """Join the sentences that must be said, and as many more as there is room for."""
+        opening, more = f"There is evidence that {self._claim()}", list[str]()
+        if not self.evidence.found:
+            lead = f"No evidence was found that {self._claim()}, and {self._ruled_out()}."
+        elif self.evidence.about == "decisions":
+            who, *more = self._decisions()
+            lead = f"{opening}{who}."
+        elif self.question.settings.decides:
+            lead, more = (
+                f"{opening}: {self._past_tolerance()}.",
+                ["No change in decisions is shown."],
+            )
+        else:
+            lead = f"{opening}: {self._scores()}."
+        order = [lead, *more, self._label(), self._flagged()]
+        kept = [lead, self._label()]
+        for sentence in [*more, self._flagged()]:
+            if len(" ".join([*kept, sentence]).split()) <= MOST_WORDS:
+                kept.append(sentence)
+        return " ".join(sentence for sentence in order if sentence and sentence in kept)
+
+    def _claim(self) -> str:
+        question, about = self.question, self.evidence.about
+        whose = "this model's" if question.scorer.recorded is None else "the recorded"
+        cause = " or ".join(map(str, question.groups.columns))
+        if question.groups.quantities and question.settings.to is not None:
+            cause = f"having {question.groups.called(question.settings.to)}"
+        claim = f"{cause} changes {whose} {about}"
+        if question.settings.resolving:
+            claim += " beyond the accepted paths"
+        if of_kind(question.notes, "proxy_outside_graph"):
+            claim += " through the columns in the graph"
+        return claim
+
+    def _decisions(self) -> list[str]:
+        """End the first sentence with who is harmed most, and add any further ones."""
+        if harmed := self._shown("harmed"):
+            first, *others = harmed
+            ending = (
+                f": {self._count(first, 'harmed')} are harmed, as they would have had the "
+                f"favourable decision {first.other}"
+            )
+            return [ending, *self._others(others)]
+        bound = self._ruled_out()
+        if favoured := self._shown("favored"):
+            ending = (
+                f": {self._count(favoured[0], 'favored')} are favoured, compared with "
+                f"{self.question.groups.called(favoured[0].comparison_group)}"
+            )
+            return [ending, f"{bound[0].upper()}{bound[1:]}."]
+        return [f", but not of who is harmed here; {bound}"]
+
+    def _past_tolerance(self) -> str:
+        flagged, harmed = self.counts[["flagged", "harmed"]].fillna(0).astype(int)
+        tolerance = self.question.settings.tolerance_text
+        return (
+            f"those of {people(flagged)} would differ by over {tolerance}, and {harmed:,} of them "
+            "are harmed"
+        )
+
+    def _shown(self, name: str) -> list[Any]:
+        """List the groups whose count is surely above zero: if any, those where it prevails."""
+        table = self.table[self.table[f"{name}_low"] > 0]
+        on_balance = table[table[name] >= table[["harmed", "favored"]].max(axis=1)]
+        table = table if on_balance.empty else on_balance
+        size = table[name] / table["n"] * table.get("weight", table["n"])
+        return list(table.loc[size.sort_values(ascending=False, kind="stable").index].itertuples())
+
+    def _others(self, rows: list[Any]) -> list[str]:
+        if not rows:
+            return []
+        where = rows[0].place if len(rows) == 1 else f"in {len(rows)} other groups"
+        if self.question.settings.weighted:
+            return [f"So are some {where}."]
+        return [f"So are about {sum(row.harmed for row in rows):,.0f} {where}."]
+
+    def _count(self, row: Any, name: str) -> str:
+        value, low, high = (getattr(row, name + end) for end in ("", "_low", "_high"))
+        share = _share(value / row.n)
+        if self.question.settings.weighted:
+            ends = f" (95% interval {_share(low / row.n)} to {_share(high / row.n)})"
+            return f"by weight, {share} of people {row.place}{ends if high > low else ''}"
+        if high - low < 0.5:
+            return f"{value:,.0f} of the {people(row.n)} {row.place} ({share})"
+        return (
+            f"about {value:,.0f} of the {people(row.n)} {row.place} ({share}; 95% interval "
+            f"{low:,.0f} to {high:,.0f} people)"
+        )
+
+    def _scores(self) -> str:
+        """Say whose mean score would change most, harm first."""
+        settings, table = self.question.settings, self.table
+        large = table["n"] >= min(MIN_GROUP_ROWS, table["n"].max())
+        clear = table[large & (table["mean_effect_low"] * table["mean_effect_high"] > 0)]
+        if clear.empty:
+            return "single scores would change, with no clear change in any group's mean"
+        harm, text = clear["mean_effect"] * self.question.rule.sign, settings.effect_text
+        row = clear.loc[harm.idxmax() if harm.max() > 0 else harm.idxmin()]
+        low, high = sorted(abs(row[f"mean_effect_{end}"]) for end in ("low", "high"))
+        who = "by weight, people" if settings.weighted else f"the {people(row['n'])}"
+        return (
+            f"{who} {row['place']} would score {text(abs(row['mean_effect']))} "
+            f"{'higher' if row['mean_effect'] > 0 else 'lower'} on average {row['other']} (95% "
+            f"interval {text(low)} to {text(high)}), and a {settings.favorable} score is favourable"
+        )
+
+    def _label(self) -> str:
+        """Say what the label does by itself, if anything."""
+        if not (count := self.evidence.label_decides):
+            return ""
+        does = "decides for" if self.question.settings.decides else "changes the score of"
+        sentence = f"The model reads the label, which alone {does} {people(count)}"
+        offsets = ", offsetting other inputs" if self.evidence.label_offsets else ""
+        return f"{sentence}{offsets}."
+
+    def _flagged(self) -> str:
+        settings = self.question.settings
+        flagged, harmed = self.counts[["flagged", "harmed"]].fillna(0).astype(int)
+        if not settings.can_flag:
+            return _TO_FLAG
+        if not self.evidence.found:
+            return "" if flagged else "Nobody is flagged."
+        if not flagged:
+            return "No single person can be named."
+        if not settings.decides:
+            return f"For {people(flagged)}, the score differs by over {settings.tolerance_text}."
+        if self.evidence.about == "scores":
+            return ""
+        return f"The list names {harmed:,} as harmed and {flagged - harmed:,} as favoured."
+
+    def _ruled_out(self) -> str:
+        """Give the upper bound on harm, with what it assumes and which groups it covers."""
+        settings, bound = self.question.settings, self.evidence.harm_ruled_out
+        ending = f"is ruled out {self._scope()}, if the graph and its equations are right"
+        if not settings.decides:
+            size = settings.effect_text(max(bound, 0.0))
+            return f"a mean harm of more than {size} to any group's scores {ending}"
+        total = int(self.table["n"].sum())
+        everyone = "the people" if settings.weighted else f"the {people(total)}"
+        if settings.weighted:
+            total = self.table["weight"].sum() * self.counts["n"]
+        if settings.to is not None and not self.question.groups.quantities:
+            everyone += f" outside group {spoken(settings.to)}"
+        if bound > total - (0 if settings.weighted else 1):
+            return f"harm to {everyone} cannot be ruled out"
+        count = ceil(bound - 1e-9)
+        many = f"more than {count:,} of {everyone} ({_share(count / total)})"
+        if not count:
+            many = f"any of {everyone}"
+        elif settings.weighted:
+            many = f"more than {ceil(1000 * bound / total) / 1000:.1%} of {everyone}, by weight,"
+        harm = "harm to" if settings.tolerance is None else "a lost decision for"
+        return f"{harm} {many} {ending}"
+
+    def _scope(self) -> str:
+        """Name the comparisons that a bound covers."""
+        question, to = self.question, self.question.settings.to
+        if to is not None:
+            return f"against {question.groups.called(to)}"
+        if question.groups.bands:
+            ranges = (
+                f"{name} {min(values):g} to {max(values):g}"  # type: ignore[type-var]
+                for name in question.groups.bands
+                for values in [question.destinations.values(name)]
+            )
+            return f"against the values tried ({' and '.join(ranges)})"
+        if _passed_over(question) or not question.adequate.any(axis=0).all():
+            return f"against groups of {MIN_TARGET_ROWS} rows or more"
+        return "between the two groups" if len(question.groups) == 2 else "against every group"
+
+
+def _share(share: float) -> str:
+    if share == 0:
+        return "0%"
+    return f"{share:.0%}" if share >= 0.095 else f"{share:.1%}" if share >= 0.001 else "under 0.1%"
+
+
+def _unchecked(question: Question, counts: pd.Series) -> str:
+    """Write the finding of an audit that weighed no evidence."""
+    settings, sensitive = question.settings, " and ".join(map(str, question.groups.columns))
+    other = "different" if settings.to is None else spoken(settings.to)
+    had, asked = f"had their {sensitive} been {other}", counts["weight_asked"] or 1
+    opening = "Fitting error was not measured, so this may be noise:"
+    if not settings.decides:
+        size = settings.effect_text(counts["size"] / asked)
+        lead = f"{opening} people's scores would differ by {size} on average {had}."
+    elif settings.weighted:
+        share = _share(counts["flips"] / asked)
+        lead = f"{opening} by weight, {share} of people would have had a different decision {had}."
+    else:
+        lead = (
+            f"{opening} about {counts['flips']:,.0f} of {people(int(counts['asked']))} would have "
+            f"had a different decision {had}."
+        )
+    if not settings.can_flag:
+        return f"{lead} {_TO_FLAG}"
+    ways = ["a different decision"] if settings.decides else []
+    if settings.tolerance is not None:
+        ways.append(f"a score that differs by over {settings.tolerance_text}")
+    return (
+        f"{lead} Flagged for {' or '.join(ways)}: {people(int(counts['flagged']))}, of whom "
+        f"{counts['harmed']:,.0f} would have been better off."
+    )
+
+
+def cautions(question: Question, totals: pd.DataFrame, check: GraphCheck | None) -> list[Note]:
+    """List what could overturn the finding."""
+    notes = of_kind(question.notes, *_BESIDE_THE_FINDING)
+    if not of_kind(notes, "proxy_outside_graph"):
+        notes += of_kind(question.notes, "input_outside_graph")
+    settings, sums = question.settings, totals.sum()
+    one_sided = sums["favorable"] in (0, sums["n"]) and not sums["flips"]
+    if settings.decides and one_sided and sums["n"] >= _MANY_ROWS:
+        rule = "By the model's own rule"
+        if settings.threshold is not None:
+            rule = f"At a threshold of {settings.threshold:g}"
+        text = f"{rule}, everyone gets the same decision in every group."
+        notes.append(Note(text, "threshold", "warning"))
+    if check is not None and check.rejected:
+        failed, tried = check.tests["violated"].sum(), check.tests["p_value"].count()
+        text = (
+            "The data contradict the causal graph that this rests on "
+            f"({failed:,} of {tried:,} {'test' if tried == 1 else 'tests'} failed)."
+        )
+        if settings.weighted:
+            text += " That check ignores the weights, so the way of sampling may be the cause."
+        notes.append(Note(text, "graph_rejected", "warning"))
+    share = sums["extrapolated"] / max(sums["asked"], 1)
+    if share > _OFTEN:
+        text = f"For {share:.0%} of people the counterfactual is extrapolated beyond the data."
+        notes.append(Note(text, "extrapolation", "warning"))
+    if unjudged := int(sums["n"] - sums["moved"]):
+        text = f"{people(unjudged)} could not be judged, as no other group is large enough."
+        notes.append(Note(text, "no_target", "warning"))
+    return notes + _small_groups(question, totals)
+
+
+def _passed_over(question: Question) -> list[Hashable]:
+    """List the groups that could be tested, but are too small for others to be compared with."""
+    if question.settings.to is not None or question.groups.bands:
+        return []
+    unused = ~question.adequate.any(axis=0) & (question.groups.training_sizes >= MIN_GROUP_ROWS)
+    unused[question.candidates()] = False
+    return list(compress(question.groups.labels, unused))
+
+
+def _small_groups(question: Question, totals: pd.DataFrame) -> list[Note]:
+    groups, destinations, texts = question.groups, question.destinations, []
+    rows = "rows" if question.engine.weights_ is None else "effective rows"
+    used = question.adequate[totals.index].any(axis=0)
+    if question.comparison is not None:
+        used = np.isin(np.arange(len(destinations)), question.comparison[totals.index])
+    if (small := used & (destinations.training_sizes < MIN_TARGET_ROWS)).any():
+        texts.append(
+            f"The comparison with group {listing(compress(destinations.labels, small), 3)} rests "
+            f"on only {destinations.training_sizes[small].min()} {rows}."
+        )
+    if others := _passed_over(question):
+        texts.append(
+            f"Groups of under {MIN_TARGET_ROWS} {rows} are too small to compare others with: "
+            f"{listing(others, 3)}. Such a comparison could show more harm."
+        )
+    tiny = [groups.labels[g] for g in totals.index if groups.training_sizes[g] < MIN_GROUP_ROWS]
+    if tiny := [label for label in tiny if label not in compress(destinations.labels, small)]:
+        texts.append(
+            f"Groups of under {MIN_GROUP_ROWS} {rows} are too small to judge, except by what the "
+            f"label alone does: {listing(tiny, 3)}."
+        )
+    return [Note(text, "small_groups", "warning") for text in texts]
+
+
+def counted_notes(totals: pd.DataFrame) -> list[Note]:
+    """Count the people who have no comparison, and those whose counterfactual is extrapolated."""
+    sums, notes = totals[["n", "moved", "extrapolated"]].sum(), []
+    if without_target := int(sums["n"] - sums["moved"]):
+        text = (
+            f"{without_target:,} rows have no other group large enough to be a default "
+            "target, so their effects and flags are missing. Pass `to`."
+        )
+        notes.append(Note(text, "no_target", "caution"))
+    if extrapolated := int(sums["extrapolated"]):
+        text = (
+            f"For {people(extrapolated)}, the counterfactual resembles nobody in the other group "
+            "(`extrapolated`), so the verdict is less sure. A fitted column never leaves its "
+            "training range, which can hide an effect."
+        )
+        notes.append(Note(text, "extrapolation", "caution"))
+    return notes
+
+
+def expected_in_words(assessment: Assessment, settings: Settings) -> list[Any]:
+    """Show the expected counts, or else the mean effects, as parts of a document."""
+    (expected, evidence), counts = assessment, settings.decides
+    names = (
+        {"harmed": "harmed", "favored": "favoured"} if counts else {"mean_effect": "mean effect"}
+    )
+    table = expected[["n", "comparison_group"]].set_axis(["people", "compared with"], axis=1)
+    shown = "{:,.0f}".format if counts else settings.effect_text
+    if settings.weighted:
+        table = table.rename(columns={"people": "rows"})
+        table.insert(1, "share of weight", expected["weight"].map("{:.1%}".format))
+        if counts:
+            expected = expected.filter(regex="^(harmed|favored)").div(expected["n"], axis=0)
+            shown = "{:.1%}".format
+
+    def with_interval(value: float, low: float, high: float) -> str:
+        if np.isnan(value):
+            return cell(value)
+        return (
+            shown(value)
+            if np.isnan(low)
+            else f"{shown(value)} ({shown(low)}\xa0to\xa0{shown(high)})"
+        )
+
+    for name, heading in names.items():
+        rows = expected[[name, f"{name}_low", f"{name}_high"]].to_numpy().tolist()
+        table[heading] = [with_interval(*row) for row in rows]
+    if counts:
+        meaning = (
+            "Harmed people would have had the favourable decision in the other group, and favoured "
+            "people would have lost it. The "
+            f"{'shares, which are weighted,' if settings.weighted else 'counts'} add up each "
+            "person's chance of that, so they include people who cannot be named."
+        )
+    else:
+        meaning = "The effect is the score in the other group less the real one"
+        meaning += ", as a share of the real one." if settings.relative else "."
+        if settings.weighted:
+            meaning += " The means are weighted."
+    if evidence is None:
+        return [table, meaning]
+    return [
+        table,
+        f"{meaning} In brackets: 95% intervals. One that includes zero is no evidence.",
+        " ".join([evidence.finding, *evidence._method()]),
+    ]
+
+
+def assumptions(question: Question) -> list[str]:
+    """List what the counterfactuals rest on, and how they were made."""
+    settings, engine = question.settings, question.engine
+    decision = " A decision is the model's own prediction." if settings.own_decisions else ""
+    if settings.threshold is not None:
+        decision = f" A decision is score > {settings.threshold:g}."
+    positive = "" if settings.pos_label is None else f", for class {settings.pos_label!r}"
+    points = [
+        f"The score comes from {question.scorer.name}{positive}. A {settings.favorable} score is "
+        f"favourable.{decision}",
+        "This graph is assumed to be right, and to leave out no common cause: "
+        f"{in_brief(engine.graph)}",
+        *engine.assumptions(),
+    ]
+    if settings.relative:
+        points.append("Effects and the tolerance are shares of each person's own score.")
+    if settings.resolving:
+        points.append(f"Accepted as fair, and so held: {listing(settings.resolving, 30)}.")
+    few, most = first_draws(question), settings.n_draws
+    staged = f" ({few} where the verdict was clear)" if few < most else ""
+    points.append(
+        f"{type(engine).__name__} was fitted on {engine.n_training_rows:,} rows, and gave up "
+        f"to {most} draws per person{staged}."
+    )
+    if settings.n_boot:
+        points.append(
+            "Each person's 95% interval comes from variants of the fit. It covers the engine's "
+            "sampling error, and no error in the graph, in the model or in these assumptions."
+        )
+    return points
