@@ -13,6 +13,8 @@ from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.settings import check_count, check_number, read_seed
 from causalfair.report.document import Document, Section
 
+_CREDIT = "Simulated by causalfair. No row is a real person."
+
 _EDUCATION = ["basic", "secondary", "college", "graduate"]
 _SECTORS = ["industry", "services", "public", "technology"]
 _LENDING_EDGES = """
@@ -51,19 +53,19 @@ def make_lending(n_rows: int = 5000, *, random_state: int | None = 0) -> Dataset
     ranks, gumbel = rng.random((5, n_rows)), rng.gumbel(size=(n_rows, len(_SECTORS)))
 
     def population(membership: Bools) -> pd.DataFrame:
-        return _population(membership, age.astype(float), ranks, gumbel)
+        return _applicants(membership, age.astype(float), ranks, gumbel)
 
     return Dataset(
         name="Simulated lending",
         data=population(in_b),
         graph=CausalGraph(_LENDING_EDGES, sensitive="group", outcome="repaid"),
         favorable="high",
-        credit="Simulated by causalfair. No row is a real person.",
+        credit=_CREDIT,
         counterfactuals={name: population(np.full(n_rows, name == "B")) for name in ("A", "B")},
     )
 
 
-def _population(in_b: Bools, age: Floats, ranks: Floats, gumbel: Floats) -> pd.DataFrame:
+def _applicants(in_b: Bools, age: Floats, ranks: Floats, gumbel: Floats) -> pd.DataFrame:
     b, decades = in_b.astype(float), (age - 45) / 10
     aptitude = special.logit(ranks[0]) - 0.7 * b - 0.15 * decades
     education = np.searchsorted([-1.6, 0.2, 1.9], aptitude)
@@ -175,26 +177,26 @@ def make_biased(
     # Group A is never left out, and fills `n_rows` by itself among this many.
     ranks = np.random.default_rng(read_seed(random_state)).random((2 * n_rows + 500, 7))
     in_b = ranks[:, 0] < _SHARE_OF_B
-    truth = _people(in_b, ranks, true_gap, label_bias=0.0)
+    truth = _candidates(in_b, ranks, true_gap, label_bias=0.0)
     missed = in_b & (truth["qualified"].to_numpy() == 1) & (ranks[:, 6] < sampling_bias)
     kept = np.flatnonzero(~missed)[:n_rows]
 
     def records(membership: Bools) -> pd.DataFrame:
-        return _people(membership, ranks, true_gap, label_bias).take(kept)
+        return _candidates(membership, ranks, true_gap, label_bias).take(kept)
 
     return BiasedDataset(
         name="Simulated biased records",
         data=records(in_b),
         graph=CausalGraph(_BIASED_EDGES, sensitive="group", outcome="qualified"),
         favorable="high",
-        credit="Simulated by causalfair. No row is a real person.",
+        credit=_CREDIT,
         counterfactuals={name: records(np.full(len(ranks), name == "B")) for name in ("A", "B")},
         unbiased=truth.iloc[: kept[-1] + 1].copy(),
         **dials,
     )
 
 
-def _people(in_b: Bools, ranks: Floats, true_gap: float, label_bias: float) -> pd.DataFrame:
+def _candidates(in_b: Bools, ranks: Floats, true_gap: float, label_bias: float) -> pd.DataFrame:
     score, experience, referrals = special.ndtri(ranks[:, 1:4]).T
     score = score - true_gap * in_b
     qualified = ranks[:, 4] < special.expit(2.0 * score + 1.2 * experience)

@@ -245,9 +245,10 @@ class CausalGraph(Dag):
 
     def __repr__(self) -> str:
         sensitive = self._sensitive[0] if len(self._sensitive) == 1 else list(self._sensitive)
-        roles = f"sensitive={sensitive!r}, outcome={self._outcome!r}"
-        quantities = f", continuous={list(self._continuous)!r}" * bool(self._continuous)
-        return f"CausalGraph({str(self)!r}, {roles}{quantities})"
+        arguments = f"sensitive={sensitive!r}, outcome={self._outcome!r}"
+        if self._continuous:
+            arguments += f", continuous={list(self._continuous)!r}"
+        return f"CausalGraph({str(self)!r}, {arguments})"
 
     def _repr_html_(self) -> str | None:
         return display.to_html(self) if display.fits(self) else None

@@ -78,8 +78,10 @@ def in_brief(graph: Dag) -> str:
     for role in dict.fromkeys(found.values()):
         parts.append(f"{role} {listing((name for name in found if found[name] == role), 8)}")
     blocks = [block for block in graph.blocks if found[block[0]] == "mediator"]
-    unordered = f" ({sum(map(len, blocks))} mediators in no known order)" * bool(blocks)
-    return "; ".join(parts) + unordered + "."
+    text = "; ".join(parts)
+    if blocks:
+        text += f" ({sum(map(len, blocks))} mediators in no known order)"
+    return f"{text}."
 
 
 def fits(graph: Dag) -> bool:

@@ -20,6 +20,7 @@ from causalfair.graph.rows import MIN_ROWS, usable_rows
 from causalfair.inputs.encoding.columns import Column, Kind
 from causalfair.inputs.encoding.gaps import filled
 from causalfair.inputs.encoding.schema import Schema
+from causalfair.mechanisms.regression.smoother import best_penalties
 
 _MAX_KNOTS = 32
 _ALL_KNOTS = 400  # over all columns, or a wide regression would take minutes
@@ -83,11 +84,10 @@ class Smoother:
         n_rows, centred = len(targets), targets - targets.mean(axis=0)
         totals = np.column_stack([np.bincount(self.row, each) for each in centred.T])
         projections = self.basis.T @ totals
-        shrink = self.spectrum / (self.spectrum + _PENALTIES[:, None])
-        left = (centred**2).sum(axis=0) - (shrink * (2 - shrink)) @ projections**2
-        spare = np.maximum(n_rows - 1 - 1.2 * shrink.sum(axis=1), 1e-9)
-        best = (np.maximum(left, 1e-12) / spare[:, None] ** 2).argmin(axis=0)
-        chosen = shrink[np.maximum(best - _UNDERSMOOTH, 0)].T
+        total = (centred**2).sum(axis=0)
+        best = best_penalties(_PENALTIES, self.spectrum, projections**2, total, n_rows, 1.2)
+        spectrum = self.spectrum[:, None]
+        chosen = spectrum / (spectrum + _PENALTIES[np.maximum(best - _UNDERSMOOTH, 0)])
         fitted = self.basis @ (chosen * projections)
         leverage = np.minimum(self.basis**2 @ chosen + 1 / n_rows, 0.9)
         return centred - fitted[self.row], leverage[self.row]

@@ -101,20 +101,24 @@ class Expression:
     def text(self, names: Sequence[str]) -> str:
         names = [f"{self.transform}({name})" if self.transform else name for name in names]
         pairs = sorted(zip(self.weights, names, strict=True), key=lambda pair: pair[0] < 0)
-        if self.product:
-            parts = [
-                f"{'*' if w > 0 else '/'} {name}" + f"^{abs(w):g}" * (abs(w) != 1)
-                for w, name in pairs
-            ]
-            text = " ".join([f"{self.constant:.6g}", *parts]).removeprefix("1 * ")
-        else:
-            parts = [
-                f"{'+' if w > 0 else '-'} " + f"{abs(w):.6g} * " * (abs(w) != 1) + name
-                for w, name in pairs
-            ]
-            constant = f" {'+' if self.constant > 0 else '-'} {abs(self.constant):.6g}"
-            text = " ".join(parts).removeprefix("+ ") + constant * bool(self.constant)
-        return text + ", rounded" * bool(self.rounding)
+        text = self._product_text(pairs) if self.product else self._sum_text(pairs)
+        return f"{text}, rounded" if self.rounding else text
+
+    def _product_text(self, pairs: list[tuple[float, str]]) -> str:
+        parts = [f"{self.constant:.6g}"]
+        for power, name in pairs:
+            parts.append("*" if power > 0 else "/")
+            parts.append(name if abs(power) == 1 else f"{name}^{abs(power):g}")
+        return " ".join(parts).removeprefix("1 * ")
+
+    def _sum_text(self, pairs: list[tuple[float, str]]) -> str:
+        parts = []
+        for weight, name in pairs:
+            parts.append("+" if weight > 0 else "-")
+            parts.append(name if abs(weight) == 1 else f"{abs(weight):.6g} * {name}")
+        if self.constant:
+            parts += ["+" if self.constant > 0 else "-", f"{abs(self.constant):.6g}"]
+        return " ".join(parts).removeprefix("+ ")
 
 
 class Arithmetic(Formula):

@@ -17,8 +17,8 @@ from causalfair._utils.weights import tally, variance
 from causalfair.inputs.encoding.columns import Column, Kind, nearest_position
 from causalfair.mechanisms.cases import Cases, Draws, Mover, Probabilities, Sample, look_up
 
-_MAX_SCORE = 7.0  # beyond it, floating point cannot tell one rank from another
-_TINY = float(special.ndtr(-_MAX_SCORE))
+MAX_SCORE = 7.0  # beyond it, floating point cannot tell one rank from another
+_TINY = float(special.ndtr(-MAX_SCORE))
 
 Uniforms = Callable[[tuple[int, ...]], Floats]
 
@@ -76,7 +76,7 @@ class Ranks(ABC):
 
     def mean(self, y: Floats, x: Floats) -> Floats:
         """The expected score, given the value."""
-        low, high = np.clip(self.interval(y, x), -_MAX_SCORE, _MAX_SCORE)
+        low, high = np.clip(self.interval(y, x), -MAX_SCORE, MAX_SCORE)
         mass = special.ndtr(high) - special.ndtr(low)
         mean = (stats.norm.pdf(low) - stats.norm.pdf(high)) / np.maximum(mass, 1e-300)
         return np.asarray(np.clip(mean, low, high))

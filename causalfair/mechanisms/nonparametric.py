@@ -19,7 +19,6 @@ from causalfair._utils.arrays import (
     spread_sample,
     steady,
 )
-from causalfair._utils.weights import some
 from causalfair.inputs.encoding.columns import Column, Kind
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.base import (
@@ -35,7 +34,7 @@ from causalfair.mechanisms.cases import ParentGroups, Probabilities, Sample, loo
 from causalfair.mechanisms.families.cumulative_link import fit_cumulative_logit
 from causalfair.mechanisms.families.multinomial import fit_multinomial_terms
 from causalfair.mechanisms.families.point_masses import Hurdle
-from causalfair.mechanisms.noise import ContinuousLaw, NormalScores
+from causalfair.mechanisms.noise import MAX_SCORE, ContinuousLaw, NormalScores
 from causalfair.mechanisms.regression.basis import Basis
 from causalfair.mechanisms.regression.smoother import Trend
 
@@ -53,7 +52,6 @@ _MAX_TARGETS = 16
 _MAX_ONE_HOT = 8
 
 _EDGES = np.r_[0, special.ndtr(np.linspace(-2.2, 2.2, 15)), 1]
-_MAX_SCORE = 7.0
 
 Law = TypeVar("Law")
 
@@ -101,7 +99,7 @@ class ConditionalForest:
     def __init__(self, sample: Sample, n_levels: int, *, detrended: bool = False) -> None:
         """`sample.y` holds the levels' positions."""
         level, self.parents = sample.y.astype(np.intp), sample.parents
-        weights = None if sample.weights is None else sample.effective_weights
+        weights = sample.effective_weights
         counts = np.bincount(level, weights, n_levels)
         self.marginal = counts / counts.sum()
         self.pilot = Pilot(self.marginal)
@@ -150,7 +148,7 @@ class ConditionalForest:
         return np.ascontiguousarray(np.hstack(parts), dtype=np.float32)
 
 
-def _grow(features: Floats, targets: Floats, weights: Floats | None) -> tuple[list[Any], Floats]:
+def _grow(features: Floats, targets: Floats, weights: Floats) -> tuple[list[Any], Floats]:
     """The trees, and the smoothing under which they best predict rows they did not see."""
     rng, n_rows = np.random.default_rng(0), len(features)
     in_bag = min(int(_IN_BAG * n_rows), _MAX_BAG)
@@ -160,7 +158,7 @@ def _grow(features: Floats, targets: Floats, weights: Floats | None) -> tuple[li
     for seed in range(_TREES):
         bag = rng.permutation(n_rows) < in_bag
         tree = ExtraTreeRegressor(min_samples_split=max(8, in_bag // 250), random_state=seed)
-        tree.fit(features[bag], targets[bag], some(weights, bag))
+        tree.fit(features[bag], targets[bag], weights[bag])
         sizes = tree.tree_.weighted_n_node_samples[:, None, None]
         sums = tree.tree_.value[:, None, :, 0] * sizes
         unseen = ~bag[judges]
@@ -169,8 +167,7 @@ def _grow(features: Floats, targets: Floats, weights: Floats | None) -> tuple[li
         votes += unseen
         trees.append(tree)
     errors = (held_out / np.maximum(votes, 1)[:, None, None] - targets[judges, None]) ** 2
-    if weights is not None:
-        errors *= weights[judges, None, None]
+    errors *= weights[judges, None, None]
     return trees, _SMOOTHING[[errors.sum(axis=(0, 2)).argmin()]]
 
 
@@ -314,7 +311,7 @@ class _RankLaw:
             return np.zeros(len(y))
         t = y if self.scores is None else self.scores.forward(y)
         z = self.residuals.forward(t - self._mean(x))
-        inside = np.clip(z, -_MAX_SCORE, _MAX_SCORE)
+        inside = np.clip(z, -MAX_SCORE, MAX_SCORE)
         pooled = special.ndtr(inside)
         level, (edges, row) = self._bin(pooled), self._local_edges(x)
         low, high = edges[row, level], edges[row, level + 1]
@@ -323,7 +320,7 @@ class _RankLaw:
         return score
 
     def value(self, z: Floats, x: Floats, at: Ints) -> Floats:
-        inside = np.clip(z, -_MAX_SCORE, _MAX_SCORE)
+        inside = np.clip(z, -MAX_SCORE, MAX_SCORE)
         rank, (edges, row) = special.ndtr(inside), self._local_edges(x)
         row = row[at]
         level = look_up(edges[:, 1:].copy(), row, rank)

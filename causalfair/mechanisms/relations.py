@@ -311,7 +311,8 @@ def dummy_sets(columns: Sequence[Column], rows: Floats) -> list[list[int]]:
         for other in by_size:
             if other in free and not shared[other, members].any():
                 gain = expected([*members, other]) - expected(members)
-                members += [other] * bool(gain > _SHARED_ROWS)
+                if gain > _SHARED_ROWS:
+                    members.append(other)
         if members[1:]:
             sets.append(members)
             free -= set(members)

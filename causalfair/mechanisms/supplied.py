@@ -121,9 +121,6 @@ class Additive(Mechanism):
         return (cases.values + shift)[draws.case]
 
 
-_Additive = Additive  # as stored engines name it
-
-
 def fit_linear(sample: Sample) -> Mechanism:
     basis = Basis.of(sample)
     line = least_squares(basis, sample.x, sample.y, sample.weights)

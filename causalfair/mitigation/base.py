@@ -60,6 +60,11 @@ class Correction(Stored, BaseEstimator):  # type: ignore[misc]
     def _reads_sensitive(self) -> bool:
         return True
 
+    def _record_columns(self, X: pd.DataFrame) -> None:
+        """Set the attributes by which scikit-learn knows the training columns."""
+        self.feature_names_in_ = X.columns.to_numpy(dtype=object, copy=True)
+        self.n_features_in_ = X.shape[1]
+
 
 class Mitigator(Correction):
     """An estimator on a DataFrame that holds the sensitive column or columns.
@@ -71,8 +76,7 @@ class Mitigator(Correction):
 
     def _learn_columns(self, X: Any) -> pd.DataFrame:
         table = check_frame(X, "X")
-        self.feature_names_in_ = table.columns.to_numpy(dtype=object, copy=True)
-        self.n_features_in_ = table.shape[1]
+        self._record_columns(table)
         self._seed = read_seed(getattr(self, "random_state", 0))
         return table
 
@@ -268,7 +272,12 @@ def derived_uniforms(source: Floats, stream: int) -> Floats:
     return uniforms(stream, 0, [_bits(source)], len(source), 1)[:, 0]
 
 
-def check_lottery(X: pd.DataFrame, groups: Ints, variances: Floats, remedy: str) -> None:
+def check_lottery(
+    X: pd.DataFrame,
+    groups: Ints,
+    variances: Floats,
+    remedy: str = "Keep a column in `X` that tells rows apart.",
+) -> None:
     """Warn where equal rows, which share one draw, are too many for the draws to average out.
 
     `variances` is what each row's draw adds to the variance of a rate.

@@ -1,4 +1,4 @@
-"""The default way from a table of mixed types to numbers."""
+"""The package's one-hot encoding as a scikit-learn step, which also standardises numbers."""
 
 from collections.abc import Hashable
 from typing import Any, Self
@@ -10,32 +10,16 @@ from sklearn.base import BaseEstimator, TransformerMixin
 
 from causalfair._utils.arrays import Floats
 from causalfair.inputs.encoding.infer_kinds import MAX_LEVELS
+from causalfair.inputs.encoding.one_hot import Encoding, as_numbers, is_numeric
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.labels import flat_index, sorted_labels
 from causalfair.inputs.tables import (
     check_complete,
     check_plain_values,
-    holds_numbers,
     require_columns,
 )
 
 _MAX_WIDTH = 3000
-
-
-def is_numeric(values: pd.Series) -> bool:
-    """Whether a column holds numbers or truth values."""
-    return holds_numbers(values) or pd.api.types.infer_dtype(values) == "boolean"
-
-
-def as_numbers(name: Hashable, values: pd.Series) -> Floats:
-    """A column that held numbers in training. Missing values become NaN."""
-    if not (is_numeric(values) or values.isna().all()):
-        raise InputError(
-            f"Column {name!r} held numbers in training, but now has dtype {values.dtype}. "
-            "Convert it with `pd.to_numeric`."
-        )
-    numbers: Floats = values.to_numpy(dtype=float, na_value=np.nan)
-    return numbers
 
 
 class FeatureEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -70,14 +54,10 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def transform(self, X: pd.DataFrame) -> Floats:
         require_columns(X, self.blocks_, "The training column")
         self._check(X[list(self.blocks_)])
-        matrix = np.zeros((len(X), self.width_))
+        matrix = self._encoding().matrix(X, allow_unseen=True, allow_missing=True)
         for name, (mean, scale) in self.scaling_.items():
-            matrix[:, self.blocks_[name].start] = (as_numbers(name, X[name]) - mean) / scale
-        for name, levels in self.levels_.items():
-            codes, seen = pd.factorize(X[name])
-            position = np.append(flat_index(levels).get_indexer(flat_index(seen)), -1)[codes]
-            known = np.flatnonzero(position >= 0)
-            matrix[known, self.blocks_[name].start + position[known]] = 1.0
+            matrix[:, self.blocks_[name]] -= mean
+            matrix[:, self.blocks_[name]] /= scale
         return matrix
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
@@ -86,6 +66,12 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             levels = self.levels_.get(name)
             names += [str(name)] if levels is None else [f"{name}={level}" for level in levels]
         return np.array(names, dtype=object)
+
+    def _encoding(self) -> Encoding:
+        """Describe the one-hot layout. A column that was always missing fills none of it."""
+        levels = {name: tuple(each) for name, each in self.levels_.items() if each}
+        columns = tuple(name for name in self.blocks_ if name in levels or name in self.scaling_)
+        return Encoding(columns, levels, frozenset(), np.zeros(self.width_))
 
     def _check(self, X: pd.DataFrame) -> None:
         for name, values in X.items():

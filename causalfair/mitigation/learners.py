@@ -16,10 +16,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import ClassifierTags, RegressorTags
 
 from causalfair._utils.arrays import Floats
+from causalfair.inputs.encoding.one_hot import is_numeric
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.libraries.output import has_classes
 from causalfair.inputs.libraries.wrappers import weight_argument
-from causalfair.mitigation.encoding import FeatureEncoder, is_numeric
+from causalfair.mitigation.encoding import FeatureEncoder
 
 # How scikit-learn, pandas and the boosting libraries say that they cannot read text.
 _REFUSES_TEXT = re.compile(r"convert string|cannot cast|non-numeric|dtypes .*must be", re.I)

@@ -21,6 +21,22 @@ _MAX_COLUMNS = 5000
 _MAX_CELLS = 200_000_000
 
 
+def is_numeric(values: pd.Series) -> bool:
+    """Whether a column holds numbers or truth values, also the latter as objects."""
+    return holds_numbers(values) or pd.api.types.infer_dtype(values) == "boolean"
+
+
+def as_numbers(name: Hashable, values: pd.Series) -> Floats:
+    """Read a column that held numbers in training. Missing values become NaN."""
+    if not (is_numeric(values) or values.isna().all()):
+        raise InputError(
+            f"Column {name!r} held numbers in training, but now has dtype {values.dtype}. "
+            "Convert it with `pd.to_numeric`."
+        )
+    numbers: Floats = values.to_numpy(dtype=float, na_value=np.nan)
+    return numbers
+
+
 def is_quantity(values: pd.Series) -> bool:
     """Numbers and truth values, which need no encoding."""
     return holds_numbers(values) or values.dtype.kind == "b"
@@ -73,14 +89,20 @@ class Encoding:
         """Which columns of the matrix stand for one category."""
         return np.repeat(self.hot, self.widths)
 
-    def matrix(self, features: pd.DataFrame, *, allow_unseen: bool = False) -> Floats:
-        """An unseen category, if allowed, is none of the known ones."""
-        return self.expand(self.codes(features, allow_unseen=allow_unseen))
+    def matrix(
+        self, features: pd.DataFrame, *, allow_unseen: bool = False, allow_missing: bool = False
+    ) -> Floats:
+        """Encode rows. Where allowed, an unseen or missing category is all zeros."""
+        codes = self.codes(features, allow_unseen=allow_unseen, allow_missing=allow_missing)
+        return self.expand(codes)
 
-    def codes(self, features: pd.DataFrame, *, allow_unseen: bool = False) -> Floats:
+    def codes(
+        self, features: pd.DataFrame, *, allow_unseen: bool = False, allow_missing: bool = False
+    ) -> Floats:
         """A column per feature, in which a category is its position, or -1."""
         require_columns(features, self.columns, "The feature")
-        check_complete((name, features[name]) for name in self.columns)
+        if not allow_missing:
+            check_complete((name, features[name]) for name in self.columns)
         parts = [self._part(name, features[name], allow_unseen) for name in self.columns]
         return np.column_stack([np.empty((len(features), 0)), *parts])
 
@@ -97,12 +119,7 @@ class Encoding:
 
     def _part(self, name: Hashable, values: pd.Series, allow_unseen: bool) -> Floats:
         if name not in self.levels:
-            if not is_quantity(values):
-                raise InputError(
-                    f"Column {name!r} held numbers in training, but now has dtype "
-                    f"{values.dtype}. Convert it with `pd.to_numeric`."
-                )
-            return np.asarray(values.to_numpy(dtype=float) + 0.0)
+            return as_numbers(name, values) + 0.0
         known, (codes, seen) = self.levels[name], pd.factorize(values)
         position = {level: i for i, level in enumerate(known)}
         unknown = [label for label in seen if label not in position]
@@ -112,7 +129,8 @@ class Encoding:
                 f"categories are {listing(sorted_labels(known), 30)}."
                 f"{suggestion(unknown[0], known)}"
             )
-        return np.asarray(np.array([position.get(label, -1) for label in seen], float)[codes])
+        positions = [position.get(label, -1) for label in seen]
+        return np.asarray(np.array([*positions, -1], float)[codes])  # a gap has the code -1
 
 
 def _rounding(values: pd.Series) -> float:

@@ -200,9 +200,6 @@ class Standard:
         return noise.likelihood(self.forward(sample.y, sample.x) + ripple)
 
 
-_Standard = Standard  # as stored engines name it
-
-
 def _finest(scale: MeasurementScale, sample: Sample) -> float:
     return 1e-6 * (float(scale.forward(sample.y).std()) or sample.column.scale)
 

@@ -75,9 +75,6 @@ class CountLaw:
         return _fit_to(sample, own.basis, own.terms, own.coefficients), sample.merged()[3]
 
 
-_CountLaw = CountLaw  # as stored engines name it
-
-
 def _fit_to(rows: Sample, basis: Basis, terms: Terms, start: Any = None) -> LikelihoodFit:
     x, y, weights, _ = rows.merged()
     count = np.round(y / rows.column.step)

@@ -165,10 +165,13 @@ class Censored(Mechanism):
         share = np.where(side[case[at]] < 0, draws.uniform[at], 1 - draws.uniform[at])
         log_tail = special.log_ndtr(half - side * z)[case[at]] + np.log(share)
         noise[at] = -side[case[at]] * special.ndtri_exp(log_tail)
-        location, log_spread = self.equations(cases.changed)
-        return np.asarray(
-            column.mean + column.scale * (location[case] + np.exp(log_spread)[case] * noise)
-        )
+        return self.uncensored(noise, cases.changed, case)
+
+    def uncensored(self, z: Floats, x: Floats, case: Ints) -> Floats:
+        """Return the latent value that each normal score gives under the parents `x[case]`."""
+        location, log_spread = self.equations(x)
+        latent = location[case] + np.exp(log_spread)[case] * z
+        return np.asarray(self.column.mean + self.column.scale * latent)
 
     def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list[Mechanism]:
         fit, squares = self.refitted(sample)
@@ -211,16 +214,8 @@ class _CensoredRanks(Ranks):
             / np.exp(log_spread)
             for side in (-1, 1)
         )
-        at_mass, at_floor = np.isin(y, column.masses), y == column.values[0]
-        return np.where(at_mass & at_floor, -np.inf, low), np.where(
-            at_mass & ~at_floor, np.inf, high
-        )
+        side = _side(column, y)
+        return np.where(side < 0, -np.inf, low), np.where(side > 0, np.inf, high)
 
     def value(self, z: Floats, cases: Cases, case: Ints) -> Floats:
-        column, (location, log_spread) = (
-            self.censored.column,
-            self.censored.equations(cases.changed),
-        )
-        return np.asarray(
-            column.mean + column.scale * (location[case] + np.exp(log_spread)[case] * z)
-        )
+        return self.censored.uncensored(z, cases.changed, case)

@@ -16,6 +16,7 @@ from causalfair._utils.weights import variance
 from causalfair.inputs.encoding.columns import Column, Kind
 from causalfair.mechanisms.base import Description
 from causalfair.mechanisms.cases import Sample
+from causalfair.mechanisms.regression.basis import step_after
 from causalfair.mechanisms.regression.likelihood import balanced_normals
 
 # From the outputs to each row's loss, its downhill slope and its curvature.
@@ -306,7 +307,7 @@ class LearnedIndex:
                     table[k + 1] = side
                     losses.append(np.bincount(codes, judge(self.network(table))[0]))
                 best = int((losses[0] - losses[1]).cumsum()[:-1].round(3).argmin())
-                inputs[k] = replace(step, at=_between(values, best))
+                inputs[k] = replace(step, at=step_after(values, best))
         return replace(self, inputs=tuple(inputs))
 
     def _jumps(self, sample: Sample, targets: Floats, loss: LossOf) -> tuple[_IndexInput, ...]:
@@ -332,14 +333,9 @@ class LearnedIndex:
             gain = np.max(options, axis=0)
             while gain.max() > _JUMP_GAIN:
                 at = int(gain.argmax())
-                found.append((gain[at], _IndexInput(parent, "step", _between(values, at))))
+                found.append((gain[at], _IndexInput(parent, "step", step_after(values, at))))
                 gain[np.abs(ranks[:-1] - ranks[at]) < 1.5 / _WINDOWS] = 0
         return tuple(step for _, step in sorted(found, key=lambda each: -each[0])[:4])
-
-
-def _between(values: Floats, at: int) -> float:
-    """Slightly off centre, so that no value on the column's grid lies on a step."""
-    return float(values[at] + 0.499 * (values[at + 1] - values[at]))
 
 
 def _inputs(sample: Sample, targets: Floats, first: Sequence[int]) -> tuple[_IndexInput, ...]:

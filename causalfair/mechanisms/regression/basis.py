@@ -161,8 +161,7 @@ class Basis:
         before, window = rows[1:-1], rows[-1] / 40
         left, right = (np.interp(before + side, rows, total) for side in (-window, window))
         best = np.abs(left + right - 2 * total[1:-1]).round(6).argmax()
-        # Slightly off centre, so that no value on the column's grid lies on the step.
-        return [(Factor(parent, "step", values[best] + 0.499 * np.diff(values)[best]),)]
+        return [(Factor(parent, "step", step_after(values, int(best))),)]
 
     def price(self, term: Term) -> int:
         """The parameters that a term costs. The search for a step's place counts as one more."""
@@ -263,6 +262,11 @@ class Basis:
 
         names = dict.fromkeys(":".join(map(name, term)) for term in sorted(terms, key=len) if term)
         return " + ".join(names) or "1"
+
+
+def step_after(values: Floats, at: int) -> float:
+    """Place a step between two values, slightly off centre so that no point of a grid is on it."""
+    return float(values[at] + 0.499 * (values[at + 1] - values[at]))
 
 
 def _row_products(left: Floats, right: Floats) -> Floats:

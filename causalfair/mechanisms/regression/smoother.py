@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from causalfair._utils.arrays import Floats, on_distinct, steady
+from causalfair._utils.arrays import Floats, Ints, on_distinct, steady
 from causalfair._utils.weights import effective_weights, size_of
 from causalfair.inputs.encoding.columns import Column
 from causalfair.mechanisms.regression.basis import Basis, Term, column_means, cross_product
@@ -63,17 +63,31 @@ class Trend:
         return freedom
 
 
+def best_penalties(
+    penalties: Floats, spectrum: Floats, squares: Floats, total: Floats, size: float, price: float
+) -> Ints:
+    """Choose a ridge penalty for each target by generalised cross-validation; return positions.
+
+    `spectrum` holds the eigenvalues of the centred design's moments. `squares` holds, by axis and
+    target, the sum of squares that the axis explains, out of the target's `total`. Each degree of
+    freedom counts `price` times.
+    """
+    shrink = spectrum / (spectrum + penalties[:, None])
+    left = np.maximum(total - (shrink * (2 - shrink)) @ squares, 1e-12 * total)
+    spare = np.maximum(size - 1 - price * shrink.sum(axis=1), 1e-9)
+    return np.asarray((left / spare[:, None] ** 2).argmin(axis=0))
+
+
 def _ridge(moments: Floats, products: Floats, total: Floats, size: float) -> Floats:
     """Ridge coefficients from the normal equations, by generalised cross-validation."""
     spectrum, axes = np.linalg.eigh(moments)
     kept = spectrum > 1e-12 * spectrum[-1] + 1e-9
     spectrum, axes = spectrum[kept], axes[:, kept]
     projections = axes.T @ products
-    shrink = spectrum / (spectrum + _PENALTIES[:, None])
-    explained = (shrink * (2 - shrink) / spectrum) @ projections**2
     # Degrees of freedom count 1.4 times (Kim and Gu), as plain GCV overfits small samples.
-    spare = np.maximum(size - 1 - 1.4 * shrink.sum(axis=1), 1e-9)
-    best = (np.maximum(total - explained, 1e-12 * total) / spare[:, None] ** 2).argmin(axis=0)
+    best = best_penalties(
+        _PENALTIES, spectrum, projections**2 / spectrum[:, None], total, size, 1.4
+    )
     return np.asarray(axes @ (projections / (spectrum[:, None] + _PENALTIES[best])))
 
 
@@ -90,9 +104,8 @@ class AdditiveIndex:
     ) -> None:
         self.trend = Trend(parents, x, targets, weights)
         self.centre = np.average(targets, 0, weights)
-        fitted = self.trend(x) - self.centre
-        if weights is not None:
-            fitted *= np.sqrt(weights / weights.mean())[:, None]
+        counts = effective_weights(weights, len(x))
+        fitted = (self.trend(x) - self.centre) * np.sqrt(counts / counts.mean())[:, None]
         variances, axes = np.linalg.eigh(fitted.T @ fitted / len(x))
         chosen = np.flatnonzero(variances > 1e-4 * targets.var(axis=0).sum() + 1e-12)[-width:]
         axes = axes[:, chosen] / np.sqrt(variances[chosen])

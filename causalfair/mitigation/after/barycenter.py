@@ -67,7 +67,7 @@ class WassersteinBarycenter(Rescorer):
         if self.strength == 0:
             self._models = [[self._final] for _ in self.groups_]
         variances = self.strength**2 * self._quantiles.undecided(scores, groups) / 4
-        check_lottery(X, groups, variances, "Keep a column in `X` that tells rows apart.")
+        check_lottery(X, groups, variances)
         return self
 
     def _probability(self, X: pd.DataFrame) -> Floats:

@@ -157,14 +157,12 @@ class DecoupledClassifier(ThresholdRule):
         return settled(scores)
 
     def _choose(self, scores: Floats, groups: Ints, positive: Bools) -> list[ThresholdSteps]:
-        curves, points, errors = [], [], []
+        curves, points, errors = RocCounts.by_group(scores, positive, groups), [], []
         rates: list[Any] = []
-        for group in range(len(self.groups_)):
+        for group, curve in enumerate(curves):
             own = groups == group
-            curve = RocCounts.of(scores[own], positive[own])
             at = np.searchsorted(curve.true + curve.false, np.linspace(0, own.sum(), _CANDIDATES))
             total = len(own) if self.loss == "error" else own.sum() * len(self.groups_)
-            curves.append(curve)
             points.append(at)
             errors.append(2 * curve.costs(0.5)[at] / total)
             rates.append(curve.rates(self.constraint).T[at] if self.constraint else [])

@@ -119,6 +119,11 @@ class RocCounts:
         )
         return cls(-values, true, false)
 
+    @classmethod
+    def by_group(cls, scores: Floats, positive: Bools, groups: Ints) -> list["RocCounts"]:
+        members = [groups == group for group in range(groups.max() + 1)]
+        return [cls.of(scores[rows], positive[rows]) for rows in members]
+
     def rates(self, constraint: str) -> Floats:
         """What a constraint compares between groups: a row per rate, a column per point."""
         compared: dict[str, list[Floats]] = {
@@ -209,8 +214,7 @@ class GroupThresholds(ThresholdRule):
         X, groups, positive = self._learn(X, y)
         label = self.classes_[self._positive]
         scores = self._learn_scores(X, self._labels(positive), 2 * groups + positive, label)
-        members = [groups == group for group in range(len(self.groups_))]
-        curves = [RocCounts.of(scores[rows], positive[rows]) for rows in members]
+        curves = RocCounts.by_group(scores, positive, groups)
 
         points, costs = np.stack([self._scan(curve) for curve in curves], axis=1)
         # Each group takes its cheapest rate within a common window as wide as the tolerance.
@@ -283,8 +287,7 @@ class EqualizedOdds(ThresholdRule):
         X, groups, positive = self._learn(X, y)
         label, hard = self.classes_[self._positive], self.response_method == "predict"
         scores = self._learn_scores(X, self._labels(positive), 2 * groups + positive, label, hard)
-        members = [groups == group for group in range(len(self.groups_))]
-        curves = [RocCounts.of(scores[rows], positive[rows]) for rows in members]
+        curves = RocCounts.by_group(scores, positive, groups)
         binary = len(np.unique(scores)) == 2
         options = [_MixableRules(curve, binary) for curve in curves]
         weights = _cheapest(

@@ -13,6 +13,7 @@ from scipy.special import expit
 from sklearn.base import TransformerMixin
 
 from causalfair._utils.arrays import Bools, Floats, Ints, first_of_each
+from causalfair.inputs.encoding.one_hot import as_numbers, is_numeric
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.settings import check_count
 from causalfair.inputs.tables import check_complete
@@ -26,7 +27,7 @@ from causalfair.mitigation.base import (
     parity_rows,
     read_weight,
 )
-from causalfair.mitigation.encoding import FeatureEncoder, as_numbers, check_width, is_numeric
+from causalfair.mitigation.encoding import FeatureEncoder, check_width
 
 Layout: TypeAlias = tuple[tuple[int, int, bool], ...]  # each column's start, stop and "is labels"
 

@@ -13,6 +13,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.utils.validation import check_is_fitted
 
 from causalfair._utils.arrays import Bools, Floats, Ints, distinct
+from causalfair.inputs.encoding.one_hot import as_numbers, is_numeric
 from causalfair.inputs.errors import InputError, listing, warn
 from causalfair.inputs.labels import flat_index
 from causalfair.inputs.settings import check_share
@@ -31,7 +32,7 @@ from causalfair.mitigation.base import (
     chosen_columns,
     derived_uniforms,
 )
-from causalfair.mitigation.encoding import FeatureEncoder, as_numbers, is_numeric
+from causalfair.mitigation.encoding import FeatureEncoder
 
 _FOLDS = 3
 _ROWS_PER_GROUP = 2000
@@ -127,7 +128,7 @@ class QuantileRepair(TransformerMixin, Mitigator):  # type: ignore[misc]
             self._quantiles[name] = quantiles = GroupQuantiles(values, groups)
             undecided |= quantiles.undecided(values, groups)
         variances = self.strength**2 * undecided / 4
-        check_lottery(X, groups, variances, "Keep a column in `X` that tells rows apart.")
+        check_lottery(X, groups, variances)
         return self
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:

@@ -12,12 +12,12 @@ from scipy.optimize import linprog
 from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows
 from causalfair.inputs.encoding.columns import Column
 from causalfair.inputs.encoding.infer_kinds import describe_column
+from causalfair.inputs.encoding.one_hot import as_numbers
 from causalfair.inputs.errors import ConvergenceError, InputError, warn
 from causalfair.inputs.labels import flat_index
 from causalfair.inputs.settings import check_count, check_number, check_share
 from causalfair.inputs.tables import check_complete, holds_numbers
 from causalfair.mitigation.base import Sampler, Sensitive, check_lottery, chosen_columns
-from causalfair.mitigation.encoding import as_numbers
 
 MAX_VARIABLES = 200_000
 
@@ -263,7 +263,7 @@ class OptimizedPreprocessing(Sampler):
         self._keep(sources, table)
         moves = self._unlabelled[groups * len(cells) + old]
         stay = moves[np.arange(len(X)), old] / moves.sum(axis=1)
-        check_lottery(X, groups, stay * (1 - stay), "Keep a column in `X` that tells rows apart.")
+        check_lottery(X, groups, stay * (1 - stay))
 
         rng, states = np.random.default_rng(self._seed), np.empty(len(X), dtype=np.intp)
         for i, count in enumerate(counts):

@@ -86,8 +86,7 @@ class CounterfactualAdapter(OneToOneFeatureMixin, TransformerMixin, Correction):
         self._target = intervention.read_target(self.to, engine.graph, engine.schema_)
         self._resolving = Resolving.read(self.resolving, engine.graph)
         self.engine_ = engine
-        self.feature_names_in_ = X.columns.to_numpy(dtype=object, copy=True)
-        self.n_features_in_ = X.shape[1]
+        self._record_columns(X)
         return self
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:
@@ -176,8 +175,7 @@ class CounterfactuallyFair(Correction):
             )
         self._learn_shares(X)
         self.estimator_ = fit_learner(self.estimator, X, target, weights)
-        self.feature_names_in_ = X.columns.to_numpy(dtype=object, copy=True)
-        self.n_features_in_ = X.shape[1]
+        self._record_columns(X)
         return self
 
     @property

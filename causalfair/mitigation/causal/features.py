@@ -303,8 +303,7 @@ class CausalFeatures(TransformerMixin, Correction):  # type: ignore[misc]
                 self._fit_trait(rows[spread_sample(len(rows), _MAX_FACTOR_ROWS)])
             elif self.level == 3:
                 self._fit_lines(rows)
-        self.feature_names_in_ = X.columns.to_numpy(dtype=object, copy=True)
-        self.n_features_in_ = X.shape[1]
+        self._record_columns(X)
         return self
 
     def transform(self, X: pd.DataFrame) -> pd.DataFrame:

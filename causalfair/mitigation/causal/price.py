@@ -10,12 +10,13 @@ from sklearn.linear_model import PoissonRegressor
 from sklearn.metrics import r2_score
 
 from causalfair._utils.arrays import Floats, first_of_each
+from causalfair.inputs.encoding.one_hot import is_numeric
 from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.labels import group_codes, group_index
 from causalfair.inputs.settings import check_switch
 from causalfair.inputs.tables import align, check_frame, holds_numbers, only_column, require_columns
 from causalfair.mitigation.base import Mitigator, Sensitive, read_target
-from causalfair.mitigation.encoding import FeatureEncoder, check_width, is_numeric
+from causalfair.mitigation.encoding import FeatureEncoder, check_width
 from causalfair.mitigation.learners import View, fit_learner
 
 _RIDGE = 1e-6  # only so that one-hot columns have a unique solution
@@ -138,7 +139,8 @@ class _PoissonByGroup(BaseEstimator):  # type: ignore[misc]
         self.sensitive = sensitive
 
     def fit(self, X: pd.DataFrame, y: Floats, sample_weight: Floats | None = None) -> Self:
-        features, weights = X.drop(columns=self.sensitive), sample_weight
+        features = X.drop(columns=self.sensitive)
+        weights = np.ones(len(X)) if sample_weight is None else sample_weight
         self.encoder_ = FeatureEncoder().fit(features)
         check_width(self.encoder_)
         matrix, (codes, labels) = self.encoder_.transform(features), group_codes(X[self.sensitive])
@@ -151,9 +153,7 @@ class _PoissonByGroup(BaseEstimator):  # type: ignore[misc]
                     "regression cannot be fitted. Pass an `estimator`."
                 )
             model = PoissonRegressor(alpha=_RIDGE * y.mean(), solver="newton-cholesky", tol=1e-8)
-            self.models_[label] = model.fit(
-                matrix[own], y[own], None if weights is None else weights[own]
-            )
+            self.models_[label] = model.fit(matrix[own], y[own], weights[own])
         return self
 
     def predict(self, X: pd.DataFrame) -> Floats:
