@@ -28,6 +28,8 @@ _ETHICML = (
 
 @dataclass(frozen=True)
 class PublicFile:
+    """A published file: where it is, and how to tell that a copy is the right one."""
+
     url: str
     sha256: str
     n_rows: int
@@ -38,7 +40,7 @@ class PublicFile:
         return self.url.rsplit("/", 1)[1]
 
     def read(self, dtypes: dict[str, Any], **options: Any) -> pd.DataFrame:
-        """The named columns, or an error if the file is not the published table."""
+        """Read the named columns, and refuse a file that is not the published table."""
         path = self._locate()
         remedy = f"Replace it with the file from {self.url}."
         try:
@@ -62,6 +64,7 @@ class PublicFile:
         return table
 
     def _locate(self) -> Path:
+        """Find the user's own copy or the cached one, or else download the file."""
         folder = os.environ.get(_FOLDER_VARIABLE)
         # A user's own copy may be trimmed or re-saved, and pooch would overwrite it.
         if folder and (own := Path(folder).expanduser() / self.name).is_file():
@@ -81,6 +84,7 @@ class PublicFile:
 
 
 def digest(table: pd.DataFrame) -> str:
+    """Hash a table's values, in a form that survives saving the file anew."""
     text = table.to_csv(index=False, lineterminator="\n", float_format="%.6g")
     return _sha256(text.encode())[:16]
 
@@ -281,7 +285,7 @@ def load_german_credit() -> Dataset:
 
 
 def _block_graph(data: pd.DataFrame, confounders: list[str]) -> CausalGraph:
-    """Sex may cause every column but the confounders. The last column is the outcome."""
+    """Build a graph in which sex may cause all but the confounders; the outcome comes last."""
     *inputs, outcome = data.columns
     mediators = frozenset(inputs) - {"sex", *confounders}
     return CausalGraph.from_roles(

@@ -66,6 +66,7 @@ def make_lending(n_rows: int = 5000, *, random_state: int | None = 0) -> Dataset
 
 
 def _applicants(in_b: Bools, age: Floats, ranks: Floats, gumbel: Floats) -> pd.DataFrame:
+    """Compute the applicants' columns from their group, their age and their noise."""
     b, decades = in_b.astype(float), (age - 45) / 10
     aptitude = special.logit(ranks[0]) - 0.7 * b - 0.15 * decades
     education = np.searchsorted([-1.6, 0.2, 1.9], aptitude)
@@ -197,6 +198,7 @@ def make_biased(
 
 
 def _candidates(in_b: Bools, ranks: Floats, true_gap: float, label_bias: float) -> pd.DataFrame:
+    """Compute the candidates' records from their group and their noise."""
     score, experience, referrals = special.ndtri(ranks[:, 1:4]).T
     score = score - true_gap * in_b
     qualified = ranks[:, 4] < special.expit(2.0 * score + 1.2 * experience)

@@ -54,7 +54,7 @@ _ROWS_PER_GROUP = 40
 
 @dataclass
 class LawTrial:
-    """An engine fitted on `train`, some of those `rows`, and `new` people."""
+    """An engine to try the laws on, fitted on `train`; some of those `rows`; and `new` people."""
 
     engine: CounterfactualEngine
     train: pd.DataFrame
@@ -70,7 +70,7 @@ class LawTrial:
         return (engine or self.engine).sample(rows, self.to, n_draws=_DRAWS)
 
     def outputs(self, rows: pd.DataFrame, to: Target) -> list[tuple[pd.DataFrame, pd.DataFrame]]:
-        """The typical counterfactual and the draws, each beside the rows that it came from."""
+        """Compute the typical counterfactual and the draws, each beside the rows it came from."""
         draws = self.engine.sample(rows, to, n_draws=_DRAWS)
         require(draws.index.names[0] == "draw", "The first level of the draws is not 'draw'.")
         floats = {name: float for name in rows if self.unbounded(name)}
@@ -90,7 +90,7 @@ class LawTrial:
 
     @cached_property
     def recoded_draws(self) -> pd.DataFrame:
-        """After a fit on a reversed table with other labels and dtypes; in the first labels."""
+        """Refit on a reversed table with other labels and dtypes, draw, and translate back."""
         graph, chosen = self.engine.graph, self.engine.chosen_mechanism
         equations = [node for node in graph.nodes if isinstance(chosen(node), KnownEquation)]
         spoken_of = {parent for node in equations for parent in graph.parents(node)}
@@ -194,6 +194,7 @@ def same(left: pd.DataFrame, right: pd.DataFrame) -> None:
 
 
 def _check_valid(trial: LawTrial, rows: pd.DataFrame) -> None:
+    """Require that these rows' counterfactuals are valid, and that the rows are left unchanged."""
     untouched = rows.copy(deep=True)
     for moved, factual in trial.outputs(rows, trial.to):
         require(moved.index.equals(factual.index), "The index changed.")
@@ -211,7 +212,7 @@ def _holds_labels(values: pd.Series) -> bool:
 
 
 def _renaming(values: pd.Series) -> dict[Any, Any]:
-    """New labels that sort the other way round; truth values for two texts."""
+    """Make new labels that sort the other way round; truth values for two texts."""
     labels = sorted(values.dropna().unique(), key=str, reverse=True)
     two_texts = len(labels) == 2 and values.dtype.kind != "b"
     new: list[Any] = [False, True] if two_texts else [f"label {i:03}" for i in range(len(labels))]
@@ -219,7 +220,7 @@ def _renaming(values: pd.Series) -> dict[Any, Any]:
 
 
 def _distance(left: pd.DataFrame, right: pd.DataFrame) -> float:
-    """The largest mean difference in a column between each row's mean draws, in deviations."""
+    """Measure how far rows' mean draws differ, in standard deviations, in the worst column."""
     gaps = [0.0]
     for name in left:
         both = pd.concat([left[name], right[name]])
@@ -233,7 +234,7 @@ def _distance(left: pd.DataFrame, right: pd.DataFrame) -> float:
 
 
 def _as_numbers(values: pd.Series) -> Floats:
-    """Labels one-hot; numbers with each gap filled, and marked as one deviation."""
+    """Encode labels one-hot, and numbers with each gap filled and marked by one deviation."""
     if not holds_numbers(values):
         return np.asarray(pd.get_dummies(values, dummy_na=True), dtype=float)
     numbers = pd.Series(values.to_numpy(float, na_value=np.nan))
@@ -249,7 +250,7 @@ def require(holds: object, message: str) -> None:
 def check_values(
     engine: CounterfactualEngine, train: pd.DataFrame, moved: pd.DataFrame, factual: pd.DataFrame
 ) -> None:
-    """`moved` holds the counterfactuals of the rows in `factual`."""
+    """Require that `moved`, the counterfactuals of `factual`, holds only valid values."""
     for column in (each for each in engine.schema_.columns if not each.unbounded):
         name, known = column.name, train[column.name]
         values = moved[name]
@@ -267,12 +268,13 @@ def check_values(
 
 
 def _recorded(values: pd.Series, codes: tuple[float, ...]) -> Floats:
-    """With NaN for a code too, which is valid but no part of the range."""
+    """Read numbers with NaN for a code too, which is valid but no part of the range."""
     numbers = values.to_numpy(float, na_value=np.nan)
     return np.where(np.isin(numbers, codes), np.nan, numbers)
 
 
 def _check_numbers(name: Hashable, values: Floats, own: Floats, seen: Floats) -> None:
+    """Require that changed values stay in the training range, and that counts stay whole."""
     changed, seen = ~np.isnan(values) & (values != own), seen[~np.isnan(seen)]
     values, own = values[changed], own[changed]
     low, high = np.fmin(seen.min(initial=np.inf), own), np.fmax(seen.max(initial=-np.inf), own)
@@ -284,7 +286,10 @@ def _check_numbers(name: Hashable, values: Floats, own: Floats, seen: Floats) ->
 def _check_derived(
     engine: CounterfactualEngine, name: Hashable, moved: pd.DataFrame, factual: pd.DataFrame
 ) -> None:
-    """Exact wherever it lands. While its formula gives the same, it keeps the row's own value."""
+    """Require that a derived column follows its formula.
+
+    Where the formula's result is unchanged, the row must keep its own stored value.
+    """
     formula, schema = engine.structure_.derived[name], engine.schema_
     names = [*formula.source_names, name]
     new, old = (schema.encode(each, names)[:, schema.positions(names)] for each in (moved, factual))
@@ -295,6 +300,7 @@ def _check_derived(
 
 
 def trial_data(engine: CounterfactualEngine) -> pd.DataFrame:
+    """Make a table to try an engine on: its training rows, or one simulated from its graph."""
     if engine.__sklearn_is_fitted__():
         return engine.training_table(engine.schema_.names).sample(frac=1, random_state=0)
     graph, rng = engine.graph, np.random.default_rng(0)
@@ -361,6 +367,7 @@ def check_engine(engine: Any, data: pd.DataFrame | None = None, *, to: Any = Non
 
 
 def check_laws(trial: LawTrial) -> None:
+    """Try every law, and raise one `LawError` for all that are broken."""
     faults: dict[str, Exception] = {}
     for name, law in LAWS.items():
         try:
@@ -380,6 +387,7 @@ def check_laws(trial: LawTrial) -> None:
 
 
 def _trial(engine: CounterfactualEngine, data: pd.DataFrame, to: Any) -> LawTrial:
+    """Hold out some rows as new people, and fit a copy of the engine on the rest."""
     if len(data) < _FEWEST_ROWS:
         raise InputError(f"The laws need at least {_FEWEST_ROWS} rows; `data` has {len(data)}.")
     data = data if data.index.is_unique else data.reset_index(drop=True)

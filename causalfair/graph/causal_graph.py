@@ -273,6 +273,7 @@ def _as_names(names: Any) -> list[Hashable]:
 
 
 def _stages(mediators: Any) -> list[list[Hashable]]:
+    """Read `mediators` as a list of stages, each one column or one block."""
     items = [mediators] if isinstance(mediators, set | frozenset) else _as_names(mediators)
     if nested := [item for item in items if isinstance(item, list)]:
         raise GraphError(

@@ -76,6 +76,7 @@ class GraphCheck(Result):
         return checks.dependences(shown.set_axis(labels), ax)
 
     def _finding(self) -> str:
+        """Say whether the data contradict the graph, and which edges are likely missing."""
         n_tests = self.tests["p_value"].count()
         if not n_tests:
             return (
@@ -121,18 +122,19 @@ class GraphCheck(Result):
 
 
 class Implications:
-    """What a graph, latent nodes included, says of the columns at hand."""
+    """The independences that a graph, latent nodes included, implies among the columns at hand."""
 
     def __init__(self, declared: nx.DiGraph, columns: Sequence[Hashable]) -> None:
         self.declared, self.columns = declared, columns
         self.causes, self.shared = project(declared)
 
     def joined(self, pair: Edge) -> bool:
+        """Whether an edge or a hidden cause joins the pair."""
         causal = self.causes.has_edge(*pair) or self.causes.has_edge(*pair[::-1])
         return bool(causal or self.shared.has_edge(*pair))
 
     def given(self, pair: Edge) -> Given | None:
-        """Columns that make the pair independent, if any do.
+        """Find columns that make the pair independent, or None if none do.
 
         The parents of both come first, so that one missing edge fails few other tests.
         """
@@ -153,6 +155,7 @@ def check_graph(
     random_state: int | None,
     cluster: Any,
 ) -> GraphCheck:
+    """Test each pair of columns that the graph implies are independent, given some others."""
     check_alpha(alpha)
     check_count("max_rows", max_rows, MIN_ROWS)
     schema, rows, notes = read_rows(graph, data, max_rows, generator(random_state), cluster)
@@ -213,7 +216,7 @@ def check_graph(
 
 
 def _tied(graph: Dag, blocks: Iterable[Given]) -> nx.DiGraph:
-    """Each block with a hidden cause of its own, which is how an engine treats it.
+    """Copy the graph with a hidden cause behind each block, which is how an engine treats one.
 
     An order inside a block would be invented. It could pass on an effect of the group to a column
     that the engine holds fixed, and so hide the missing edge.
@@ -226,7 +229,7 @@ def _tied(graph: Dag, blocks: Iterable[Given]) -> nx.DiGraph:
 
 
 def holm(p_values: Floats) -> Floats:
-    """Holm's adjustment, which holds under any dependence between the tests. NaN stays NaN."""
+    """Adjust p-values by Holm's method, which holds under any dependence. NaN stays NaN."""
     adjusted = np.full(len(p_values), np.nan)
     order = np.argsort(p_values)[: int((~np.isnan(p_values)).sum())]
     stepped = p_values[order] * np.arange(len(order), 0, -1)
@@ -235,6 +238,7 @@ def holm(p_values: Floats) -> Floats:
 
 
 def _table(claims: dict[Edge, Given], found: dict[Edge, Dependence], alpha: float) -> pd.DataFrame:
+    """Tabulate the tests with adjusted p-values, violations first."""
     rows = [(*pair, given, *found[pair]) for pair, given in claims.items()]
     names = ["first", "second", "given", "effect_size", "p_value"]
     tests = pd.DataFrame(rows, columns=names, dtype=object)
@@ -251,7 +255,7 @@ def _missing_edges(
     failed: list[Edge],
     level: float,
 ) -> pd.DataFrame:
-    """Adds an edge for each failed pair, strongest first, unless those so far explain it."""
+    """Suggest an edge for each failed pair, strongest first, unless earlier ones explain it."""
     moving = {*graph.sensitive, *graph.descendants(*graph.sensitive)}
     mended = implications
     rows: list[tuple[Any, ...]] = []
@@ -270,7 +274,7 @@ def _missing_edges(
 
 
 def _oriented(pair: Edge, graph: Dag, declared: nx.DiGraph) -> Edge:
-    """The direction that makes no cycle; where both will do, the more cautious one."""
+    """Direct an edge so that it makes no cycle; where both ways will do, the more cautious way."""
     first, second = pair
     if nx.has_path(declared, first, second):
         return pair

@@ -16,7 +16,10 @@ MAX_PATHS = 100_000
 
 
 class Dag(Stored):
-    """The structure of a `CausalGraph`. It takes `declared` for its own."""
+    """The structure of a `CausalGraph`: all that its checks, drawings and formats read.
+
+    It keeps and changes `declared`, so pass a copy.
+    """
 
     _continuous: tuple[Hashable, ...] = ()
 
@@ -134,6 +137,7 @@ class Dag(Stored):
     def _related(
         self, find: Callable[..., Iterable[Hashable]], nodes: tuple[Hashable, ...]
     ) -> tuple[Hashable, ...]:
+        """Collect what `find` gives for any of the nodes, in causal order. Results are cached."""
         known = tuple(map(self._known, nodes))
         if (find, known) not in self._relatives:
             chosen = {other for node in known for other in find(self._graph, node)}
@@ -142,12 +146,14 @@ class Dag(Stored):
         return found
 
     def _known(self, node: Hashable, role: str = "The column") -> Hashable:
+        """Return a node, once it is known to be a measured column of the graph."""
         _require(node, self._declared, role)
         if self._declared.nodes[node].get("latent"):
             raise GraphError(f"{role} {node!r} is declared latent, so is no column of the data.")
         return node
 
     def _check(self) -> None:
+        """Refuse a cycle, and sensitive or outcome columns that are missing or overlap."""
         if not self._sensitive:
             raise GraphError("`sensitive` is empty. Name at least one column.")
         for name in self._sensitive:
@@ -165,6 +171,7 @@ class Dag(Stored):
 
 
 def _require(node: Hashable, graph: nx.DiGraph, role: str) -> None:
+    """Refuse a node that is not in the graph, and suggest a near name."""
     if node not in graph:
         names = [name for name in graph if not isinstance(name, HiddenCause)]
         raise GraphError(
@@ -175,6 +182,7 @@ def _require(node: Hashable, graph: nx.DiGraph, role: str) -> None:
 
 
 def roles(graph: Dag) -> dict[Hashable, str]:
+    """Give each node its role: sensitive, confounder, mediator, outcome, unaffected or latent."""
     found = dict.fromkeys(graph.nodes, "unaffected")
     found |= {node: "confounder" for node in _on_back_doors(graph) if node in found}
     found |= dict.fromkeys(graph.descendants(*graph.sensitive), "mediator")
@@ -185,7 +193,7 @@ def roles(graph: Dag) -> dict[Hashable, str]:
 
 
 def _on_back_doors(graph: Dag) -> set[Hashable]:
-    """Common causes of a sensitive column and of a mediator or the outcome, and their way there."""
+    """Find the nodes on back-door paths from a sensitive column to a mediator or the outcome."""
     declared = graph.to_networkx()
     causes = reach(declared.reverse(), graph.sensitive)
     declared.remove_nodes_from(graph.sensitive)
@@ -195,7 +203,7 @@ def _on_back_doors(graph: Dag) -> set[Hashable]:
 
 
 def target(graph: Dag, column: Hashable | None, argument: str) -> Hashable:
-    """The column that a question is about: the one named, or else the outcome."""
+    """Check the column that a question is about: the one named, or else the outcome."""
     column = graph.outcome if column is None else column
     if column is None:
         raise GraphError(f"The graph declares no outcome. Name a column in `{argument}`.")
@@ -206,6 +214,7 @@ def target(graph: Dag, column: Hashable | None, argument: str) -> Hashable:
 
 
 def paths(graph: Dag, to: Hashable | None) -> list[tuple[Hashable, ...]]:
+    """List every path from a sensitive column to `to` or the outcome, shortest first."""
     end = target(graph, to, "to")
     between = [*graph.ancestors(end), end]
     count: dict[Hashable, int] = {}
@@ -225,7 +234,7 @@ def paths(graph: Dag, to: Hashable | None) -> list[tuple[Hashable, ...]]:
 
 @dataclass(frozen=True)
 class Entanglement:
-    """The columns that carry word of a column's noise.
+    """The columns that hold information on a column's noise, through hidden common causes.
 
     Given its partners and all their parents, a column's noise is independent of its other
     ancestors (Tian and Pearl's factorisation).
@@ -238,7 +247,7 @@ class Entanglement:
 def entanglement(
     graph: Dag, column: Hashable, among: Iterable[Hashable] | None = None
 ) -> Entanglement:
-    """Partners are sought `among` some columns: by default, the column's ancestors."""
+    """Find a column's partners `among` some columns, by default its ancestors."""
     shared = nx.Graph(graph.confounded)
     if column not in shared:
         return Entanglement((), graph.parents(column))

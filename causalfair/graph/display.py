@@ -23,10 +23,12 @@ _BLOCK_LETTERS = 45
 
 
 def to_line(graph: Dag) -> str:
+    """Write the graph as one line of DOT statements."""
     return "; ".join(_statements(graph, "{} [latent]", "{} <-> {}"))
 
 
 def to_dot(graph: Dag) -> str:
+    """Write the graph as DOT text, which Graphviz reads too."""
     lines = _statements(
         graph, "{} [latent=true, style=dashed]", "{} -> {} [dir=both, style=dashed]"
     )
@@ -34,6 +36,7 @@ def to_dot(graph: Dag) -> str:
 
 
 def to_dagitty(graph: Dag) -> str:
+    """Write the graph as DAGitty model code."""
     name = partial(quote, ascii_only=True)
     children, bidirected = _parts(graph)
     marks = dict.fromkeys(graph.sensitive, " [exposure]") | dict.fromkeys(graph.latent, " [latent]")
@@ -47,6 +50,7 @@ def to_dagitty(graph: Dag) -> str:
 
 
 def _statements(graph: Dag, latent: str, both: str) -> list[str]:
+    """List the graph's DOT statements, with these templates for latent nodes and hidden causes."""
     children, bidirected = _parts(graph)
     effects = {child for each in children.values() for child in each}
     shown = {node: each for node, each in children.items() if each or node not in effects}
@@ -62,7 +66,7 @@ def _statements(graph: Dag, latent: str, both: str) -> list[str]:
 
 
 def _parts(graph: Dag) -> tuple[Adjacency, list[list[Hashable]]]:
-    """The children of each named node and the bidirected edges, in a fixed order."""
+    """Return each named node's children, and the bidirected edges, in a fixed order."""
     declared = graph.to_networkx()
     place = {node: i for i, node in enumerate((*graph.nodes, *graph.latent))}
     children = {node: sorted(declared[node], key=place.__getitem__) for node in place}
@@ -71,7 +75,7 @@ def _parts(graph: Dag) -> tuple[Adjacency, list[list[Hashable]]]:
 
 
 def in_brief(graph: Dag) -> str:
-    """The edges; or, where nobody could read them, the roles."""
+    """Describe the graph by its edges or, where those are too many to read, by its roles."""
     if len(text := to_line(graph)) <= _READABLE and not graph.blocks:
         return text
     found, parts = roles(graph), []
@@ -85,6 +89,7 @@ def in_brief(graph: Dag) -> str:
 
 
 def fits(graph: Dag) -> bool:
+    """Whether the graph is small enough to draw."""
     drawn = _drawn(graph)
     return len(drawn) <= MAX_DRAWN_NODES and len(drawn.edges) <= MAX_DRAWN_EDGES
 
@@ -104,6 +109,7 @@ def plot(graph: Dag, ax: Any) -> Any:
 
 
 def _diagram(graph: Dag) -> diagram.Diagram:
+    """Lay the graph out as boxes and arrows."""
     if not fits(graph):
         raise GraphError(
             f"The limit for a drawing is {MAX_DRAWN_NODES} nodes and {MAX_DRAWN_EDGES:,} edges. "
@@ -120,7 +126,7 @@ def _diagram(graph: Dag) -> diagram.Diagram:
 
 
 def _drawn(graph: Dag) -> nx.DiGraph:
-    """Each block as one node, under its first column, unless a path leaves it and comes back."""
+    """Merge each block into its first column, unless a path leaves the block and comes back."""
     drawn = graph.to_networkx()
     for block in graph.blocks:
         merged = nx.relabel_nodes(drawn, dict.fromkeys(block, block[0]))
@@ -131,6 +137,7 @@ def _drawn(graph: Dag) -> nx.DiGraph:
 
 
 def _label(node: Hashable, members: list[str] | None) -> str:
+    """Write the text in a node's box."""
     if members is None:
         return "?" if isinstance(node, HiddenCause) else str(node)
     if len(names := ", ".join(members)) <= _BLOCK_LETTERS:

@@ -81,7 +81,7 @@ class Falsification(Result):
 
 @dataclass(frozen=True)
 class _KernelTest:
-    """dowhy's test, for nodes of several columns, derived columns and gaps."""
+    """Adapts dowhy's kernel test to nodes of several columns, derived columns and gaps."""
 
     schema: Schema
     rows: Floats
@@ -90,6 +90,7 @@ class _KernelTest:
     exact: ExactRelations
 
     def __call__(self, first: Ints, second: Ints, others: Ints | None = None) -> float:
+        """Test two nodes for independence given others, all by number, and return the p-value."""
         from dowhy.gcm.independence_test import kernel_based
 
         given = [] if others is None else self._names(others)
@@ -105,7 +106,7 @@ class _KernelTest:
         return [name for number in numbers.ravel() for name in self.nodes[number]]
 
     def _table(self, rows: Floats, names: list[Hashable]) -> Any:
-        """dowhy takes text for categories, and only in a plain object array."""
+        """Build dowhy's input, in which categories must be text in a plain object array."""
         columns = self.schema.select(names)
         values = filled(columns, rows[:, self.schema.positions(names)])
         parts = [
@@ -116,7 +117,7 @@ class _KernelTest:
 
 
 def _merged(graph: Dag, names: Names, blocks: list[Names]) -> tuple[list[Names], nx.DiGraph]:
-    """Each block as one node, with whatever lies on a path that leaves it and comes back."""
+    """Merge each block into one node, with whatever lies on a path that leaves it and returns."""
     joined = nx.DiGraph(graph.edges)
     joined.add_nodes_from(names)
     for block in blocks:
@@ -140,6 +141,7 @@ def falsify(
     random_state: int | None,
     cluster: Any,
 ) -> Falsification:
+    """Compare the graph's violated independences with those of graphs whose nodes are shuffled."""
     check_alpha(alpha)
     check_count("max_rows", max_rows, MIN_ROWS, MAX_ROWS)
     check_count("n_permutations", n_permutations, int(np.ceil(1 / alpha)))

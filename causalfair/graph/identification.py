@@ -57,6 +57,7 @@ class Identification(Result):
 
 
 def identify(graph: Dag, outcome: Hashable) -> Identification:
+    """Seek an adjustment set, and failing that a front door, for the total effect on `outcome`."""
     result = partial(Identification, sensitive=graph.sensitive, outcome=outcome)
     if outcome not in graph.descendants(*graph.sensitive):
         return result("no path", ())

@@ -40,7 +40,7 @@ _POOLED_FROM = 8  # components
 
 
 def ranks(values: Floats) -> Floats:
-    """Mid-ranks between 0 and 1."""
+    """Compute mid-ranks between 0 and 1."""
     return np.asarray((stats.rankdata(values) - 0.5) / len(values))
 
 
@@ -50,7 +50,10 @@ def standardised(values: Floats) -> Floats:
 
 
 class Smoother:
-    """Ridge regression on splines of each column, and on Gaussian bumps over all of them."""
+    """Ridge regression on splines of each column, and on Gaussian bumps over all of them.
+
+    Its basis is much richer than a `Trend`'s, since whatever it misses can fail a true graph.
+    """
 
     def __init__(self, columns: Sequence[Column], given: Floats) -> None:
         n_rows, self.given = len(given), given
@@ -80,7 +83,7 @@ class Smoother:
         self.basis = design @ (axes[:, kept] / np.sqrt(self.spectrum))
 
     def fit(self, targets: Floats) -> tuple[Floats, Floats]:
-        """Residuals and leverages, with each target's penalty a little under the best one."""
+        """Return residuals and leverages, with each target's penalty a little under the best."""
         n_rows, centred = len(targets), targets - targets.mean(axis=0)
         totals = np.column_stack([np.bincount(self.row, each) for each in centred.T])
         projections = self.basis.T @ totals
@@ -104,7 +107,7 @@ class Residuals:
 
     @classmethod
     def of(cls, column: Column, values: Floats, smoother: Smoother) -> "Residuals | None":
-        """None where the column is constant, or a function of those given."""
+        """Regress a column's features on those given; None if it is constant or fixed by them."""
         if np.ptp(values) == 0:
             return None
         if column.unordered:
@@ -129,7 +132,7 @@ class Residuals:
 
 
 def _location(values: Floats, smoother: Smoother, finely: bool) -> tuple[Floats, Floats]:
-    """A smooth prediction and the residuals, on the raw scale or that of normal scores."""
+    """Predict a column on the better of the raw and normal-score scales, and return residuals."""
     own = ranks(values)
     scales = standardised(np.column_stack([values, special.ndtri(own)]))
     rest, leverage = smoother.fit(scales)
@@ -159,7 +162,7 @@ def _location(values: Floats, smoother: Smoother, finely: bool) -> tuple[Floats,
 
 
 def _shapes(values: Floats, recorded: Bools) -> Floats:
-    """Legendre polynomials of the recorded ranks: location, spread and skew. A gap has none."""
+    """Compute Legendre polynomials of the ranks, for location, spread and skew; zeros at a gap."""
     degree = min(3, max(len(np.unique(values[recorded])) - 1, 0))
     shapes = np.zeros((len(values), degree))
     if degree:
@@ -169,6 +172,7 @@ def _shapes(values: Floats, recorded: Bools) -> Floats:
 
 
 def _levels(values: Floats) -> Floats:
+    """Compute indicators of a column's common levels."""
     levels, counts = np.unique(values, return_counts=True)
     order = np.argsort(-counts, kind="stable")[:_MAX_LEVELS]
     common = order[: max(1, int((counts[order] >= _MIN_LEVEL_ROWS).sum()))]
@@ -176,7 +180,7 @@ def _levels(values: Floats) -> Floats:
 
 
 def _hats(values: Floats, n_rows: int, most: int = _MAX_KNOTS) -> Floats:
-    """A basis of broken lines, with knots at quantiles; for few values, one column each."""
+    """Build a basis of broken lines with knots at quantiles; for few values, a column each."""
     levels, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
     n_knots = min(_MAX_KNOTS, max(4, min(most, n_rows // 40)))
     if len(levels) <= n_knots:
@@ -190,7 +194,7 @@ def _hats(values: Floats, n_rows: int, most: int = _MAX_KNOTS) -> Floats:
 
 
 def _curves_by_group(columns: Sequence[Column], given: Floats, limit: int = 6) -> list[Floats]:
-    """A curve of its own in each ordered column, for the first few two-valued ones."""
+    """Build interactions of two-valued columns with ordered ones, for the first few pairs."""
     binary = [i for i, c in enumerate(columns) if c.kind is Kind.BINARY]
     others = [i for i, c in enumerate(columns) if c.kind is not Kind.BINARY and not c.unordered]
     pairs = [(i, j) for i in binary for j in others][:limit]
@@ -198,14 +202,14 @@ def _curves_by_group(columns: Sequence[Column], given: Floats, limit: int = 6) -
 
 
 def _bumps(places: Floats, n_rows: int) -> Floats:
-    """Wide and narrow bumps around the first rows, which are in random order."""
+    """Build wide and narrow Gaussian bumps around the first rows, which are in random order."""
     distances = cdist(places, places[: min(_MAX_CENTRES, n_rows // 10)], "sqeuclidean")
     widths = np.resize([1.0, 0.25, 0.25, 0.06], distances.shape[1])
     return np.asarray(2 * np.exp(-distances / (widths * max(distances.mean(), 1e-9))))
 
 
 def _products(places: list[Floats], limit: int = 100) -> Floats:
-    """Products of two columns, taking the commonest levels of a category."""
+    """Build products of two columns, taking the commonest levels of a category."""
     pairs = [(a[:, :6], b[:, :6]) for i, a in enumerate(places) for b in places[:i]]
     pairs.sort(key=lambda pair: pair[0].shape[1] * pair[1].shape[1])
     products = [(a[:, :, None] * b[:, None, :]).reshape(len(a), -1) for a, b in pairs[: 3 * limit]]
@@ -213,7 +217,7 @@ def _products(places: list[Floats], limit: int = 100) -> Floats:
 
 
 def cells(coordinates: Floats, size: int) -> Ints:
-    """Groups of about `size` similar rows, by halving along each coordinate in turn."""
+    """Sort rows into cells of about `size` similar ones, by halving each coordinate in turn."""
     n_rows = len(coordinates)
     cell = np.zeros(n_rows, dtype=np.intp)
     for depth in range(int(np.log2(max(n_rows / size, 1)))):
@@ -228,7 +232,7 @@ class Dependence(NamedTuple):
 
 
 class _Regressions:
-    """Of any column on the same columns, among the same rows."""
+    """Regresses any column on the same given columns and rows, and remembers the residuals."""
 
     def __init__(
         self, schema: Schema, rows: Floats, given: tuple[Hashable, ...], usable: Bools
@@ -246,7 +250,13 @@ class _Regressions:
 
 
 class IndependenceTest:
-    """Tests on one table, whose rows are in random order."""
+    """Tests conditional independences in one table, whose rows are in random order.
+
+    It is a generalised covariance measure (Shah and Peters): if two columns are independent given
+    some others, then so are their features once those others are regressed out. A fault in the
+    regressions misleads only where it is shared by both, and centring within small cells of similar
+    rows removes most of what is.
+    """
 
     def __init__(self, schema: Schema, rows: Floats, outcome: Hashable | None = None) -> None:
         self.schema, self.rows, self.outcome = schema, rows, outcome
@@ -254,20 +264,24 @@ class IndependenceTest:
         self._done: dict[Hashable, Dependence] = {}
 
     def usable(self, pair: Sequence[Hashable], given: Sequence[Hashable]) -> Bools:
-        """Who has an outcome is decided by the model, so says nothing of the outcome's causes."""
+        """Select the rows with no gap in the given columns, nor in the outcome if it is tested.
+
+        Whether someone has an outcome is decided by the model, so says nothing of its causes.
+        """
         needed = [*given, *(name for name in pair if name == self.outcome)]
         return usable_rows(self.schema, self.rows, needed)
 
     def __call__(
         self, first: Hashable, second: Hashable, given: tuple[Hashable, ...]
     ) -> Dependence:
-        """NaN where one of the two does not vary once the others are given."""
+        """Test two columns given others; NaN where one does not vary once those are given."""
         key = frozenset((first, second)), given
         if key not in self._done:
             self._done[key] = self._test(first, second, given)
         return self._done[key]
 
     def _test(self, first: Hashable, second: Hashable, given: tuple[Hashable, ...]) -> Dependence:
+        """Make one test, reusing the latest regressions if they have the same columns and rows."""
         if (usable := self.usable((first, second), given)).sum() < MIN_ROWS:
             return Dependence(np.nan, np.nan)
         fits = self._latest
@@ -284,6 +298,7 @@ class IndependenceTest:
 
 
 def _dependence(x: Residuals, y: Residuals, cell: Ints, modifiers: Floats) -> Dependence:
+    """Test whether two columns' residuals covary, overall or under any of the `modifiers`."""
     centred = x.values - _cell_means(x.values, cell)
     x_squares, y_squares = centred**2, y.values**2 / (1 - y.leverage)
     # Where two rare levels happen never to meet, the rows' own products understate the variance.
@@ -305,11 +320,12 @@ def _dependence(x: Residuals, y: Residuals, cell: Ints, modifiers: Floats) -> De
 
 
 def _largest_p(scores: Floats) -> float:
+    """Compute the Bonferroni p-value of the largest of some normal scores."""
     return float(2 * scores.size * stats.norm.sf(np.abs(scores).max()))
 
 
 def _shift_p(scores: Floats, x: Residuals, y: Residuals) -> float:
-    """By the largest score; with many levels also by their sum of squares, as in a chi-square."""
+    """Test for a shift by the largest score and, with many levels, by their sum of squares."""
     if scores.size < _POOLED_FROM:
         return _largest_p(scores)
     overlap = 1.0
@@ -321,7 +337,7 @@ def _shift_p(scores: Floats, x: Residuals, y: Residuals) -> float:
 
 
 def _effect_size(x: Residuals, y: Residuals, modifiers: Floats) -> float:
-    """The largest canonical correlation of the residuals, less what chance alone would give."""
+    """Compute the residuals' largest canonical correlation, less what chance alone would give."""
     left, right = _orthonormal(x.values), _orthonormal(y.values)
     chance = (np.sqrt(left.shape[1]) + np.sqrt(right.shape[1]) - 1) ** 2 / len(left)
     squares = [np.linalg.norm(left.T @ right, 2) ** 2]
@@ -337,7 +353,7 @@ def _orthonormal(values: Floats) -> Floats:
 
 
 def _modifiers(columns: Sequence[Column], given: Floats) -> Floats:
-    """Weights under which an effect shows whose sign depends on a given column."""
+    """Build row weights that reveal an effect whose sign depends on a given column."""
     weights: list[Floats] = [np.zeros((len(given), 0))]
     for column, values in zip(columns, given.T, strict=True):
         common = np.equal.outer(values, np.arange(3)) * 1.0

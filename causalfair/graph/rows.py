@@ -91,7 +91,7 @@ def read_rows(
 
 
 def usable_rows(schema: Schema, rows: Floats, needed: Iterable[Hashable]) -> Bools:
-    """The rows without a gap in these columns.
+    """Select the rows without a gap in these columns.
 
     People who share a gap are not alike in the value that it hides. Given a gap, that value's
     causes and effects would still go together, and a true graph would be rejected.
@@ -103,7 +103,7 @@ def usable_rows(schema: Schema, rows: Floats, needed: Iterable[Hashable]) -> Boo
 
 
 class ExactRelations:
-    """Derived columns and dummies, found as an engine finds them. `apart` are never dummies."""
+    """Finds derived columns and dummies as an engine does. Those in `apart` are never dummies."""
 
     def __init__(self, schema: Schema, rows: Floats, apart: Iterable[Hashable]) -> None:
         self.columns = [column for column in schema.columns if len(column.values) > 1]
@@ -126,7 +126,7 @@ class ExactRelations:
         ]
 
     def fixed_by(self, given: Iterable[Hashable]) -> set[Hashable]:
-        """`given`, and the columns that can be computed from them."""
+        """Return `given`, and all the columns that can be computed from them."""
         if (key := frozenset(given)) and key not in self._fixed:
             known = self._fixed[key] = set(key)
             while (

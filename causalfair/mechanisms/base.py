@@ -78,10 +78,10 @@ class Mechanism(ABC):
 
     @abstractmethod
     def move(self, cases: Cases, draws: Draws) -> Floats:
-        """The counterfactual value for each draw."""
+        """Return the counterfactual value for each draw."""
 
     def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list["Mechanism"]:
-        """Copies that stray from this fit as far as it strays from the truth.
+        """Draw copies of this fit that differ from it by its sampling error.
 
         They measure an audit's fitting error. Where the list is empty, the engine refits the
         mechanism on random halves of the rows instead.
@@ -89,11 +89,11 @@ class Mechanism(ABC):
         return []
 
     def level_chances(self, column: Column) -> LevelChances | None:
-        """The chances of the column's values, where it has few."""
+        """Return the chances of the column's values if it has few, and otherwise None."""
         return None
 
     def ranks(self, sample: Sample, *, additive: bool = False) -> Ranks | None:
-        """The noise as a standard normal score; None where it has no order or is unknown.
+        """Express the noise as a standard normal score; None if it is unordered or unknown.
 
         With `additive`, the score of an equation's noise is that noise over its spread.
         """
@@ -104,7 +104,7 @@ class Mechanism(ABC):
         return None if self.random else equation_ranks(self, sample, additive)
 
     def abduction(self, sample: Sample) -> Abduction:
-        """The mechanism as an equation in explicit noise, which can also make new people."""
+        """Express the mechanism as an equation in explicit noise, which can make new people."""
         if (ranks := self.ranks(sample)) is not None:
             return RankNoise(ranks, sample.column)
         if (levels := self.level_chances(sample.column)) is not None:
@@ -131,13 +131,14 @@ class Constant(Mechanism):
 
 
 def explained_variance(y: Floats, predicted: Floats, weights: Floats | None = None) -> float:
+    """Compute the weighted R² of a prediction; NaN for a constant column."""
     if np.ptp(y) == 0:
         return np.nan
     return float(1 - variance(y - predicted, weights) / variance(y, weights))
 
 
 def explained_deviance(log_likelihood: float, counts: Floats) -> float:
-    """McFadden's R²: the gain over knowing only the share of each level."""
+    """Compute McFadden's R²: the gain over knowing only the share of each level."""
     counts = counts[counts > 0]
     baseline = counts @ np.log(counts / counts.sum())
     return float(1 - log_likelihood / baseline) if baseline < 0 else np.nan
@@ -145,11 +146,13 @@ def explained_deviance(log_likelihood: float, counts: Floats) -> float:
 
 @runtime_checkable
 class Replicable(Protocol):
+    """A law that can draw copies of itself from its sampling error, without being refitted."""
+
     def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list[Any]: ...
 
 
 def replicates_of(law: object, sample: Sample, count: int, rng: np.random.Generator) -> list[Any]:
-    """Empty where the law cannot say."""
+    """Return a law's replicates, or an empty list if it offers none."""
     return law.replicates(sample, count, rng) if isinstance(law, Replicable) else []
 
 
@@ -171,6 +174,8 @@ class ContinuousRank(Mechanism):
         self.random = self.half_width > 0
 
     def move(self, cases: Cases, draws: Draws) -> Floats:
+        """Move each value to the same rank; a rounded value draws from its rounding interval."""
+
         def moved(offset: float) -> Floats:
             return self.law.value(self.law.score(cases.values + offset, cases.seen), cases.changed)
 
@@ -203,6 +208,7 @@ class DiscreteRank(Mechanism):
         self.probabilities, self.levels, self.description = probabilities, levels, description
 
     def move(self, cases: Cases, draws: Draws) -> Floats:
+        """Draw a rank within each value's level, and look it up under the changed parents."""
         level = nearest_position(self.levels, cases.values)
         first, row = distinct_rows(cases.seen)
         seen = self.probabilities(cases.seen[first])
@@ -243,6 +249,7 @@ class GumbelMax(Mechanism):
         self.many_levels = n_levels > MANY_LEVELS
 
     def move(self, cases: Cases, draws: Draws) -> Floats:
+        """Draw each case's new level, given the level that was observed."""
         first, row = distinct_rows(cases.seen)
         seen = np.maximum(self.probabilities(cases.seen[first]), _LEAST_CHANCE)
         level = nearest_position(np.arange(seen.shape[1], dtype=float), cases.values)
@@ -263,7 +270,7 @@ class GumbelMax(Mechanism):
     def _drawn_among_many(
         self, seen: Floats, row: Ints, level: Ints, changed: Floats, draws: Draws
     ) -> Ints:
-        """A few cases at a time, whose chances fit the processor's cache."""
+        """Draw new levels with the compiled loop, in batches that fit the processor's cache."""
         from causalfair.mechanisms.levels_kernel import draw_levels
 
         order = np.argsort(draws.case, kind="stable")
@@ -278,6 +285,10 @@ class GumbelMax(Mechanism):
 
 
 def _by_table(p: Floats, q: Floats, level: Ints, draws: Draws) -> Ints:
+    """Draw new levels from the table of transitions; a typical draw takes the likeliest.
+
+    `p` and `q` are each case's chances as seen and as changed.
+    """
     if not draws.typical:
         chances = gumbel_max_transitions(p, q, level.astype(float))
         return look_up(chances.cumsum(axis=1), draws.case, draws.uniform)
@@ -294,7 +305,7 @@ def _by_table(p: Floats, q: Floats, level: Ints, draws: Draws) -> Ints:
 
 
 def gumbel_max_transitions(p: Floats, q: Floats, observed: Floats) -> Floats:
-    """P(level j under q | level i under p) when both share their Gumbel noise, row by row.
+    """Compute P(level j under q | level i under p) under shared Gumbel noise, row by row.
 
     With r = p / q and F(t) = sum over k of max(p_k, q_k t), the chance of a level j other
     than i is q_j times the integral of 1 / F² from r_j up to r_i. F is linear between

@@ -57,6 +57,7 @@ class Sample:
         x: Floats,
         weights: Floats | None = None,
     ) -> Self:
+        """Build a sample whose rows are sorted by value, so that a fit ignores their order."""
         rows, weights = sorted_with(np.column_stack([x, y]), weights)
         return cls(column, parents, rows[:, -1], rows[:, :-1], weights)
 
@@ -112,7 +113,7 @@ class ParentGroups:
         return len(self.keys)
 
     def of(self, x: Floats) -> Ints:
-        """Each row's group, largest first; -1 for the others."""
+        """Return each row's group, numbered from the largest; -1 for a group that is too small."""
         group, keys = np.full(len(x), -1), x[:, self.positions]
         for i, key in enumerate(self.keys):
             group[(keys == key).all(axis=1)] = i
@@ -158,11 +159,13 @@ class Draws:
 
 
 class Mover(Protocol):
+    """Anything with a mechanism's `move`."""
+
     def move(self, cases: Cases, draws: Draws) -> Floats: ...
 
 
 def look_up(cumulative: Floats, row: Ints, level: Floats) -> Ints:
-    """For each draw, the first position at which its row of `cumulative` reaches `level`."""
+    """Find, for each draw, the first position at which its row of `cumulative` reaches `level`."""
     width = cumulative.shape[1]
     flat, start = cumulative.ravel(), row * width
     position = np.zeros(len(row), dtype=np.intp)

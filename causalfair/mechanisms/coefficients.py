@@ -37,11 +37,13 @@ _ONE: Form = {(): 1.0}
 
 
 def forms(basis: Basis, terms: Iterable[Term]) -> list[Form]:
-    """One for each column of the design."""
+    """Rewrite each column of a design as a sum of products of the parents in their own units."""
     return [times(each) for term in terms for each in product(*(_factor(basis, f) for f in term))]
 
 
 def times(factors: Iterable[Form]) -> Form:
+    """Multiply forms out into one."""
+
     def both(left: Form, right: Form) -> Form:
         result: Form = defaultdict(float)
         for (a, x), (b, y) in product(left.items(), right.items()):
@@ -52,7 +54,7 @@ def times(factors: Iterable[Form]) -> Form:
 
 
 def indicator(column: Column, code: float) -> Form:
-    """Of one label, in terms of those that are not the reference."""
+    """Write the indicator of one label in terms of the labels that are not the reference."""
     first = reference(column)
     if code != first:
         return {(f"{column.name}[{column.levels[int(code)]}]",): 1.0}
@@ -61,13 +63,13 @@ def indicator(column: Column, code: float) -> Form:
 
 
 def reference(column: Column) -> int:
-    """The commonest label; of two numbers or truth values, the lower."""
+    """Choose the reference label: the commonest or, of two numbers or truth values, the lower."""
     numbers = len(column.levels) == 2 and all(isinstance(v, int | float) for v in column.levels)
     return int(np.argmin(np.array(column.levels))) if numbers else 0
 
 
 def as_matrix(columns: Sequence[Form]) -> tuple[list[str], Floats]:
-    """The products' names, and the map from the design's coefficients to theirs."""
+    """Return the products' names, and the matrix that maps the design's coefficients to theirs."""
     products = sorted(dict.fromkeys(name for form in columns for name in form), key=len)
     matrix, row = np.zeros((len(products), len(columns))), {p: i for i, p in enumerate(products)}
     for k, form in enumerate(columns):
@@ -81,6 +83,7 @@ def _name(names: tuple[str, ...]) -> str:
 
 
 def _factor(basis: Basis, factor: Factor) -> list[Form]:
+    """Rewrite one standardised factor in its parent's units; a form for each of its columns."""
     column = basis.parents[factor.parent]
     if column.unordered:
         return [indicator(column, code) for code in column.values[1:]]
@@ -109,7 +112,7 @@ def _factor(basis: Basis, factor: Factor) -> list[Form]:
 
 
 class _Estimates(NamedTuple):
-    """A sum of coefficients times their forms."""
+    """Coefficients and their covariance, with the form that each multiplies."""
 
     forms: list[Form]
     values: Floats
@@ -129,19 +132,23 @@ class _Estimates(NamedTuple):
 
 
 class LinearPredictor(NamedTuple):
-    """One linear predictor. Its errors take a refit, so they wait until they are asked for."""
+    """One linear predictor of an equation.
+
+    Its standard errors take a refit, so `estimates` computes them only when it is called.
+    """
 
     scale: str
     estimates: Callable[[], _Estimates]
 
 
 def table(found: Sequence[LinearPredictor]) -> pd.DataFrame:
+    """Stack the predictors' coefficients and standard errors into one frame."""
     frames = [part.estimates().frame().assign(scale=part.scale) for part in found]
     return pd.concat(frames).rename_axis("term")
 
 
 def parts_of(fitted: object, sample: Sample) -> list[LinearPredictor]:
-    """Of a mechanism or its law; none where it is not parametric."""
+    """List the linear predictors of a mechanism or its law; none if it is not parametric."""
     match fitted:
         case Filled():
             return parts_of(fitted.mechanism, without_gaps(sample))
@@ -165,6 +172,7 @@ def parts_of(fitted: object, sample: Sample) -> list[LinearPredictor]:
 
 
 def _least_squares(line: Equations, sample: Sample) -> _Estimates:
+    """Read a least-squares line, with classical errors or, under weights, the sandwich's."""
     terms, weights = line.terms["location"], sample.effective_weights
     design, squares = line.basis.design(terms, sample.x), (sample.y - line(sample.x)[0]) ** 2
     moments = cross_product(design, weights, design)
@@ -181,13 +189,13 @@ def _least_squares(line: Equations, sample: Sample) -> _Estimates:
 
 
 class _Predictors:
-    """The estimates of a maximum-likelihood fit, by predictor."""
+    """Reads the estimates of a maximum-likelihood fit, by predictor."""
 
     def __init__(self, own: Equations, refit: Callable[[], tuple[LikelihoodFit, Any]]) -> None:
         self.own, self.refit = own, cache(refit)
 
     def __call__(self, name: str, cuts: Sequence[Form] = ()) -> _Estimates:
-        """With `cuts`, which are the forms that the cut points multiply."""
+        """Read one predictor, with the cut points if `cuts` gives the forms they multiply."""
         fit, squares = self.refit()
         at = np.r_[: len(cuts), fit.place(name)].astype(np.intp)
         values = np.r_[fit.cuts[: len(cuts)], self.own.coefficients[name]]
@@ -196,6 +204,7 @@ class _Predictors:
 
 
 def _location_scale(law: LocationScaleLaw, sample: Sample) -> list[LinearPredictor]:
+    """List the predictors of a location-scale law: location, log spread and any shapes."""
     standard, name = law.standard, sample.column.name
     read, scale = _Predictors(law.equations, partial(law.refitted, sample)), standard.scale
     floor = f"{name} {'-' if scale.floor > 0 else '+'} {abs(scale.floor):.6g}"
@@ -219,6 +228,7 @@ def _location_scale(law: LocationScaleLaw, sample: Sample) -> list[LinearPredict
 
 
 def _censored(fitted: Censored, sample: Sample) -> list[LinearPredictor]:
+    """List the predictors of a Tobit model: the latent location and its log spread."""
     column, read = fitted.column, _Predictors(fitted.equations, partial(fitted.refitted, sample))
     text = f"{column.name} before censoring"
     return [
@@ -232,6 +242,7 @@ def _censored(fitted: Censored, sample: Sample) -> list[LinearPredictor]:
 
 
 def _counts(law: CountLaw, sample: Sample) -> list[LinearPredictor]:
+    """List the predictors of a negative binomial: log mean and log dispersion."""
     column, read = sample.column, _Predictors(law.equations, partial(law.refitted, sample))
     return [
         LinearPredictor(
@@ -242,6 +253,7 @@ def _counts(law: CountLaw, sample: Sample) -> list[LinearPredictor]:
 
 
 def _cumulative(fitted: CumulativeLink, sample: Sample) -> list[LinearPredictor]:
+    """List the predictors of a cumulative link. With two levels, it is the chance of one."""
     column, read = sample.column, _Predictors(fitted.equations, partial(fitted.refitted, sample))
     if len(fitted.levels) == 2:
         flip = reference(column) if len(column.levels) == 2 else 0
@@ -259,7 +271,11 @@ def _cumulative(fitted: CumulativeLink, sample: Sample) -> list[LinearPredictor]
 
 
 def _latent(fitted: CumulativeLink, read: _Predictors, sample: Sample) -> _Estimates:
-    """Its level is free, so it has no intercept. Own cut points count by their mean shift."""
+    """Read the latent location of a cumulative link.
+
+    The cut points absorb its intercept. Where groups have their own cut points, their mean shift
+    counts as part of the group's coefficient.
+    """
     finite, groups = np.isfinite(fitted.edges), fitted.groups
     counts = np.bincount(np.searchsorted(fitted.levels, sample.y), sample.effective_weights)
     shown = np.diff(np.where(finite, fitted.edges, np.sign(fitted.edges) * 1e300)) > 0
@@ -285,6 +301,7 @@ def _latent(fitted: CumulativeLink, read: _Predictors, sample: Sample) -> _Estim
 
 
 def _multinomial(law: MultinomialLaw, sample: Sample) -> list[LinearPredictor]:
+    """List the log-odds of each level against the commonest."""
     column, (width, n_levels) = sample.column, law.coefficients.shape
 
     @cache
@@ -325,6 +342,7 @@ def _multinomial(law: MultinomialLaw, sample: Sample) -> list[LinearPredictor]:
 
 
 def _hurdle(fitted: Hurdle, sample: Sample) -> list[LinearPredictor]:
+    """List the predictors of a hurdle's segments, and then of the law within each."""
     segment, name = fitted.segment(sample.y), sample.column.name
     labels = tuple(
         f"{low:g}" if low == high else f"between {low:g} and {high:g}"

@@ -16,7 +16,7 @@ from causalfair.mechanisms.regression.smoother import Trend
 
 
 class ConditionalMean:
-    """A smooth fit, then least squares on what it leaves.
+    """Estimates a conditional mean by a smooth fit, and then least squares on its residuals.
 
     Smoothing shrinks each parent's effect, and where groups differ in that parent the loss
     passes for an effect of the group. The second step gives it back.

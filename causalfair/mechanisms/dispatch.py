@@ -25,7 +25,7 @@ from causalfair.mechanisms.supplied import Custom
 
 
 def read_choice(name: Hashable, choice: object) -> tuple[Kind | None, bool]:
-    """The kind that a choice forces on its column, and whether it makes the column a float."""
+    """Check a user's choice; return the kind that it forces, and whether it gives floats."""
     if choice is None or isinstance(choice, supplied.FittedClassifier | Mechanism):
         return None, False
     if isinstance(choice, str):
@@ -43,6 +43,7 @@ def read_choice(name: Hashable, choice: object) -> tuple[Kind | None, bool]:
 
 
 def fit_mechanism(sample: Sample, choice: object, seed: int) -> Mechanism:
+    """Fit the mechanism that the user chose for a column, or else the best automatic one."""
     if isinstance(choice, Mechanism):
         return Custom(choice, sample)
     if isinstance(choice, supplied.KnownEquation):
@@ -65,6 +66,7 @@ def fit_mechanism(sample: Sample, choice: object, seed: int) -> Mechanism:
 
 
 def _automatic(sample: Sample) -> Mechanism:
+    """Fit the families that suit the column's kind, and return the best."""
     column = sample.column
     if np.ptp(sample.y) == 0:
         return Constant()
@@ -84,6 +86,7 @@ def _fit_unordered(sample: Sample, n_levels: int) -> Mechanism:
 
 
 def _fit_ordered(sample: Sample) -> Mechanism:
+    """Fit a cumulative link and, for counts, a negative binomial; return the better."""
     free = fit_cumulative(sample)
     return _better(free, fit_negative_binomial, sample) if could_be_count(sample.column) else free
 
@@ -91,7 +94,10 @@ def _fit_ordered(sample: Sample) -> Mechanism:
 def _better(
     flexible: Mechanism, fit: Callable[[Sample, float], Mechanism], sample: Sample
 ) -> Mechanism:
-    """By AIC: BIC's price on the flexible family would let a rigid one win that misfits."""
+    """Fit a rigid family, and return it if its AIC is lower than the flexible one's.
+
+    BIC's higher price on parameters would let a rigid family win that fits badly.
+    """
     with suppress(ConvergenceError):
         rigid = fit(sample, flexible.description.aic)
         if rigid.description.aic < flexible.description.aic:
@@ -100,6 +106,7 @@ def _better(
 
 
 def _fit_segments(sample: Sample, n_segments: int) -> tuple[Probabilities, Description]:
+    """Fit the chances of a hurdle's segments."""
     family = fit_cumulative if n_segments == 2 else partial(_fit_unordered, n_levels=n_segments)
     fit = fit_levels(sample, family)
     law = fit.probabilities if isinstance(fit, GumbelMax) else cast(Probabilities, fit)

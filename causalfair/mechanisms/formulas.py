@@ -38,7 +38,7 @@ _PROBE_ROWS = 500
 
 
 class Formula(Mechanism):
-    """`text` is what the column equals, in words or symbols."""
+    """The mechanism of a derived column. `text` says what it equals, in words or symbols."""
 
     random = False
 
@@ -48,13 +48,14 @@ class Formula(Mechanism):
 
     @abstractmethod
     def __call__(self, x: Floats) -> Floats:
-        """The encoded values for rows of the sources."""
+        """Compute the encoded values from rows of the sources."""
 
     @property
     def source_names(self) -> tuple[Hashable, ...]:
         return tuple(source.name for source in self.sources)
 
     def move(self, cases: Cases, draws: Draws) -> Floats:
+        """Compute each value from its changed sources."""
         moved = on_distinct(self, cases.changed)
         # A value that is stored less exactly than it is computed must not seem to change.
         stays = moved == on_distinct(self, cases.seen)
@@ -65,7 +66,7 @@ class Formula(Mechanism):
 
 
 def agree(computed: Floats, stored: Floats, column: Column) -> Bools:
-    """By row, whether two values differ by no more than single precision loses."""
+    """Test, by row, whether two values differ by no more than single precision loses."""
     return np.asarray(np.abs(computed - stored) <= 1e-6 * (np.abs(stored) + column.scale))
 
 
@@ -81,7 +82,7 @@ class Expression:
     through_gaps: bool = False  # see `numbers`
 
     def __call__(self, x: Floats, column: Column) -> Floats:
-        """NaN where it is undefined."""
+        """Evaluate on rows of numbers; NaN where the result is undefined."""
         with np.errstate(all="ignore"):
             x = TRANSFORMS[self.transform](x) if self.transform else x
             if self.product:
@@ -99,6 +100,7 @@ class Expression:
         return column.on_grid(np.round(steps) if self.rounding == "round" else (steps + 1e-9) // 1)
 
     def text(self, names: Sequence[str]) -> str:
+        """Write the expression out, with these names for the sources."""
         names = [f"{self.transform}({name})" if self.transform else name for name in names]
         pairs = sorted(zip(self.weights, names, strict=True), key=lambda pair: pair[0] < 0)
         text = self._product_text(pairs) if self.product else self._sum_text(pairs)
@@ -122,7 +124,10 @@ class Expression:
 
 
 class Arithmetic(Formula):
-    """`otherwise` is the column's value where the terms are undefined, as at a source's gap."""
+    """A column that is an arithmetic expression of others.
+
+    `otherwise` is its value where the expression is undefined, as at a source's gap.
+    """
 
     def __init__(
         self, column: Column, sources: Sequence[Column], terms: Expression, otherwise: float | None
@@ -139,7 +144,7 @@ class Arithmetic(Formula):
 
 
 def numbers(columns: Sequence[Column], x: Floats, through_gaps: bool = False) -> Floats:
-    """Encoded rows as the numbers that they stand for, with NaN at gaps.
+    """Decode rows into the numbers that they stand for, with NaN at gaps.
 
     `through_gaps` reads them as a careless formula does: a missing value as 0, a code as itself.
     """
@@ -155,7 +160,10 @@ def numbers(columns: Sequence[Column], x: Floats, through_gaps: bool = False) ->
 
 
 class LookupTable(Formula):
-    """The values seen in training: constant between cuts, or along a curve through them."""
+    """A function of one column, read off the training values.
+
+    It is constant between cuts or, for two measured columns, a monotone curve through them.
+    """
 
     def __init__(self, column: Column, source: Column, knots: Floats, heights: Floats) -> None:
         recorded = source.gap_state(knots) == 0
@@ -174,6 +182,7 @@ class LookupTable(Formula):
         self.cuts = np.zeros(0) if smooth else _cuts(knots[changes], knots[changes + 1])
 
     def __call__(self, x: Floats) -> Floats:
+        """Look up each source value."""
         if self.curve is None:
             values = self.heights[np.searchsorted(self.cuts, x[:, 0], side="right")]
         else:
@@ -185,7 +194,7 @@ class LookupTable(Formula):
 
 
 def _cuts(below: Floats, above: Floats) -> Floats:
-    """Where each band starts: at the roundest number between its lowest value and the last."""
+    """Place each band's start at the roundest number between it and the band below."""
     cuts = np.array([_roundest(*ends) for ends in zip(below, above, strict=True)])
     # A cut that the data show to belong to the lower band says how the others are closed.
     lower = (cuts == below) | ((cuts == below).sum() > (cuts == above).sum()) & (cuts < above)
@@ -193,6 +202,7 @@ def _cuts(below: Floats, above: Floats) -> Floats:
 
 
 def _roundest(low: float, high: float) -> float:
+    """Find the number between `low` and `high` that has the fewest significant digits."""
     largest = int(np.ceil(np.log10(max(abs(low), abs(high)))))
     for power in range(largest, largest - 16, -1):
         for unit in (10.0**power, 10.0**power / 2):
@@ -203,10 +213,13 @@ def _roundest(low: float, high: float) -> float:
 
 @dataclass(frozen=True)
 class Declaration:
+    """A user's function for a derived column, and the columns that it reads."""
+
     function: Portable
     dtypes: dict[Hashable, Any]  # of the columns that it reads
 
     def __call__(self, rows: pd.DataFrame) -> pd.Series:
+        """Call the function, and check that it gives a value for each row."""
         with np.errstate(all="ignore"):
             values = self.function(rows)
         if np.shape(values) != (len(rows),):
@@ -215,7 +228,7 @@ class Declaration:
 
 
 def read_declarations(derived: Derived | None, data: pd.DataFrame) -> dict[Hashable, Declaration]:
-    """Each function, with the columns that it cannot do without."""
+    """Check the user's `derived`, and find the columns that each function reads."""
     if derived is None:
         return {}
     if not isinstance(derived, Mapping) or not all(map(callable, derived.values())):
@@ -231,6 +244,7 @@ def read_declarations(derived: Derived | None, data: pd.DataFrame) -> dict[Hasha
 
 
 def _declared(name: Hashable, function: Callable[..., Any], rows: pd.DataFrame) -> Declaration:
+    """Find the columns that a function reads, by leaving each out in turn."""
     probe = Declaration(Portable(function), {})
     try:
         values = probe(rows.copy())
@@ -252,10 +266,12 @@ def _declared(name: Hashable, function: Callable[..., Any], rows: pd.DataFrame) 
 
 
 class DeclaredFormula(Formula):
+    """A derived column whose function the user gave. It must reproduce the training values."""
+
     def __init__(
         self, declaration: Declaration, column: Column, sources: Sequence[Column], rows: Floats
     ) -> None:
-        """`rows` are the training values of the sources, and last of the column itself."""
+        """Check the function on `rows`: the training values of the sources, then the column's."""
         names = ", ".join(str(source.name) for source in sources)
         super().__init__(column, sources, "declared", f"your function of {names}")
         self.declaration, self.rounded = declaration, False
@@ -270,6 +286,7 @@ class DeclaredFormula(Formula):
             )
 
     def __call__(self, x: Floats) -> Floats:
+        """Decode the sources, call the user's function, and round as the column is rounded."""
         table = decode(self.sources, x)
         for name, dtype in self.declaration.dtypes.items():
             if isinstance(dtype, pd.CategoricalDtype) or not table[name].hasnans:
@@ -287,6 +304,6 @@ class DeclaredFormula(Formula):
 
 
 def _as_stored(values: pd.Series, dtype: Any) -> pd.Series:
-    """The function was written for the table's dtypes. No value is cut to fit one."""
+    """Convert to the table's dtype, for which the function was written, unless a value changes."""
     stored = values.astype(dtype)
     return stored if stored.astype(values.dtype).equals(values) else values

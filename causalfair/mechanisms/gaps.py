@@ -26,7 +26,10 @@ Fit = Callable[[Sample], Mechanism]
 
 
 def fit_with_gaps(fit: Fit, sample: Sample, *, fill_parents: bool = True) -> Mechanism:
-    """`fit` sees no gap in the column, and with `fill_parents` none in the parents."""
+    """Fit a column that may have gaps, with a `fit` that knows of none.
+
+    `fit` sees only the recorded values. With `fill_parents`, the parents' gaps are filled too.
+    """
     fit_value = partial(_fit_filled, fit) if fill_parents else fit
     if not sample.column.gaps:
         return fit_value(sample)
@@ -37,20 +40,20 @@ def fit_with_gaps(fit: Fit, sample: Sample, *, fill_parents: bool = True) -> Mec
 
 
 def without_gaps(sample: Sample) -> Sample:
-    """The sample with its parents' gaps filled, and their states as further parents."""
+    """Fill the parents' gaps, and add their states as further parents."""
     parents = sample.parents
     return replace(sample, parents=filled_columns(parents), x=filled(parents, sample.x))
 
 
 def recorded_part(mechanism: Mechanism, sample: Sample) -> tuple[Mechanism, Sample]:
-    """What moves a value that is recorded in both worlds, and the rows that it was fitted on."""
+    """Return the mechanism of the recorded values, and the rows that it was fitted on."""
     if isinstance(mechanism, WithGaps):
         return mechanism.value, parts(sample)[1]
     return mechanism, sample
 
 
 def with_recorded_part(mechanism: Mechanism, part: Mechanism) -> Mechanism:
-    """`part` in its place. Who has a gap moves as before."""
+    """Replace the mechanism of the recorded values. The gaps move as before."""
     if not isinstance(mechanism, WithGaps):
         return part
     other = copy(mechanism)
@@ -70,6 +73,7 @@ def _fit_state(sample: Sample) -> Mechanism:
 
 
 def parts(sample: Sample) -> tuple[Sample, Sample]:
+    """Split a sample into one of its gap states and one of its recorded values."""
     state = sample.column.gap_state(sample.y)
     return (
         replace(sample, column=state_column(sample.column), y=state.astype(float)),
@@ -78,7 +82,7 @@ def parts(sample: Sample) -> tuple[Sample, Sample]:
 
 
 def _some(cases: Cases, draws: Draws, chosen: Ints, uniform: Floats) -> tuple[Cases, Draws]:
-    """The cases of the chosen draws, and those draws with other numbers."""
+    """Select the chosen draws and their cases, and give those draws the numbers in `uniform`."""
     rows, case = np.unique(draws.case[chosen], return_inverse=True)
     part = Cases(cases.values[rows], cases.seen[rows], cases.changed[rows])
     by_draw = {name: x[chosen] for name, x in vars(draws).items() if isinstance(x, np.ndarray)}
@@ -121,6 +125,8 @@ class Filled(Mechanism):
 
 @dataclass(frozen=True)
 class _FilledRanks(Ranks):
+    """The ranks of a `Filled` mechanism."""
+
     ranks: Ranks
     filling: Filled
 
@@ -135,7 +141,10 @@ class _FilledRanks(Ranks):
 
 
 class WithGaps(Mechanism):
-    """Whether a value is recorded has noise of its own. Whoever gains a value draws its rank."""
+    """Moves a column with gaps: first whether it is recorded, and then its value.
+
+    The state has Gumbel noise of its own. Someone who gains a value draws a fresh rank for it.
+    """
 
     def __init__(
         self, state: Mechanism, value: Mechanism, column: Column, recorded: Sample
@@ -154,6 +163,7 @@ class WithGaps(Mechanism):
         )
 
     def move(self, cases: Cases, draws: Draws) -> Floats:
+        """Draw each new state, and then move or draw the value of those who have one."""
         before = self.column.gap_state(cases.values)
         laws = (on_distinct(self.noise.state.probabilities, x) for x in (cases.seen, cases.changed))
         chances = gumbel_max_transitions(next(laws), next(laws), before.astype(float))
@@ -185,7 +195,7 @@ class WithGaps(Mechanism):
 
 @dataclass(frozen=True)
 class _GapNoise(Abduction):
-    """The value's noise, then a Gumbel number for each state."""
+    """The noise of a column with gaps: the value's, and then a Gumbel number for each state."""
 
     state: GumbelNoise
     recorded: Abduction
@@ -195,6 +205,7 @@ class _GapNoise(Abduction):
         return np.column_stack([self.recorded.fresh(n, uniforms), self.state.fresh(n, uniforms)])
 
     def inferred(self, y: Floats, x: Floats, uniforms: Uniforms) -> Floats:
+        """Infer both noises. Behind a gap, the value's noise is drawn afresh."""
         state, noise = self.column.gap_state(y), self.recorded.fresh(len(y), uniforms)
         if (there := state == 0).any():
             noise[there] = self.recorded.inferred(y[there], x[there], uniforms)

@@ -10,9 +10,15 @@ _LOWEST = -64.0  # a logit further below the top counts as this: a chance of 1e-
 def draw_levels(
     p: Floats, q: Floats, row: Ints, own: Ints, case: Ints, uniform: Floats, r: Floats, out: Ints
 ) -> None:
-    """A case has chances `p[row]` as seen and `q` as changed. Draws come case by case.
+    """Draw Gumbel-max transitions among many levels into `out`, without sorting the levels.
 
-    `r` is scratch, and `out` gets each draw's level.
+    A case has the chances `p[row]` as seen and `q` as changed. Draws come case by case, and `r` is
+    scratch space.
+
+    In the terms of `gumbel_max_transitions`, a draw u keeps its level if u <= 1 / F(r_own).
+    Otherwise F(t) = 1 / u has a root t, and the new level is one with r < t, in proportion to q.
+    Between two ratios those candidates stay the same, so u's place in that stretch is a fresh
+    uniform number.
     """
     stay = 0.0
     for draw in range(len(case)):
@@ -29,7 +35,7 @@ def draw_levels(
 
 @compiled
 def _line(p: Floats, q: Floats, r: Floats, t: float) -> tuple[float, float]:
-    """The intercept and slope of F just below t."""
+    """Compute the intercept and slope of F just below t."""
     above, below = 0.0, 0.0
     for k in range(len(r)):
         seen, changed = p[k], q[k]
@@ -40,6 +46,7 @@ def _line(p: Floats, q: Floats, r: Floats, t: float) -> tuple[float, float]:
 
 @compiled
 def _new_level(p: Floats, q: Floats, r: Floats, own: int, u: float) -> int:
+    """Find the level to which the uniform number `u` leads, given that it leaves its own."""
     # F is convex, so Newton's steps from the right end in the stretch that holds the root.
     t = r[own]
     above, below = _line(p, q, r, t)
@@ -65,7 +72,12 @@ def _new_level(p: Floats, q: Floats, r: Floats, own: int, u: float) -> int:
 
 @compiled
 def softmax_in_place(logits: Floats) -> None:
-    """Each row's largest logit must be 0. The relative error is below 1e-12."""
+    """Apply the softmax to rows whose largest logit is 0, to a relative error below 1e-12.
+
+    It computes `exp` by a series that the compiler turns into vector instructions, as NumPy's is
+    several times slower on processors without AVX-512. The gain and the accuracy rest on numba's
+    compiler, so its version is bounded and both are tested.
+    """
     for i in range(len(logits)):
         row, total = logits[i], 0.0
         for k in range(len(row)):

@@ -44,38 +44,40 @@ class NormalScores:
 
 
 def interpolate(x: Floats, knots: Floats, heights: Floats) -> Floats:
-    """Linear interpolation that goes on, beyond the knots, at the overall slope."""
+    """Interpolate linearly, and extrapolate beyond the knots at the overall slope."""
     slope = np.ptp(heights) / np.ptp(knots) if len(knots) > 1 else 0.0
     result: Floats = np.interp(x, knots, heights) + slope * (x - np.clip(x, knots[0], knots[-1]))
     return result
 
 
 def normal_score(rank: Floats) -> Floats:
+    """Turn ranks into standard normal scores, within the range that floats can resolve."""
     return np.asarray(special.ndtri(np.clip(rank, _TINY, 1 - _TINY)))
 
 
 class Ranks(ABC):
-    """The two halves of a move: from a value to its score, and from a score to a value."""
+    """Converts an ordered column's values to standard normal scores, and scores to values."""
 
     @abstractmethod
     def interval(self, y: Floats, x: Floats) -> tuple[Floats, Floats]:
-        """The lowest and highest score that give each value under its parents."""
+        """Return the lowest and highest score that give each value under its parents."""
 
     @abstractmethod
     def value(self, z: Floats, cases: Cases, case: Ints) -> Floats:
-        """What each score gives under the changed parents of its case."""
+        """Return the value of each score under the changed parents of its case."""
 
     def at(self, z: Floats, x: Floats, seen: Floats) -> Floats:
-        """What each score gives under its parents, for a new person; `seen` is any value."""
+        """Return the value of each score for a new person. `seen` may hold any values."""
         return self.value(z, Cases(seen, x, x), np.arange(len(z)))
 
     def draw(self, cases: Cases, draws: Draws) -> Floats:
+        """Draw a score for each draw, within the interval of its case's value."""
         low, high = self.interval(cases.values, cases.seen)
         z = normal_score(draws.between(special.ndtr(low), special.ndtr(high)))
         return np.clip(z, low[draws.case], high[draws.case])
 
     def mean(self, y: Floats, x: Floats) -> Floats:
-        """The expected score, given the value."""
+        """Compute the expected score, given the value."""
         low, high = np.clip(self.interval(y, x), -MAX_SCORE, MAX_SCORE)
         mass = special.ndtr(high) - special.ndtr(low)
         mean = (stats.norm.pdf(low) - stats.norm.pdf(high)) / np.maximum(mass, 1e-300)
@@ -85,14 +87,17 @@ class Ranks(ABC):
 class ContinuousLaw(Protocol):
     """A conditional law as an increasing map between values and standard normal scores."""
 
-    def score(self, y: Floats, x: Floats) -> Floats: ...
+    def score(self, y: Floats, x: Floats) -> Floats:
+        """Return the standard normal score of each value under its parents."""
 
     def value(self, z: Floats, x: Floats, row: Ints | slice = ...) -> Floats:
-        """What each score gives under `x[row]`."""
+        """Return the value of each score under the parents `x[row]`."""
 
 
 @dataclass(frozen=True)
 class ContinuousRanks(Ranks):
+    """The ranks of a continuous law. A rounded value spans `half_width` to either side."""
+
     law: ContinuousLaw
     half_width: float
 
@@ -105,13 +110,17 @@ class ContinuousRanks(Ranks):
 
 
 def equation_ranks(mechanism: Mover, sample: Sample, additive: bool) -> Ranks | None:
-    """For a mechanism without draws; None if it has no noise at all."""
+    """Build the ranks of a mechanism that makes no draws; None if it has no noise at all."""
     law = _AnchoredLaw(mechanism, sample, additive)
     return ContinuousRanks(law, 0.0) if law.spread > 1e-9 * sample.column.scale else None
 
 
 class _AnchoredLaw:
-    """For an equation of any form, the value under one fixed set of parents stands for noise."""
+    """The law of an equation of any form.
+
+    A person's noise is represented by the value that they would have under one fixed row of
+    parents, the anchor.
+    """
 
     def __init__(self, mechanism: Mover, sample: Sample, additive: bool) -> None:
         self.mechanism, self.anchor = mechanism, sample.x[len(sample) // 2]
@@ -136,6 +145,8 @@ class _AnchoredLaw:
 
 @dataclass(frozen=True)
 class LevelRanks(Ranks):
+    """The ranks of an ordered column with few levels, each of which spans an interval."""
+
     probabilities: Probabilities
     levels: Floats
 
@@ -153,6 +164,7 @@ class LevelRanks(Ranks):
         return look_up(self.probabilities(x[first]).cumsum(axis=1), row[case], special.ndtr(z))
 
     def value(self, z: Floats, cases: Cases, case: Ints) -> Floats:
+        """Look up each score's level under the changed parents."""
         moved = self._level(z, cases.changed, case)
         low, high = self.interval(cases.values, cases.seen)
         # A value beyond all that its group showed has no rank to carry over.
@@ -169,20 +181,20 @@ class Abduction(ABC):
 
     @abstractmethod
     def fresh(self, n: int, uniforms: Uniforms) -> Floats:
-        """The noise of `n` new people."""
+        """Draw the noise of `n` new people."""
 
     @abstractmethod
     def inferred(self, y: Floats, x: Floats, uniforms: Uniforms) -> Floats:
-        """Noise that gives each value under its parents."""
+        """Draw noise that gives each value under its parents."""
 
     @abstractmethod
     def value(self, noise: Floats, x: Floats) -> Floats:
-        """What each noise gives under its parents."""
+        """Return the value that each noise gives under its parents."""
 
 
 @dataclass(frozen=True)
 class RankNoise(Abduction):
-    """The noise is a standard normal score."""
+    """Abduction in which the noise is a standard normal score."""
 
     ranks: Ranks
     column: Column
@@ -202,7 +214,7 @@ class RankNoise(Abduction):
 
 @dataclass(frozen=True)
 class GumbelNoise(Abduction):
-    """The noise is a Gumbel number for each level."""
+    """Abduction in which the noise is a Gumbel number for each level."""
 
     probabilities: Probabilities
     n_levels: int
@@ -211,6 +223,7 @@ class GumbelNoise(Abduction):
         return -np.log(-np.log(np.maximum(uniforms((n, self.n_levels)), 1e-300)))
 
     def inferred(self, y: Floats, x: Floats, uniforms: Uniforms) -> Floats:
+        """Draw Gumbel numbers under which the observed level wins."""
         # The winner's total is a plain Gumbel draw, and the others are cut off below it.
         logs, noise, own = (
             self._logs(x),
@@ -231,7 +244,7 @@ class GumbelNoise(Abduction):
 
 @dataclass(frozen=True)
 class NoNoise(Abduction):
-    """A function of the parents, found by moving any one row."""
+    """Abduction for a pure function of the parents, which is evaluated by moving one known row."""
 
     mechanism: Mover
     y: float

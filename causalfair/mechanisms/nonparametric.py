@@ -58,6 +58,8 @@ Law = TypeVar("Law")
 
 @dataclass(frozen=True)
 class Pilot:
+    """A smooth first guess at the chances of each level, for a forest to correct."""
+
     marginal: Floats
     fit: Probabilities | None = None
 
@@ -70,7 +72,7 @@ class Pilot:
 
 
 def fit_pilot(sample: Sample, marginal: Floats) -> Pilot:
-    """An additive spline logit; or the plain shares, where there are too few rows for one."""
+    """Fit an additive spline logit or, with too few rows for one, take the plain shares."""
     basis, seen = Basis.of(sample), np.flatnonzero(marginal)
     informative = sample.effective_size * (1 - marginal.max())
     curves = min(_MAX_CURVES, int(informative // _ROWS_PER_CURVE))
@@ -97,7 +99,7 @@ class ConditionalForest:
     """
 
     def __init__(self, sample: Sample, n_levels: int, *, detrended: bool = False) -> None:
-        """`sample.y` holds the levels' positions."""
+        """Grow the forest. `sample.y` holds the levels' positions."""
         level, self.parents = sample.y.astype(np.intp), sample.parents
         weights = sample.effective_weights
         counts = np.bincount(level, weights, n_levels)
@@ -132,6 +134,7 @@ class ConditionalForest:
             self.trees.append((tree, np.cumsum(leaves) - 1, factors[leaves].astype(np.float32)))
 
     def __call__(self, x: Floats) -> Floats:
+        """Compute the chance of each level: the pilot's, times the trees' mean factor."""
         chances = self.pilot(x)
         if self.trees:
             features, factors = self._features(x), np.zeros(chances.shape, np.float32)
@@ -141,6 +144,7 @@ class ConditionalForest:
         return np.asarray(chances / chances.sum(axis=1, keepdims=True))
 
     def _features(self, x: Floats) -> Floats:
+        """Encode rows of parents for the trees."""
         parts = [
             order[parent.nearest_position(values)]
             for parent, order, values in zip(self.parents, self.orders, x.T, strict=True)
@@ -149,7 +153,7 @@ class ConditionalForest:
 
 
 def _grow(features: Floats, targets: Floats, weights: Floats) -> tuple[list[Any], Floats]:
-    """The trees, and the smoothing under which they best predict rows they did not see."""
+    """Grow the trees, and choose the smoothing that best predicts their out-of-bag rows."""
     rng, n_rows = np.random.default_rng(0), len(features)
     in_bag = min(int(_IN_BAG * n_rows), _MAX_BAG)
     judges = spread_sample(n_rows, _MAX_JUDGES)
@@ -172,7 +176,7 @@ def _grow(features: Floats, targets: Floats, weights: Floats) -> tuple[list[Any]
 
 
 def _summaries(counts: Ints, ordered: bool) -> Floats:
-    """For each level, the few indicators on which the trees split."""
+    """Summarise each level by the few indicators that the trees are grown to predict."""
     levels = np.arange(len(counts))
     if not ordered:
         return np.equal.outer(levels, np.argsort(-counts, kind="stable")[:_MAX_TARGETS]) * 1.0
@@ -183,7 +187,7 @@ def _summaries(counts: Ints, ordered: bool) -> Floats:
 
 
 def _level_order(parent: Column, values: Floats, targets: Floats) -> Floats:
-    """Features for each of a parent's values: its rank, one-hot, or its pull on the targets."""
+    """Encode each of a parent's values: by rank, one-hot, or by its pull on the targets."""
     n_values = len(parent.values)
     if not parent.unordered:
         return np.arange(float(n_values))[:, None]
@@ -198,7 +202,7 @@ def _level_order(parent: Column, values: Floats, targets: Floats) -> Floats:
 
 
 def _forks(tree: Any) -> Iterator[tuple[Ints, Ints, Ints]]:
-    """For each depth, the nodes that split, and their left and right children."""
+    """Yield, for each depth, the nodes that split, and their left and right children."""
     left, right, nodes = tree.tree_.children_left, tree.tree_.children_right, np.array([0])
     while len(nodes := nodes[left[nodes] >= 0]):
         yield nodes, left[nodes], right[nodes]
@@ -206,13 +210,17 @@ def _forks(tree: Any) -> Iterator[tuple[Ints, Ints, Ints]]:
 
 
 def _summed_upwards(tree: Any, tallies: Any) -> Any:
+    """Fill each inner node's tally with the sum of its leaves', in place."""
     for nodes, left, right in reversed(list(_forks(tree))):
         tallies[nodes] = tallies[left] + tallies[right]
     return tallies
 
 
 def _shrunk(tree: Any, sums: Floats, sizes: Floats, smoothing: Floats) -> Floats:
-    """Means by node, smoothing and target, each with `smoothing` prior rows from its parent."""
+    """Compute means by node, smoothing and target, each shrunk towards its parent node's.
+
+    The parent's mean counts as `smoothing` further rows.
+    """
     means = np.empty((len(sums), len(smoothing), sums.shape[2]))
     means[0] = sums[0] / sizes[0]
     for nodes, *children in _forks(tree):
@@ -223,6 +231,7 @@ def _shrunk(tree: Any, sums: Floats, sizes: Floats, smoothing: Floats) -> Floats
 
 
 def fit_nonparametric(sample: Sample) -> Mechanism:
+    """Fit the forest-based mechanism that suits the column's kind."""
     column = sample.column
     if np.ptp(sample.y) == 0:
         return Constant()
@@ -264,6 +273,7 @@ class _ByGroup(Generic[Law]):
             self.laws[-1] = fit(sample)
 
     def split(self, x: Floats) -> Iterator[tuple[Law, Bools, Floats]]:
+        """Yield each group's law, its rows, and the parents that the law reads."""
         group = self.groups.of(x)
         for g in np.unique(group).tolist():
             rows = group == g
@@ -271,6 +281,8 @@ class _ByGroup(Generic[Law]):
 
 
 class _ForestLevels(_ByGroup[ConditionalForest]):
+    """The chances of a discrete column's levels, from a forest for each group."""
+
     def __init__(self, sample: Sample, n_levels: int) -> None:
         super().__init__(sample, lambda part: ConditionalForest(part, n_levels))
         self.n_levels = n_levels
@@ -283,7 +295,10 @@ class _ForestLevels(_ByGroup[ConditionalForest]):
 
 
 class _RankLaw:
-    """A forest for the law of what a smooth trend leaves; forests alone follow slopes badly."""
+    """A continuous law: a smooth trend, and a forest for the law of its residuals.
+
+    The trend is needed because forests alone follow slopes badly.
+    """
 
     def __init__(self, sample: Sample) -> None:
         self.scores: NormalScores | None = NormalScores.of(sample.y, sample.weights)
@@ -307,6 +322,7 @@ class _RankLaw:
         self.tilt = np.diff(_EDGES) / np.maximum(self.forest.marginal, 1e-12)
 
     def score(self, y: Floats, x: Floats) -> Floats:
+        """Turn values into normal scores, by the residuals' ranks among rows with like parents."""
         if self.exact:
             return np.zeros(len(y))
         t = y if self.scores is None else self.scores.forward(y)
@@ -320,6 +336,7 @@ class _RankLaw:
         return score
 
     def value(self, z: Floats, x: Floats, at: Ints) -> Floats:
+        """Turn normal scores into values under the parents `x[at]`; the inverse of `score`."""
         inside = np.clip(z, -MAX_SCORE, MAX_SCORE)
         rank, (edges, row) = special.ndtr(inside), self._local_edges(x)
         row = row[at]
@@ -334,6 +351,7 @@ class _RankLaw:
         return self.trend(x)[:, int(self.scores is not None)]
 
     def _local_edges(self, x: Floats) -> tuple[Floats, Ints]:
+        """Compute the ranks of the bins' edges for each distinct row, and which each row is."""
         first, row = distinct_rows(x)
         chances = np.where(
             self.forest.marginal > 0, self.forest(x[first]) * self.tilt, np.diff(_EDGES)
@@ -347,6 +365,8 @@ class _RankLaw:
 
 
 class _ForestContinuum(_ByGroup[_RankLaw]):
+    """The law of a continuous column, from a trend and a forest for each group."""
+
     def score(self, y: Floats, x: Floats) -> Floats:
         z = np.empty(len(y))
         for law, rows, parents in self.split(x):

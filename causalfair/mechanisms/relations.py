@@ -42,7 +42,7 @@ _SHARED_ROWS_IF_NAMED = 3.0
 
 
 def arithmetic_relations(columns: Sequence[Column], rows: Floats) -> list[list[Formula]]:
-    """Each relation among numeric columns, solved for every column that it can be solved for."""
+    """Find sums and products among numeric columns, each solved for every column possible."""
     at = [i for i, column in enumerate(columns) if is_number(column)]
     if len(at) < 2:
         return []
@@ -56,6 +56,7 @@ def arithmetic_relations(columns: Sequence[Column], rows: Floats) -> list[list[F
 def _relations(
     columns: Sequence[Column], rows: Floats, through_gaps: bool
 ) -> dict[frozenset[int], list[Formula]]:
+    """Find the exact sums and products, by the set of columns that each involves."""
     table = numbers(columns, rows[spread_sample(len(rows), _SEARCH_ROWS)], through_gaps)
     logs = np.column_stack([magnitudes(v, None) for v in table.T])
 
@@ -79,13 +80,17 @@ def _relations(
 
 
 def _switches(table: Floats, target: int) -> list[list[int]]:
-    """The columns of zeros and ones that are 1 wherever the target is not 0."""
+    """Find the columns of zeros and ones that are 1 wherever the target is not 0."""
     binary = np.isin(table, (0, 1)).all(axis=0) & (table[np.abs(table[:, target]) > 0] == 1).all(0)
     return [[i] for i in np.flatnonzero(binary).tolist() if i != target]
 
 
 def _supports(values: Floats) -> Iterator[tuple[int, list[int]]]:
-    """The columns that the others fit closely. Sources are known wherever their result is."""
+    """Yield each column that a few others fit closely by least squares, with those others.
+
+    Columns are grouped by the rows that they are known in, since the sources of a value are known
+    wherever it is.
+    """
     known = ~np.isnan(values)
     first, pattern = distinct_rows(known.T.astype(float))
     for index, rows in enumerate(known.T[first]):
@@ -112,7 +117,7 @@ def _supports(values: Floats) -> Iterator[tuple[int, list[int]]]:
 
 
 def _forward_selection(moments: Floats, target: int, barred: list[int]) -> Iterator[list[int]]:
-    """Ever larger sets that fit the target closely, each without the columns that became idle."""
+    """Yield ever larger sets of columns that fit the target closely, less any that became idle."""
     rest, chosen = moments.copy(), []
     for _ in range(min(_MOST_TERMS, len(moments) - 1)):
         gains = rest[target] ** 2 / np.maximum(np.diag(rest), 1e-12) * (np.diag(rest) > 1e-10)
@@ -144,7 +149,7 @@ def fit_arithmetic(
     transform: str = "",
     through_gaps: bool = False,
 ) -> Arithmetic | None:
-    """The plainest formula of this form that gives the column in every row, if there is one."""
+    """Find the simplest formula of this form that gives the column in every row, if any does."""
     x, trial = numbers(sources, x, through_gaps), spread_sample(len(y), _TRIAL_ROWS)
     rounds = column.step and (len(sources) > 1 or len(column.values) > _FEW_VALUES)
     estimates = (_products if product else _sums)(gaps_as_nan(column, y), x, transform, column)
@@ -159,6 +164,7 @@ def fit_arithmetic(
 
 
 def _holds(terms: Expression, column: Column, y: Floats, x: Floats) -> bool:
+    """Whether an expression gives the column in every row, and one value where it is undefined."""
     values = terms(x, column)
     undefined = np.isnan(values)
     close = agree(values, y, column)
@@ -168,6 +174,7 @@ def _holds(terms: Expression, column: Column, y: Floats, x: Floats) -> bool:
 
 
 def _sums(y: Floats, x: Floats, transform: str, column: Column) -> Iterator[Expression]:
+    """Yield candidate sums: the least-squares fit, with its numbers rounded ever more finely."""
     with np.errstate(all="ignore"):
         x = TRANSFORMS[transform](x) if transform else x
     if (line := _line(y, x)) is None:
@@ -180,6 +187,7 @@ def _sums(y: Floats, x: Floats, transform: str, column: Column) -> Iterator[Expr
 
 
 def _products(y: Floats, x: Floats, transform: str, column: Column) -> Iterator[Expression]:
+    """Yield candidate products, with powers in halves from a fit to the logarithms."""
     # A column of zeros and ones has no logarithm to speak of, and can only be a factor.
     switches = np.array([set(np.unique(v[~np.isnan(v)])) == {0, 1} for v in x.T])
     if (line := _line(magnitudes(y, column), magnitudes(x[:, ~switches], None))) is None:
@@ -196,14 +204,14 @@ def _products(y: Floats, x: Floats, transform: str, column: Column) -> Iterator[
 
 
 def magnitudes(values: Floats, column: Column | None) -> Floats:
-    """Logarithms of the sizes; NaN at zero, and where a column's rounding swamps them."""
+    """Take logarithms of the sizes; NaN at zero, and where a column's rounding swamps them."""
     size = np.abs(values)
     coarse = 0.0 if column is None else min(5 * column.step, float(np.nanmedian(size)) / 2)
     return np.asarray(np.log(np.where(size > coarse, size, np.nan)))
 
 
 def _line(y: Floats, x: Floats) -> tuple[Floats, Floats, Floats] | None:
-    """Least-squares slopes, and the rows where all is finite; None where they fit badly."""
+    """Fit least squares to the finite rows; return the slopes and those rows, or None if poor."""
     known = np.isfinite(y) & (np.abs(x) < 1e100).all(axis=1)
     y, x = y[known], x[known]
     if len(y) < 10 + 2 * x.shape[1] or not x.size or not (spread := x.std(axis=0)).all():
@@ -214,7 +222,7 @@ def _line(y: Floats, x: Floats) -> tuple[Floats, Floats, Floats] | None:
 
 
 def _plain_values(value: float) -> list[float]:
-    """The value and its reciprocal to ever more digits, since a twelfth is as plain as twelve."""
+    """Round a value to ever more digits, also by way of its reciprocal, so that 1/12 is found."""
     if not value:
         return [0.0] * 2 * len(_DIGITS)
     return [
@@ -226,7 +234,7 @@ def _plain_values(value: float) -> list[float]:
 
 
 def one_source_relations(columns: Sequence[Column], rows: Floats) -> list[list[Formula]]:
-    """Each relation between two columns, in the one or two directions that it has."""
+    """Find the pairs in which one column fixes the other, in one or both directions."""
     few, n_distinct = rows[spread_sample(len(rows), _SCREEN_ROWS)], len(distinct_rows(rows)[0])
     found: dict[frozenset[int], list[Formula]] = {}
     for i, source in enumerate(columns):
@@ -250,7 +258,10 @@ def _fixed_by(
     by_level: bool,
     surely: bool = False,
 ) -> Bools:
-    """Which of `table`'s columns are a function of `x`; with `surely`, beyond chance."""
+    """Test which of `table`'s columns are a function of `x`.
+
+    With `surely`, `table` has one column, and the agreement must also be beyond chance.
+    """
     order = np.argsort(x, kind="stable")
     x, table = x[order], table[order]
     steps, recorded = np.diff(table, axis=0), source.gap_state(x[:-1]) == 0
@@ -273,6 +284,7 @@ def _fixed_by(
 
 
 def _formulas(column: Column, source: Column, y: Floats, x: Floats) -> Iterator[Formula]:
+    """Yield formulas for a function of one column: any arithmetic ones, then a lookup table."""
     if not (column.levels or source.levels):
         for transform in ("", *TRANSFORMS):
             if formula := fit_arithmetic(column, [source], y, x[:, None], transform=transform):
@@ -282,7 +294,10 @@ def _formulas(column: Column, source: Column, y: Floats, x: Floats) -> Iterator[
 
 
 def dummy_sets(columns: Sequence[Column], rows: Floats) -> list[list[int]]:
-    """Positions of the columns of each set. A shared prefix helps, but is not needed."""
+    """Find sets of two-valued columns of which at most one is ever on, as lists of positions.
+
+    A shared prefix in their names helps, but is not needed.
+    """
     at = [i for i, c in enumerate(columns) if c.kind is Kind.BINARY and not c.gaps]
     on = (rows[:, at] == [on_code(columns[i]) for i in at]).astype(np.float32)
     shared = on.T @ on

@@ -80,6 +80,8 @@ def _numbers(values: Any) -> Floats:
 
 
 class _InvertedEquation(Mechanism):
+    """Moves a value by a known equation: it recovers the noise, and runs the equation again."""
+
     random = False
 
     def __init__(self, equation: KnownEquation, sample: Sample, family: str) -> None:
@@ -96,6 +98,7 @@ class _InvertedEquation(Mechanism):
         return self._moved(cases)[draws.case]
 
     def _moved(self, cases: Cases) -> Floats:
+        """Move each case, and refuse a result that is missing or infinite."""
         noise = self.equation.noise(decode(self.parents, cases.seen), cases.values)
         moved = self.equation.value(decode(self.parents, cases.changed), noise)
         if failed := int((~np.isfinite(moved)).sum()):
@@ -107,6 +110,8 @@ class _InvertedEquation(Mechanism):
 
 
 class Additive(Mechanism):
+    """Moves a value by the change in its predicted mean, and so keeps its residual."""
+
     random = False
 
     def __init__(
@@ -141,6 +146,7 @@ class _EstimatorLaw:
     n_levels: int
 
     def features(self, x: Floats) -> pd.DataFrame:
+        """Build the estimator's input: the parents as they are, or one-hot less the first level."""
         frame = decode(self.parents, x)
         if not self.one_hot:
             return frame
@@ -158,6 +164,7 @@ class _EstimatorLaw:
         return on_distinct(lambda rows: _numbers(self.estimator.predict(self.features(rows))), x)
 
     def probabilities(self, x: Floats) -> Floats:
+        """Predict the chance of each level, none of them zero."""
         # No observed level may be impossible, or there would be no noise to infer.
         chances = np.full((len(x), self.n_levels), 1e-9)
         chances[:, self.estimator.classes_] += self.estimator.predict_proba(self.features(x))
@@ -165,6 +172,7 @@ class _EstimatorLaw:
 
 
 def refuse_weights(sample: Sample, mechanism: object, remedy: str) -> None:
+    """Raise an error if the sample is weighted, for a mechanism that cannot use weights."""
     if sample.weights is not None:
         raise InputError(
             f"{type(mechanism).__name__}, the mechanism of {sample.column.name!r}, cannot use "
@@ -179,6 +187,7 @@ def _weights_for(estimator: Any, sample: Sample) -> dict[str, Floats]:
 
 
 def fit_estimator(estimator: Any, sample: Sample, seed: int) -> Mechanism:
+    """Fit a clone of the user's regressor or classifier, and build a mechanism on it."""
     estimator, column, family = clone(estimator), sample.column, type(estimator).__name__
     settings = estimator.get_params()
     estimator.set_params(
@@ -200,7 +209,10 @@ def fit_estimator(estimator: Any, sample: Sample, seed: int) -> Mechanism:
 
 
 class Custom(Mechanism):
-    """Fits a copy of it, and refuses values that would otherwise be decoded into wrong ones."""
+    """Wraps a `Mechanism` that was written outside the package.
+
+    It fits a copy, and refuses values that would otherwise be decoded into wrong ones.
+    """
 
     def __init__(self, unfitted: Mechanism, sample: Sample) -> None:
         self.column, self.name = sample.column, type(unfitted).__name__
@@ -215,6 +227,7 @@ class Custom(Mechanism):
         self.random = self.mechanism.random
 
     def move(self, cases: Cases, draws: Draws) -> Floats:
+        """Move by the user's mechanism, check the result, and round it to valid values."""
         moved, column = np.asarray(self.mechanism.move(cases, draws), dtype=float), self.column
         fault = f"`{self.name}.move` must return, for each draw of {column.name!r},"
         if moved.shape != draws.case.shape or not np.isfinite(moved).all():
@@ -244,10 +257,12 @@ class Custom(Mechanism):
 
 
 def is_invertible(candidate: object) -> bool:
+    """Whether an object is a gcm mechanism that can recover noise."""
     return all(hasattr(candidate, name) for name in ("estimate_noise", "evaluate", "clone"))
 
 
 def fit_invertible(mechanism: Any, sample: Sample) -> Mechanism:
+    """Fit a clone of an invertible gcm mechanism, and use it as a known equation."""
     refuse_weights(sample, mechanism, "Pass a scikit-learn estimator in its place.")
     order = sorted((parent.name for parent in sample.parents), key=str)
     fitted = mechanism.clone()
@@ -256,7 +271,7 @@ def fit_invertible(mechanism: Any, sample: Sample) -> Mechanism:
 
 
 def as_fitted(node: Hashable, mechanism: Any, parents: Iterable[Hashable]) -> object:
-    """A value for `mechanisms` that uses a fitted gcm mechanism without fitting it again."""
+    """Wrap a fitted gcm mechanism as a value for `mechanisms` that is not fitted again."""
     if hasattr(mechanism, "causalfair_choice"):  # through gcm, its noise would be drawn at random
         return mechanism.causalfair_choice
     if is_invertible(mechanism):
@@ -283,12 +298,13 @@ def _gcm_noise(fitted: Any, order: list[Hashable], parents: Any, value: Floats) 
 
 @dataclass(frozen=True, eq=False)
 class FittedClassifier:
-    """gcm cannot invert a classifier, so its chances get our couplings."""
+    """A fitted gcm classifier. gcm cannot invert one, so its chances get our couplings."""
 
     fitted: Any
     order: list[Hashable]
 
     def mechanism(self, sample: Sample) -> Mechanism:
+        """Build the mechanism, once the classifier's labels are known to be the column's."""
         column, known = sample.column, list(map(str, self.fitted.classifier_model.classes))
         seen = list(map(str, column.decode(column.values)))
         if set(seen) != set(known):

@@ -35,7 +35,7 @@ _NOTABLE_ERROR = 0.02
 
 
 def parity_rows(constraint: str, positive: Bools) -> list[Bools]:
-    """The sets of rows within each of which a constraint asks for equal rates."""
+    """List the sets of rows within each of which a constraint asks for equal rates."""
     check_choice("constraint", constraint, CONSTRAINTS)
     if constraint == "demographic_parity":
         return [np.ones(len(positive), dtype=bool)]
@@ -43,13 +43,13 @@ def parity_rows(constraint: str, positive: Bools) -> list[Bools]:
 
 
 def read_target(X: pd.DataFrame, y: Any) -> pd.Series:
-    """`y` as a complete column on the index of `X`, under its own name."""
+    """Read `y` as a complete column on the index of `X`, under its own name."""
     target = only_column(align({"X": X, "y": y})["y"], "y")
     return target if isinstance(y, pd.DataFrame) else target.rename(getattr(y, "name", None))
 
 
 class Correction(Stored, BaseEstimator):  # type: ignore[misc]
-    """Says whether it needs a person's group once it is fitted."""
+    """Base of every correction. Once fitted, it says whether it needs a person's group."""
 
     @property
     def reads_sensitive_(self) -> bool:
@@ -75,36 +75,37 @@ class Mitigator(Correction):
     sensitive: Sensitive
 
     def _learn_columns(self, X: Any) -> pd.DataFrame:
+        """Check the training table, record its columns and the seed, and return it."""
         table = check_frame(X, "X")
         self._record_columns(table)
         self._seed = read_seed(getattr(self, "random_state", 0))
         return table
 
     def _learn_groups(self, X: pd.DataFrame) -> Ints:
-        """Each row's position in `groups_`."""
+        """Set `groups_`, and return each row's position in it."""
         codes, self.groups_ = group_codes(self._sensitive_part(X))
         check_groups(f"The sensitive column {listing(self._sensitive_names)}", self.groups_)
         return codes
 
     def _read(self, X: Any) -> pd.DataFrame:
-        """The training columns of `X`, in their training order, less any that it is blind to."""
+        """Check a table, and return its training columns in order, less any that are not read."""
         hidden = [] if self.reads_sensitive_ else self._sensitive_names
         table, names = check_frame(X, "X"), [n for n in self.feature_names_in_ if n not in hidden]
         require_columns(table, names, "The training column")
         return table[names]
 
     def _groups(self, X: pd.DataFrame) -> Ints:
-        """Each row's position in `groups_`, whichever groups the batch holds."""
+        """Return each row's position in `groups_`, and refuse a group unseen in training."""
         codes, labels = group_codes(self._sensitive_part(X))
         where = f"the training data's {listing(self._sensitive_names)}"
         return np.array([find_group(label, self.groups_, where) for label in labels])[codes]
 
     def _features(self, X: pd.DataFrame) -> pd.DataFrame:
-        """`X` without the sensitive columns."""
+        """Drop the sensitive columns."""
         return X.drop(columns=self._sensitive_names, errors="ignore")
 
     def _uniforms(self, X: pd.DataFrame, stream: int = 0) -> Floats:
-        """A uniform number per row, set by its values, the seed and `stream` alone."""
+        """Draw a uniform number per row, set by its values, the seed and `stream` alone."""
         return row_uniforms(X, self._seed, stream)
 
     @property
@@ -113,6 +114,7 @@ class Mitigator(Correction):
         return list(dict.fromkeys(names)) if pd.api.types.is_list_like(names) else [names]
 
     def _sensitive_part(self, X: pd.DataFrame) -> pd.DataFrame:
+        """Select the sensitive columns, which must be there and complete."""
         names = self._sensitive_names
         if not names or isinstance(self.sensitive, pd.Series | pd.DataFrame):
             raise InputError("`sensitive` must be the name of a column of `X`, or a list of names.")
@@ -127,7 +129,7 @@ class Classifier(ClassifierMixin, Mitigator):  # type: ignore[misc]
     pos_label: Hashable | None
 
     def _learn(self, X: Any, y: Any) -> tuple[pd.DataFrame, Ints, Bools]:
-        """The table, each row's group, and whether its label is the positive one."""
+        """Read the training data: the table, each row's group, and whether it is positive."""
         table = self._learn_columns(X)
         groups = self._learn_groups(table)
         positive = self._learn_labels(table, y)
@@ -135,6 +137,7 @@ class Classifier(ClassifierMixin, Mitigator):  # type: ignore[misc]
         return table, groups, positive
 
     def _learn_labels(self, X: pd.DataFrame, y: Any) -> Bools:
+        """Set `classes_`, and return whether each row has the positive label."""
         target = read_target(X, y)
         if target.nunique() < 2:
             raise InputError(f"`y` holds one class only ({plain(target.iloc[0])!r}). It needs two.")
@@ -146,7 +149,7 @@ class Classifier(ClassifierMixin, Mitigator):  # type: ignore[misc]
         return positive
 
     def _cell_counts(self, groups: Ints, positive: Bools) -> Ints:
-        """Rows by group, negatives then positives. An empty cell is refused."""
+        """Count each group's negatives and positives, and refuse an empty cell."""
         counts = np.bincount(2 * groups + positive, minlength=2 * len(self.groups_)).reshape(-1, 2)
         for group, label in np.argwhere(counts == 0):
             raise InputError(
@@ -157,11 +160,11 @@ class Classifier(ClassifierMixin, Mitigator):  # type: ignore[misc]
         return counts
 
     def _labels(self, positive: Bools) -> NDArray[Any]:
-        """Truth values as the user's own labels."""
+        """Turn truth values into the user's own labels."""
         return self.classes_[np.where(positive, self._positive, 1 - self._positive)]
 
     def _probability(self, X: pd.DataFrame) -> Floats:
-        """The probability of the positive class, for a table that `_read` has checked."""
+        """Compute the chance of the positive class, for a table that `_read` has checked."""
         raise NotImplementedError
 
     def _decide(self, X: pd.DataFrame) -> Bools:
@@ -190,6 +193,7 @@ class Retrained(Classifier):
         return self._view is None
 
     def _train_estimator(self, X: pd.DataFrame, y: Any, weights: Floats | None = None) -> None:
+        """Fit `estimator_`, without the sensitive columns unless `use_sensitive`."""
         check_switch("use_sensitive", self.use_sensitive)
         if self.use_sensitive:
             self.estimator_, self._view = fit_learner(self.estimator, X, y, weights), None
@@ -198,6 +202,7 @@ class Retrained(Classifier):
             self.estimator_, self._view = fit_without(self.estimator, X, y, hidden, weights)
 
     def _shown(self, X: pd.DataFrame) -> pd.DataFrame:
+        """Return the table as the estimator is to see it."""
         check_is_fitted(self, "estimator_")
         if self._view is not None:
             return self._view(X)
@@ -243,7 +248,7 @@ class Sampler(Retrained):
 
 
 def read_weight(name: str, value: Any) -> float:
-    """A number from zero up."""
+    """Check that a setting is a number from zero up, and return it as a float."""
     if value is None:
         raise InputTypeError(f"`{name}` must be a number; got None.")
     check_number(name, value, minimum=0)
@@ -251,7 +256,7 @@ def read_weight(name: str, value: Any) -> float:
 
 
 def chosen_columns(X: pd.DataFrame, columns: Any, sensitive: Sequence[Hashable]) -> list[Hashable]:
-    """The user's `columns`, or all that are not sensitive."""
+    """Check the user's `columns`, or list all that are not sensitive."""
     if columns is None:
         return [name for name in X.columns if name not in sensitive]
     names = list(dict.fromkeys(columns)) if pd.api.types.is_list_like(columns) else [columns]
@@ -262,13 +267,16 @@ def chosen_columns(X: pd.DataFrame, columns: Any, sensitive: Sequence[Hashable])
 
 
 def row_uniforms(X: pd.DataFrame, seed: int, stream: int = 0) -> Floats:
-    """One number in (0, 1) per row. Equal rows get equal numbers; streams are independent."""
+    """Draw a number in (0, 1) per row from its values, whatever its batch, position or label.
+
+    Equal rows get equal numbers, and streams are independent.
+    """
     keys = [np.full(len(X), stream), *(_keys(values) for _, values in X.items())]
     return uniforms(seed, 0, keys, len(X), 1)[:, 0]
 
 
 def derived_uniforms(source: Floats, stream: int) -> Floats:
-    """Further independent numbers for the same rows, without hashing the table again."""
+    """Draw further independent numbers for the same rows, without hashing the table again."""
     return uniforms(stream, 0, [_bits(source)], len(source), 1)[:, 0]
 
 
@@ -294,7 +302,7 @@ def check_lottery(
 
 
 def _keys(values: pd.Series) -> Ints:
-    """A word per value, the same however the column is stored."""
+    """Hash each value to a word that is the same however the column is stored."""
     if values.dtype.kind in "iufb":
         return np.where(values.isna(), 0, _bits(values.to_numpy(dtype=float, na_value=0.0)))
     codes, seen = pd.factorize(values)

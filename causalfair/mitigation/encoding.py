@@ -12,7 +12,7 @@ from causalfair._utils.arrays import Floats
 from causalfair.inputs.encoding.infer_kinds import MAX_LEVELS
 from causalfair.inputs.encoding.one_hot import Encoding, as_numbers, is_numeric
 from causalfair.inputs.errors import InputError
-from causalfair.inputs.labels import flat_index, sorted_labels
+from causalfair.inputs.labels import sorted_labels
 from causalfair.inputs.tables import (
     check_complete,
     check_plain_values,
@@ -33,6 +33,7 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.keep_missing = keep_missing
 
     def fit(self, X: pd.DataFrame, y: Any = None) -> Self:
+        """Learn each number's mean and spread, and each label column's levels."""
         self._check(X)
         self.feature_names_in_ = X.columns.to_numpy(dtype=object, copy=True)
         self.levels_: dict[Hashable, list[Hashable]] = {}
@@ -52,6 +53,7 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def transform(self, X: pd.DataFrame) -> Floats:
+        """Encode rows as a matrix."""
         require_columns(X, self.blocks_, "The training column")
         self._check(X[list(self.blocks_)])
         matrix = self._encoding().matrix(X, allow_unseen=True, allow_missing=True)
@@ -61,6 +63,7 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return matrix
 
     def get_feature_names_out(self, input_features: Any = None) -> NDArray[Any]:
+        """Name the matrix's columns, a level as ``column=level``."""
         names: list[str] = []
         for name in self.blocks_:
             levels = self.levels_.get(name)
@@ -74,6 +77,7 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         return Encoding(columns, levels, frozenset(), np.zeros(self.width_))
 
     def _check(self, X: pd.DataFrame) -> None:
+        """Refuse cells such as lists and, unless they are kept, missing values."""
         for name, values in X.items():
             check_plain_values(name, values)
         if not self.keep_missing:
@@ -81,6 +85,7 @@ class FeatureEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _levels(name: Hashable, values: pd.Series) -> list[Hashable]:
+    """List a column's labels in order, and refuse too many."""
     if (count := values.nunique()) > MAX_LEVELS:
         raise InputError(
             f"Column {name!r} has {count:,} distinct labels; the limit is {MAX_LEVELS:,}. Merge "
@@ -90,6 +95,7 @@ def _levels(name: Hashable, values: pd.Series) -> list[Hashable]:
 
 
 def check_width(encoder: FeatureEncoder) -> None:
+    """Refuse an encoding that is empty, or too wide for a method that trains its own model."""
     if not encoder.width_:
         raise InputError("`X` holds only the sensitive column. Add the features to learn from.")
     if encoder.width_ > _MAX_WIDTH:

@@ -27,7 +27,7 @@ _REFUSES_TEXT = re.compile(r"convert string|cannot cast|non-numeric|dtypes .*mus
 
 
 def fit_learner(estimator: Any, X: pd.DataFrame, y: Any, weights: Floats | None = None) -> Any:
-    """A fitted clone. One that cannot read text gets a `FeatureEncoder` in front.
+    """Fit a clone of the estimator, behind a `FeatureEncoder` if it cannot read text.
 
     None stands for a logistic regression on encoded columns.
     """
@@ -49,6 +49,7 @@ def fit_learner(estimator: Any, X: pd.DataFrame, y: Any, weights: Floats | None 
 
 
 def _fit(model: Any, X: pd.DataFrame, y: Any, weights: Floats | None) -> Any:
+    """Fit a model in place, with the weights under the name that its `fit` takes them by."""
     name = weight_argument(model)
     if weights is not None and name is None:
         final = model[-1] if isinstance(model, Pipeline) else model
@@ -62,7 +63,7 @@ def _fit(model: Any, X: pd.DataFrame, y: Any, weights: Floats | None) -> Any:
 
 
 def tagged_like(estimator: Any, tags: Any) -> Any:
-    """A wrapper's scikit-learn tags: it regresses if `estimator` does, and else classifies."""
+    """Tag a wrapper as a regressor if `estimator` is one, and otherwise as a classifier."""
     tags.target_tags.required = True
     if hasattr(estimator, "__sklearn_tags__") and is_regressor(estimator):
         tags.estimator_type, tags.regressor_tags = "regressor", RegressorTags()
@@ -72,6 +73,7 @@ def tagged_like(estimator: Any, tags: Any) -> Any:
 
 
 def check_classes(model: Any, classes: Sequence[Any], label: Hashable) -> None:
+    """Refuse a model that is not a binary classifier with `label` among its classes."""
     if not len(classes):
         raise InputTypeError(f"`estimator` must be a classifier; got {type(model).__name__}.")
     if label not in classes or len(classes) > 2:
@@ -82,7 +84,7 @@ def check_classes(model: Any, classes: Sequence[Any], label: Hashable) -> None:
 
 
 def positive_score(model: Any, X: pd.DataFrame, label: Hashable) -> Floats:
-    """A score in [0, 1] for one class: its probability, else a squashed margin, else 0 or 1."""
+    """Score rows in [0, 1] for one class: its probability, a squashed margin, or else 0 or 1."""
     classes = list(model.classes_) if has_classes(model) else []
     check_classes(model, classes, label)
     if hasattr(model, "predict_proba"):
@@ -95,7 +97,7 @@ def positive_score(model: Any, X: pd.DataFrame, label: Hashable) -> Floats:
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """What an estimator is shown of a table."""
+    """Shows an estimator some of a table's columns, and constants in place of others."""
 
     columns: tuple[Hashable, ...]
     constants: Mapping[Hashable, Any]  # an array of one value, shown in place of the column's own
@@ -115,7 +117,7 @@ class View:
 def fit_without(
     estimator: Any, X: pd.DataFrame, y: Any, hidden: Collection[Hashable], weights: Floats | None
 ) -> tuple[Any, View]:
-    """A fitted clone that learns nothing from the hidden columns, and what to show it.
+    """Fit a clone that learns nothing from the hidden columns; return it and what to show it.
 
     A column is dropped, unless the estimator asks for it. It then gets one value for everyone.
     """
@@ -138,7 +140,7 @@ def _view(X: pd.DataFrame, hidden: Collection[Hashable], held: Collection[Hashab
 
 
 def _settings(value: Any) -> Iterator[Any]:
-    """A value, and all that it holds."""
+    """Yield a value and, recursively, all its parameters and items."""
     yield value
     if hasattr(value, "get_params") and not isinstance(value, type):
         value = value.get_params(deep=False)
@@ -154,6 +156,7 @@ def _is_vector(value: Any) -> bool:
 
 
 def _selects_by_position(value: Any) -> bool:
+    """Whether a setting may pick columns by position, so that dropping one would shift them."""
     if isinstance(value, list) or _is_vector(value):
         return len(value) > 0 and all(isinstance(part, Integral | np.bool_) for part in value)
     # A column transformer's entry may end in a single position.

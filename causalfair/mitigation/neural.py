@@ -26,7 +26,7 @@ _MOST_EPOCHS = 200
 
 
 def require_jax() -> Any:
-    """The `jax` module, once optax too is known to be there."""
+    """Import and return `jax`, or explain how to install it and optax."""
     try:
         import jax
         import optax  # noqa: F401
@@ -39,7 +39,7 @@ def require_jax() -> Any:
 
 
 def network(rng: np.random.Generator, *widths: int) -> Network:
-    """Layers between the given widths, with Glorot's starting values."""
+    """Create layers between the given widths, with Glorot's starting values."""
     return [
         (rng.uniform(-1, 1, (a, b)) * math.sqrt(6 / (a + b)), np.zeros(b))
         for a, b in pairwise(widths)
@@ -51,19 +51,19 @@ def relu(values: Any) -> Any:
 
 
 def forward(layers: Network, rows: Any) -> Any:
-    """ReLU between layers, and a linear output."""
+    """Run a network, with ReLU between layers and a linear output."""
     for matrix, intercept in layers[:-1]:
         rows = relu(rows @ matrix + intercept)
     return rows @ layers[-1][0] + layers[-1][1]
 
 
 def binary_loss(logits: Any, labels: Any) -> Any:
-    """Each row's cross-entropy."""
+    """Compute each row's cross-entropy."""
     return require_jax().nn.softplus(logits) - labels * logits
 
 
 def class_loss(logits: Any, one_hot: Any) -> Any:
-    """Each row's cross-entropy among several classes."""
+    """Compute each row's cross-entropy among several classes."""
     return -(require_jax().nn.log_softmax(logits) * one_hot).sum(axis=1)
 
 
@@ -73,15 +73,17 @@ class Game(ABC):
 
     @abstractmethod
     def losses(self, model: Any, adversary: Any, batch: Batch) -> tuple[Any, Any]:
-        """The model's own loss, and the adversary's, which the model tries to raise."""
+        """Return the model's own loss, and the adversary's, which the model tries to raise."""
 
     def direction(self, own: Any, rival: Any, strength: Any) -> Any:
-        """What the optimiser is given for one tensor, from the two losses' gradients."""
+        """Combine the two losses' gradients for one tensor into what the optimiser is given."""
         return own - strength * rival
 
 
 @dataclass(frozen=True)
 class Schedule:
+    """How long and how fast to train."""
+
     n_epochs: int | None
     batch_size: int
     learning_rate: float
@@ -96,13 +98,13 @@ class Schedule:
             raise InputError(f"`learning_rate` must be above 0; got {self.learning_rate}.")
 
     def n_steps(self, n_rows: int) -> int:
-        """A small table gets more epochs by default, or it would see too few steps to learn."""
+        """Count the training steps. By default a small table gets more epochs, to see enough."""
         per_epoch = math.ceil(n_rows / self.batch_size)
         needed = min(_MOST_EPOCHS, math.ceil(_ENOUGH_STEPS / per_epoch))
         return per_epoch * (self.n_epochs or max(self.usual_epochs, needed))
 
     def batches(self, n_rows: int, rng: np.random.Generator) -> Iterator[Ints]:
-        """Batches of one size, since each new size would be compiled anew."""
+        """Yield shuffled batches of one size, since each new size would be compiled anew."""
         waiting = np.empty(0, dtype=np.intp)
         for _ in range(self.n_steps(n_rows)):
             while len(waiting) < self.batch_size:
@@ -157,6 +159,7 @@ def train(
 
 @cache
 def _compiled_step(game: Game) -> Any:
+    """Compile one round of a game: an Adam step of the adversary, and then of the model."""
     jax = require_jax()
     import optax
 

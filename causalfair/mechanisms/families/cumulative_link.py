@@ -38,6 +38,8 @@ _LINK_MARGIN = 2.0  # deviance by which another link must beat the current one
 
 @dataclass(frozen=True)
 class Link:
+    """The distribution of the latent noise."""
+
     cdf: _Function
     pdf: _Function
     log_slope: _Function  # of the density
@@ -45,7 +47,7 @@ class Link:
     mirror: str  # the link of minus the noise
 
     def mass(self, low: Floats, high: Floats) -> Floats:
-        """P(low < noise <= high), without cancellation in the upper tail."""
+        """Compute P(low < noise <= high), without cancellation in the upper tail."""
         upper, mirror = low > 0, LINKS[self.mirror]
         mass = np.empty_like(low)
         mass[upper] = mirror.cdf(-low[upper]) - mirror.cdf(-high[upper])
@@ -90,7 +92,10 @@ LINKS = {
 
 
 class _CutPoints(Likelihood):
-    """Predictors: upper cut, lower cut, location, log spread. Each set of rows has its cuts."""
+    """The likelihood of a cumulative link, in which each set of rows has its own cut points.
+
+    Its predictors are the upper cut, the lower cut, the location and the log spread.
+    """
 
     def __init__(self, link: str, level: Ints, cut_set: Ints, weights: Floats) -> None:
         self.link = link
@@ -116,7 +121,7 @@ class _CutPoints(Likelihood):
         self._designs = [design.toarray(order="F") if few else design for design in designs]
 
     def matching(self, location: Floats, log_spread: Floats) -> Floats:
-        """Cut points that give each level about its share, under these predictors."""
+        """Find cut points that give each level about its observed share, under these predictors."""
         link, cuts = LINKS[self.link], []
         for s, shares in enumerate(self.shares):
             rows = np.flatnonzero(self.cut_set == s)
@@ -142,7 +147,10 @@ class _CutPoints(Likelihood):
         return np.log(mass), np.vstack([by_cut, -by_cut.sum(axis=0), -(by_end * ends).sum(axis=0)])
 
     def curvature(self, eta: Floats, slopes: Floats, active: list[int]) -> Floats:
-        """Gauss–Newton: differences would drown in the curvature of close cut points."""
+        """Compute the Gauss–Newton curvature.
+
+        Finite differences would drown in the large curvature of close cut points.
+        """
         (ends, shrink), result = self._ends(eta), slopes[:, None] * slopes[None, :]
         bend = np.where(slopes[:2] == 0, 0, slopes[:2] / shrink * LINKS[self.link].log_slope(ends))
         for end in range(2):
@@ -156,7 +164,7 @@ class _CutPoints(Likelihood):
         return (eta[:2] - eta[2]) * shrink * self.finite, shrink
 
     def table(self, cuts: Floats, n_levels: int) -> Floats:
-        """For each set, the edges of every level; a level it never showed has no width."""
+        """Tabulate every level's edges by set. A level that a set never showed has no width."""
         own = np.split(cuts, np.cumsum([len(present) - 1 for present in self.present]))
         return np.array(
             [
@@ -168,6 +176,8 @@ class _CutPoints(Likelihood):
 
 @dataclass(frozen=True)
 class CumulativeLink(Mechanism):
+    """An ordered column as a latent variable, whose level depends on the edges around it."""
+
     levels: Floats
     link: str
     equations: Equations
@@ -176,11 +186,13 @@ class CumulativeLink(Mechanism):
     description: Description
 
     def probabilities(self, x: Floats) -> Floats:
+        """Compute the chance of each level, by row of parents."""
         location, log_spread = self.equations(x)
         edges = (self.edges[self._cut_set(x)] - location[:, None]) / np.exp(log_spread)[:, None]
         return LINKS[self.link].mass(edges[:, :-1], edges[:, 1:])
 
     def move(self, cases: Cases, draws: Draws) -> Floats:
+        """Draw the latent noise within each value's level, and cut it under the changed parents."""
         link, level = LINKS[self.link], nearest_position(self.levels, cases.values)
         location, log_spread = self.equations(cases.seen)
         edges = self.edges[self._cut_set(cases.seen), [level, level + 1]]
@@ -198,7 +210,7 @@ class CumulativeLink(Mechanism):
     __call__ = probabilities  # so that it can serve as the law of a hurdle's segments
 
     def refitted(self, sample: Sample) -> tuple[LikelihoodFit, Floats | None]:
-        """The fit behind it, and its rows' squared weights."""
+        """Rebuild the likelihood fit behind this law; also return its rows' squared weights."""
         own = self.equations
         x, y, weights, squares = sample.merged()
         level = np.searchsorted(self.levels, y)
@@ -225,6 +237,8 @@ class CumulativeLink(Mechanism):
 
 
 class _Problem:
+    """Fits cumulative links to one sample, with different links, terms and cut points."""
+
     def __init__(self, sample: Sample, basis: Basis) -> None:
         self.sample, self.basis, self.groups = (
             sample,
@@ -241,7 +255,7 @@ class _Problem:
         own_cuts: bool = False,
         near: LikelihoodFit | None = None,
     ) -> LikelihoodFit:
-        """`near` is a fit with the same link and terms, from which to start."""
+        """Fit one link with these terms, starting from the fit `near` if it is given."""
         x, y, weights, _ = rows.merged()
         level = np.searchsorted(self.levels, y)
         cuts = _CutPoints(link, level, np.maximum(self.groups.of(x), 0) * own_cuts, weights)
@@ -252,6 +266,7 @@ class _Problem:
         return fit(cuts=cuts.start)
 
     def best_link(self, rows: Sample, fit: LikelihoodFit) -> LikelihoodFit:
+        """Try the other links with the same terms, and switch only for a clearly lower BIC."""
         options = [(fit.bic - _LINK_MARGIN, fit)]
         for other in (name for name in LINKS if name != _cut_points(fit).link):
             with suppress(ConvergenceError):
@@ -260,7 +275,7 @@ class _Problem:
         return min(options, key=lambda option: option[0])[1]
 
     def with_own_cuts(self, fit: LikelihoodFit) -> LikelihoodFit:
-        """Large groups get their own cut points if a likelihood-ratio test asks for them."""
+        """Give large groups their own cut points if a likelihood-ratio test asks for them."""
         n_groups, n_levels = len(self.groups), len(self.levels)
         if n_groups > 1 and n_levels > 2 and n_groups * n_levels <= _MAX_CUTS:
             with suppress(ConvergenceError):
@@ -271,6 +286,7 @@ class _Problem:
         return fit
 
     def mechanism(self, fit: LikelihoodFit) -> CumulativeLink:
+        """Turn a fit into a mechanism that holds no training rows."""
         cuts, equations = _cut_points(fit), fit.equations()
         edges = cuts.table(fit.cuts, len(self.levels))
         family = f"cumulative {cuts.link}" if len(self.levels) > 2 else cuts.link
@@ -305,5 +321,6 @@ def fit_cumulative(sample: Sample) -> CumulativeLink:
 
 
 def fit_cumulative_logit(sample: Sample, basis: Basis, terms: tuple[Term, ...]) -> CumulativeLink:
+    """Fit a cumulative logit with the given terms, without any search."""
     problem = _Problem(sample, basis)
     return problem.mechanism(problem.fit(sample, "logit", {"location": terms, "scale": ()}))

@@ -32,7 +32,7 @@ _OWN_QUANTILES_BELOW = 0.01  # p-value of a Kolmogorov–Smirnov test
 
 @dataclass(frozen=True)
 class MeasurementScale:
-    """A measurement scale, continued by its tangents outside the training range."""
+    """A raw, log, square-root or logit scale, continued by tangents beyond the training range."""
 
     name: str
     low: float
@@ -45,6 +45,7 @@ class MeasurementScale:
         return self._curve(inside) + self.slope(inside) * (y - inside)
 
     def inverse(self, t: Floats) -> Floats:
+        """Map values on this scale back to the column's own units."""
         if self.name == "raw":
             return t
         inside = np.clip(t, *self._curve(np.array([self.low, self.high])))
@@ -72,7 +73,7 @@ class MeasurementScale:
 
 
 def plausible_scales(y: Floats, weights: Floats | None = None) -> list[MeasurementScale]:
-    """The raw scale, and those that suit a column with a lower bound or with two bounds."""
+    """List the raw scale, and those that suit a column with a lower bound or with two bounds."""
     values = np.unique(y)
     low, high = float(values[0]), float(values[-1])
     scales = [MeasurementScale("raw", low, high)]
@@ -98,12 +99,13 @@ def plausible_scales(y: Floats, weights: Floats | None = None) -> list[Measureme
 
 
 class _SinhArcsinh(Likelihood):
-    """Jones and Pewsey's family, which is normal where skew and tail are zero."""
+    """The likelihood of Jones and Pewsey's family, which is normal at zero skew and tail."""
 
     def __init__(self, y: Floats) -> None:
         self.y = y
 
     def slopes(self, eta: Floats) -> tuple[Floats, Floats]:
+        """Compute the log-likelihood, and its slopes in location, spread, skew and tail."""
         location, log_spread, skew, log_tail = eta
         tail, inverse_width = np.exp(log_tail), np.exp(-log_spread - log_tail)
         r = (self.y - location) * inverse_width
@@ -130,20 +132,24 @@ class Noise(ABC):
 
     @abstractmethod
     def name(self, terms: Terms) -> str:
-        """What it adds to the family's name."""
+        """Return the words that this law adds to the family's name."""
 
     @abstractmethod
-    def likelihood(self, residuals: Floats) -> Likelihood: ...
+    def likelihood(self, residuals: Floats) -> Likelihood:
+        """Return the likelihood of these residuals."""
 
     @abstractmethod
-    def score(self, residuals: Floats, eta: Floats) -> Floats: ...
+    def score(self, residuals: Floats, eta: Floats) -> Floats:
+        """Turn residuals into standard normal scores."""
 
     @abstractmethod
     def residual(self, z: Floats, eta: Floats, row: Ints | slice) -> Floats:
-        """What each normal score gives under `eta[:, row]`."""
+        """Turn normal scores into residuals, under the predictors `eta[:, row]`."""
 
 
 class _OneHump(Noise):
+    """Sinh-arcsinh noise: one mode, with any skewness and tail weight."""
+
     def name(self, terms: Terms) -> str:
         return ", sinh-arcsinh" if terms["skew"] or terms["tail"] else ""
 
@@ -166,7 +172,7 @@ _ONE_HUMP = _OneHump()
 
 @dataclass(frozen=True)
 class Standard:
-    """Residuals from least squares on some scale, in units of their spread.
+    """Standardises a column: its least-squares residuals on a scale, in units of their spread.
 
     The likelihood is fitted to these, so its weak priors never shrink the linear part.
     """
@@ -190,22 +196,32 @@ class Standard:
         return self.scale.inverse(self.line(x)[0][row] + self.unit * residuals)
 
     def jacobian(self, sample: Sample) -> float:
-        """What turns the deviance of the residuals into that of the column itself."""
+        """Compute the term that turns the residuals' deviance into the column's own."""
         each = np.log(2 * np.pi) - 2 * np.log(self.scale.slope(sample.y) / self.unit)
         return float(np.sum(sample.effective_weights * each))
 
     def likelihood(self, sample: Sample, noise: Noise = _ONE_HUMP) -> Likelihood:
-        """The faint ripple bounds the likelihood of a column that its parents fix exactly."""
+        """Return the likelihood of the standardised residuals.
+
+        A faint ripple is added, so that the likelihood is bounded where the parents fix the column
+        exactly.
+        """
         ripple = (np.arange(len(sample)) * 0.6180339887 % 1 - 0.5) * 1e-3
         return noise.likelihood(self.forward(sample.y, sample.x) + ripple)
 
 
 def _finest(scale: MeasurementScale, sample: Sample) -> float:
+    """Return the least spread that residuals are given, far below the column's own."""
     return 1e-6 * (float(scale.forward(sample.y).std()) or sample.column.scale)
 
 
 @dataclass(frozen=True)
 class LocationScaleLaw:
+    """The law of a continuous column: a standardisation, fitted predictors, and noise.
+
+    Where the noise misfits, `quantiles` corrects its normal scores, by group.
+    """
+
     standard: Standard
     equations: Equations
     groups: ParentGroups
@@ -228,7 +244,7 @@ class LocationScaleLaw:
         return self.standard.inverse(self.noise.residual(z, self.equations(x), row), x, row)
 
     def refitted(self, sample: Sample) -> tuple[LikelihoodFit, Floats | None]:
-        """The fit behind it, and its rows' squared weights."""
+        """Rebuild the likelihood fit behind this law; also return its rows' squared weights."""
         likelihood, own = self.standard.likelihood(sample, self.noise), self.equations
         weights = sample.effective_weights
         fit = LikelihoodFit(likelihood, own.basis, sample.x, weights, own.terms, own.coefficients)
@@ -237,6 +253,7 @@ class LocationScaleLaw:
     def replicates(
         self, sample: Sample, count: int, rng: np.random.Generator
     ) -> list["LocationScaleLaw"]:
+        """Redraw the coefficients, and the quantiles of each group that has its own."""
         fit, squares = self.refitted(sample)
         z, group = replace(self, quantiles={}).score(sample.y, sample.x), self.groups.of(sample.x)
         apart = [g for g, scores in self.quantiles.items() if scores is not self.quantiles[-1]]
@@ -252,7 +269,10 @@ class LocationScaleLaw:
 
 
 def _other_shape(z: Floats, weights: Floats | None, rng: np.random.Generator) -> NormalScores:
-    """A random half's quantiles. The error of their mean and spread is the equations' already."""
+    """Estimate a group's residual quantiles anew from a random half of its rows.
+
+    The half gets the whole's mean and spread, whose errors the redrawn equations already carry.
+    """
     rows = rng.permutation(len(z))[: len(z) // 2]
     half, own = z[rows], some(weights, rows)
     spread, own_spread = np.sqrt([variance(z, weights), variance(half, own)])
@@ -263,6 +283,7 @@ def _other_shape(z: Floats, weights: Floats | None, rng: np.random.Generator) ->
 def fit_location_scale(
     sample: Sample, scale: MeasurementScale | None = None
 ) -> tuple[LocationScaleLaw, Description]:
+    """Fit a location-scale law on the given scale, or else on the best plausible one."""
     scales = plausible_scales(sample.y, sample.weights) if scale is None else [scale]
     basis = Basis.of(sample)
     searched = sample.take(spread_sample(len(sample), SEARCH_ROWS))
@@ -272,7 +293,7 @@ def fit_location_scale(
 def finish(
     sample: Sample, standard: Standard, fit: LikelihoodFit, noise: Noise
 ) -> tuple[LocationScaleLaw, Description]:
-    """The law on all rows, from a fit to those that were searched."""
+    """Refit a law that was searched on a subsample to all rows, and describe it."""
     if len(fit.x) < len(sample):
         likelihood, weights = standard.likelihood(sample, noise), sample.effective_weights
         fit = LikelihoodFit(likelihood, fit.basis, sample.x, weights, fit.terms, fit.coefficients)
@@ -300,6 +321,7 @@ def finish(
 def _best_scale(
     sample: Sample, searched: Sample, basis: Basis, scales: list[MeasurementScale]
 ) -> tuple[Standard, LikelihoodFit]:
+    """Choose the measurement scale and the terms by BIC."""
     terms: Terms = {"location": ((), *basis.main_terms()), "scale": ((),), "skew": (), "tail": ()}
     weights, columns, lines = searched.effective_weights, basis.evaluator(searched.x), []
     for scale in scales:
@@ -329,7 +351,10 @@ def _best_scale(
 def _residual_quantiles(
     z: Floats, group: Ints, weights: Floats | None
 ) -> tuple[dict[int, NormalScores], bool]:
-    """Empirical quantiles where the family misses: by group if groups differ, else shared."""
+    """Estimate the scores' quantiles where they are not normal, by group if groups differ.
+
+    Returns the quantiles by group, with -1 for the small ones, and whether groups differ.
+    """
     labels = np.unique(group).tolist()
     differ = len(labels) > 1 and any(
         p_same_law(z, group == g, weights) < _OWN_QUANTILES_BELOW for g in labels if g >= 0
@@ -350,6 +375,10 @@ def _residual_quantiles(
 
 
 def p_same_law(z: Floats, first: Bools, weights: Floats | None) -> float:
+    """Test whether the `first` rows' scores have the others' law (Kolmogorov–Smirnov).
+
+    With weights, the sample sizes are the effective ones.
+    """
     if weights is None:
         return float(stats.ks_2samp(z[first], z[~first], method="asymp").pvalue)
     a, b = weights[first], weights[~first]
@@ -359,6 +388,7 @@ def p_same_law(z: Floats, first: Bools, weights: Floats | None) -> float:
 
 
 def p_normal(z: Floats, weights: Floats | None) -> float:
+    """Test whether scores are standard normal (Kolmogorov–Smirnov), at their effective size."""
     if weights is None:
         return float(stats.kstest(z, "norm", method="asymp").pvalue)
     values, shares = tally(z, weights / weights.sum())

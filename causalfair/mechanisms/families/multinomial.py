@@ -36,6 +36,8 @@ _MOMENTUM = 0.9
 
 @dataclass(frozen=True)
 class MultinomialLaw:
+    """The chances of an unordered column's levels, as the softmax of linear predictors."""
+
     basis: Basis
     terms: tuple[Term, ...]
     coefficients: Floats
@@ -46,9 +48,10 @@ class MultinomialLaw:
     def replicates(
         self, sample: Sample, count: int, rng: np.random.Generator
     ) -> list["MultinomialLaw"]:
-        """Each level's coefficients err apart from the others', as Poisson counts' would.
+        """Redraw each level's coefficients independently, as if its counts were Poisson.
 
-        That is exact where the chances are constant, and the weights make it so for two levels.
+        That is exact where the chances are constant. The information is weighted so that it is
+        exact for two levels too.
         """
         width, n_levels = self.coefficients.shape
         if sample.weights is not None and n_levels > MANY_LEVELS:
@@ -81,7 +84,7 @@ def _totals(sample: Sample, n_levels: int) -> Floats:
 
 
 def _softmax(logits: Floats) -> Floats:
-    """In place, since the table can be wide."""
+    """Apply the softmax to each row, in place, since the table can be wide."""
     logits -= logits.max(axis=1, keepdims=True)
     if logits.shape[1] > MANY_LEVELS:
         from causalfair.mechanisms.levels_kernel import softmax_in_place
@@ -112,7 +115,7 @@ class _MultinomialFit:
         return type(self)(self.basis, self.x, self.counts, terms, start)
 
     def screen(self, predictor: str, offers: list[tuple[Term, ...]]) -> list[float]:
-        """Score tests that take every row's covariance to be the average one."""
+        """Estimate each offer's gain by a score test, giving every row the average covariance."""
         p = _softmax(self.design @ self.coefficients)
         residuals = self.counts.toarray() - p * self.weights[:, None]
         covariance = (np.diag(self.weights @ p) - cross_product(p, self.weights, p)) / self.n_rows
@@ -138,7 +141,7 @@ class _MultinomialFit:
         return []  # residuals have no one direction in which to jump
 
     def _deviance(self, coefficients: Floats) -> tuple[float, Floats]:
-        """Half the deviance and its gradient, in blocks of rows."""
+        """Compute half the deviance and its gradient, in blocks of rows."""
         total, gradient = 0.0, np.zeros_like(coefficients)
         for part in slices(len(self.x), coefficients.shape[1], _BLOCK_CELLS):
             design, weights = self.design[part], self.weights[part]
@@ -151,6 +154,7 @@ class _MultinomialFit:
         return total - np.sum(self._observed * coefficients), gradient - self._observed
 
     def _solve(self, start: Floats) -> None:
+        """Maximise the penalised likelihood from `start`."""
         observed = (self.counts.T @ self.design).T
         self._observed = observed.toarray() if sparse.issparse(observed) else observed
         ridge = _ridge(self.basis, self.terms["location"])
@@ -189,6 +193,7 @@ def _fit_to(
     terms: tuple[Term, ...],
     start: Floats | None = None,
 ) -> _MultinomialFit:
+    """Fit the given terms by L-BFGS, with equal rows of parents merged."""
     first, codes = distinct_rows(sample.x)
     cells = (codes, sample.y.astype(np.intp))
     counts = sparse.csr_array((sample.effective_weights, cells), (len(first), n_levels))
@@ -198,6 +203,7 @@ def _fit_to(
 
 
 def _shares_alone(sample: Sample, basis: Basis, n_levels: int, terms: tuple[Term, ...]) -> Floats:
+    """Return starting coefficients under which every row has the levels' overall shares."""
     start = np.zeros((sum(map(basis.width, terms)), n_levels))
     start[0] = np.log(_totals(sample, n_levels) + 0.5)
     start[0] -= start[0].mean()
@@ -215,7 +221,7 @@ def _fitted(
     terms: tuple[Term, ...],
     start: Floats | None = None,
 ) -> tuple[MultinomialLaw, float]:
-    """The law with these terms, and its log-likelihood."""
+    """Fit the given terms, by Adam if the table is huge; return the law and its log-likelihood."""
     if n_levels <= MANY_LEVELS or len(sample) * n_levels <= _EXACT_CELLS:
         fit = _fit_to(sample, basis, n_levels, terms, start)
         return MultinomialLaw(basis, terms, fit.coefficients), fit.log_likelihood
@@ -233,6 +239,7 @@ def _fitted(
 def fit_multinomial_terms(
     sample: Sample, basis: Basis, n_levels: int, terms: tuple[Term, ...]
 ) -> MultinomialLaw:
+    """Fit a multinomial logit with an intercept and the given terms, without any search."""
     return _fitted(sample, basis, n_levels, ((), *terms))[0]
 
 
@@ -255,7 +262,12 @@ def fit_multinomial(sample: Sample, n_levels: int) -> tuple[MultinomialLaw, Desc
 
 
 def descend(design: Design, level: Ints, ridge: Floats, start: Floats, weights: Floats) -> Floats:
-    """The coefficients that about maximise the penalised likelihood of each row's level."""
+    """Maximise the penalised likelihood approximately, by Adam on float32 minibatches.
+
+    It serves many levels and many rows. A dozen passes come within a small part of the sampling
+    error of the optimum, for which L-BFGS takes hundreds. The order of the rows is fixed, so the
+    fit is the same every time.
+    """
     rng, n_rows = np.random.default_rng(0), len(level)
     order = rng.permutation(n_rows)
     design, level = sparse.csr_array(design)[order], level[order]
@@ -298,7 +310,7 @@ def descend(design: Design, level: Ints, ridge: Floats, start: Floats, weights: 
 
 
 def _misses(logits: Floats, level: Ints) -> Floats:
-    """Each level's chance, less 1 for the level that was seen."""
+    """Compute each level's chance, less 1 for the level that was seen. It overwrites `logits`."""
     logits -= logits.max(axis=1, keepdims=True)
     np.exp(np.maximum(logits, -30, out=logits), out=logits)  # subnormal numbers are very slow
     logits *= 1 / logits.sum(axis=1, keepdims=True)

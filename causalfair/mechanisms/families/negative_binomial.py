@@ -24,6 +24,7 @@ _MAX_COUNT = 500
 
 
 def _log_mass(count: Floats, log_mean: Floats, log_dispersion: Floats) -> Floats:
+    """Compute the negative binomial's log-probability of each count."""
     size = np.exp(-log_dispersion)
     odds = log_mean + log_dispersion
     mass: Floats = (
@@ -37,6 +38,8 @@ def _log_mass(count: Floats, log_mean: Floats, log_dispersion: Floats) -> Floats
 
 
 class _NegativeBinomial(Likelihood):
+    """The likelihood of counts. Its predictors are the log mean and the log dispersion."""
+
     def __init__(self, count: Floats) -> None:
         self.count = count
 
@@ -50,11 +53,13 @@ class _NegativeBinomial(Likelihood):
 
 @dataclass(frozen=True)
 class CountLaw:
+    """The chances of a count's values under a fitted negative binomial."""
+
     equations: Equations
     n_levels: int
 
     def __call__(self, x: Floats) -> Floats:
-        """The largest count stands for all that lie above it."""
+        """Compute the chance of each count. The largest also takes the chance of all above it."""
         log_mean, log_dispersion = self.equations(x)
         size, odds = np.exp(-log_dispersion), log_mean + log_dispersion
         mass, chance = np.empty((self.n_levels, len(x))), special.expit(odds)
@@ -70,7 +75,7 @@ class CountLaw:
         return [replace(self, equations=each) for _, each in drawn]
 
     def refitted(self, sample: Sample) -> tuple[LikelihoodFit, Floats | None]:
-        """The fit behind it, and its rows' squared weights."""
+        """Rebuild the likelihood fit behind this law; also return its rows' squared weights."""
         own = self.equations
         return _fit_to(sample, own.basis, own.terms, own.coefficients), sample.merged()[3]
 
@@ -82,12 +87,14 @@ def _fit_to(rows: Sample, basis: Basis, terms: Terms, start: Any = None) -> Like
 
 
 def could_be_count(column: Column) -> bool:
+    """Whether a column holds at least four small multiples of one step, none of them negative."""
     if column.levels or column.values[0] < 0 or not column.step or len(column.values) < 4:
         return False
     return bool(column.values[-1] / column.step <= _MAX_COUNT)
 
 
 def fit_negative_binomial(sample: Sample, rival_aic: float) -> DiscreteRank:
+    """Fit a negative binomial. Terms are searched only if it could beat `rival_aic`."""
     column = sample.column
 
     fit = search_and_fit(sample, _fit_to, rival_aic)

@@ -27,7 +27,11 @@ FitContinuum = Callable[[Sample], tuple[ContinuousLaw, Description]]
 
 
 class Hurdle(Mechanism):
-    """Keeps the rank in the whole law. Segments are the masses and the stretches between."""
+    """Models which segment a value lies in, and then its place within that segment.
+
+    Segments are the point masses and the stretches between them. A value keeps its rank in the
+    whole law.
+    """
 
     def __init__(
         self, sample: Sample, fit_segments: FitSegments, fit_continuum: FitContinuum
@@ -59,6 +63,7 @@ class Hurdle(Mechanism):
         return self.at_rank(cases, draws.case, draws.between(*self.rank_interval(cases)))
 
     def replicates(self, sample: Sample, count: int, rng: np.random.Generator) -> list[Mechanism]:
+        """Redraw the segments' chances, and the law within each segment."""
         segment, copies = self.segment(sample.y), list[Mechanism]()
         chances = replicates_of(self.probabilities, replace(sample, y=segment * 1.0), count, rng)
         laws = {
@@ -74,6 +79,7 @@ class Hurdle(Mechanism):
         return _HurdleRanks(self)
 
     def at_rank(self, cases: Cases, case_of: Ints, rank: Floats) -> Floats:
+        """Return the value at each rank, under the changed parents of the case `case_of`."""
         own = self.segment(cases.values)
         chances = on_distinct(self.probabilities, cases.changed)
         cumulative = chances.cumsum(axis=1)
@@ -91,6 +97,7 @@ class Hurdle(Mechanism):
         return moved
 
     def rank_interval(self, cases: Cases) -> tuple[Floats, Floats]:
+        """Return the lowest and highest rank that give each value, under its parents as seen."""
         own = self.segment(cases.values)
         within = np.array([np.zeros(len(own)), np.ones(len(own))])
         for s, law in self.laws.items():
@@ -103,15 +110,18 @@ class Hurdle(Mechanism):
         return low, high
 
     def _slot(self, y: Floats) -> Ints:
-        """Odd at a mass, even between masses."""
+        """Number the possible segments in order: odd at a mass, even between masses."""
         return np.searchsorted(self.masses, y, "left") + np.searchsorted(self.masses, y, "right")
 
     def segment(self, y: Floats) -> Ints:
+        """Return each value's segment, or the nearest one that training showed."""
         return nearest_position(self.slots.astype(float), self._slot(y).astype(float))
 
 
 @dataclass(frozen=True)
 class _HurdleRanks(Ranks):
+    """A hurdle's ranks, as normal scores."""
+
     hurdle: Hurdle
 
     def interval(self, y: Floats, x: Floats) -> tuple[Floats, Floats]:
@@ -123,16 +133,19 @@ class _HurdleRanks(Ranks):
 
 
 def could_be_censored(column: Column) -> bool:
+    """Whether a column's point masses lie only at its ends, as a floor or a cap would put them."""
     return set(column.masses) <= {column.values[0], column.values[-1]}
 
 
 def _side(column: Column, y: Floats) -> Floats:
-    """-1 at the floor, 1 at the cap, 0 elsewhere."""
+    """Mark each value with -1 at the floor, 1 at the cap and 0 elsewhere."""
     at_mass = np.isin(y, column.masses)
     return np.where(at_mass, np.where(y == column.values[0], -1.0, 1.0), 0.0)
 
 
 class _CensoredNormal(Likelihood):
+    """The Tobit likelihood. Its predictors are the latent location and log spread."""
+
     def __init__(self, sample: Sample) -> None:
         self.y = sample.column.coordinates(sample.y)[:, 0]
         self.side, self.log_unit = _side(sample.column, sample.y), np.log(sample.column.scale)
@@ -149,11 +162,14 @@ class _CensoredNormal(Likelihood):
 
 @dataclass(frozen=True)
 class Censored(Mechanism):
+    """The Tobit model: a normal variable whose values beyond a floor or a cap are piled on it."""
+
     column: Column
     equations: Equations
     description: Description
 
     def move(self, cases: Cases, draws: Draws) -> Floats:
+        """Draw the latent noise that fits each value, and apply it under the changed parents."""
         column, case = self.column, draws.case
         location, log_spread = self.equations(cases.seen)
         shrink, side = np.exp(-log_spread), _side(column, cases.values)
@@ -179,7 +195,7 @@ class Censored(Mechanism):
         return [replace(self, equations=each) for _, each in drawn]
 
     def refitted(self, sample: Sample) -> tuple[LikelihoodFit, Floats | None]:
-        """The fit behind it, and its rows' squared weights."""
+        """Rebuild the likelihood fit behind this law; also return its rows' squared weights."""
         own = self.equations
         return _fit_to(sample, own.basis, own.terms, own.coefficients), sample.squares
 
@@ -192,6 +208,7 @@ def _fit_to(rows: Sample, basis: Basis, terms: Terms, start: Any = None) -> Like
 
 
 def fit_censored(sample: Sample, rival_aic: float) -> Mechanism:
+    """Fit a Tobit model. Terms are searched only if it could beat `rival_aic`."""
     column = sample.column
 
     fit = search_and_fit(sample, _fit_to, rival_aic)
@@ -205,6 +222,8 @@ def fit_censored(sample: Sample, rival_aic: float) -> Mechanism:
 
 @dataclass(frozen=True)
 class _CensoredRanks(Ranks):
+    """A Tobit model's latent noise. At a floor or a cap, its interval is unbounded."""
+
     censored: Censored
 
     def interval(self, y: Floats, x: Floats) -> tuple[Floats, Floats]:

@@ -45,6 +45,8 @@ _POINTS = 40  # between two knots
 
 @dataclass(frozen=True)
 class LearnedLaw:
+    """A continuous law that reads learned indexes beside its parents."""
+
     law: ContinuousLaw
     indexes: Indexes
 
@@ -62,15 +64,18 @@ class LearnedLaw:
 
 
 class _Fit(NamedTuple):
+    """A candidate equation: a location-scale law, and the indexes that it reads."""
+
     law: LocationScaleLaw
     description: Description
     indexes: Indexes = Indexes()
 
     def scores(self, rows: Sample, offset: float = 0.0) -> Floats:
-        """Without residual quantiles, which have no smooth density."""
+        """Compute normal scores without the residual quantiles, which have no smooth density."""
         return replace(self.law, quantiles={}).score(rows.y + offset, self.indexes.rows(rows.x))
 
     def log_density(self, rows: Sample) -> Floats:
+        """Compute each row's log density, from the scores at the ends of its rounding interval."""
         reach = max(rows.column.tie_width / 2, 1e-7 * rows.column.scale)
         low, high = self.scores(rows, -reach), self.scores(rows, reach)
         slope = np.maximum(high - low, 1e-300) / (2 * reach)
@@ -80,7 +85,11 @@ class _Fit(NamedTuple):
         return float(np.average(self.log_density(rows), weights=rows.weights))
 
     def loses_to(self, rival: "_Fit", rows: SplitRows, margin: float = CLEARLY) -> bool:
-        """This fit has seen the held-out rows, and pays back what its coefficients gain by it."""
+        """Whether a rival's held-out likelihood is higher by `margin` standard errors.
+
+        This fit has seen the held-out rows, so its likelihood is first lowered by its optimism, as
+        in AIC.
+        """
         optimism = (
             sum(map(len, self.law.equations.coefficients.values())) / rows.every.effective_size
         )
@@ -88,15 +97,22 @@ class _Fit(NamedTuple):
         return rows.prefer(rival.log_density(rows.held_out), own, margin)
 
     def reading(self, index: LearnedIndex, rows: Sample, scale: MeasurementScale) -> "_Fit":
+        """Refit with one more index as a parent, keeping the kind of noise."""
         indexes = self.indexes.plus(index)
         found = _Fit(*fit_location_scale(indexes.extended(rows), scale), indexes)
         return found.mixed(rows, [scale]) if isinstance(self.law.noise, Mixture) else found
 
     def mixed(self, rows: Sample, scales: list[MeasurementScale]) -> "_Fit":
+        """Refit with a mixture of normal laws as the noise."""
         return _Fit(*fit_mixture(self.indexes.extended(rows), self.law, scales), self.indexes)
 
 
 def fit_continuous(sample: Sample) -> tuple[ContinuousLaw, Description]:
+    """Fit a location-scale law, and mend whatever its residuals show that it missed.
+
+    If the residuals implicate several parents, the family is also offered their plain products. The
+    lower AIC decides between the two results.
+    """
     fit = _Fit(*fit_location_scale(sample))
     if not can_be_checked(sample):
         return fit.law, fit.description
@@ -114,6 +130,7 @@ def fit_continuous(sample: Sample) -> tuple[ContinuousLaw, Description]:
 def _mended(
     fit: _Fit, rows: SplitRows, departures: _Departures
 ) -> tuple[ContinuousLaw, Description]:
+    """Try the four remedies in turn, keep each that wins, and describe any misfit that is left."""
     for remedy in (_other_centre, _other_shape, _other_scale, _other_spread):
         with suppress(ConvergenceError, np.linalg.LinAlgError):
             if rival := remedy(fit, rows, departures):
@@ -126,6 +143,7 @@ def _mended(
 
 
 def _departures(fit: _Fit, rows: SplitRows) -> _Departures:
+    """Screen a fit's normal scores for patterns in their centre, shape and spread."""
     screened, find = rows.screened, rows.screen.departure
     z = fit.law.score(screened.y, fit.indexes.rows(screened.x)).clip(-4, 4)
     shape = max(map(find, _waves(z, [3, 4])))
@@ -133,17 +151,24 @@ def _departures(fit: _Fit, rows: SplitRows) -> _Departures:
 
 
 def _missed(departures: _Departures) -> list[Departure]:
+    """Select the departures in centre or spread that are large enough to mend."""
     found = departures["centre"], departures["spread"]
     return [each for each in found if each.gain >= _WORTH_TRYING]
 
 
 def _waves(z: Floats, orders: Iterable[int]) -> Floats:
-    """Of the ranks; under the fit they are uncorrelated, with mean 0 and variance 1."""
+    """Compute cosines of the scores' ranks.
+
+    If the fit is right, they are uncorrelated, with mean 0 and variance 1.
+    """
     return np.asarray(np.sqrt(2) * np.cos(np.pi * np.outer(list(orders), special.ndtr(z))))
 
 
 def _is_patchwork(equations: Equations) -> bool:
-    """Many products of curves leave small errors everywhere, which no one test picks up."""
+    """Whether the location holds many products of curves.
+
+    Such an equation leaves small errors everywhere, which no single test picks up.
+    """
     parents = equations.basis.parents
     products = [
         term
@@ -155,6 +180,7 @@ def _is_patchwork(equations: Equations) -> bool:
 
 
 def _other_centre(fit: _Fit, rows: SplitRows, departures: _Departures) -> _Fit | None:
+    """Try a network for the location; return the new fit if it wins on held-out rows."""
     found, patchwork = departures["centre"], _is_patchwork(fit.law.equations)
     if found.gain < _WORTH_TRYING and not patchwork:
         return None
@@ -185,6 +211,7 @@ def _other_centre(fit: _Fit, rows: SplitRows, departures: _Departures) -> _Fit |
 
 
 def _other_spread(fit: _Fit, rows: SplitRows, departures: _Departures) -> _Fit | None:
+    """Try a network for the size of the residuals; return the new fit if it wins."""
     if (found := departures["spread"]).gain < _WORTH_TRYING:
         return None
 
@@ -205,6 +232,7 @@ def _with_index(
     scale: MeasurementScale,
     margin: float = CLEARLY,
 ) -> _Fit | None:
+    """Judge an index on held-out rows. If it wins, train it on all rows and refit with it."""
     index = lesson.continued(index, rows.trial)
     if not fit.loses_to(fit.reading(index, rows.few, scale), rows, margin):
         return None
@@ -212,7 +240,10 @@ def _with_index(
 
 
 def _other_scale(fit: _Fit, rows: SplitRows, departures: _Departures) -> _Fit | None:
-    """A spread or a skew that follows the parents may be additive noise, seen through a curve."""
+    """Try a learned measurement scale; return the new fit if it wins.
+
+    A spread or a skew that follows the parents may be additive noise, seen through a curve.
+    """
     equations, own = fit.law.equations, fit.law.standard.scale
     if not any(any(terms) for name, terms in equations.terms.items() if name != "location"):
         return None
@@ -233,6 +264,7 @@ def _other_scale(fit: _Fit, rows: SplitRows, departures: _Departures) -> _Fit | 
 
 
 def _other_shape(fit: _Fit, rows: SplitRows, departures: _Departures) -> _Fit | None:
+    """Try a mixture of normal laws as the noise; return the new fit if it wins."""
     overall = _unshaped(fit.scores(rows.screened), rows.screened.effective_weights)
     if departures["shape"].gain + overall < _WORTH_TRYING:
         return None
@@ -250,13 +282,15 @@ def _other_shape(fit: _Fit, rows: SplitRows, departures: _Departures) -> _Fit | 
 
 
 def _unshaped(z: Floats, weights: Floats) -> float:
-    """What scores lose for each row by not being normal, from Neyman's smooth test."""
+    """Estimate the log-likelihood a row loses as scores are not normal (Neyman's smooth test)."""
     sums, size = _waves(z, range(1, 13)) @ weights, weights.sum()
     return float((sums**2 / size - np.log(size)).clip(0).sum() / 2 / size)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class LearnedScale(MeasurementScale):
+    """An increasing, piecewise linear scale that was learned from the data."""
+
     values: Floats
     heights: Floats
 
@@ -277,7 +311,11 @@ class LearnedScale(MeasurementScale):
 def learn_scale(
     sample: Sample, start: MeasurementScale, design: Design
 ) -> tuple[LearnedScale, float]:
-    """A monotone spline of the `start` scale, linear in `design` with normal noise; and its AIC."""
+    """Learn the scale on which the noise is most nearly additive; return it and its AIC.
+
+    It is a monotone spline of the `start` scale, chosen so that the column is linear in `design`
+    with normal noise.
+    """
     t, weights = start.forward(sample.y), sample.effective_weights
     ends = start.forward(np.array([start.low, start.high]))
     knots = np.unique(np.r_[ends, np.quantile(t, _KNOTS[1:-1])])

@@ -44,7 +44,13 @@ _WITH_BIAS = np.sqrt(2)
 
 @dataclass(frozen=True)
 class Network:
-    """A line, plus two hidden layers. Inputs are by feature and row, and the first is all ones."""
+    """A small Bayesian neural network: a line, plus two hidden layers.
+
+    Unlike trees, it is as precise as a spline on smooth equations. Its few weights allow
+    Levenberg–Marquardt steps, MacKay's choice of the priors, which silences idle inputs, and a
+    Laplace approximation of its error. Inputs are by feature and row, and the first feature is all
+    ones.
+    """
 
     theta: Floats
     precisions: Floats  # of the priors: the line, each input, the second layer and the last
@@ -52,7 +58,7 @@ class Network:
 
     @classmethod
     def start(cls, n_inputs: int, rng: np.random.Generator, linear: Sequence[int] = ()) -> Self:
-        """The `linear` inputs enter the line alone."""
+        """Draw starting weights. The `linear` inputs enter only the line, and no hidden unit."""
         first = rng.normal(size=(n_inputs, _FIRST_UNITS)) * 1.5 / np.sqrt(n_inputs)
         precisions = np.r_[1e-2, np.full(n_inputs + 2, 0.3)]
         for k in linear:
@@ -63,6 +69,7 @@ class Network:
         return cls(theta, precisions)
 
     def __call__(self, inputs: Floats) -> Floats:
+        """Compute the output for each row, with a replicate's error if there is one."""
         output = _forward(self.theta, inputs)[0]
         if self.error is None:
             return output
@@ -70,7 +77,10 @@ class Network:
         return output + (_forward(self.theta + _NUDGE * self.error, inputs)[0] - output) / _NUDGE
 
     def trained(self, inputs: Floats, loss_at: Callable[[Floats], Loss], steps: int) -> Self:
-        """`loss_at` gives the loss for the current outputs, from which it may take their spread."""
+        """Train by at most `steps` Levenberg–Marquardt steps, adapting the priors on the way.
+
+        `loss_at` gives the loss for the current outputs, from which it may take their spread.
+        """
         theta, precisions, group = self.theta, self.precisions, _groups(len(inputs))
         damping, gains, output = 10.0, [], self(inputs)
         for step in range(steps):
@@ -95,7 +105,7 @@ class Network:
         return replace(self, theta=theta, precisions=precisions)
 
     def uncertainty(self, inputs: Floats, loss: Loss) -> tuple[Floats, float]:
-        """A root of the weights' covariance, and how many of them the rows determine.
+        """Return a root of the weights' covariance, and the effective number of parameters.
 
         What a line in the inputs could mimic is left out of the root: the family that reads the
         output has that line too, and answers for its error.
@@ -108,6 +118,7 @@ class Network:
 
 
 def _groups(n_inputs: int) -> Ints:
+    """Say which prior each weight has, as a position in `Network.precisions`."""
     sizes = [
         n_inputs,
         *[_FIRST_UNITS] * n_inputs,
@@ -118,18 +129,20 @@ def _groups(n_inputs: int) -> Ints:
 
 
 def _layers(theta: Floats, n_inputs: int) -> tuple[Floats, Floats, Floats, Floats]:
+    """Split the vector of weights into the line and the three layers."""
     ends = np.cumsum([n_inputs, n_inputs * _FIRST_UNITS, (_FIRST_UNITS + 1) * _SECOND_UNITS])
     line, first, second, last = np.split(theta, ends)
     return line, first.reshape(n_inputs, _FIRST_UNITS), second.reshape(-1, _SECOND_UNITS), last
 
 
 def _hinge(a: Floats) -> tuple[Floats, Floats]:
-    """A smooth hinge, and its slope."""
+    """Apply the activation, a smooth hinge, and return its slope too."""
     root = np.sqrt(1 + a * a)
     return (root + a) / 2 - 0.5, (a / root + 1) / 2
 
 
 def _forward(theta: Floats, inputs: Floats) -> tuple[Floats, ...]:
+    """Run the network; return the output, and each hidden layer's values and slopes."""
     line, first, second, last = _layers(theta, len(inputs))
     inner, inner_slope = _hinge(first.T @ inputs)
     outer, outer_slope = _hinge(second[1:].T @ inner + second[0][:, None])
@@ -140,7 +153,7 @@ def _forward(theta: Floats, inputs: Floats) -> tuple[Floats, ...]:
 def _information(
     theta: Floats, inputs: Floats, slope: Floats, curvature: Floats
 ) -> tuple[Floats, Floats]:
-    """The Gauss–Newton matrix and the downhill gradient."""
+    """Compute the Gauss–Newton matrix and the downhill gradient."""
     _, _, second, last = _layers(theta, len(inputs))
     information, gradient = np.zeros((len(theta), len(theta))), np.zeros(len(theta))
     for part in slices(inputs.shape[1], len(theta), _CACHED_CELLS):
@@ -170,6 +183,7 @@ def _solve(information: Floats, damping: float, right: Floats) -> Floats:
 
 
 def _by_evidence(theta: Floats, information: Floats, precisions: Floats, group: Ints) -> Floats:
+    """Update the priors' precisions by MacKay's evidence rule, by a factor of at most four."""
     variances = np.diag(_solve(information, 0.0, np.eye(len(theta))))
     determined = np.bincount(group, 1 - precisions[group] * variances)
     found = np.maximum(determined, 1e-3) / (np.bincount(group, theta**2) + 1e-12)
@@ -178,7 +192,7 @@ def _by_evidence(theta: Floats, information: Floats, precisions: Floats, group: 
 
 
 def centre_loss(targets: Floats, weights: Floats, outputs: Floats) -> Loss:
-    """Student's t."""
+    """Build the loss for a location: Student's t, with the spread of the present residuals."""
     squares = (targets - outputs) ** 2 + 1e-6
     spread = np.average(squares, weights=weights)
     for _ in range(5):
@@ -194,7 +208,7 @@ def centre_loss(targets: Floats, weights: Floats, outputs: Floats) -> Loss:
 
 
 def share_loss(targets: Floats, weights: Floats, outputs: Floats) -> Loss:
-    """Logistic, for targets from 0 to 1."""
+    """Build the logistic loss for targets from 0 to 1, sharpened if they are underdispersed."""
     fitted = special.expit(outputs)
     excess = (weights @ (targets - fitted) ** 2 + 1) / (weights @ (fitted * (1 - fitted)) + 1)
     weights = weights / min(excess, 1)
@@ -208,7 +222,7 @@ def share_loss(targets: Floats, weights: Floats, outputs: Floats) -> Loss:
 
 
 def spread_loss(targets: Floats, weights: Floats, outputs: Floats) -> Loss:
-    """Gamma, for the sizes of residuals."""
+    """Build the gamma loss for the sizes of residuals."""
     weights = weights / np.clip(variance(targets * np.exp(-outputs), weights), 0.1, 3)
 
     def loss(outputs: Floats) -> tuple[Floats, Floats, Floats]:
@@ -220,7 +234,11 @@ def spread_loss(targets: Floats, weights: Floats, outputs: Floats) -> Loss:
 
 @dataclass(frozen=True)
 class _IndexInput:
-    """A parent's value with its tails drawn in; or whether it equals, or exceeds, `at`."""
+    """One input of the network, computed from one parent.
+
+    It is the value with its tails drawn in ("value"), whether that equals `at` ("label"), or
+    whether it exceeds `at` ("step").
+    """
 
     parent: int
     shape: str
@@ -236,6 +254,8 @@ class _IndexInput:
 
 @dataclass(frozen=True)
 class LearnedIndex:
+    """A trained network with the inputs that it reads, as a function of rows of parents."""
+
     role: str
     inputs: tuple[_IndexInput, ...]
     network: Network
@@ -246,9 +266,10 @@ class LearnedIndex:
     def learned(
         cls, role: str, sample: Sample, targets: Floats, loss: LossOf, first: Sequence[int]
     ) -> Self:
-        """`first` are the parents that are known to matter beyond a line.
+        """Choose the inputs and train a network, again with steps as inputs if jumps show.
 
-        No other sensitive parent reaches the hidden units, whose overfit would pass for its effect.
+        `first` are the parents that are known to matter beyond a line. No other sensitive parent
+        reaches the hidden units, whose overfit would pass for its effect.
         """
         inputs, rng = _inputs(sample, targets, first), np.random.default_rng(0)
         idle = {i for i, parent in enumerate(sample.parents) if parent.sensitive} - set(first)
@@ -267,7 +288,7 @@ class LearnedIndex:
         return min(index, other, key=lambda each: judge(each(sample.x))[0].sum())
 
     def continued(self, sample: Sample, targets: Floats, loss: LossOf) -> Self:
-        """Trained further on these rows, and with the law of its error."""
+        """Train further on these rows, and estimate the error of the weights."""
         index = self._sharpened(sample, targets, loss)._trained(sample, targets, loss, _LAST_STEPS)
         last = loss(targets, sample.effective_weights, index(sample.x))
         root, n_parameters = index.network.uncertainty(index._table(sample.x), last)
@@ -282,6 +303,7 @@ class LearnedIndex:
         return [replace(self, network=replace(self.network, error=error)) for error in errors.T]
 
     def column(self, sample: Sample) -> Column:
+        """Describe the index as a column, named like ``net(a, b)``, for a family to read."""
         read = sorted({each.parent for each in self.inputs})
         name = f"{self.role}({', '.join(str(sample.parents[i].name) for i in read)})"
         values, counts = np.unique(self(sample.x), return_counts=True)
@@ -291,13 +313,14 @@ class LearnedIndex:
         return np.array([np.ones(len(x)), *(each(x) for each in self.inputs)])
 
     def _trained(self, sample: Sample, targets: Floats, loss: LossOf, steps: int) -> Self:
+        """Train the network on rounded inputs and targets."""
         # Training would magnify the last bits, which a change of units alters.
         table, weights = steady(self._table(sample.x), 14), steady(sample.effective_weights)
         loss_at = partial(loss, steady(targets, 16), weights + 1e-9)
         return replace(self, network=self.network.trained(table, loss_at, steps))
 
     def _sharpened(self, sample: Sample, targets: Floats, loss: LossOf) -> Self:
-        """With each step at the place that fits best."""
+        """Move each step among the inputs to the place that fits best."""
         judge, inputs = loss(targets, sample.effective_weights, self(sample.x)), list(self.inputs)
         for k, step in enumerate(self.inputs):
             values, codes = np.unique(sample.x[:, step.parent], return_inverse=True)
@@ -311,7 +334,7 @@ class LearnedIndex:
         return replace(self, inputs=tuple(inputs))
 
     def _jumps(self, sample: Sample, targets: Floats, loss: LossOf) -> tuple[_IndexInput, ...]:
-        """Where a sharp step fits better than the ramp that smooth units make of it."""
+        """Find up to four places where a sharp step fits better than the network's smooth ramp."""
         x, outputs, found = sample.x, self(sample.x), []
         judge = loss(targets, sample.effective_weights, outputs)
         own = judge(outputs)[0]
@@ -339,6 +362,7 @@ class LearnedIndex:
 
 
 def _inputs(sample: Sample, targets: Floats, first: Sequence[int]) -> tuple[_IndexInput, ...]:
+    """Choose up to twelve inputs: implicated and sensitive parents first, then by correlation."""
     offered = []
     for i, (parent, values) in enumerate(zip(sample.parents, sample.x.T, strict=True)):
         if parent.kind is Kind.BINARY:
@@ -363,15 +387,19 @@ def _inputs(sample: Sample, targets: Floats, first: Sequence[int]) -> tuple[_Ind
 
 @dataclass(frozen=True)
 class Indexes:
+    """The learned indexes that a family reads as further parents."""
+
     members: tuple[LearnedIndex, ...] = ()
 
     def plus(self, *others: LearnedIndex) -> "Indexes":
         return Indexes(self.members + others)
 
     def rows(self, x: Floats) -> Floats:
+        """Append the indexes' values to rows of parents."""
         return np.column_stack([x, *(index(x) for index in self.members)])
 
     def extended(self, sample: Sample) -> Sample:
+        """Return the sample with the indexes as further parents."""
         columns = (index.column(sample) for index in self.members)
         return replace(sample, parents=(*sample.parents, *columns), x=self.rows(sample.x))
 
@@ -380,6 +408,7 @@ class Indexes:
         return [Indexes(tuple(each[i] for each in drawn)) for i in range(count)]
 
     def described(self, own: Description) -> Description:
+        """Add the networks to a family's name, and their parameters to its AIC."""
         if not self.members:
             return own
         aic = own.aic + 2 * sum(index.n_parameters for index in self.members)

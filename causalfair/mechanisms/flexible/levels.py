@@ -26,7 +26,10 @@ _LEVELS = 4  # of an unordered column, the commonest
 
 @dataclass(frozen=True)
 class LearnedLevels(Mechanism):
-    """Calling it gives the levels' chances, so that it can serve for a hurdle's segments."""
+    """A discrete mechanism that reads learned indexes beside its parents.
+
+    Calling it gives the levels' chances, so that it can serve for a hurdle's segments.
+    """
 
     mechanism: Mechanism
     chances: LevelChances
@@ -58,7 +61,11 @@ def chances_of(mechanism: Mechanism, sample: Sample) -> LevelChances:
 
 
 def fit_levels(sample: Sample, fit: Callable[[Sample], Mechanism]) -> Mechanism:
-    """`fit` is a family with `level_chances`."""
+    """Fit a discrete family, and mend whatever its residuals show that it missed.
+
+    `fit` must return a mechanism with `level_chances`. The remedies are plain products of the
+    implicated parents, and networks; the lower AIC decides.
+    """
     own = fit(sample)
     values, codes = np.unique(sample.y, return_inverse=True)
     unordered = isinstance(own, GumbelMax)
@@ -103,7 +110,7 @@ def _missed(found: list[tuple[Lesson, float]]) -> list[Departure]:
 
 
 def _table(law: LearnedLevels, rows: Sample, unordered: bool) -> tuple[Floats, Ints]:
-    """Each level's chance by row, and the row's own level."""
+    """Return each level's chance by row, and each row's own level."""
     level = rows.y.astype(np.intp) if unordered else nearest_position(law.chances.values, rows.y)
     return on_distinct(law, rows.x), level
 
@@ -116,6 +123,11 @@ def _log_chances(law: LearnedLevels, rows: Sample, unordered: bool) -> Floats:
 def _level_departures(
     law: LearnedLevels, rows: SplitRows, unordered: bool
 ) -> list[tuple[Lesson, float]]:
+    """Screen the residuals; return what a network could learn from them, and the likely gain.
+
+    An ordered column has one lesson, on its ranks. An unordered one has a lesson for each of its
+    commonest levels.
+    """
     chances, level = _table(law, rows.screened, unordered)
     if not unordered:
         own = np.arange(len(level)), level

@@ -37,9 +37,10 @@ _EM_STEPS = 40
 
 @dataclass(frozen=True)
 class Mixture(Noise):
-    """Beside location and scale, the parents may set three things about its parts.
+    """Noise as a mixture of normal laws.
 
-    "share" moves weight to the higher ones, "width" widens all, and "skew" the higher ones.
+    Beside location and scale, the parents may set three predictors. "share" moves weight to the
+    higher parts, "width" widens all parts, and "skew" widens the higher ones.
     """
 
     means: Floats  # each of these is a column, with a row for each part
@@ -53,7 +54,7 @@ class Mixture(Noise):
         return _Mixed(self, residuals)
 
     def parts(self, eta: Floats) -> tuple[Floats, Floats]:
-        """The logarithms of the shares and of the widths, by part and row."""
+        """Compute the logarithms of the shares and of the widths, by part and row."""
         shares = self.log_shares + self.means * eta[2]
         shares -= shares.max(axis=0)
         shares -= np.log(np.exp(shares).sum(axis=0))
@@ -65,6 +66,7 @@ class Mixture(Noise):
         return _normal_score(log_shares, (r - self.means) * np.exp(-log_widths))
 
     def residual(self, z: Floats, eta: Floats, row: Ints | slice) -> Floats:
+        """Turn normal scores into residuals, by inverting the distribution numerically."""
         log_shares, log_widths = (each[:, row] for each in self.parts(eta))
         widths = np.exp(log_widths)
 
@@ -80,7 +82,10 @@ class Mixture(Noise):
 
 
 def _normal_score(log_shares: Floats, u: Floats) -> Floats:
-    """From the nearer tail, so that an outlier keeps a rank of its own."""
+    """Turn a mixture's rank into a normal score, given the standardised distance to each part.
+
+    It works from the nearer tail, so that an outlier keeps a rank of its own.
+    """
     side = np.where((np.exp(log_shares) * u).sum(axis=0) > 0, -1.0, 1.0)
     logs = log_shares + special.log_ndtr(side * u)
     top = logs.max(axis=0)
@@ -89,10 +94,13 @@ def _normal_score(log_shares: Floats, u: Floats) -> Floats:
 
 
 class _Mixed(Likelihood):
+    """The likelihood of residuals under a mixture with fixed parts."""
+
     def __init__(self, mixture: Mixture, y: Floats) -> None:
         self.mixture, self.y = mixture, y
 
     def slopes(self, eta: Floats) -> tuple[Floats, Floats]:
+        """Compute the log-likelihood, and its slopes in location, scale and the three shapes."""
         (log_shares, log_widths), means = self.mixture.parts(eta), self.mixture.means
         shrink, narrow = np.exp(-eta[1]), np.exp(-log_widths)
         r = (self.y - eta[0]) * shrink
@@ -104,12 +112,12 @@ class _Mixed(Likelihood):
         return each - eta[1], np.array(slopes)
 
     def curvature(self, eta: Floats, slopes: Floats, active: list[int]) -> Floats:
-        """The scores' outer product: between humps, the true curvature has the wrong sign."""
+        """Use the scores' outer product: between humps, the true curvature has the wrong sign."""
         return slopes[:, None] * slopes[None, :]
 
 
 def _summed(logs: Floats) -> tuple[Floats, Floats]:
-    """The logarithm of each column's sum, and each entry's share of it."""
+    """From logarithms, compute the log of each column's sum, and each entry's share of it."""
     top = logs.max(axis=0)
     terms = np.exp(logs - top)
     total = terms.sum(axis=0)
@@ -119,7 +127,10 @@ def _summed(logs: Floats) -> tuple[Floats, Floats]:
 def _of_residuals(
     sample: Sample, standard: Standard, eta: Floats, sizes: tuple[int, ...]
 ) -> tuple[float, Mixture]:
-    """The best by BIC, and that BIC. No part is narrower than the column's grid."""
+    """Fit mixtures of these sizes to a fit's residuals; return the lowest BIC and its mixture.
+
+    No part is narrower than the column's grid.
+    """
     shrink, weights = np.exp(-eta[1]), sample.effective_weights
     r = (standard.forward(sample.y, sample.x) - eta[0]) * shrink
     grid = sample.column.step * np.median(standard.scale.slope(sample.y) * shrink) / standard.unit
@@ -128,7 +139,10 @@ def _of_residuals(
 
 
 def mixture_loss(targets: Floats, weights: Floats, outputs: Floats) -> Loss:
-    """For a network: narrow humps tell its centre far more precisely than their spread does."""
+    """Build a network's loss from a mixture that is fitted to its present residuals.
+
+    Narrow humps fix the centre far more precisely than their overall spread would.
+    """
     unit = np.sqrt(np.average((targets - outputs) ** 2, weights=weights) + 1e-6)
     noise = _binned((targets - outputs) / unit, weights, (4,), 2 * _NARROWEST)[1]
     likelihood = noise.likelihood(targets)
@@ -146,7 +160,7 @@ def mixture_loss(targets: Floats, weights: Floats, outputs: Floats) -> Loss:
 def _binned(
     r: Floats, weights: Floats, sizes: tuple[int, ...], narrowest: float
 ) -> tuple[float, Mixture]:
-    """By expectation–maximisation."""
+    """Fit mixtures to binned values by expectation–maximisation; return the best by BIC."""
     bins = np.unique((r / _NARROWEST * 2).round(), return_inverse=True)[1]
     mass = np.bincount(bins, weights)
     centres, fits = np.bincount(bins, weights * r) / mass, []
@@ -170,7 +184,11 @@ def _binned(
 def fit_mixture(
     sample: Sample, like: LocationScaleLaw, scales: list[MeasurementScale]
 ) -> tuple[LocationScaleLaw, Description]:
-    """`like` is a fit with the same parents, from which to start. A mixture keeps its scale."""
+    """Fit a location-scale law whose noise is a mixture.
+
+    It starts from `like`, a fit with the same parents. If that is a mixture already, its scale is
+    kept; otherwise one is chosen from `scales`.
+    """
     searched, own = sample.take(spread_sample(len(sample), SEARCH_ROWS)), like.equations
     if isinstance(like.noise, Mixture):
         standard, noise, terms, start = like.standard, like.noise, own.terms, own.coefficients
@@ -191,6 +209,7 @@ def _fit(
 def _started(
     sample: Sample, like: LocationScaleLaw, scales: list[MeasurementScale]
 ) -> tuple[Standard, Mixture, LikelihoodFit]:
+    """Choose the scale and the number of parts for a first mixture, and fit it."""
     basis, starts = like.equations.basis, []
     mains = ((), *(term for term in basis.main_terms() if basis.width(term) < 10))
     terms = {"location": like.equations.terms["location"], "scale": mains}

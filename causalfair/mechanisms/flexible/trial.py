@@ -36,7 +36,11 @@ class Departure(NamedTuple):
 
 
 class ResidualScreen:
-    """Score tests of products of up to four waves in the parents' ranks, or of their labels."""
+    """Searches a fit's residuals for whatever the parents still predict.
+
+    It makes score tests of products of up to four factors, each a cosine of a parent's ranks or the
+    indicator of a label.
+    """
 
     def __init__(self, parents: Sequence[Column], x: Floats, weights: Floats) -> None:
         self.weights = weights
@@ -54,7 +58,10 @@ class ResidualScreen:
         self._even = self._sizes(np.ones(len(x)))
 
     def departure(self, residuals: Floats, variances: Floats | None = None) -> Departure:
-        """`variances` are the residuals' under the fit; by default, one."""
+        """Find the products that predict the residuals, and estimate what they would gain.
+
+        `variances` are those of the residuals under the fit; by default, one.
+        """
         halves, scores = self.halves, (self.weights * residuals).astype(np.float32)
         sizes = self._even if variances is None else self._sizes(variances)
         strengths = np.triu(((halves * scores) @ halves.T) ** 2 / sizes)
@@ -74,7 +81,10 @@ class ResidualScreen:
 
 
 def _waves(parent: Column, values: Floats, n_parents: int) -> Floats:
-    """By function and row, centred; the smoothest or the commonest first."""
+    """Compute centred functions of one parent, by function and row.
+
+    They are cosines of its ranks, smoothest first, or indicators of its commonest labels.
+    """
     _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
     order = np.arange(min(len(counts) - 1, _MOST_WAVES, 2 * _SINGLES // n_parents))[:, None]
     if parent.unordered:
@@ -87,7 +97,7 @@ def _waves(parent: Column, values: Floats, n_parents: int) -> Floats:
 
 
 def _forward_selection(moments: Floats, scores: Floats, price: float) -> tuple[Ints, float]:
-    """The terms after the intercept that pay their price in turn, and the deviance left over."""
+    """Add terms while each gains more than `price`; return them, and their net gain in deviance."""
     floor, taken, total, term = 1 + 1e-3 * np.diag(moments), list[int](), 0.0, 0
     for _ in range(_MOST_TERMS):
         share = moments[term] / (moments[term, term] + 1e-9)
@@ -101,11 +111,12 @@ def _forward_selection(moments: Floats, scores: Floats, price: float) -> tuple[I
 
 
 def can_be_checked(sample: Sample) -> bool:
+    """Whether a sample has parents, and enough rows to hold some out."""
     return bool(sample.parents) and sample.effective_size >= _FEWEST_ROWS
 
 
 class Lesson(NamedTuple):
-    """What an index is to learn."""
+    """What an index is to learn: its targets, its loss, and the parents known to matter."""
 
     role: str
     targets: Callable[[Sample], Floats]
@@ -113,16 +124,22 @@ class Lesson(NamedTuple):
     parents: tuple[int, ...]
 
     def started(self, rows: "SplitRows") -> LearnedIndex:
+        """Train a first index on the few rows."""
         few = rows.few
         return LearnedIndex.learned(self.role, few, self.targets(few), self.loss, self.parents)
 
     def continued(self, index: LearnedIndex, rows: Sample) -> LearnedIndex:
+        """Train an index further on these rows."""
         return index.continued(rows, self.targets(rows), self.loss)
 
 
 @dataclass(frozen=True)
 class SplitRows:
-    """A sample's parts. They are drawn at random, since its rows are sorted by their values."""
+    """Splits a sample at random into the parts on which rivals are tried and judged.
+
+    Of the `most` rows that are used, three quarters are the `trial` and the rest are `held_out`.
+    `few` is a small part of the trial, for first fits, and `screened` is searched for patterns.
+    """
 
     every: Sample
     needed: Ints  # rows that a trial must have
@@ -164,7 +181,7 @@ class SplitRows:
         return ResidualScreen(self.every.parents, self.screened.x, self.screened.effective_weights)
 
     def with_products(self, found: Iterable[Departure]) -> Self | None:
-        """Rows whose fits are offered the products of the implicated parents, if there are several.
+        """Return rows whose fits are offered products of the implicated parents; None for one.
 
         Where a product is the truth, it is twice as precise as a network, and it can be read.
         """
@@ -173,12 +190,13 @@ class SplitRows:
         return replace(self, every=every) if len(parents) > 1 else None
 
     def prefer(self, rival: Floats, own: Floats, margin: float = CLEARLY) -> bool:
-        """From held-out log-likelihoods."""
+        """Whether a rival's held-out log-likelihoods are higher by `margin` standard errors."""
         gains, rows = np.nan_to_num(rival - own).clip(-10, 10), self.held_out
         error = np.sqrt(variance(gains, rows.weights) / rows.effective_size)
         return bool(np.average(gains, weights=rows.weights) > margin * error)
 
     def misfit(self, departures: dict[str, Departure]) -> str:
+        """Put the worst departure into words, if it is large enough to report."""
         what, worst = max(departures.items(), key=lambda item: item[1].gain)
         if worst.gain < _POOR:
             return ""

@@ -71,13 +71,14 @@ class _NumericShapes:
         return np.isin(x, self.masses).astype(float)
 
     def curves(self, x: Floats) -> Floats:
-        """Natural cubic splines, orthonormal over the training rows, smoothest first."""
+        """Evaluate natural cubic splines, orthonormal over the training rows, smoothest first."""
         return _natural(self.spline, self._curve_axis(x))
 
     def _curve_axis(self, x: Floats) -> Floats:
         return self.log(x) if self.curves_on_log else self.main(x)
 
     def _fit_curves(self, values: Floats, counts: Ints) -> None:
+        """Place knots, and order the splines on them by roughness (the Demmler–Reinsch basis)."""
         knots = values
         if len(values) > _MAX_KNOTS:
             # The root keeps one heavy value from attracting every knot.
@@ -97,6 +98,7 @@ class _NumericShapes:
 
 
 def _natural(spline: CubicSpline, x: Floats) -> Floats:
+    """Evaluate a spline, continued by straight lines beyond its knots."""
     low, high = spline.x[0], spline.x[-1]
     values: Floats = spline(np.clip(x, low, high))
     for edge, outside in ((low, x < low), (high, x > high)):
@@ -124,14 +126,15 @@ class Basis:
         return basis
 
     def shapes(self, parent: int) -> _NumericShapes:
-        """How an ordered parent was standardised."""
+        """Return an ordered parent's functions, which say how it was standardised."""
         return self._shapes[parent]
 
     def main_terms(self) -> list[Term]:
+        """List each parent's linear or one-hot term."""
         return [(Factor(i),) for i in range(len(self.parents)) if self.width((Factor(i),))]
 
     def simple_bends(self, parent: int) -> list[Term]:
-        """One-column departures from a straight line."""
+        """List a parent's one-column departures from a straight line."""
         shapes = self._shapes.get(parent)
         if shapes is None or shapes.n_values < 3:
             return []
@@ -139,6 +142,7 @@ class Basis:
         return [(Factor(parent, shape),) for shape, useful in offered.items() if useful]
 
     def spline(self, parent: int, flexibility: int) -> list[Term]:
+        """List a parent's line and its `flexibility` smoothest curves; none if it has no spline."""
         shapes = self._shapes.get(parent)
         if shapes is None or not shapes.n_curves:
             return []
@@ -149,7 +153,7 @@ class Basis:
     def sharpest_step(
         self, parent: int, x: Floats, residuals: Floats, weights: Floats
     ) -> list[Term]:
-        """A step where the residuals jump most between neighbouring rows: no spline fits one."""
+        """Offer a step where the residuals jump most along a parent, since no spline fits one."""
         if parent not in self._shapes or self._shapes[parent].n_values <= _MAX_KNOTS:
             return []
         values, codes = np.unique(x[:, parent], return_inverse=True)
@@ -164,22 +168,23 @@ class Basis:
         return [(Factor(parent, "step", step_after(values, int(best))),)]
 
     def price(self, term: Term) -> int:
-        """The parameters that a term costs. The search for a step's place counts as one more."""
+        """Count a term's parameters. The search for a step's place counts as one more."""
         return self.width(term) + (len(term) == 1 and term[0].shape == "step")
 
     def width(self, term: Term) -> int:
+        """Count the columns that a term has in a design."""
         return prod(
             1 if factor.parent in self._shapes else len(self.parents[factor.parent].values) - 1
             for factor in term
         )
 
     def ridge(self, terms: Iterable[Term]) -> Floats:
-        """Weak prior precisions, which keep rare levels and separated classes finite."""
+        """Return weak prior precisions, which keep rare levels and separated classes finite."""
         labelled = [any(f.parent not in self._shapes for f in term) for term in terms]
         return np.repeat(np.where(labelled, 0.1, 0.002), [self.width(term) for term in terms])
 
     def least_information(self, terms: Sequence[Term]) -> Floats:
-        """The precision at which a label's effect is known to one unit of the predictor."""
+        """Return the precision at which each effect is known to one unit of the predictor."""
 
         def span(factor: Factor) -> float:
             shapes = self._shapes.get(factor.parent)
@@ -190,7 +195,7 @@ class Basis:
         return np.repeat(np.square(spans, dtype=float), np.fromiter(map(self.width, terms), int))
 
     def evaluator(self, x: Floats) -> Columns:
-        """A function from a term to its columns, which computes each factor once."""
+        """Return a function from a term to its columns, which computes each factor once."""
         curves: dict[int, Floats] = {}
         known: dict[Factor, Floats] = {}
 
@@ -216,7 +221,10 @@ class Basis:
         return columns
 
     def design(self, terms: Sequence[Term], x: Floats, columns: Columns | None = None) -> Design:
-        """`columns` is an evaluator for `x`, where the caller keeps one."""
+        """Build the design matrix, which is sparse if it is wide.
+
+        `columns` is an evaluator for `x`, where the caller keeps one.
+        """
         widths, columns = list(map(self.width, terms)), columns or self.evaluator(x)
         if sum(widths) < _SPARSE_FROM:
             return np.vstack([np.empty((0, len(x))), *(columns(term).T for term in terms)]).T
@@ -231,7 +239,7 @@ class Basis:
     def predictor(
         self, terms: Sequence[Term], coefficients: Floats, x: Floats, columns: Columns
     ) -> Floats:
-        """The design times its coefficients, without the design."""
+        """Multiply the design by its coefficients, without building the design."""
         total, start = np.zeros(len(x)), 0
         for term in terms:
             place, value = self._entry(term, x, columns)
@@ -240,7 +248,7 @@ class Basis:
         return total
 
     def _entry(self, term: Term, x: Floats, columns: Columns) -> tuple[Any, Any]:
-        """A term fills at most one of its columns in each row: which one, and with what."""
+        """Return, for each row, the one column of a term that it fills, and the value there."""
         place: Any = 0
         values: list[Any] = []
         for factor in term:
@@ -253,6 +261,8 @@ class Basis:
         return place, reduce(np.multiply, values) if values else 1.0
 
     def formula(self, terms: Iterable[Term]) -> str:
+        """Write the terms as the right side of a formula."""
+
         def name(factor: Factor) -> str:
             shape = {"curve": "spline", "mass": "at_mass"}.get(factor.shape, factor.shape)
             parent = str(self.parents[factor.parent].name)
@@ -280,6 +290,7 @@ def column_means(design: Design, weights: Floats | None) -> Floats:
 
 
 def scaled_rows(design: Design, weights: Floats) -> Design:
+    """Multiply each row of a dense or sparse design by its weight."""
     if not sparse.issparse(design):
         return design * weights[:, None]
     values = design.data * weights.repeat(np.diff(design.indptr))
@@ -287,7 +298,7 @@ def scaled_rows(design: Design, weights: Floats) -> Design:
 
 
 def cross_product(left: Design, weights: Floats, right: Design) -> Floats:
-    """left' diag(weights) right. A sparse design is in rows (CSR)."""
+    """Compute left' diag(weights) right. A sparse design must be in rows (CSR)."""
     if sparse.issparse(left):
         product = scaled_rows(left, weights).T @ right
         return np.asarray(product.toarray() if sparse.issparse(product) else product)

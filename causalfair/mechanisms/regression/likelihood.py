@@ -43,11 +43,14 @@ class Likelihood:
     """The log-likelihood of each row as a function of its predictors, one row of `eta` each."""
 
     def slopes(self, eta: Floats) -> tuple[Floats, Floats]:
-        """The log-likelihood, and its derivative in each predictor."""
+        """Compute each row's log-likelihood, and its derivative in each predictor."""
         raise NotImplementedError
 
     def curvature(self, eta: Floats, slopes: Floats, active: list[int]) -> Floats:
-        """Minus the second derivatives. Only the upper triangle is read."""
+        """Compute minus the second derivatives, by default from finite differences.
+
+        Only the upper triangle is read, and only for the `active` predictors.
+        """
         result = np.zeros((len(eta), *eta.shape))
         for k in active:
             nudged = eta.copy()
@@ -56,7 +59,7 @@ class Likelihood:
         return result
 
     def fixed_designs(self) -> list[Design]:
-        """Designs of leading predictors that share one vector of parameters, the cut points."""
+        """Return the designs of any leading predictors that share one vector of cut points."""
         return []
 
 
@@ -70,7 +73,7 @@ class Equations:
     ranges: dict[str, tuple[float, float]]
 
     def __call__(self, x: Floats) -> Floats:
-        """One row for each predictor."""
+        """Evaluate the predictors, a row for each."""
         # Only a spline costs more than it does to find the rows that are equal.
         if any(f.shape == "curve" for terms in self.terms.values() for t in terms for f in t):
             return on_distinct(self._evaluate, x).T
@@ -86,6 +89,7 @@ class Equations:
         return eta.T
 
     def formula(self, name: object) -> str:
+        """Write a formula for the location, and for each other predictor that has parents."""
         parts = [f"{name} ~ {self.basis.formula(self.terms['location'])}"]
         for predictor, terms in self.terms.items():
             if predictor != "location" and any(terms):
@@ -94,7 +98,7 @@ class Equations:
 
 
 def least_squares(basis: Basis, x: Floats, y: Floats, weights: Floats | None = None) -> Equations:
-    """Ordinary least squares on the parents' main effects."""
+    """Fit least squares on the parents' main effects."""
     terms = ((), *basis.main_terms())
     design = basis.design(terms, x)
     mean, weights = np.average(y, 0, weights), effective_weights(weights, len(x))
@@ -107,7 +111,7 @@ def least_squares(basis: Basis, x: Floats, y: Floats, weights: Floats | None = N
 
 
 class LikelihoodFit:
-    """One fit by damped Newton steps."""
+    """Maximises a penalised likelihood by damped Newton steps, as it is constructed."""
 
     per_column = 1
     _root: Floats | None
@@ -137,6 +141,7 @@ class LikelihoodFit:
         return 2 * (self.n_parameters - self.log_likelihood)
 
     def refit(self, terms: Terms) -> Self:
+        """Fit other terms to the same rows, starting from these coefficients."""
         other = copy(self)
         other.terms = terms
         other.coefficients = {
@@ -147,6 +152,7 @@ class LikelihoodFit:
         return other
 
     def equations(self) -> Equations:
+        """Return the fitted predictors, without the training rows."""
         eta = self.eta[-len(self.terms) :]
         ranges = {n: (e.min() - 0.2, e.max() + 0.2) for n, e in zip(self.terms, eta, strict=True)}
         return Equations(self.basis, self.terms, self.coefficients, ranges)
@@ -154,7 +160,7 @@ class LikelihoodFit:
     def redrawn(
         self, fitted: Equations, count: int, rng: np.random.Generator, squares: Floats | None = None
     ) -> list[tuple[Floats, Equations]]:
-        """Cut points and equations from the sampling law of this fit, whose own are `fitted`.
+        """Draw cut points and equations from this fit's sampling distribution, around `fitted`.
 
         `squares` are each row's sum of squared weights, where those are not counts.
         """
@@ -177,18 +183,18 @@ class LikelihoodFit:
         ]
 
     def covariance(self, squares: Floats | None = None) -> Floats:
-        """Of the cut points and the coefficients. With `squares`, it is the sandwich's."""
+        """Estimate the covariance of cut points and coefficients; with `squares`, as a sandwich."""
         inverse = np.linalg.inv(self._observed_information())
         if squares is None:
             return np.asarray(inverse)
         return np.asarray(inverse @ self._outer_information(squares / self.weights) @ inverse)
 
     def place(self, predictor: str) -> slice:
-        """Where its coefficients are among all parameters."""
+        """Locate a predictor's coefficients in the vector of all parameters."""
         return self._blocks[list(self.terms).index(predictor) - len(self.terms)][1]
 
     def screen(self, predictor: str, offers: list[tuple[Term, ...]]) -> list[float]:
-        """Score tests, with the information estimated from the outer product of the scores."""
+        """Estimate each offer's gain by a score test, with outer-product information."""
         columns, slopes = self._columns, self._slopes
         slope = slopes[list(self.terms).index(predictor) - len(self.terms)]
         root = self._outer_root()
@@ -217,6 +223,7 @@ class LikelihoodFit:
         return [gains[terms] for terms in offers]
 
     def wald_statistics(self) -> dict[tuple[str, Term], float]:
+        """Compute each term's Wald statistic."""
         covariance = np.linalg.inv(self._outer_information())
         statistics, end = {}, len(self.cuts)
         theta = np.concatenate([self.cuts, *self.coefficients.values()])
@@ -250,6 +257,7 @@ class LikelihoodFit:
         return [(k, d, part) for k, (d, part) in enumerate(self._blocks) if d.shape[1]]
 
     def _solve(self) -> None:
+        """Build the designs and priors for the present terms, and fit them."""
         end, fixed = len(self.cuts), self.likelihood.fixed_designs()
         self._root = None
         self._blocks = [(design, slice(0, end)) for design in fixed]
@@ -273,12 +281,14 @@ class LikelihoodFit:
         self.bic = -2 * self.log_likelihood + self.n_parameters * float(np.log(self.n_rows))
 
     def _evaluate(self, theta: Floats) -> tuple[float, Floats, Floats, float]:
+        """Return the penalised objective, the predictors, their slopes and the log-likelihood."""
         eta = np.array([design @ theta[part] for design, part in self._blocks])
         each, slopes = self.likelihood.slopes(eta)
         total = float(self.weights @ each) if np.isfinite(slopes).all() else -np.inf
         return total - float(self._ridge @ theta**2) / 2, eta, slopes, total
 
     def _information(self, curvature: Floats) -> Floats:
+        """Sum the rows' curvature in the predictors into a matrix over the parameters."""
         information = np.diag(self._ridge)
         for (k, left, rows), (j, right, columns) in combinations_with_replacement(
             self._active(), 2
@@ -290,6 +300,7 @@ class LikelihoodFit:
         return information
 
     def _climb(self, theta: Floats) -> Floats:
+        """Take Newton steps, halving each until it gains, and return the maximum."""
         objective, self.eta, self._slopes, self.log_likelihood = self._evaluate(theta)
         active = self._active()
         for _ in range(_MAX_ITERATIONS if np.isfinite(objective) else 0):
@@ -329,7 +340,7 @@ def search_and_fit(
 
 
 def _ascent(information: Floats, gradient: Floats) -> Floats:
-    """The Newton step, damped until it points uphill."""
+    """Compute the Newton step, damped until it points uphill."""
     if not np.isfinite(information).all():
         return np.full_like(gradient, np.nan)
     diagonal = np.diag(np.abs(np.diag(information)))
@@ -355,13 +366,13 @@ class Regression(Protocol):
     def refit(self, terms: Terms) -> Self: ...
 
     def screen(self, predictor: str, offers: list[tuple[Term, ...]]) -> list[float]:
-        """A quick estimate of the deviance that each offer of new terms would remove."""
+        """Estimate quickly the deviance that each offer of new terms would remove."""
 
     def wald_statistics(self) -> dict[tuple[str, Term], float]:
-        """A quick estimate of the deviance that each term removes, where there is one."""
+        """Estimate quickly the deviance that each term removes; empty if that is too costly."""
 
     def steps(self) -> list[list[Term]]:
-        """Jumps that the residuals suggest."""
+        """Offer the jumps that the residuals suggest."""
 
 
 R = TypeVar("R", bound=Regression)
@@ -379,6 +390,7 @@ def select_terms(fit: R, closed: tuple[str, ...] = ()) -> R:
 
 
 def _first_improvement(fit: R, proposals: list[Terms]) -> R | None:
+    """Refit with each proposal in turn, and return the first that lowers BIC."""
     for terms in proposals:
         with suppress(ConvergenceError):  # a candidate that cannot be fitted is not chosen
             candidate = fit.refit(terms)
@@ -388,6 +400,7 @@ def _first_improvement(fit: R, proposals: list[Terms]) -> R | None:
 
 
 def _promising_additions(fit: Regression, closed: tuple[str, ...]) -> list[Terms]:
+    """Propose the few additions of terms that score tests expect to lower BIC most."""
     ranked, widest = [], min(_MAX_WIDTH, fit.n_rows / 20)
     for predictor, present in fit.terms.items():
         offered = [] if predictor in closed else list(_offers(fit.basis, present, predictor))
@@ -402,6 +415,7 @@ def _promising_additions(fit: Regression, closed: tuple[str, ...]) -> list[Terms
 
 
 def _offers(basis: Basis, present: tuple[Term, ...], predictor: str) -> Iterator[list[Term]]:
+    """Yield the sets of terms that a predictor could gain: bends, splines and products."""
     mains = basis.main_terms()
     yield from ([term] for term in mains)
     if predictor not in ("location", "scale"):
@@ -435,6 +449,7 @@ def _times(term: Term, factor: Factor) -> Term:
 
 
 def _promising_removals(fit: Regression) -> list[Terms]:
+    """Propose the few removals of a term that Wald tests expect to lower BIC most."""
     loss, ranked = fit.wald_statistics(), []
     for predictor, present in fit.terms.items():
         for term in present:
@@ -447,7 +462,11 @@ def _promising_removals(fit: Regression) -> list[Terms]:
 
 
 def _removable(term: Term, present: tuple[Term, ...], predictor: str) -> bool:
-    """No parent ever leaves the location, and a spline loses its roughest curve first."""
+    """Whether a term may be dropped.
+
+    No parent ever leaves the location, a product keeps its factors, and a spline loses its roughest
+    curve first.
+    """
     if not term:
         return predictor not in ("location", "scale")
     if any(set(term) < set(other) for other in present):
@@ -469,7 +488,7 @@ def for_each_term(
     columns: Callable[[Term], Floats],
     function: Callable[[Floats], Floats],
 ) -> dict[Term, Floats]:
-    """A column-wise function of every offered term, applied to many at once for speed."""
+    """Apply a column-wise function to every offered term, in batches for speed."""
     terms = list(dict.fromkeys(term for offer in offers for term in offer))
     results: dict[Term, Floats] = {}
     for start in range(0, len(terms), _TERMS_AT_ONCE):
@@ -481,7 +500,7 @@ def for_each_term(
 
 
 def nested(offers: list[tuple[Term, ...]]) -> dict[tuple[Term, ...], list[tuple[Term, ...]]]:
-    """The offers, each under the longest that begins with it and so holds its moments too."""
+    """Group each offer under the longest one that begins with it, whose moments include its own."""
     longest = {
         offer[:end]: offer for offer in sorted(offers, key=len) for end in range(1, len(offer) + 1)
     }
@@ -494,7 +513,7 @@ def nested(offers: list[tuple[Term, ...]]) -> dict[tuple[Term, ...], list[tuple[
 def carry_over(
     basis: Basis, old: tuple[Term, ...], new: tuple[Term, ...], values: Floats
 ) -> Floats:
-    """Coefficients of the `old` terms as a start for the `new` ones."""
+    """Reuse the coefficients of the `old` terms as a start for the `new` ones."""
     edges = np.cumsum([basis.width(term) for term in old], dtype=int)
     known = dict(zip(old, np.split(values, edges), strict=False))
     rest = values.shape[1:]
@@ -503,7 +522,7 @@ def carry_over(
 
 
 def balanced_normals(size: int, count: int, rng: np.random.Generator) -> Floats:
-    """Standard normal vectors, as columns, with exact second moments if they are enough."""
+    """Draw standard normal vectors as columns, with exact second moments if there are enough."""
     draws = rng.standard_normal((size, count))
     if size > count:
         return draws
@@ -512,7 +531,7 @@ def balanced_normals(size: int, count: int, rng: np.random.Generator) -> Floats:
 
 
 def error_axes(information: Floats, least: Floats) -> Floats:
-    """A root of the inverse of `information`, which is first raised to the diagonal `least`.
+    """Compute a root of the inverse of `information`, first raised to the diagonal `least`.
 
     A level that a group never showed has almost no information. Its coefficient lies far out, and
     a normal law of that width would reach back to chances that the data rule out.
@@ -523,6 +542,6 @@ def error_axes(information: Floats, least: Floats) -> Floats:
 
 
 def widened(root: Floats, outer: Floats) -> Floats:
-    """In each direction, the model's own variance or the sandwich's, whichever is larger."""
+    """Widen a covariance's root to the sandwich's, in each direction where that is larger."""
     excess, axes = linalg.eigh(root.T @ outer @ root)
     return np.asarray(root @ (axes * np.sqrt(np.maximum(excess, 1))) @ axes.T)

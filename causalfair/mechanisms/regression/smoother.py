@@ -17,10 +17,12 @@ _PENALTIES = np.logspace(-4, 9, 27)
 
 
 class Trend:
+    """A smooth conditional mean: additive splines and a few products, under a ridge penalty."""
+
     def __init__(
         self, parents: Sequence[Column], x: Floats, y: Floats, weights: Floats | None = None
     ) -> None:
-        """`y` has one column for each quantity to predict."""
+        """Fit one trend for each column of `y`."""
         self.basis = Basis(parents, x, weights)
         self.intercept = np.average(y, 0, weights) if y.shape[1] else np.zeros(0)
         size, counts = size_of(weights, len(x)), effective_weights(weights, len(x))
@@ -49,7 +51,7 @@ class Trend:
         return on_distinct(mean, x)
 
     def _freedom(self, n_rows: float) -> dict[Term, float]:
-        """Each term's prior spread: straight lines are nearly free, and rough curves are not."""
+        """Choose the terms, each with a prior spread: wide for lines, narrow for rough curves."""
         basis, mains = self.basis, self.basis.main_terms()
         freedom = {term: 3.0 if basis.parents[term[0].parent].unordered else 30.0 for term in mains}
         if n_rows < _MIN_ROWS_TO_BEND:
@@ -79,7 +81,7 @@ def best_penalties(
 
 
 def _ridge(moments: Floats, products: Floats, total: Floats, size: float) -> Floats:
-    """Ridge coefficients from the normal equations, by generalised cross-validation."""
+    """Solve the normal equations, with each target's best ridge penalty."""
     spectrum, axes = np.linalg.eigh(moments)
     kept = spectrum > 1e-12 * spectrum[-1] + 1e-9
     spectrum, axes = spectrum[kept], axes[:, kept]
@@ -112,5 +114,5 @@ class AdditiveIndex:
         self.axes = axes * np.sign(np.sqrt(np.arange(2, len(axes) + 2)) @ axes)
 
     def __call__(self, x: Floats) -> Floats:
-        """Standardised, and rounded so that neither units nor the batch can move a row."""
+        """Compute standardised scores, rounded so that neither units nor the batch move a row."""
         return steady((self.trend(x) - self.centre) @ self.axes, bits=12)

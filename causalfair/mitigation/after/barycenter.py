@@ -71,6 +71,7 @@ class WassersteinBarycenter(Rescorer):
         return self
 
     def _probability(self, X: pd.DataFrame) -> Floats:
+        """Score each row, and move the score toward the groups' mean quantile at its rank."""
         groups, draws, scores = self._groups(X), self._uniforms(X), np.empty(len(X))
         for group in np.unique(groups):
             models = self._models[group]

@@ -38,7 +38,7 @@ _COARSE_SHARE, _COARSE_ROWS = 0.02, 5
 
 @dataclass(frozen=True)
 class ModelScore:
-    """A fitted estimator as one number per row. Without a `label` it is a regressor."""
+    """Calls a fitted estimator for one number per row. Without a `label` it is a regressor."""
 
     model: Any
     label: Hashable | None
@@ -47,6 +47,7 @@ class ModelScore:
     output: Output | None = None  # for a model that the user fitted, in whichever library
 
     def __call__(self, X: pd.DataFrame) -> Floats:
+        """Score rows: a regressor's prediction, the chance of `label`, or 0 and 1 if `hard`."""
         rows = X if self.columns is None else X[list(self.columns)]
         output = self.output or Output(self.model.predict)
         if output.predict is not None and self.label is None:
@@ -65,7 +66,7 @@ class ModelScore:
 
 
 def settled(scores: Floats) -> Floats:
-    """Without the last bits, which vary with the batch and would split tied scores."""
+    """Round off the last bits of scores, which vary with the batch and would split ties."""
     fraction, exponent = np.frexp(scores)
     return np.asarray(np.ldexp(np.round(fraction * 2**40) / 2**40, exponent))
 
@@ -83,11 +84,12 @@ def is_given(estimator: Any, cv: Any) -> bool:
 
 
 def function_score(function: Any, X: pd.DataFrame, pos_label: Hashable | None) -> Score:
+    """Wrap a function, or the name of a recorded column, as a checked score."""
     return make_scorer(function, X, X.take(spread_sample(len(X), _PROBE_ROWS)), pos_label, None)
 
 
 def fitted_score(model: Any, X: pd.DataFrame, label: Hashable | None, hard: bool) -> ModelScore:
-    """A copy of a fitted model, given just the columns that it was fitted on."""
+    """Wrap a copy of a fitted model, which is given just the columns that it was fitted on."""
     check_prefit(model)
     model = deepcopy(model)
     intake, output = read_model(model, X)
@@ -99,6 +101,7 @@ def fitted_score(model: Any, X: pd.DataFrame, label: Hashable | None, hard: bool
 
 
 def check_prefit(model: Any) -> None:
+    """Refuse an estimator that is not fitted."""
     if hasattr(model, "predict") and not hasattr(model, "fit"):  # a booster, or a fit's results
         return
     try:
@@ -111,7 +114,7 @@ def check_prefit(model: Any) -> None:
 
 
 def make_folds(cv: Any, X: pd.DataFrame, strata: Ints, seed: int) -> Folds:
-    """Training and held-out positions. A number of folds spreads each stratum evenly."""
+    """Turn `cv` into training and held-out positions. A count spreads each stratum evenly."""
     if isinstance(cv, Integral | float) or cv is None:
         count: Any = cv
         check_count("cv", count, 2, len(X))
@@ -126,6 +129,7 @@ def make_folds(cv: Any, X: pd.DataFrame, strata: Ints, seed: int) -> Folds:
 
 
 def held_out_scores(models: Sequence[Score], folds: Folds, X: pd.DataFrame) -> Floats:
+    """Score each row by the model of the fold that holds it out."""
     scores = np.empty(len(X))
     for model, (_, rows) in zip(models, folds, strict=True):
         if len(rows):
@@ -134,7 +138,7 @@ def held_out_scores(models: Sequence[Score], folds: Folds, X: pd.DataFrame) -> F
 
 
 def serving_models(final: Score, fold_models: Sequence[Score], X: pd.DataFrame) -> list[Score]:
-    """The models that score one group's new rows.
+    """Choose the models that will score one group's new rows.
 
     As a rule that is the one trained on all rows. But where many rows share a score, as in a
     small tree, a refit moves them across a threshold all at once. Only the models that gave the
@@ -152,7 +156,7 @@ class PostProcessor(Classifier):
     cv: Any
 
     def _learn_optional_labels(self, X: pd.DataFrame, y: Any) -> Bools | None:
-        """For methods that need labels only to train the model."""
+        """Read the labels or, without `y`, take the classes from a model that is already fitted."""
         if y is not None:
             return self._learn_labels(X, y)
         self._require_given_model()
@@ -163,6 +167,7 @@ class PostProcessor(Classifier):
         return None
 
     def _require_given_model(self) -> None:
+        """Refuse an estimator that would have to be trained, where there is no `y`."""
         if not is_given(self.estimator, self.cv):
             raise InputError(
                 'Training the estimator needs `y`. For one that is fitted, pass `cv="prefit"`.'
@@ -171,7 +176,7 @@ class PostProcessor(Classifier):
     def _cross_fit(
         self, X: pd.DataFrame, y: Any, strata: Ints, label: Hashable | None, hard: bool = False
     ) -> tuple[Score, list[Score], Folds]:
-        """The final model, and for each fold one that has not seen its held-out rows."""
+        """Return the final model, one for each fold without its held-out rows, and the folds."""
         if is_given(self.estimator, self.cv):
             given: Score
             if is_function(self.estimator):
@@ -190,7 +195,7 @@ class PostProcessor(Classifier):
     def _learn_scores(
         self, X: pd.DataFrame, y: Any, strata: Ints, label: Hashable | None, hard: bool = False
     ) -> Floats:
-        """Held-out scores. It also sets `_models`, which score each group from now on."""
+        """Compute held-out scores, and set `_models`, which score each group from now on."""
         final, fold_models, folds = self._cross_fit(X, y, strata, label, hard)
         self._final, groups = final, self._groups(X)
         # Hard predictions mean the same after a refit, however many rows share them.
@@ -208,7 +213,10 @@ def _classifies(self: "Rescorer") -> bool:
 
 
 class Rescorer(PostProcessor):
-    """`_probability` gives the new score, whether or not it is a probability."""
+    """A post-processor that changes scores, of a classifier or a regressor.
+
+    `_probability` gives the new score, whether or not it is a probability.
+    """
 
     def predict(self, X: pd.DataFrame) -> NDArray[Any]:
         """A classifier's label, or else the corrected score."""
@@ -233,7 +241,7 @@ class Rescorer(PostProcessor):
         return tags
 
     def _learn_target(self, X: pd.DataFrame, y: Any) -> tuple[Any, Hashable | None, Bools | None]:
-        """What to train on; for a classifier, also the positive class and who has it."""
+        """Read `y`; return what to train on and, for a classifier, the positive class and rows."""
         if _classifies(self):
             positive = self._learn_optional_labels(X, y)
             target = None if positive is None else self._labels(positive)

@@ -154,12 +154,14 @@ class IndividualGroupDebiaser(PostProcessor):
         return found
 
     def _as_reference(self, X: pd.DataFrame) -> pd.DataFrame:
+        """Copy the rows with the sensitive columns set to the reference group."""
         result = X.copy()
         for name, value in self._reference_row.items():
             result[name] = pd.Series(value.array.repeat(len(X)), X.index, dtype=value.dtype)
         return result
 
     def _corrected(self, score: Score, X: pd.DataFrame) -> Floats:
+        """Score the rows, those that a detector flags as if they were in the reference group."""
         groups: Ints = self._groups(X)
         flagged = np.zeros(len(X), dtype=bool)
         for group in np.unique(groups):
@@ -178,7 +180,7 @@ class IndividualGroupDebiaser(PostProcessor):
 
 
 def _decisions(score: Score) -> Score:
-    """A classifier's own decisions, which need not cut its score at one half."""
+    """Switch a classifier's score to its own decisions, which need not cut it at one half."""
     return replace(score, hard=True) if isinstance(score, ModelScore) else score
 
 

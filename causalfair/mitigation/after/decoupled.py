@@ -109,6 +109,7 @@ class DecoupledClassifier(ThresholdRule):
         return self
 
     def _transfers(self) -> list[float]:
+        """List the weights on other groups' rows that are to be tried."""
         given: Any = self.transfer
         if given is None:
             return [0.0, 0.1, 0.5, 1.0] if weight_argument(self.estimator) else [0.0, 1.0]
@@ -120,7 +121,7 @@ class DecoupledClassifier(ThresholdRule):
         return values
 
     def _train(self, X: pd.DataFrame, groups: Ints, positive: Bools) -> Floats:
-        """Each row's held-out score from its own group's model."""
+        """Train each group's model with its best transfer, and return the held-out scores."""
         folds = make_folds(self.cv, X, 2 * groups + positive, self._seed)
         parts = [*(rows for rows, _ in folds), np.arange(len(X))]
         labels, label = self._labels(positive), self.classes_[self._positive]
@@ -157,6 +158,7 @@ class DecoupledClassifier(ThresholdRule):
         return settled(scores)
 
     def _choose(self, scores: Floats, groups: Ints, positive: Bools) -> list[ThresholdSteps]:
+        """Choose the groups' thresholds together, and return each as a rule."""
         curves, points, errors = RocCounts.by_group(scores, positive, groups), [], []
         rates: list[Any] = []
         for group, curve in enumerate(curves):
@@ -174,10 +176,11 @@ class DecoupledClassifier(ThresholdRule):
 
 
 def best_combination(errors: Floats, rates: Floats, strength: float) -> Ints:
-    """Minimise the sum of errors, plus `strength` times the rates' distances from their mean.
+    """Choose a candidate for each group, minimising errors plus `strength` times rate gaps.
 
-    `errors` is by group and candidate; `rates` by group, candidate and rate. The minimum is
-    exact up to three groups, and found by coordinate descent above that.
+    A gap is a rate's distance from the groups' mean. `errors` is by group and candidate; `rates` by
+    group, candidate and rate. The minimum is exact up to three groups, and found by coordinate
+    descent above that.
     """
     n_groups, n_candidates = errors.shape
     alone: Ints = errors.argmin(axis=1)

@@ -135,6 +135,7 @@ class LipschitzSmoother(Rescorer):
             check_choice("cv", self.cv, ("prefit",))
 
     def _learn_model(self, X: pd.DataFrame, target: Any, label: Hashable | None) -> Score:
+        """Set `estimator_`, fitting it if need be, and return its score."""
         if is_function(self.estimator):
             self.estimator_ = self.estimator
             return function_score(self.estimator, X, self.pos_label)
@@ -150,6 +151,7 @@ class LipschitzSmoother(Rescorer):
         return list(names) if pd.api.types.is_list_like(names) else [names]
 
     def _distance_columns(self, X: pd.DataFrame, score: Score) -> list[Hashable]:
+        """List the columns that the distance reads."""
         if self.features is not None:
             names = self._named_features()
             require_columns(X, names, "The feature")
@@ -164,7 +166,7 @@ class LipschitzSmoother(Rescorer):
         return np.random.default_rng(self._seed).choice(len(points), self.max_rows, replace=False)
 
     def _reads_sensitive(self) -> bool:
-        """Where no column is named as sensitive, any that the distance reads may be the group."""
+        """Whether the distance may read the group, as it may where no column is named sensitive."""
         names = self._sensitive_names
         return not names or not set(names).isdisjoint(self._named_features())
 
@@ -176,7 +178,7 @@ class LipschitzSmoother(Rescorer):
 
 @dataclass(frozen=True)
 class Anchors:
-    """Points with scores. Each confines the scores around it to a double cone."""
+    """Points with scores, each of which bounds the scores around it by `slope` times distance."""
 
     points: Floats
     scores: Floats
@@ -184,7 +186,7 @@ class Anchors:
     norm: Any
 
     def tightest(self, points: Floats) -> tuple[Ints, Floats]:
-        """For each point, the anchors that bound it from above and below, and their distances."""
+        """Find the anchors that bound each point from above and below, and their distances."""
         chosen = np.empty((2, len(points)), dtype=np.intp)
         lengths, size = np.empty((2, len(points))), max(1, _BLOCK_PAIRS // len(self.points))
         for start in range(0, len(points), size):
@@ -202,18 +204,19 @@ class Anchors:
         return chosen, lengths
 
     def at(self, points: Floats) -> Floats:
-        """The scores of any points; those of the anchors are their own, if they have the slope."""
+        """Score any points. Anchors get their own scores back, if those respect the slope."""
         scores = on_distinct(lambda rows: self.between(*self.tightest(rows)), points)
         return np.clip(scores, self.scores.min(), self.scores.max())
 
     def between(self, chosen: Ints, lengths: Floats) -> Floats:
-        """Midway between the cones. Both have the slope, so the mean has it everywhere."""
+        """Take the midpoint of the two bounds. Both respect the slope, so it does too."""
         return np.asarray(
             (self.scores[chosen].sum(axis=0) + self.slope * (lengths[0] - lengths[1])) / 2
         )
 
 
 def _paired(a: Floats, b: Floats, norm: Any) -> Floats:
+    """Compute the distance between each row of `a` and the same row of `b`."""
     if callable(norm):
         return np.array([norm(x, y) for x, y in zip(a, b, strict=True)])
     order = {"euclidean": 2, "cityblock": 1, "chebyshev": np.inf}[norm]
@@ -221,10 +224,11 @@ def _paired(a: Floats, b: Floats, norm: Any) -> Floats:
 
 
 def project(wanted: Anchors, weights: Floats) -> tuple[Floats, float]:
-    """Scores that meet the bound, and by what share their sum of squares may exceed the least.
+    """Find the nearest scores that meet the bound, by least squares.
 
-    Few of the pairs bind, so each round adds every point's worst violations and solves the dual
-    problem on the pairs found so far. The dual's value certifies the result.
+    It also returns the share by which their sum of squares may exceed the least. Few of the pairs
+    bind, so each round adds every point's worst violations and solves the dual problem on the pairs
+    found so far. The dual's value certifies the result.
     """
     points, target, n = wanted.points, wanted.scores, len(wanted.points)
     flows: Floats
@@ -251,7 +255,11 @@ def project(wanted: Anchors, weights: Floats) -> tuple[Floats, float]:
 def _solve_dual(
     target: Floats, weights: Floats, high: Ints, low: Ints, room: Floats, flows: Floats
 ) -> tuple[Floats, Floats, float]:
-    """Score flows from the high end of each pair to the low end, at the price of its room."""
+    """Solve the dual problem on some pairs; return the flows, the scores and the dual's value.
+
+    A flow moves score from the `high` end of a pair to the `low` end, and costs the `room` that the
+    bound allows that pair.
+    """
     n, excess = len(target), target[high] - target[low] - room
     # On this scale neither a point with many pairs nor the scores' units slow the search.
     degree = (np.bincount(high, minlength=n) + np.bincount(low, minlength=n)) / weights

@@ -189,7 +189,7 @@ def noisy_group_bound(
 
 
 def _shares(hits: Any, totals: Any, rng: np.random.Generator) -> Floats:
-    """Estimates in the first row, and draws from their Jeffreys posteriors in the rest."""
+    """Estimate shares in the first row, and draw from their Jeffreys posteriors in the rest."""
     draws = rng.beta(hits + 0.5, totals - hits + 0.5, (_DRAWS, len(hits)))
     return np.vstack([hits / totals, draws])
 
@@ -209,7 +209,7 @@ class _Observed:
         return cls(np.hstack([1 - second, second]), rates)
 
     def wrong_shares(self, flips: Floats) -> Floats:
-        """The share of each noisy group that truly belongs to the other."""
+        """Compute the share of each noisy group that truly belongs to the other."""
         if flips.sum() >= 1:
             return np.full(self.shares.shape, 0.5)
         true_shares = (self.shares - flips[::-1]) / (1 - flips.sum())
@@ -218,7 +218,11 @@ class _Observed:
         return np.asarray((true_shares.clip(0, 1) * flips)[:, ::-1] / self.shares).clip(0, 1)
 
     def bound(self, wrong: Floats, confidence: float) -> dict[str, Any]:
-        """Noise shrinks the true gap by one less the factor, so the true gap can be recovered."""
+        """Compute one rate's bound, with its upper limit or the reason why there is none.
+
+        With `factor` the sum of the wrong shares, noise multiplies the true gap by ``1 - factor``,
+        so the true gap can be recovered.
+        """
         factor, gap = wrong.sum(axis=1), np.abs(self.accepted[:, 1] - self.accepted[:, 0])
         true_gap = np.minimum(gap / np.maximum(1 - factor, 1e-12), 1)
         bound = np.minimum(factor, 1) * true_gap
@@ -239,6 +243,7 @@ class _Observed:
 
 
 def _read_flips(flip_rates: Any, names: list[Hashable], label: Hashable) -> Floats:
+    """Read each group's flip rate among the rows with this label."""
     flips = []
     for name in names:
         flip = flip_rates
@@ -252,7 +257,7 @@ def _read_flips(flip_rates: Any, names: list[Hashable], label: Hashable) -> Floa
 
 
 def _read_audit(frame: pd.DataFrame, names: list[Hashable]) -> Ints:
-    """Each row's true group, or -1 where it is unknown."""
+    """Read each row's true group, or -1 where it is unknown."""
     if frame.shape[1] != 1:
         raise InputError(f"`true_groups` must hold one value per row, not {frame.shape[1]}.")
     codes, seen = pd.factorize(frame.iloc[:, 0])
@@ -261,6 +266,7 @@ def _read_audit(frame: pd.DataFrame, names: list[Hashable]) -> Ints:
 
 
 def _audited_shares(noisy: Ints, true: Ints, rng: np.random.Generator) -> Floats:
+    """Estimate, from the audited rows, the share of each noisy group that is recorded wrongly."""
     audited = true >= 0
     sizes = np.bincount(noisy[audited], minlength=2)
     if not sizes.all():
@@ -269,7 +275,10 @@ def _audited_shares(noisy: Ints, true: Ints, rng: np.random.Generator) -> Floats
 
 
 def _independence(positive: Bools, true: Ints, noisy: Ints, accepted: Bools) -> float:
-    """Fisher's test within each label and true group, with Bonferroni's correction."""
+    """Test whether decisions depend on the noisy group, given the label and the true group.
+
+    It is Fisher's test in each of the four cells, with Bonferroni's correction.
+    """
     tables = np.zeros((2, 2, 2, 2), dtype=int)
     cells = np.array([positive, true, noisy, accepted])[:, true >= 0]
     np.add.at(tables, tuple(cells), 1)

@@ -36,7 +36,7 @@ class ThresholdSteps:
 
     @classmethod
     def through(cls, scores: Floats, levels: Floats) -> "ThresholdSteps":
-        """The steps with these levels at these rising scores, cut midway between them."""
+        """Build steps with these levels at these rising scores, cut midway between them."""
         levels = np.round(levels, 12).clip(0, 1) + 0.0
         rises = np.flatnonzero(np.diff(levels))
         return cls(scores[rises] / 2 + scores[rises + 1] / 2, levels[np.r_[0, rises + 1]])
@@ -55,6 +55,7 @@ class ThresholdRule(PostProcessor):
         positive: Bools,
         scores: Floats,
     ) -> None:
+        """Store each group's rule, tabulate `rule_` and `rates_`, and warn of a useless rule."""
         self._steps = steps
         accepted = np.empty(len(X))
         for group, own in enumerate(steps):
@@ -86,12 +87,14 @@ class ThresholdRule(PostProcessor):
         self._check_lottery(X, groups)
 
     def _check_lottery(self, X: pd.DataFrame, groups: Ints) -> None:
+        """Warn if equal rows, which share one draw, could make a group miss its rate."""
         if X.duplicated().any():
             chance = self._probability(X)
             remedy = "Draw each person's decision from `predict_proba` instead of using `predict`."
             check_lottery(X, groups, chance * (1 - chance), remedy)
 
     def _probability(self, X: pd.DataFrame) -> Floats:
+        """Compute each row's chance of acceptance, averaged over its group's models."""
         groups, accepted = self._groups(X), np.empty(len(X))
         for group in np.unique(groups):
             rows, steps = X[groups == group], self._steps[group]
@@ -105,7 +108,10 @@ class ThresholdRule(PostProcessor):
 
 @dataclass(frozen=True)
 class RocCounts:
-    """Point k accepts the k highest distinct scores, so tied scores are never split."""
+    """One group's ROC curve, as counts.
+
+    Point k accepts the k highest distinct scores, so tied scores are never split.
+    """
 
     scores: Floats  # distinct, falling
     true: Floats  # positives accepted at each point
@@ -125,7 +131,7 @@ class RocCounts:
         return [cls.of(scores[rows], positive[rows]) for rows in members]
 
     def rates(self, constraint: str) -> Floats:
-        """What a constraint compares between groups: a row per rate, a column per point."""
+        """Compute the rates that a constraint compares: a row per rate, a column per point."""
         compared: dict[str, list[Floats]] = {
             "demographic_parity": [self.true + self.false],
             "equal_opportunity": [self.true],
@@ -134,11 +140,12 @@ class RocCounts:
         return np.array([count / count[-1] for count in compared[constraint]])
 
     def costs(self, false_positive_cost: float) -> Floats:
+        """Compute the cost of the errors at each point."""
         missed = self.true[-1] - self.true
         return np.asarray(false_positive_cost * self.false + (1 - false_positive_cost) * missed)
 
     def hull(self) -> Ints:
-        """The points on the upper convex hull, from accepting nobody to accepting everyone."""
+        """Find the points on the upper convex hull, from accepting nobody to everyone."""
         sizes = np.diff(self.true + self.false)
         slopes = isotonic_regression(
             np.diff(self.true) / sizes, sample_weight=sizes, increasing=False
@@ -146,7 +153,7 @@ class RocCounts:
         return np.flatnonzero(np.r_[True, np.diff(slopes) < -1e-12, True])
 
     def steps(self, accepted: Floats) -> ThresholdSteps:
-        """The rule with these acceptance probabilities, given from the highest score down."""
+        """Build the rule with these chances of acceptance, given from the highest score down."""
         return ThresholdSteps.through(self.scores[::-1], accepted[::-1])
 
 
@@ -226,7 +233,7 @@ class GroupThresholds(ThresholdRule):
         return self
 
     def _scan(self, curve: RocCounts) -> Floats:
-        """For each rate, the first point of the curve that reaches it, and its cost."""
+        """Find the first point of the curve that reaches each common rate, and its cost."""
         rates, wanted = curve.rates(self.constraint)[0], np.linspace(0, 1, _STEPS + 1)[1:]
         after = np.searchsorted(rates, wanted)
         points = np.r_[0, after - (rates[after] - wanted) / (rates[after] - rates[after - 1])]
@@ -313,6 +320,7 @@ class _MixableRules:
         self.counts = RocCounts(curve.scores, true, false)
 
     def mix(self, weights: Floats) -> ThresholdSteps:
+        """Turn weights on the fixed rules into one rule with the same rates."""
         if self.reversible:
             return self.curve.steps(weights[1:3] + weights[3])
         # Many mixtures have the same rates. Take the one whose thresholds lie closest together,
@@ -327,7 +335,7 @@ class _MixableRules:
 
 
 def _cheapest(rates: list[Floats], costs: list[Floats], tolerance: float) -> list[Floats]:
-    """Weights on each group's options that keep every rate within the tolerance of the lowest."""
+    """Solve for the cheapest weights on each group's rules that keep rates within `tolerance`."""
     mixed = sparse.block_diag([sparse.coo_array(own) for own in rates])
     n_rates = len(rates[0])
     lowest = sparse.vstack([sparse.eye_array(n_rates)] * len(rates))

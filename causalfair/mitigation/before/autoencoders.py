@@ -41,7 +41,10 @@ _LIKENESS = 10.0
 
 
 class Codec:
-    """Numbers are standardised, or scaled to [0, 1]. Labels and two-valued columns are one-hot."""
+    """Turns a table into a matrix for a network, and a network's output into a valid table.
+
+    Numbers are standardised, or scaled to [0, 1]. Labels and two-valued columns are one-hot.
+    """
 
     def __init__(self, table: pd.DataFrame, *, unit_range: bool = False) -> None:
         check_complete(table.items())
@@ -77,7 +80,7 @@ class Codec:
         return self.encoder.transform(self._with_labels(table))
 
     def decode(self, matrix: Floats, like: pd.DataFrame) -> pd.DataFrame:
-        """`like` with new features: the likeliest labels, and numbers in the training range."""
+        """Copy `like` with decoded features: the likeliest labels, and numbers in range."""
         table = like.copy()
         for name, block in self.encoder.blocks_.items():
             values: Any
@@ -91,6 +94,7 @@ class Codec:
         return table
 
     def _with_labels(self, table: pd.DataFrame) -> pd.DataFrame:
+        """Turn two-valued numeric columns into labels."""
         table = table.copy()
         for name, midpoint in self.midpoints.items():
             table[name] = np.where(as_numbers(name, table[name]) > midpoint, "high", "low")
@@ -222,6 +226,7 @@ class _LabelReader(Classifier):
 
 
 def _fourier_basis(features: Floats, rng: np.random.Generator) -> dict[str, Floats]:
+    """Draw random Fourier features for a Gaussian kernel as wide as the median distance."""
     distances = pdist(features[rng.permutation(len(features))[:_BANDWIDTH_ROWS]])
     bandwidth = np.median(distances[distances > 0]) if distances.any() else 1.0
     return {
@@ -231,7 +236,7 @@ def _fourier_basis(features: Floats, rng: np.random.Generator) -> dict[str, Floa
 
 
 def hsic(points: Any, one_hot: Any, sets: Any) -> Any:
-    """HSIC of points and groups under Gaussian kernels, summed over the sets of rows."""
+    """Compute the HSIC of points and groups under Gaussian kernels, summed over sets of rows."""
     lengths = (points**2).sum(axis=1)
     kernel = neural.require_jax().numpy.exp(2 * points @ points.T - lengths[:, None] - lengths)
     total = 0.0
@@ -245,9 +250,12 @@ def hsic(points: Any, one_hot: Any, sets: Any) -> Any:
 
 @dataclass(frozen=True)
 class _Translation(neural.Game):
+    """The losses of `FairRepresentation`. Its rival is a kernel statistic, with no weights."""
+
     layout: Layout
 
     def losses(self, model: Any, adversary: Any, batch: neural.Batch) -> tuple[Any, Any]:
+        """Return the error plus the distance moved, and the dependence removed less that kept."""
         jax, x = neural.require_jax(), batch["x"]
         output, parts = neural.forward(model["translator"], x), []
         for start, stop, labels in self.layout:
@@ -339,6 +347,7 @@ class ImaginedExamples(Sampler):
     def _resample(
         self, X: pd.DataFrame, groups: Ints, positive: Bools
     ) -> tuple[pd.DataFrame, Bools]:
+        """Train the autoencoder, and stack each person's versions under both labels."""
         n_groups, rng = len(self.groups_), np.random.default_rng(self._seed)
         if 2 * n_groups * len(X) > _MAX_ROWS:
             raise InputError(
@@ -366,6 +375,7 @@ class ImaginedExamples(Sampler):
         return pd.concat(versions * 2, ignore_index=True), labels
 
     def _train(self, rows: neural.Batch, codec: Codec, rng: np.random.Generator) -> Any:
+        """Train the four networks against adversaries that guess the group from code and merit."""
         check_count("n_latent", self.n_latent, 1, 1000)
         check_count("n_hidden", self.n_hidden, 1, 10_000)
         width, n_groups = rows["x"].shape[1], len(self.groups_)
@@ -394,9 +404,12 @@ class ImaginedExamples(Sampler):
 
 @dataclass(frozen=True)
 class _Imagination(neural.Game):
+    """The losses of `ImaginedExamples`."""
+
     layout: Layout
 
     def losses(self, model: Any, adversary: Any, batch: neural.Batch) -> tuple[Any, Any]:
+        """Return the autoencoder's variational loss, and the adversaries' error at the group."""
         jax = neural.require_jax()
         x, group, join = batch["x"], batch["group"], jax.numpy.hstack
         encoded = neural.forward(model["encoder"], join([x, group]))

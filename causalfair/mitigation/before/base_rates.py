@@ -14,7 +14,7 @@ from causalfair.mitigation.learners import fit_learner, positive_score
 
 
 def independent_counts(counts: Ints) -> Floats:
-    """The size of each (group, label) cell, were the label independent of the group."""
+    """Compute each (group, label) cell's size, were the label independent of the group."""
     return np.asarray(np.outer(counts.sum(axis=1), counts.sum(axis=0)) / counts.sum())
 
 
@@ -67,7 +67,10 @@ class Reweighing(Retrained):
 
 
 def borderline_first(ranker: Any, X: pd.DataFrame, labels: Any, positive: Bools, seed: int) -> Ints:
-    """Row positions: positives by rising score, negatives by falling score, ties by lot."""
+    """Order rows from the most borderline: positives by rising score, negatives by falling.
+
+    Ties are broken by lot.
+    """
     scores = positive_score(fit_learner(ranker, X, labels), X, labels[positive.argmax()])
     lots = np.random.default_rng(seed).random(len(X))
     return np.lexsort([lots, np.where(positive, scores, -scores)])
@@ -119,6 +122,7 @@ class Massaging(Sampler):
     def _resample(
         self, X: pd.DataFrame, groups: Ints, positive: Bools
     ) -> tuple[pd.DataFrame, Bools]:
+        """Flip the labels of each group's most borderline rows until it has its due positives."""
         counts = self._cell_counts(groups, positive)
         exact = independent_counts(counts)[:, 1]
         # Rounding by largest remainder keeps the total.
@@ -182,6 +186,7 @@ class Resampling(Sampler):
     def _resample(
         self, X: pd.DataFrame, groups: Ints, positive: Bools
     ) -> tuple[pd.DataFrame, Bools]:
+        """Repeat or delete rows until each (group, label) cell has its size under independence."""
         check_choice("method", self.method, ("uniform", "preferential"))
         targets = independent_counts(self._cell_counts(groups, positive)).round().astype(int)
         order: Ints = np.arange(len(X))

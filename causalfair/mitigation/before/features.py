@@ -46,7 +46,7 @@ class GroupQuantiles:
         self.shares = np.bincount(groups) / len(groups)
 
     def rank_intervals(self, values: Floats, groups: Ints) -> tuple[Floats, Floats]:
-        """The share of its group below each value, and the share tied with it.
+        """Compute the share of its group below each value, and the share tied with it.
 
         A value that is not tied with several has no interval: its rank is its middle.
         """
@@ -60,6 +60,7 @@ class GroupQuantiles:
         return low, width
 
     def ranks(self, values: Floats, groups: Ints, uniforms: Floats) -> Floats:
+        """Rank values within their groups, spreading ties by `uniforms`."""
         low, width = self.rank_intervals(values, groups)
         return low + uniforms * width
 
@@ -69,7 +70,7 @@ class GroupQuantiles:
         return np.asarray((self.at(low + width / 1000) != self.at(low + width)).any(axis=0))
 
     def at(self, ranks: Floats) -> Floats:
-        """Every group's empirical quantile at each rank; a row per group."""
+        """Look up every group's empirical quantile at each rank; a row per group."""
         # The allowance keeps a rank of exactly k / n from rounding up to the next value.
         positions = [np.ceil(ranks * len(s) - 1e-9).astype(np.intp) - 1 for s in self.samples]
         return np.array([s[p.clip(0)] for s, p in zip(self.samples, positions, strict=True)])
@@ -151,6 +152,7 @@ class QuantileRepair(TransformerMixin, Mitigator):  # type: ignore[misc]
         return np.array([n for n in self.feature_names_in_ if n not in dropped], dtype=object)
 
     def _numeric_columns(self, X: pd.DataFrame) -> list[Hashable]:
+        """List the columns to repair, and refuse any that hold labels."""
         names = chosen_columns(X, self.columns, self._sensitive_names)
         if self.columns is None:
             names = [name for name in names if holds_numbers(X[name]) and X[name].nunique() > 2]
@@ -234,7 +236,7 @@ class Suppression(TransformerMixin, Mitigator):  # type: ignore[misc]
 
 
 def _one_hot_blocks(X: pd.DataFrame) -> list[list[Hashable]]:
-    """Runs of indicators that share a prefix and exclude each other; other columns alone."""
+    """Group runs of indicators that share a prefix and exclude each other; others stay alone."""
     blocks: list[list[Hashable]] = []
     taken = None  # the rows that the open block has a 1 for
     for name, values in X.items():
@@ -254,6 +256,7 @@ def _one_hot_blocks(X: pd.DataFrame) -> list[list[Hashable]]:
 
 
 def _association(block: pd.DataFrame, groups: Ints) -> float:
+    """Measure how strongly one feature, or one set of dummies, goes with the group."""
     name, values = next(iter(block.items()))
     if block.shape[1] > 1 or not is_numeric(values):
         return _cramers_v(distinct((v for _, v in block.items()), len(block))[1], groups)
@@ -265,6 +268,7 @@ def _association(block: pd.DataFrame, groups: Ints) -> float:
 
 
 def _correlation_ratio(values: Floats, groups: Ints) -> float:
+    """Compute the spread of the groups' means as a share of the values' own spread."""
     if not len(values) or not np.ptp(values):
         return 0.0
     means = pd.Series(values).groupby(groups).transform("mean")
@@ -272,7 +276,10 @@ def _correlation_ratio(values: Floats, groups: Ints) -> float:
 
 
 def _cramers_v(codes: Ints, groups: Ints) -> float:
-    """With Bergsma's correction, without which noise with many labels looks like a proxy."""
+    """Compute Cramér's V with Bergsma's correction.
+
+    Without the correction, noise with many labels looks like a proxy.
+    """
     table = np.zeros((codes.max() + 1, groups.max() + 1))
     np.add.at(table, (codes, groups), 1)
     n, free = len(codes), np.array(table.shape) - 1
@@ -282,6 +289,7 @@ def _cramers_v(codes: Ints, groups: Ints) -> float:
 
 
 def _leakage(X: pd.DataFrame, groups: Ints, seed: int) -> float:
+    """Estimate how well the features predict the group, as a cross-validated AUC."""
     if np.bincount(groups).min() < _FOLDS:
         warn(f"A group has under {_FOLDS} rows, too few to cross-validate: `leakage_auc_` is NaN.")
         return np.nan

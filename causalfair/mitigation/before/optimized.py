@@ -26,7 +26,7 @@ _INFEASIBLE = 2
 
 
 class FeatureCells:
-    """The combinations of bins and labels that the training rows hold."""
+    """Sorts rows into the combinations of quantile bins and labels that training showed."""
 
     def __init__(self, X: pd.DataFrame, n_bins: int) -> None:
         check_complete(X.items())
@@ -52,17 +52,17 @@ class FeatureCells:
         return len(self.codes)
 
     def locate(self, X: pd.DataFrame) -> Ints:
-        """Each row's cell, or -1 for a cell unseen in training."""
+        """Find each row's cell, or -1 for a cell unseen in training."""
         combined = distinct_rows(np.vstack([self.codes, self._codes(X)]))[1][len(self) :]
         return np.where(combined < len(self), combined, -1)
 
     def describe(self, cells: Ints) -> pd.DataFrame:
-        """The typical values of some cells."""
+        """Tabulate the typical values of some cells."""
         typical = self._typical[cells]
         return pd.DataFrame({c.name: c.decode(typical[:, j]) for j, c in enumerate(self.columns)})
 
     def move(self, X: pd.DataFrame, old: Ints, new: Ints) -> pd.DataFrame:
-        """A copy in which only the values that leave their bin or label are replaced."""
+        """Copy `X` into new cells, replacing only the values that leave their bin or label."""
         result = X.copy()
         for j, column in enumerate(self.columns):
             changed = self.codes[old, j] != self.codes[new, j]
@@ -80,7 +80,7 @@ class FeatureCells:
 
 
 def _upper_edges(values: Floats, n_bins: int) -> Floats:
-    """Each bin's largest value, the last bin aside. A few distinct values get a bin each."""
+    """Find the largest value of each bin but the last. A few distinct values get a bin each."""
     seen = np.unique(values)
     if len(seen) <= n_bins:
         return seen[:-1]
@@ -106,7 +106,7 @@ def solve_table(
     limits: Sequence[tuple[Floats, float]],
     tolerance: float,
 ) -> Floats:
-    """The probability of each new state (columns) for each source (rows).
+    """Solve the linear program for the chance of each new state (columns) by source (rows).
 
     Each limit is a matrix whose mean under every row may not pass a bound. An infinite
     distortion forbids the move.
@@ -241,6 +241,7 @@ class OptimizedPreprocessing(Sampler):
     def _resample(
         self, X: pd.DataFrame, groups: Ints, positive: Bools
     ) -> tuple[pd.DataFrame, Bools]:
+        """Solve for the table of moves, and move the training rows and labels by it."""
         check_share("tolerance", self.tolerance)
         check_count("n_bins", self.n_bins, 2)
         names = chosen_columns(X, self.columns, self._sensitive_names)
@@ -272,6 +273,7 @@ class OptimizedPreprocessing(Sampler):
         return cells.move(X, old, states // 2), states % 2 == 1
 
     def _distortions(self, states: Ints) -> Floats:
+        """Compute the cost of moving from each of these states to every state."""
         n_states = 2 * len(self._cells)
         old, new = np.repeat(states, n_states), np.tile(np.arange(n_states), len(states))
         if self.distortion is None:
@@ -286,6 +288,7 @@ class OptimizedPreprocessing(Sampler):
         return values.reshape(len(states), n_states)
 
     def _limits(self, distortion: Floats) -> list[tuple[Floats, float]]:
+        """Turn `max_distortion` into matrices whose means are bounded, each with its bound."""
         if not isinstance(self.max_distortion, Mapping):
             check_number("max_distortion", self.max_distortion, 0)
             return [] if self.max_distortion is None else [(distortion, self.max_distortion)]
@@ -295,6 +298,7 @@ class OptimizedPreprocessing(Sampler):
         return [((distortion > d).astype(float), c) for d, c in self.max_distortion.items()]
 
     def _keep(self, sources: Sources, table: Floats) -> None:
+        """Store the table of moves: as `table_`, and without labels for `transform`."""
         n_cells = len(self._cells)
         # By (group, cell): the rows sent to each new cell, whatever their labels.
         self._unlabelled = np.zeros((len(self.groups_) * n_cells, n_cells))

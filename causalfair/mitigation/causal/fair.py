@@ -37,7 +37,7 @@ _MOST_BANDS = 10
 
 
 def fresh_engine(engine: Any) -> CounterfactualEngine:
-    """An unfitted copy, so that no training row of another fold leaks in."""
+    """Make an unfitted copy of an engine, so that no training row of another fold leaks in."""
     if isinstance(engine, CausalGraph):
         return StructuralModel(engine)
     if not isinstance(engine, CounterfactualEngine):
@@ -103,7 +103,7 @@ class CounterfactualAdapter(OneToOneFeatureMixin, TransformerMixin, Correction):
         return simulation.frame(np.arange(len(X)), values, X.columns)
 
     def _turns(self, X: pd.DataFrame) -> Ints:
-        """Which draw each row takes.
+        """Choose which draw each row takes.
 
         Rows that agree in a column and its causes share its draws. If all took the first, a
         category would move as one, and the shares would be wrong.
@@ -220,6 +220,7 @@ class CounterfactuallyFair(Correction):
         return [n for n in self.engine_.graph.sensitive if n not in self._resolving.columns]
 
     def _learn_shares(self, X: pd.DataFrame) -> None:
+        """Choose `groups_`, and fit their shares given the causes of the sensitive column."""
         graph, changed = self.engine_.graph, self._changed()
         codes, labels = group_codes(self._rounded(X[changed]))
         sizes = np.bincount(codes)
@@ -235,7 +236,7 @@ class CounterfactuallyFair(Correction):
         )
 
     def _complete_causes(self, X: pd.DataFrame) -> pd.DataFrame:
-        """A gap gets a level of its own."""
+        """Select the causes of the sensitive column, with each gap as a level of its own."""
         rows, schema = X[self._causes].copy(), self.engine_.schema_
         for name in self._with_gaps:
             column = schema[name]
@@ -246,7 +247,7 @@ class CounterfactuallyFair(Correction):
         return rows
 
     def _rounded(self, groups: pd.DataFrame) -> pd.DataFrame:
-        """A continuous attribute is averaged over the medians of its bands."""
+        """Replace each continuous attribute by the median of its band."""
         groups, continuous = (
             groups.copy(),
             [n for n in groups if n in self.engine_.graph.continuous],
@@ -265,7 +266,7 @@ class CounterfactuallyFair(Correction):
         return self.engine_.simulation(X, target, self._resolving, needed=())
 
     def _versions(self, X: pd.DataFrame, group: Hashable) -> Iterator[tuple[Ints, Any, Floats]]:
-        """Who the rows would be in a group: each version's row, its values and its chance."""
+        """Yield the rows' versions in a group, in blocks: positions, values and chances."""
         simulation = self._simulation(X, group)
         if len(own := np.flatnonzero(~simulation.moves)):
             yield own, X.take(own), np.ones(len(own))
@@ -274,6 +275,7 @@ class CounterfactuallyFair(Correction):
             yield rows, simulation.frame(rows, values, X.columns), block.weights()
 
     def _mean(self, X: pd.DataFrame, output: Callable[[Any, pd.DataFrame], Any]) -> Floats:
+        """Average the estimator's `output` over each row's versions in all groups."""
         check_is_fitted(self)
         X = check_frame(X, "X")
         require_columns(X, self.feature_names_in_, "The training column")

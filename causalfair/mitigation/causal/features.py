@@ -41,18 +41,22 @@ _MAX_FACTOR_ROWS = 20_000
 
 
 class Family(Protocol):
+    """How one observed column depends on a linear predictor, in the factor model."""
+
     # For each part of the linear predictor, were it constant: its value, and one row's information.
     start: Floats
     information: Floats
 
     def terms(self, y: Floats, eta: Floats, log_scale: float) -> tuple[Floats, Floats, Floats]:
-        """By row: the log-likelihood, and its slopes in `eta` and in `log_scale`."""
+        """Compute, by row, the log-likelihood and its slopes in `eta` and in `log_scale`."""
 
     def curvature(self, eta: Floats, log_scale: float, loading: Floats) -> Floats:
-        """By row: minus the log-likelihood's second derivative along `loading`."""
+        """Compute, by row, minus the log-likelihood's second derivative along `loading`."""
 
 
 class Normal:
+    """A normal law for a standardised column."""
+
     def __init__(self, column: Column) -> None:
         self.start: Floats = np.zeros(1)
         self.information: Floats = np.ones(1)
@@ -67,6 +71,8 @@ class Normal:
 
 
 class Poisson:
+    """A Poisson law with a log link."""
+
     def __init__(self, column: Column) -> None:
         self.information: Floats = np.array([column.mean or 1.0])
         self.start: Floats = np.log(self.information)
@@ -101,6 +107,7 @@ class Categorical:
         return chances @ loading**2 - (chances @ loading) ** 2
 
     def _chances(self, eta: Floats) -> tuple[Floats, Floats]:
+        """Compute the chances of all levels but the commonest, and the log of the normaliser."""
         top = eta.max(axis=1, initial=0, keepdims=True)
         odds = np.exp(eta - top)
         total = np.exp(-top) + odds.sum(axis=1, keepdims=True)
@@ -108,6 +115,7 @@ class Categorical:
 
 
 def choose_family(column: Column, choice: str | None) -> Family:
+    """Check the user's choice of family for a column, or choose one by its kind."""
     if choice is not None:
         check_choice(f"families[{column.name!r}]", choice, ("normal", "poisson"))
     if column.kind in (Kind.BINARY, Kind.UNORDERED):
@@ -133,6 +141,8 @@ class ObservedColumn:
 
 @dataclass(frozen=True)
 class FactorParameters:
+    """One column's coefficients on its parents, its loading on the trait, and its log scale."""
+
     coefficients: Floats
     loading: Floats
     log_scale: float
@@ -141,13 +151,16 @@ class FactorParameters:
 def trait_means(
     evidence: Sequence[ObservedColumn], parameters: Sequence[FactorParameters]
 ) -> Floats:
-    """Each row's posterior mean."""
+    """Compute each row's posterior mean of the trait."""
     nodes, weights, _ = _posterior(evidence, parameters)
     return np.asarray((nodes * weights).sum(axis=0))
 
 
 def fit_factor(evidence: Sequence[ObservedColumn]) -> list[FactorParameters]:
-    """Maximise the marginal likelihood. The trait rises with the first column."""
+    """Fit one standard normal trait behind several columns, each also linear in its parents.
+
+    It maximises the marginal likelihood. The trait's sign is chosen to rise with the first column.
+    """
     axes, n_rows = [_Axes(each) for each in evidence], len(evidence[0].y)
     ends = np.cumsum([own.size for own in axes])
 
@@ -182,7 +195,7 @@ def fit_factor(evidence: Sequence[ObservedColumn]) -> list[FactorParameters]:
 
 
 class _Axes:
-    """One column's parameters on axes of equal curvature; rare levels would stall a search."""
+    """Puts one column's parameters on axes of equal curvature, or rare levels stall a search."""
 
     def __init__(self, each: ObservedColumn) -> None:
         n_rows, family = len(each.y), each.family
@@ -205,7 +218,10 @@ class _Axes:
 def _posterior(
     evidence: Sequence[ObservedColumn], parameters: Sequence[FactorParameters]
 ) -> tuple[Floats, Floats, float]:
-    """Gauss–Hermite nodes about each row's mode, their weights, and the log-likelihood."""
+    """Integrate over the trait by Gauss–Hermite quadrature around each row's mode.
+
+    Returns the nodes, their posterior weights, and the marginal log-likelihood.
+    """
     parts = [(e, p, e.design @ p.coefficients) for e, p in zip(evidence, parameters, strict=True)]
     mode, step, reach = np.zeros((3, len(evidence[0].y))) + np.array([[0], [0], [1]])
     for _ in range(200):
@@ -233,7 +249,10 @@ def _posterior(
 def _slope(
     each: ObservedColumn, own: FactorParameters, nodes: Floats, weights: Floats
 ) -> tuple[Floats, float]:
-    """By Fisher's identity: the posterior mean of the slope that a known trait would give."""
+    """Compute the marginal log-likelihood's gradient in one column's parameters.
+
+    By Fisher's identity, it is the posterior mean of the gradient that a known trait would give.
+    """
     offset = each.design @ own.coefficients
     by_row, by_loading, by_scale = np.zeros_like(offset), np.zeros_like(own.loading), 0.0
     for trait, weight in zip(nodes, weights, strict=True):
@@ -335,6 +354,7 @@ class CausalFeatures(TransformerMixin, Correction):  # type: ignore[misc]
         return self.level > 1
 
     def _check_settings(self) -> None:
+        """Refuse a level, graph or `families` that do not go together."""
         graph = self.graph
         if not isinstance(graph, CausalGraph):
             raise InputTypeError(f"`graph` must be a CausalGraph, not {type(graph).__name__}.")
@@ -358,6 +378,7 @@ class CausalFeatures(TransformerMixin, Correction):  # type: ignore[misc]
             )
 
     def _check_gaps(self, data: pd.DataFrame) -> None:
+        """Refuse missing values in the sensitive columns and their descendants."""
         if gaps := [name for name in self._mediators() if name in data and data[name].isna().any()]:
             raise InputError(
                 f"{listing(gaps)} has missing values and descends from the sensitive column. Who "
@@ -390,7 +411,7 @@ class CausalFeatures(TransformerMixin, Correction):  # type: ignore[misc]
         return self._schema[name], rows[:, self._schema.names.index(name)]
 
     def _targets(self, name: Hashable, rows: Floats) -> dict[str, Floats]:
-        """A number as it is; a category as an indicator for each level but the commonest."""
+        """Return what to regress for a column: itself, or an indicator of each rarer level."""
         column, values = self._own(name, rows)
         if column.kind not in (Kind.BINARY, Kind.UNORDERED):
             return {f"{name}_residual": values}
@@ -398,6 +419,7 @@ class CausalFeatures(TransformerMixin, Correction):  # type: ignore[misc]
         return {f"{name}={level}_residual": (values == code) * 1.0 for code, level in others}
 
     def _fit_lines(self, rows: Floats) -> None:
+        """Fit level 3's least squares of each descendant on its parents."""
         self._lines = {
             label: least_squares(basis, self._parents(name, rows), values)
             for name, basis in self._bases.items()
@@ -405,6 +427,7 @@ class CausalFeatures(TransformerMixin, Correction):  # type: ignore[misc]
         }
 
     def _evidence(self, name: Hashable, rows: Floats) -> ObservedColumn:
+        """Gather a column's family, values and design for the factor model."""
         (column, values), basis = self._own(name, rows), self._bases[name]
         design = basis.design(((), *basis.main_terms()), self._parents(name, rows))
         return ObservedColumn(

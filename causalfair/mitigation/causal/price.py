@@ -105,11 +105,12 @@ class DiscriminationFreePrice(RegressorMixin, Mitigator):  # type: ignore[misc]
         return False
 
     def _mean(self, X: pd.DataFrame) -> Floats:
+        """Average the estimator's prediction over the groups, by their shares of the exposure."""
         by_group = [np.ravel(self.estimator_.predict(view(X))) for view in self._views]
         return np.asarray(self.shares_.to_numpy() @ np.array(by_group, dtype=float))
 
     def _claims(self, X: pd.DataFrame, y: Any, sample_weight: Any) -> tuple[Floats, Floats]:
-        """Claims per unit of exposure, and each row's weight."""
+        """Compute the claims per unit of exposure, and each row's weight."""
         if not is_numeric(claims := read_target(X, y)):
             raise InputError(f"`y` must hold the claims as numbers, but has dtype {claims.dtype}.")
         exposure: Floats = np.ones(len(X))
@@ -126,6 +127,7 @@ class DiscriminationFreePrice(RegressorMixin, Mitigator):  # type: ignore[misc]
 
 
 def _above_zero(frame: pd.DataFrame, name: str) -> Floats:
+    """Read one column of numbers, all of which must be above zero."""
     values = only_column(frame, name)
     if not holds_numbers(values):
         raise InputError(f"`{name}` must hold numbers, but has dtype {values.dtype}.")
@@ -135,10 +137,13 @@ def _above_zero(frame: pd.DataFrame, name: str) -> Floats:
 
 
 class _PoissonByGroup(BaseEstimator):  # type: ignore[misc]
+    """The default estimator: a Poisson regression for each group, on one shared encoding."""
+
     def __init__(self, sensitive: list[Hashable]) -> None:
         self.sensitive = sensitive
 
     def fit(self, X: pd.DataFrame, y: Floats, sample_weight: Floats | None = None) -> Self:
+        """Fit each group's regression."""
         features = X.drop(columns=self.sensitive)
         weights = np.ones(len(X)) if sample_weight is None else sample_weight
         self.encoder_ = FeatureEncoder().fit(features)
@@ -157,6 +162,7 @@ class _PoissonByGroup(BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: pd.DataFrame) -> Floats:
+        """Predict each row by its group's regression."""
         matrix, (codes, labels) = self.encoder_.transform(X), group_codes(X[self.sensitive])
         rates = np.empty(len(X))
         for code, label in enumerate(labels):

@@ -110,7 +110,10 @@ class AdversarialClassifier(EncodedClassifier):
 
 @dataclass(frozen=True)
 class SharedRepresentation(neural.Game):
+    """The game of Beutel et al., in which the adversary sees the hidden layer."""
+
     def losses(self, model: Any, adversary: Any, batch: neural.Batch) -> tuple[Any, Any]:
+        """Return the network's penalised error, and the adversaries' error at the group."""
         hidden = neural.relu(neural.forward(model[:1], batch["x"]))
         logits = neural.forward(model[1:], hidden)
         error = neural.binary_loss(logits[:, 0], batch["y"]).mean()
@@ -123,12 +126,14 @@ class SharedRepresentation(neural.Game):
         return error + ridge, guesses / batch["sets"].sum().clip(1)
 
     def evidence(self, hidden: Any, logits: Any, adversary: Any) -> Any:
-        """What the adversary sees."""
+        """Return what the adversary sees."""
         return hidden
 
 
 @dataclass(frozen=True)
 class Projection(SharedRepresentation):
+    """The game of Zhang et al.: the adversary sees the score, and no step may help it."""
+
     def evidence(self, hidden: Any, logits: Any, adversary: Any) -> Any:
         return neural.require_jax().nn.sigmoid((1 + abs(adversary["sharpness"])) * logits)
 

@@ -179,6 +179,7 @@ class HGRClassifier(EncodedClassifier):
         return self
 
     def _ranks(self, X: pd.DataFrame) -> Floats:
+        """Return the mid-ranks of a continuous sensitive column, between 0 and 1."""
         part = self._sensitive_part(X)
         values = part.iloc[:, 0]
         if part.shape[1] > 1 or not holds_numbers(values) or values.nunique() < 2:
@@ -192,6 +193,7 @@ class HGRClassifier(EncodedClassifier):
     def _train_against_networks(
         self, features: Floats, positive: Bools, basis: Floats, sets: list[Bools], strength: float
     ) -> None:
+        """Train the coefficients further, against networks that seek the maximal correlation."""
         rng = np.random.default_rng(self._seed)
         witnesses = [
             [neural.network(rng, width, _WITNESS_UNITS, 1) for width in (1, basis.shape[1])]
@@ -213,7 +215,10 @@ class HGRClassifier(EncodedClassifier):
 
 @dataclass(frozen=True)
 class _MaximalCorrelation(neural.Game):
+    """The game in which one network of the score and one of the group seek to correlate."""
+
     def losses(self, model: Any, adversary: Any, batch: neural.Batch) -> tuple[Any, Any]:
+        """Return the model's penalised error, and minus the networks' squared correlations."""
         logits = neural.forward(model, batch["x"])[:, 0]
         error = neural.binary_loss(logits, batch["y"]).mean()
         centred = 2 * neural.require_jax().nn.sigmoid(logits)[:, None] - 1
@@ -232,7 +237,10 @@ def _standardised(values: Any, shares: Any) -> Any:
 
 
 def prejudice(logits: Floats, groups: Ints) -> tuple[float, Floats]:
-    """The mutual information between the group and a decision drawn with the model's chance."""
+    """Compute the mutual information of group and decision, and its gradient in the logits.
+
+    The decision is taken to be drawn with the model's chance.
+    """
     chances, sizes = special.expit(logits), np.bincount(groups)
     own = np.clip(np.bincount(groups, chances) / sizes, 1e-12, 1 - 1e-12)
     overall = sizes @ own / len(logits)
@@ -242,12 +250,12 @@ def prejudice(logits: Floats, groups: Ints) -> tuple[float, Floats]:
 
 
 def polynomials(shares: Floats, degree: int) -> Floats:
-    """Legendre polynomials of degrees 1 and up, for values between 0 and 1."""
+    """Evaluate Legendre polynomials of degrees 1 and up, at values between 0 and 1."""
     return np.asarray(legendre.legvander(2 * shares - 1, degree)[:, 1:])
 
 
 def soft_bins(shares: Floats) -> Floats:
-    """Values between 0 and 1, each spread over a grid by a Gaussian kernel."""
+    """Spread each value between 0 and 1 over a grid, by a Gaussian kernel."""
     return np.asarray(special.softmax(-0.5 * ((shares[:, None] - _GRID) / _BANDWIDTH) ** 2, axis=1))
 
 
@@ -257,13 +265,16 @@ def _inverse_root(centred: Floats) -> Floats:
 
 
 def whitened(basis: Floats) -> Floats:
-    """The same functions, centred and made uncorrelated with variance 1."""
+    """Centre a basis of functions, and make them uncorrelated with variance 1."""
     centred = basis - basis.mean(axis=0)
     return np.asarray(centred @ _inverse_root(centred))
 
 
 def squared_hgr(logits: Floats, basis: Floats, degree: int) -> tuple[float, Floats]:
-    """The largest squared correlation of a polynomial in the chance with a `whitened` basis."""
+    """Estimate the squared maximal correlation, and its gradient in the logits.
+
+    It is the largest squared correlation of a polynomial in the chance with a `whitened` basis.
+    """
     chances = special.expit(logits)
     powers = polynomials(chances, degree)
     powers -= powers.mean(axis=0)
@@ -277,7 +288,10 @@ def squared_hgr(logits: Floats, basis: Floats, degree: int) -> tuple[float, Floa
 
 
 def chi_square(logits: Floats, memberships: Floats) -> tuple[float, Floats]:
-    """Pearson's divergence from independence, of the chance on a grid and the group."""
+    """Compute Pearson's divergence from independence, and its gradient in the logits.
+
+    It is between the group and the chance, which is spread over a grid.
+    """
     chances = special.expit(logits)
     bins = soft_bins(chances)
     joint = bins.T @ memberships / len(logits)

@@ -43,6 +43,7 @@ _FLOOR = 1e-9
 
 
 def cross_entropy(logits: Floats, labels: Any) -> tuple[float, Floats]:
+    """Compute the mean logistic loss, and its gradient in the logits."""
     value = np.mean(np.logaddexp(0, logits) - labels * logits)
     return float(value), (special.expit(logits) - labels) / len(logits)
 
@@ -70,18 +71,20 @@ class Logistic:
         self.scale = 1 / np.sqrt(curvature + self.ridge)
 
     def logits(self, point: Floats) -> Floats:
+        """Compute every row's logit at a point in the solver's coordinates."""
         logits = np.empty(self.n_rows)
         for rows, design, weights in zip(self.rows, self.designs, self._along(point), strict=True):
             logits[rows] = design @ weights
         return logits
 
     def weights(self, point: Floats) -> tuple[Floats, Floats]:
-        """Each block's coefficients and intercept, for the features as they were given."""
+        """Convert a point into each block's coefficients and intercept on the given features."""
         along = self._along(point)
         coefficients = along[:, 1:] @ self.axes.T
         return coefficients, along[:, 0] - coefficients @ self.centre
 
     def minimise(self, loss: Loss, start: Floats | None = None) -> Floats:
+        """Find the point that minimises the loss, by L-BFGS."""
         options = {"maxiter": _MAX_ITERATIONS, "ftol": 1e-13, "gtol": 1e-7, "maxls": 60}
         found = self._solve(loss, start, method="L-BFGS-B", options=options | {"maxcor": 30})
         # A line search also stops where rounding hides any further gain.
@@ -90,7 +93,7 @@ class Logistic:
         return np.asarray(found.x)
 
     def minimise_within(self, loss: Loss, limits: Limits, bound: float, start: Floats) -> Floats:
-        """The minimum at which no limit exceeds `bound` in size."""
+        """Find the minimum at which no limit exceeds `bound` in size, by SLSQP."""
 
         def slack(point: Floats) -> Floats:
             values = limits(self.logits(point))[0]
@@ -117,11 +120,13 @@ class Logistic:
         return np.asarray(point.reshape(self.scale.shape) * self.scale)
 
     def _pull(self, slope: Floats) -> Floats:
-        """A gradient in the logits, as one in the solver's coordinates."""
+        """Convert a gradient in the logits into one in the solver's coordinates."""
         parts = [slope[rows] @ each for rows, each in zip(self.rows, self.designs, strict=True)]
         return np.asarray(np.array(parts) * self.scale).ravel()
 
     def _solve(self, loss: Loss, start: Floats | None, **how: Any) -> Any:
+        """Run SciPy's minimiser on the loss plus the ridge."""
+
         def objective(point: Floats) -> tuple[float, Floats]:
             value, slope = loss(self.logits(point))
             along = self._along(point)
@@ -249,7 +254,7 @@ class CovarianceClassifier(EncodedClassifier):
 def _covariances(
     contrasts: Floats, logits: Floats, *, positive: Bools | None
 ) -> tuple[Floats, Floats]:
-    """The covariances and their gradients; given labels, those of the misclassified margins."""
+    """Compute the covariances and their gradients; with labels, of misclassified margins only."""
     if positive is None:
         return contrasts @ logits, contrasts
     sign = np.where(positive, 1.0, -1.0)
@@ -260,6 +265,7 @@ def _covariances(
 def _penalised(
     positive: Bools, limits: Limits, strength: float, smoothing: float, logits: Floats
 ) -> tuple[float, Floats]:
+    """Compute the cross-entropy plus the smoothed absolute covariances, and its gradient."""
     error, slope = cross_entropy(logits, positive)
     values, gradients = limits(logits)
     sizes = np.sqrt(values**2 + smoothing)
@@ -340,6 +346,7 @@ class TargetLabelClassifier(EncodedClassifier):
         return self
 
     def _inputs(self, X: pd.DataFrame) -> pd.DataFrame:
+        """Select the model's inputs, with the group as one label if `use_sensitive`."""
         if not self.use_sensitive:
             return self._features(X)
         # As text, so that groups coded by numbers are not taken for a quantity.
@@ -349,6 +356,7 @@ class TargetLabelClassifier(EncodedClassifier):
         return inputs
 
     def _check_targets(self) -> None:
+        """Refuse a target that is out of range, or has no meaning under the constraint."""
         check_choice("constraint", self.constraint, CONSTRAINTS)
         for name, constraints in _TARGETS.items():
             if (value := getattr(self, name)) is None:
@@ -363,6 +371,7 @@ class TargetLabelClassifier(EncodedClassifier):
                 )
 
     def _error_targets(self, accepted: Bools, positive: Bools, groups: Ints) -> tuple[Any, Floats]:
+        """Settle the common true positive rate, and each group's true negative rate."""
         tpr = self.target_tpr or _means(accepted[positive], groups[positive]).mean()
         tnr = _means(~accepted[~positive], groups[~positive])
         if self.target_tnr is not None or self.constraint == "equalized_odds":
@@ -383,6 +392,11 @@ def _means(values: Bools, groups: Ints) -> Floats:
 def _latent_loss(
     positive: Bools, low: Floats, high: Floats, logits: Floats
 ) -> tuple[float, Floats]:
+    """Compute minus the mean log-likelihood of the recorded labels, and its gradient.
+
+    `low` and `high` are each row's chance of a positive record, given a negative or a positive fair
+    label.
+    """
     up, down = expit(logits), expit(-logits)
     if_up, if_down = np.where(positive, high, 1 - high), np.where(positive, low, 1 - low)
     likelihood = if_up * up + if_down * down + _FLOOR
