@@ -19,7 +19,7 @@ _LAYOUT = re.compile(
     r"(?:subgraph|direction|style|classDef|class|linkStyle|click|acc\w+:) |(?:end|```)$"
 )
 _NODE = re.compile(
-    r'\s*(?P<id>\w+(?:[.-]\w+)*)(?:[[({>][[({/\\]*(?P<label>"[^"]*"|[^])}]*?)[/\\]?[])}]+)?'
+    r'\s*(?P<id>\w+(?:[.-]\w+)*)(?:[({>[][({[/\\]*(?P<label>"[^"]*"|[^])}]*?)[/\\]?[])}]+)?'
     r"(?::::\w+)?\s*"
 )
 _LINK = re.compile(
