@@ -13,10 +13,14 @@ from causalfair.cli.tables import Table, Wanted, fitting, read_table
 from causalfair.graph import CausalGraph
 from causalfair.graph.declared import marked
 from causalfair.inputs.errors import InputError
+from causalfair.inputs.labels import spelled_alike
 from causalfair.inputs.notes import Note
+from causalfair.inputs.quantities import Numbers, read_quantity
+from causalfair.inputs.tables import holds_numbers
 
 _ONE_COLUMN = ("outcome", "score", "weight", "cluster")
 _COLUMN_LISTS = ("sensitive", "confounder", "continuous")
+_PANDAS_GAPS = ("", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NULL", "null", "None")
 _NO_GAPS = "No row is dropped for you: fill in the values, or remove the rows."
 _UNKNOWN = "Pass --unknown exclude to set those rows aside and count them."
 
@@ -31,6 +35,7 @@ class Case:
 
 
 def read_case(options: Namespace) -> Case:
+    """Read the graph, the model and the columns of the table that they and the flags name."""
     # `check` has only some of the flags.
     flags: dict[str, Any] = dict.fromkeys(
         [*_ONE_COLUMN, "model", "id", "dask", "scheduler", "unknown", "pos_label"]
@@ -49,8 +54,12 @@ def read_case(options: Namespace) -> Case:
     if options.model is not None:
         model = load_model(options.model, options.trust, options.allow_pickle)
         wanted = wanted_by(model, [*nodes, *named], options.model.name)
-        texts = [name for name in text_inputs(model) if name not in options.continuous]
+        texts = {n: each for n, each in text_inputs(model).items() if n not in options.continuous}
+        alone = [name for name, labels in texts.items() if labels and not spelled_alike(labels)]
+        wanted = replace(wanted, mergeable=[n for n in alone if n not in options.categorical])
         options.categorical = [*options.categorical, *texts]
+    if options.cluster is not None and [*wanted.names, *wanted.inputs].count(options.cluster) == 1:
+        options.categorical = [*options.categorical, options.cluster]  # ids stay as typed
 
     lazy = bool(options.dask or options.scheduler)
     wanted = replace(wanted, counted=counted, complete=_complete(options))
@@ -61,7 +70,7 @@ def read_case(options: Namespace) -> Case:
         options.outcome, notes = graph.outcome, [*added, *notes]
     data = table.data
     if model is not None:
-        data = _as_learnt(model, table, wanted)
+        data = _as_learnt(model, table, [table.names[n] for n in wanted.inputs], options.missing)
         check_table(model, data, options)
     model = options.score if model is None else model
     options.pos_label, data, recoded = positive_class(options, model, data)
@@ -83,15 +92,22 @@ def _complete(options: Namespace) -> dict[str, str]:
     return advice | dict.fromkeys(names, _UNKNOWN if options.unknown else _NO_GAPS)
 
 
-def _as_learnt(model: Any, table: Table, wanted: Wanted) -> Any:
+def _as_learnt(model: Any, table: Table, inputs: list[str], missing: list[str]) -> Any:
     """Hand words such as "Refused" or "64+" back to a model that takes them among its numbers.
 
-    Such a model cleans the column itself, and may do so otherwise than the reader did.
+    Such a model cleans the column itself, and may do so otherwise than the reader did. What pandas
+    reads as a gap, and what the user has marked as `missing`, stays one.
     """
-    if table.as_typed:
-        typed = table.data.assign(**table.as_typed)
+    if table.texts is None:
+        return table.data
+    gaps, worded = {*_PANDAS_GAPS, *(flag.rpartition("=")[2] for flag in missing)}, {}
+    for name in (name for name in inputs if holds_numbers(table.data[name])):
+        texts = table.texts[name].mask(table.texts[name].isin(gaps) & table.data[name].isna())
+        if isinstance(found := read_quantity(texts), Numbers) and (found.strays or found.open_ends):
+            worded[name] = texts
+    if worded:
         with suppress(Exception):  # each library refuses text with an error of its own
-            model.predict(typed[[table.names[name] for name in wanted.inputs]])
+            model.predict((typed := table.data.assign(**worded))[inputs])
             return typed
     return table.data
 

@@ -1,11 +1,12 @@
 """Reading columns of text as numbers, dates, truth values or labels, or saying why not."""
 
 import re
-import unicodedata
 from argparse import Namespace
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
+from unicodedata import category, normalize
 
 import pandas as pd
 
@@ -20,7 +21,6 @@ from causalfair.inputs.quantities import (
     is_word,
     open_end,
     parse_dates,
-    read_quantity,
 )
 
 _FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | str.maketrans(
@@ -31,7 +31,7 @@ _CURRENCY_CODES = (
     "MXN MYR NGN NOK NZD PHP PKR PLN RMB RON RUB SAR SEK SGD THB TRY TWD UAH USD VND ZAR "
     "Fr. Ft Kč kr. kr lei Rp Rs. Rs zł"
 )
-_SIGNS = "".join(c for c in map(chr, range(0x10000)) if unicodedata.category(c) == "Sc")
+_SIGNS = "".join(c for c in map(chr, range(0x10000)) if category(c) == "Sc")
 _CURRENCY = rf"[A-Z]{{0,2}}[{_SIGNS}]|{'|'.join(map(re.escape, _CURRENCY_CODES.split()))}"
 _NUMERAL = re.compile(
     rf"(?P<signs>[-+(]?)(?:(?P<before>{_CURRENCY}|%) *(?P<inner>[-(]?))?"
@@ -47,7 +47,6 @@ _DIGITS = {
     )
     for mark, other in (".,", ",.")
 }
-_NUMBER_LIKE = re.compile(r"[-−+(]?[$€£¥]?\s?[-−]?[.,]?\d[\d.,'\s]*([eE][-+]?\d+)?[%$€£¥)]?-?")
 _BAND = re.compile(r"\d+ ?([-–]|to) ?\d+")
 _PLAIN = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 _PADDED = re.compile(r"0[0-9]+")
@@ -65,12 +64,12 @@ class Numeral(NamedTuple):
     unit: str
 
     def value(self, decimal: str, shift: int = 0) -> float | None:
-        """Give the number times 10 ** `shift`, or None if the digits do not fit that mark."""
+        """Give the number, or None if it does not fit that mark. `shift` moves a percentage."""
         found = _DIGITS[decimal].fullmatch(self.digits)
         if found is None or decimal in found[1]:
             return None
         whole = found[1] if found[1].isdigit() else re.sub("[^0-9]", "", found[1])
-        sign = "-" if self.negative else ""
+        sign, shift = "-" if self.negative else "", shift if self.unit == "%" else 0
         return float(f"{sign}0{whole}.{found[4] or 0}e{self.exponent + shift}")
 
 
@@ -96,7 +95,8 @@ class Conventions:
 
     flags: Namespace
     separator: str  # with semicolons, 1.234 may be a thousand and more; a workbook has none
-    labelled: Collection[str]  # columns whose cells stay as typed
+    labelled: Collection[str]  # columns that hold labels, whatever they look like
+    exact: Collection[str]  # those of them whose spellings are not merged
     counted: Collection[str]  # groups, decisions and outcomes, among which "NA" is no label
     inputs: Collection[str]  # of a saved model, to which a column's scale matters
     missing: Mapping[str, list[str]]  # the user's marks for a gap, by column
@@ -111,7 +111,7 @@ class Conventions:
         """Map each rarer spelling of a label to the commonest. `counts` are rows by label."""
         texts = counts.sort_values(ascending=False, kind="stable").index
         alike = spelled_alike(label for label in texts if isinstance(label, str))
-        if name in self.labelled or not alike:
+        if name in self.exact or not alike:
             return {}, []
         merged = "; ".join(f"{listing(others, 3)} as {first!r}" for first, *others in alike[:5])
         text = f"Column {name!r} has labels that are spelled nearly alike, and reads {merged}."
@@ -119,21 +119,13 @@ class Conventions:
         return usual, [Note(f"{text} To keep them apart, pass --categorical.", "spellings")]
 
 
-def interpret(
-    cells: pd.DataFrame, conventions: Conventions
-) -> tuple[pd.DataFrame, dict[str, Any], list[Note]]:
-    """Read stripped texts, indexed by their line, as a table.
-
-    Also gives the texts of the model's inputs in which words were read as numbers or gaps.
-    """
+def interpret(cells: pd.DataFrame, conventions: Conventions) -> tuple[pd.DataFrame, list[Note]]:
+    """Read stripped texts, indexed by their line, as a table."""
     columns = {name: _Column(name, texts, conventions) for name, texts in cells.items()}
     proven = {mark for c in columns.values() if len(c.readings) == 1 for mark in c.readings}
     usual = proven.pop() if len(proven) == 1 and conventions.separator else None
     table = pd.DataFrame({name: column.values(usual) for name, column in columns.items()})
-    worded = (c for c in columns.values() if c.name in conventions.inputs and (c.strays or c.ends))
-    texts = {c.name: c.cells.where(c.cells.isin([*c.recorded, *c.strays])) for c in worded}
-    as_typed = {name: each.to_numpy() for name, each in texts.items() if read_quantity(each)}
-    return table, as_typed, [note for column in columns.values() for note in column.notes]
+    return table, [note for column in columns.values() for note in column.notes]
 
 
 class _Column:
@@ -151,7 +143,6 @@ class _Column:
         self.strays = [] if self.labelled else self._strays()
         self.recorded = [text for text in self.recorded if text not in self.strays]
         self.numerals = {} if self.labelled else _numerals(self.recorded)
-        self.ends = [text for text in self.numerals if open_end(text)]
         self.readings = self._readings()
 
     def values(self, usual_mark: str | None) -> pd.Series:
@@ -160,9 +151,7 @@ class _Column:
             values = _whole(self.cells.map(self._numbers(usual_mark)))
         elif self._holds_truth():
             values = self.cells.map({text: _TRUTH[text.lower()] for text in self.recorded})
-        elif self.labelled and self.texts:
-            values = as_labels(self.cells.map(_codes(self.texts)))
-        elif (dates := self._dates()) is not None:
+        elif not self.labelled and (dates := self._dates()) is not None:
             values = self.cells.map(dates)
         else:
             values = self._labels()
@@ -188,9 +177,7 @@ class _Column:
             return {}
         shift = 0 if self.flags.percent == "points" else -2
         readings: dict[str, Any] = {
-            mark: {
-                t: n.value(mark, shift if n.unit == "%" else 0) for t, n in self.numerals.items()
-            }
+            mark: {text: numeral.value(mark, shift) for text, numeral in self.numerals.items()}
             for mark in self.flags.decimal or ".,"
         }
         return {mark: found for mark, found in readings.items() if None not in found.values()}
@@ -202,8 +189,7 @@ class _Column:
             numbers = self.readings[self._decimal_mark(text, unit, usual_mark)]
         if unit:
             self._note_unit(unit, numbers)
-        if self.ends:
-            ends = ", ".join(f"{text!r} as {numbers[text]:.15g}" for text in self.ends[:5])
+        if ends := ", ".join(f"{t!r} as {numbers[t]:.15g}" for t in numbers if open_end(t)):
             self.notes.append(Note(f"Column {self.name!r} is read as numbers, {ends}.", "open_end"))
         if padded := [text for text in numbers if _PADDED.fullmatch(text)]:
             message = (
@@ -272,14 +258,15 @@ class _Column:
 
     def _dates(self) -> pd.Series | None:
         """Give each text's date, if the column holds dates. Groups and decisions never do."""
-        if self.name in self.conventions.counted or not (first := date_readings(self.recorded[:1])):
+        first = date_readings(self.recorded[:1]) or date_readings(self.recorded[1:2])
+        if self.name in self.conventions.counted or not first:
             return None
         readings = date_readings(self.recorded)
         if not readings:
             texts = pd.Series(self.recorded, dtype=object)
             odd = min((texts[parse_dates(texts, form).isna()] for form in first), key=len)
-            if not odd.map(lambda text: bool(_BAND.fullmatch(text))).any():
-                raise self._unreadable(odd.iloc[0], f"dates such as {texts[0]!r}")
+            if 2 * len(odd) <= len(texts) and not any(map(_BAND.fullmatch, odd)):
+                raise self._unreadable(odd.iloc[0], "dates")
             return None  # such as school years: 2011-12, 2012-13
         start = {"day-first": "%d", "month-first": "%m", None: ""}[self.flags.date_order]
         dates, *others = [readings[f] for f in readings if f.startswith(start)] or readings.values()
@@ -295,21 +282,24 @@ class _Column:
     def _labels(self) -> pd.Series:
         if not self.texts:
             raise InputError(f"Column {self.name!r} holds no values.")
-        self._refuse_spoilt_numbers()
-        labels = self.cells.mask(self.cells.isin(self.marks))
+        if not self.labelled:
+            self._refuse_spoilt_numbers()
+        # Only a model can tell two Unicode forms of a text apart.
+        form = str if self.name in self.conventions.inputs else partial(normalize, "NFC")
+        codes = _codes(self.texts) if self.labelled else {}
+        labels = self.cells.map(codes or {text: form(text) for text in self.texts})
         usual, notes = self.conventions.merged(self.name, labels.value_counts())
         self.notes += notes
-        return labels.replace(usual) if usual else labels
+        return as_labels(labels.replace(usual)) if self.labelled else labels.replace(usual)
 
     def _refuse_spoilt_numbers(self) -> None:
         """Stop where one odd cell would turn a quantity into labels without an order."""
-        numeric = [t for t in self.recorded if t in self.numerals or _NUMBER_LIKE.fullmatch(t)]
-        others = set(self.recorded) - set(numeric)
+        others = set(self.recorded) - set(self.numerals)
         bands = all(_BAND.fullmatch(text) or open_end(text) for text in others)
-        if numeric and others and bands and len(numeric) <= FEW_LABELS:
+        if others and bands and 0 < len(self.numerals) <= FEW_LABELS:
             message = f"Column {self.name!r} holds bands such as {min(others)!r}"
             self.notes.append(Note(f"{message}, so is read as labels without an order.", "bands"))
-        elif 2 * len(numeric) > len(self.recorded):
+        elif 2 * len(self.numerals) > len(self.recorded):
             faults = (
                 [t for t in self.recorded if not (n := self.numerals.get(t)) or n.value(m) is None]
                 for m in self.flags.decimal or ".,"
@@ -348,10 +338,10 @@ def _whole(values: pd.Series) -> pd.Series:
 
 
 def _codes(texts: list[str]) -> dict[str, Any]:
-    """Give each text's label: a number only where nothing is lost. 01 is not 1, nor 1.10 1.1."""
+    """Read codes as numbers, if nothing typed is lost by it: 01 is not 1, nor is 1.10 1.1."""
     numbers = {text: float(text) for text in texts if _PLAIN.fullmatch(text) and len(text) < 16}
     if len(set(numbers.values())) < len(texts):
-        return {text: unicodedata.normalize("NFC", text) for text in texts}
+        return {}
     whole = all(number.is_integer() for number in numbers.values())
     return {text: int(number) if whole else number for text, number in numbers.items()}
 

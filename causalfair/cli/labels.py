@@ -4,13 +4,13 @@ from argparse import Namespace
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from causalfair.cli.tables import distinct
 from causalfair.inputs.errors import InputError, listing, plain
 from causalfair.inputs.labels import group_label
 from causalfair.inputs.libraries.intake import match_labels
 from causalfair.inputs.libraries.output import has_classes
 from causalfair.inputs.libraries.wrappers import layers
 from causalfair.inputs.notes import Note, warned
+from causalfair.inputs.tables import is_partitioned
 
 
 def known_label(text: str, labels: Iterable[Any]) -> Any:
@@ -39,7 +39,7 @@ def named_group(flag: str, options: Namespace, data: Any) -> Hashable:
     parts = []
     for text, name in zip(texts, options.sensitive, strict=True):
         if name not in options.continuous:
-            parts.append(known_label(text, distinct(data, name)))
+            parts.append(known_label(text, _distinct(data, name)))
         else:
             parts.append(_number(text) if flag == "--to" else text)
     return group_label(parts)
@@ -50,8 +50,8 @@ def positive_class(options: Namespace, model: Any, data: Any) -> tuple[Any, Any,
     if options.pos_label is None:
         return None, data, []
     recorded = options.model is None
-    classes = distinct(data, model) if recorded else _classes(model)
-    outcomes = [] if options.outcome in (None, options.score) else distinct(data, options.outcome)
+    classes = _distinct(data, model) if recorded else _classes(model)
+    outcomes = [] if options.outcome in (None, options.score) else _distinct(data, options.outcome)
     label = known_label(options.pos_label, [*classes, *outcomes])
     if not (recorded and label in classes and _are_codes(classes, options)):
         return label, data, []
@@ -77,3 +77,9 @@ def _are_codes(values: list[Any], options: Namespace) -> bool:
     whole = all(isinstance(value, int | float) and value % 1 == 0 for value in values)
     as_scores = options.tolerance is not None or not 0 <= (options.threshold or 0) < 1
     return whole and len(values) > 2 and not as_scores
+
+
+def _distinct(data: Any, name: str) -> list[Any]:
+    """List the values of a column, in memory or on Dask, without its gaps."""
+    values = data[name].dropna().drop_duplicates()
+    return list((values.compute() if is_partitioned(values) else values).tolist())

@@ -40,14 +40,14 @@ def wanted_by(model: Any, names: list[str], file: str) -> Wanted:
     return Wanted(names, list(map(str, inputs)), spell)
 
 
-def text_inputs(model: Any) -> list[str]:
-    """List the columns that the model knows as text, however much they look like numbers."""
+def text_inputs(model: Any) -> dict[str, Any]:
+    """Give the columns that the model knows as text, with their labels where it shows them."""
     inputs = (each for each in trace_inputs(model, model_names(model)[0], None) if each.has_labels)
-    return [
-        str(each.name)
+    return {
+        str(each.name): each.labels
         for each in inputs
         if not each.labels or any(isinstance(label, str) for label in each.labels)
-    ]
+    }
 
 
 def check_table(model: Any, data: Any, options: Namespace) -> None:

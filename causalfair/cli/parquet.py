@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Mapping, Sequence
-from functools import partial
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -78,7 +77,20 @@ def read_dataset(
     """Read `columns`, which gives the stored name for each of ours, indexed by `label`."""
     if not dataset.count_rows():
         raise InputError("The Parquet data has no rows.")
-    read = partial(_read, dataset.schema, columns, conventions, label)
+    schema = dataset.schema
+    described = [] if lazy else (schema.pandas_metadata or {}).get("index_columns", [])
+    index = [name for name in (*described, label) if isinstance(name, str)]
+    names = list(dict.fromkeys([*columns.values(), *index]))
+
+    def read(source: Any, start: int = 0) -> pd.DataFrame:
+        table = source.to_table(columns=names, **({"schema": schema} if lazy else {}))
+        stored = table.to_pandas(ignore_metadata=True)
+        rows = pd.DataFrame({n: _with_gaps(n, stored[c], conventions) for n, c in columns.items()})
+        if label is not None:
+            return rows.set_axis(pd.Index(stored[label]))
+        own = rows.index + start if lazy else table.select(index).to_pandas().index
+        return rows.set_axis(own) if own.is_unique and len(own) == len(rows) else rows
+
     if not lazy:
         rows = read(dataset)
         finish, notes = _plan([_survey(rows, conventions)], conventions)
@@ -102,28 +114,6 @@ def _parts(file: Any) -> list[Any]:
     for group, end in zip(groups, accumulate(group.num_rows for group in groups), strict=True):
         runs.setdefault((end - 1) // _PART_ROWS, []).append(group.id)
     return [file.subset(row_group_ids=run) for run in runs.values()]
-
-
-def _read(
-    schema: Any,
-    columns: Mapping[str, str],
-    conventions: Conventions,
-    label: str | None,
-    source: Any,
-    start: int = 0,
-) -> pd.DataFrame:
-    """Read a whole dataset, or a part whose rows count from `start`, with marks as gaps."""
-    whole = isinstance(source, ds.Dataset)
-    described = (schema.pandas_metadata or {}).get("index_columns", []) if whole else []
-    index = [name for name in (*described, label) if isinstance(name, str)]
-    names = list(dict.fromkeys([*columns.values(), *index]))
-    table = source.to_table(columns=names, **({} if whole else {"schema": schema}))
-    stored = table.to_pandas(ignore_metadata=True)
-    rows = pd.DataFrame({n: _with_gaps(n, stored[own], conventions) for n, own in columns.items()})
-    if label is not None:
-        return rows.set_axis(pd.Index(stored[label]))
-    own = table.select(index).to_pandas().index if whole else rows.index + start
-    return rows.set_axis(own) if own.is_unique and len(own) == len(rows) else rows
 
 
 def _with_gaps(name: str, values: pd.Series, conventions: Conventions) -> pd.Series:

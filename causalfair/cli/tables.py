@@ -25,7 +25,7 @@ from causalfair.cli.cells import Conventions, interpret, read_numeral
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import GAP_MARKS
 from causalfair.inputs.notes import Note, warned
-from causalfair.inputs.tables import is_partitioned, require_columns
+from causalfair.inputs.tables import require_columns
 
 Row = tuple[int, list[str]]  # with its line number
 
@@ -52,6 +52,7 @@ class Wanted:
     inputs: Sequence[str] = ()
     spell: Callable[[str], str] = str  # how the model's library rewrites a name
     counted: Sequence[str] = ()  # groups, decisions and outcomes, among which "NA" is no label
+    mergeable: Sequence[str] = ()  # labels of the model's, which knows one spelling of each
     complete: Mapping[str, str] = field(default_factory=dict)  # what to do about a gap in these
 
 
@@ -60,7 +61,7 @@ class Table:
     data: Any  # a pandas or Dask frame
     names: Mapping[str, str]  # the data's name for each one that was asked for
     notes: list[Note]
-    as_typed: Mapping[str, Any] = field(default_factory=dict)  # numbers among which words stood
+    texts: pd.DataFrame | None = None  # the cells as typed, where the file has no types
 
 
 def read_table(
@@ -83,9 +84,8 @@ def read_table(
         raise InputError(f"Dask reads Parquet here, which {path.name!r} is not.")
     else:
         rows, separator = _read_rows(options, needed)
-        header, notes = (
-            (options.names, []) if options.names else _read_header(rows, needed, path.name)
-        )
+        rows = ((line, row) for line, row in rows if "".join(row).strip())
+        header, notes = (options.names, []) if options.names else _read_header(rows, needed)
     _check_present(needed, header)
     names = _agree(wanted, needed, header)
     columns = {names[name]: column for name, column in _locate(names, header).items()}
@@ -94,6 +94,7 @@ def read_table(
         options,
         separator,
         labelled={names[name] for name in options.categorical},
+        exact={names[name] for name in options.categorical if name not in wanted.mergeable},
         counted={names[name] for name in wanted.counted},
         inputs={names[name] for name in wanted.inputs},
         missing=_marks(options.missing, columns, header),
@@ -108,20 +109,14 @@ def read_table(
     cells, skipped = _read_people(rows, header, columns)
     if cells.empty:
         raise InputError(f"{path.name!r} has a header and no rows.")
-    data, as_typed, read = interpret(cells[list(kept)], conventions)
+    data, read = interpret(cells[list(kept)], conventions)
     for name, advice in wanted.complete.items():
         _check_filled(data[names[name]].isna(), cells[names[name]], advice)
     labels = pd.RangeIndex(len(data)) if label is None else pd.Index(cells[names[label]])
     if label is not None:
         _check_filled(labels == "", cells[names[label]], "Each row needs its own label.")
         _check_unique(labels)
-    return Table(data.set_axis(labels), names, [*notes, *skipped, *read], as_typed)
-
-
-def distinct(data: Any, name: str) -> list[Any]:
-    """List the values of a column, in memory or on Dask, without its gaps."""
-    values = data[name].dropna().drop_duplicates()
-    return list((values.compute() if is_partitioned(values) else values).tolist())
+    return Table(data.set_axis(labels), names, [*notes, *skipped, *read], cells.set_axis(labels))
 
 
 def _marks(
@@ -211,6 +206,7 @@ def _agree(wanted: Wanted, names: list[str], header: Sequence[str]) -> dict[str,
 
 
 def check_distinct(owner: str, columns: dict[str, str]) -> None:
+    """Refuse two of a model's or a graph's names that lead to one column."""
     first: dict[str, str] = {}
     for name, column in columns.items():
         if first.setdefault(column, name) != name:
@@ -221,15 +217,19 @@ def check_distinct(owner: str, columns: dict[str, str]) -> None:
 
 
 def _read_rows(options: Namespace, names: list[str]) -> tuple[Iterator[Row], str]:
-    """Give the rows that hold anything, and their separator if the file is text."""
-    suffix, separator = options.data.suffix.lower(), ""
-    if suffix in (".xlsx", ".xlsm", *_STATISTICAL):
-        stored = _statistical(options.data) if suffix in _STATISTICAL else _sheet(options, names)
-        typed = ([_as_text(cell, options.decimal or ".") for cell in row] for row in stored)
-        rows: Iterator[Row] = islice(enumerate(typed, start=1), options.skip_rows, None)
+    """Give the file's rows, and their separator if it is text."""
+    if (suffix := options.data.suffix.lower()) in (".xlsx", ".xlsm"):
+        stored = _sheet(options, names)
+    elif suffix in _STATISTICAL:
+        try:
+            table = _STATISTICAL[suffix](options.data)
+        except ImportError:
+            raise InputError("SPSS files need a package: `pip install pyreadstat`.") from None
+        stored = chain([table.columns], table.astype(object).where(table.notna(), None).to_numpy())
     else:
-        rows, separator = _text_rows(options, names)
-    return ((line, row) for line, row in rows if "".join(row).strip()), separator
+        return _text_rows(options, names)
+    typed = ([_as_text(cell, options.decimal or ".") for cell in row] for row in stored)
+    return islice(enumerate(typed, start=1), options.skip_rows, None), ""
 
 
 def _check_size(path: Path, size: int, limit: int, what: str) -> None:
@@ -237,17 +237,8 @@ def _check_size(path: Path, size: int, limit: int, what: str) -> None:
     if size > limit:
         raise InputError(
             f"{path.name!r} has over {limit:,} {what}, which is the limit. Audit a sample, or "
-            "save it as Parquet and pass --dask."
+            "use Parquet with --dask."
         )
-
-
-def _statistical(path: Path) -> Iterator[Sequence[Any]]:
-    """Read an SPSS, Stata or SAS file, with its value labels in place of their codes."""
-    try:
-        table = _STATISTICAL[path.suffix.lower()](path)
-    except ImportError:
-        raise InputError("Reading SPSS files needs a package: `pip install pyreadstat`.") from None
-    return chain([table.columns], table.astype(object).where(table.notna(), None).to_numpy())
 
 
 def _sheet(options: Namespace, names: list[str]) -> Iterator[Sequence[Any]]:
@@ -323,11 +314,9 @@ def _text_rows(options: Namespace, names: list[str]) -> tuple[Iterator[Row], str
         return max(((-len(_absent(names, r)), separator != " ", len(r)) for r in rows), default=())
 
     lines = islice(_lines(options), options.skip_rows, None)
-    top, separator, above = list(islice(lines, _TITLE_LINES)), options.sep, options.skip_rows
-    if top and (declared := re.fullmatch(r'"?sep=([^"\r\n])"?\s*', top[0])):  # Excel's hint
-        separator, top, above = separator or declared[1], top[1:], above + 1
-    separator = separator or max(",;\t| ", key=fit)
-    return _numbered(_fields(chain(top, lines), separator, strict=True), above), separator
+    top = list(islice(lines, _TITLE_LINES))
+    separator = options.sep or max(",;\t| ", key=fit)
+    return _numbered(_fields(chain(top, lines), separator, True), options.skip_rows), separator
 
 
 def _fields(lines: Any, separator: str, strict: bool = False) -> Any:
@@ -348,7 +337,7 @@ def _numbered(reader: Any, above: int) -> Iterator[Row]:
         ) from None
 
 
-def _read_header(rows: Iterator[Row], names: list[str], file: str) -> tuple[list[str], list[Note]]:
+def _read_header(rows: Iterator[Row], names: list[str]) -> tuple[list[str], list[Note]]:
     """Take `rows` up to the first that holds all `names`. Those above it are a title."""
     above: list[Row] = []
     for line, row in islice(rows, _TITLE_LINES):
@@ -364,7 +353,7 @@ def _read_header(rows: Iterator[Row], names: list[str], file: str) -> tuple[list
         text = f"The header is on line {line}. What stands above it is skipped as a title."
         return header, [Note(text, "title")] if above else []
     if not above:
-        raise InputError(f"{file!r} is empty.")
+        raise InputError("The file is empty.")
     line, closest = min(above, key=lambda row: len(_absent(names, row[1])))
     if len(_absent(names, closest)) < len(names):
         _check_present(names, closest)
@@ -408,22 +397,16 @@ def _read_people(
         skipped, table = [table.index[0], *skipped], table.iloc[1:]
     notes = []
     if skipped:
-        text = f"Skipped as a header, units, totals or a remark: {_named_lines(skipped)}."
+        text = f"Lines skipped as headers, units, totals or remarks: {listing(skipped, 5)}."
         notes.append(Note(text, "skipped_lines", "caution"))
     if totals and all("" in row[: layout.width] for row in totals.values()):
-        text = (
-            f"What is on {_named_lines(list(totals))} looks like subtotals, but is read as people."
-        )
+        text = f"Lines that look like subtotals, but are read as people: {listing(totals, 5)}."
         notes.append(warned(f"{text} Remove any totals.", "totals"))
     return table, notes
 
 
 def _first_word(row: list[str]) -> str:
     return next(filter(None, map(str.strip, row)))
-
-
-def _named_lines(numbers: Sequence[int]) -> str:
-    return f"{'line' if len(numbers) == 1 else 'lines'} {listing(numbers, 5)}"
 
 
 def _starts_with_units(table: pd.DataFrame) -> bool:
@@ -434,9 +417,7 @@ def _starts_with_units(table: pd.DataFrame) -> bool:
     above_numbers = [first[name] for name in table if read_numeral(rest[name].iloc[0])]
     if not above_numbers or not all(above_numbers) or re.search(r"\d", "".join(above_numbers)):
         return False
-    return not any(
-        text not in GAP_MARKS and text in rest[name].array for name, text in first.items()
-    )
+    return all(text in GAP_MARKS or text not in rest[name].array for name, text in first.items())
 
 
 class _Layout:
@@ -461,7 +442,7 @@ class _Layout:
         return not _absent(self.names, [cell.strip() for cell in row])
 
     def is_total_or_remark(self, row: list[str]) -> bool:
-        """A remark is one text alone, which a spreadsheet pads to the table's width."""
+        """Recognise a row named Total, or one text alone, which a spreadsheet may have padded."""
         alone = len(row) - row.count("") == 1 and (self.width > 2 or len(row) < self.width)
         word = _first_word(row)
         return bool(_TOTAL.fullmatch(word)) or (alone and not read_numeral(word))
@@ -479,4 +460,4 @@ class _Layout:
                     f"The header names {self.header[first]!r} twice, and on line {line} the two "
                     "differ. Rename or remove one."
                 )
-        return [sys.intern(row[i].strip()) for i in self.positions]
+        return [sys.intern(row[i].rstrip("\0").strip()) for i in self.positions]

@@ -34,6 +34,7 @@ _BESIDE_THE_FINDING = (
     "model_inputs",
     "assumed_graph",
     "unknown_group",
+    "set_aside",
     "weights_differ",
     "poor_fit",
     "out_of_range",

@@ -240,6 +240,11 @@ class Dates(Quantity):
             dates = dates.dt.tz_convert(self._zone).dt.tz_localize(None)
         return dates.to_numpy("M8[ms]")
 
+    def times(self, numbers: pd.Series) -> pd.Series:
+        """Write numbers as whole days that pandas can plot, however the column is stored."""
+        plain = self.example if _holds_durations(self.example) else pd.Series([pd.Timestamp(0)])
+        return replace(self, blank=None).cells(numbers, plain).dt.round("D")
+
     @property
     def _zone(self) -> Any:
         return getattr(self.example.iloc[0], "tzinfo", None) or "UTC"
@@ -272,10 +277,13 @@ class Dates(Quantity):
         return f"{kind}, and counted in {'days' if self.day_of_month is None else 'months'}"
 
 
-def read_quantity(values: pd.Series, *, codes_too: bool = False) -> Quantity | None:
+def read_quantity(
+    values: pd.Series, *, codes_too: bool = False, dates: bool = True
+) -> Quantity | None:
     """Find how a column stands for numbers. Plain numbers and labels give None.
 
-    With `codes_too`, the caller knows that it is a quantity, however few its values are.
+    With `codes_too`, the caller knows that it is a quantity, however few its values are. Without
+    `dates`, only numbers are looked for.
     """
     if is_labels(values) or values.dtype.kind in "iufbc":
         return None
@@ -286,7 +294,8 @@ def read_quantity(values: pd.Series, *, codes_too: bool = False) -> Quantity | N
     if cells.empty:
         return None
     counts = np.bincount(codes[codes >= 0])
-    found = _dates(values.name, cells, codes_too) or _numbers(values, cells, codes_too)
+    found: Quantity | None = _dates(values.name, cells, codes_too) if dates else None
+    found = found or _numbers(values, cells, codes_too)
     if found is None or not found.strays:
         return found
     rows = {stray: counts[(cells == stray).argmax()] for stray in found.strays}
@@ -307,6 +316,13 @@ def with_numbers(table: pd.DataFrame, quantities: Iterable[Quantity] | None = No
         if quantity.name in table.columns:
             table[quantity.name] = quantity.numbers(table[quantity.name])
     return table
+
+
+def with_amounts(table: pd.DataFrame, but: Collection[Hashable] = ()) -> pd.DataFrame:
+    """Copy a table with its numbers as plain numbers. Dates, and the columns `but`, stay."""
+    columns = (values for name, values in table.items() if name not in but)
+    found = (read_quantity(values, dates=False) for values in columns)
+    return with_numbers(table, filter(None, found))
 
 
 def mostly_numbers(labels: Iterable[Any]) -> bool:

@@ -11,7 +11,7 @@ from causalfair._utils.arrays import Ints
 from causalfair.inputs.errors import InputError, InputTypeError, listing, suggestion, warn
 from causalfair.inputs.labels import GAP_MARKS, gap_marks_among
 from causalfair.inputs.notes import Note, warned
-from causalfair.inputs.quantities import Numbers, is_labels, read_quantity
+from causalfair.inputs.quantities import is_labels, read_quantity
 
 _TIMES = ("date", "datetime", "time", "timedelta")
 # The arguments that hold decisions, outcomes or groups, in which a mark such as "NA" is a gap.
@@ -193,8 +193,8 @@ def _as_frame(name: str, value: Any) -> pd.DataFrame:
     frame = frame.copy(deep=False)
     for column in (column for column, dtype in frame.dtypes.items() if dtype.kind in "OU"):
         values = frame[column]
-        quantity = None if name == "sensitive_features" else read_quantity(values)
-        if isinstance(quantity, Numbers):
+        quantity = None if name == "sensitive_features" else read_quantity(values, dates=False)
+        if quantity is not None:
             frame[column] = quantity.numbers(values)
             if quantity.strays:
                 warn(f"In `{name}`, these are read as gaps: {listing(quantity.strays)}.")

@@ -8,7 +8,7 @@ import pandas as pd
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import group_codes, spoken
 from causalfair.inputs.notes import Note
-from causalfair.inputs.quantities import Numbers, read_quantity
+from causalfair.inputs.quantities import read_quantity
 from causalfair.inputs.tables import is_partitioned, with_gaps
 
 
@@ -26,8 +26,8 @@ def read_roles(
         if name not in data.columns:
             continue
         values, in_memory = data[name], not is_partitioned(data)
-        quantity = read_quantity(values) if in_memory and name in scores else None
-        if isinstance(quantity, Numbers):
+        quantity = read_quantity(values, dates=False) if in_memory and name in scores else None
+        if quantity is not None:
             data[name] = quantity.numbers(values)
             notes += quantity.notes()
         elif values.dtype.kind in "OU":

@@ -15,6 +15,7 @@ from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.groups import MAX_GROUPS, read_groups
 from causalfair.inputs.labels import flat_index, group_codes, spoken
 from causalfair.inputs.notes import Note
+from causalfair.inputs.quantities import with_numbers
 from causalfair.inputs.settings import check_confidence, check_count, read_seed
 from causalfair.inputs.tables import (
     align,
@@ -345,6 +346,7 @@ def _read(
     sides = {"scores": scores, "sensitive_features": sensitive_features}
     frames = align(sides, {"given": given, "sample_weight": sample_weight, "cluster": cluster})
     ids = frames.pop("cluster", None)
+    frames = {name: with_numbers(frame) for name, frame in frames.items()}
     only_column(frames["scores"].isna(), "scores")
     weights: Floats = np.ones(len(frames["scores"]))
     notes = []

@@ -16,6 +16,8 @@ def cell(value: Any) -> str:
         return "yes" if value else "no"
     if pd.isna(value) is True:
         return "–"
+    if isinstance(value, pd.Timestamp):
+        return str(value).removesuffix(" 00:00:00")
     if pd.api.types.is_integer(value):
         return f"{value:,}"
     if pd.api.types.is_float(value):

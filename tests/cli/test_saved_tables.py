@@ -12,9 +12,11 @@ import pandas as pd
 import pytest
 from sklearn.linear_model import LinearRegression
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder
 
 from causalfair.cli import commands
+from causalfair.cli.arguments import parser
+from causalfair.cli.case import read_case
 
 AUDIT = ["audit", "data.csv", "--sensitive", "sex", "--no-evidence", "--n-draws", "8"]
 HIRING = [*AUDIT, "--score", "decision", "--pos-label", "hired"]
@@ -100,3 +102,13 @@ def test_a_full_disk_is_no_passed_limit(arguments):
     with open("/dev/full", "w") as full:
         done = subprocess.run([sys.executable, "-c", code, *arguments], stdout=full, stderr=full)
     assert done.returncode == 2
+
+
+@pytest.mark.parametrize(("learnt", "n_groups"), [(["F", "M"], 2), (["F", "M", "m"], 3)])
+def test_spellings_are_merged_unless_the_model_tells_them_apart(run, learnt, n_groups):
+    model = make_pipeline(OneHotEncoder(), LinearRegression())
+    model.fit(pd.DataFrame({"sex": learnt}), range(len(learnt)))
+    Path("m.pkl").write_bytes(pickle.dumps(model))
+    Path("data.csv").write_text("sex\n" + "F\nM\nM\nm\n" * 10)
+    case = read_case(parser().parse_args([*AUDIT, "--model", "m.pkl", "--allow-pickle"]))
+    assert case.data.sex.nunique() == n_groups

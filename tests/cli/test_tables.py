@@ -48,7 +48,7 @@ SAME = {
     "thousands": lambda t: csv(t.assign(**{"net pay": t["net pay"].map("{:,}".format)})),
     "capital truth": lambda t: csv(t).replace("True", "TRUE"),
     "spaces between fields": lambda t: csv(t, sep=" "),
-    "Excel's sep line": lambda t: "sep=~\n" + csv(t, sep="~"),
+    "Excel's sep line": lambda t: "sep=;\n" + csv(t, sep=";"),
     "capitals in the header": lambda t: csv(t.rename(columns=str.upper)),
     "an underscore for a space": lambda t: csv(t).replace("net pay", "Net_Pay"),
     "wide letters in the header": lambda t: csv(t).replace("town", "\uff54own"),
@@ -69,6 +69,8 @@ SAME = {
     "a padded title": lambda t: "Loans,,,,,\nExported,2026-03-31,,,,\n,,,,,\n" + csv(t),
     "a row of units": lambda t: csv(t).replace("repaid\n", "repaid\n,,EUR,,-,\n"),
     "notes below": lambda t: csv(t) + "\nSource: payroll,,,,,\nConfidential\n",
+    "decomposed accents": lambda t: csv(t).replace("ö", "o\u0308"),
+    "a NUL after a label": lambda t: csv(t).replace("Köln", "Köln\0", 1),
     "a code fence": lambda t: f"```csv\n{csv(t)}```\n",
 }
 MENDED = {
@@ -145,6 +147,7 @@ def test_a_number_with_two_readings_is_not_guessed(read, content):
         ("a;b\n1,799 €;x\n1,899 €;x\n", "--decimal"),
         ("a,b\n1,x\n2,x\n3,x\ninf,x\n", "Line 5.*'inf'"),
         ("a,b\n,x\n,y\n", "no values"),
+        ("a\nearly 2024\n2024-01-05\n2024-01-06\n", "Line 2.*dates"),
         ("a,b\n2024-01-05,x\n2024-02-30,x\n", "Line 3.*dates.*'2024-02-30'"),
         ("a,b\n1,x\n2,5,x\n", "Line 3 has 3 fields"),
         ("a,b\n1,x\n2\n", "Line 3 has 1 fields"),
@@ -196,7 +199,7 @@ def test_codes_that_merge_as_numbers_are_not_merged_in_silence(read):
 )
 def test_a_second_header_is_skipped_with_a_note(read, applicants, second):
     same(read(csv(applicants[:100]) + second(applicants[100:])), applicants)
-    assert "line 102" in read.notes["skipped_lines"]
+    assert "102" in read.notes["skipped_lines"]
 
 
 def test_rows_that_only_resemble_a_header_or_totals_are_kept(read):
@@ -207,13 +210,13 @@ def test_rows_that_only_resemble_a_header_or_totals_are_kept(read):
 
 def test_a_last_row_of_totals_is_skipped_with_a_note(read, applicants):
     same(read(csv(applicants[COLUMNS]) + "Total,400000.5,,200.1,\n"), applicants)
-    assert "line 242" in read.notes["skipped_lines"]
+    assert "242" in read.notes["skipped_lines"]
     export = "a,b\nf,1\nm,2\nTotal,3\n"
     assert read(export * 2, columns=[*"ab"]).b.tolist() == [1, 2, 1, 2]
 
 
 def test_subtotals_are_warned_of(read):
-    with pytest.warns(cf.AuditWarning, match="line 3 looks like subtotals"):
+    with pytest.warns(cf.AuditWarning, match="read as people: 3"):
         read("a,b,c\nf,1,x\nSubtotal,1,\nm,2,y\n", columns=[*"ab"])
 
 

@@ -158,3 +158,11 @@ def test_the_order_of_day_and_month_is_asked_only_where_it_is_unclear():
 def test_a_date_that_has_not_come_is_a_gap():
     values = pd.Series(["2020-01-05", "2020-01-06", "2020-01-09", "9999-12-31"])
     assert read_quantity(values).numbers(values).diff().fillna(0).tolist() == [0, 1, 3, 0]
+
+
+def test_a_date_can_be_set_and_effects_are_shown_over_dates(staff):
+    data, day = staff.assign(x=days(staff.x)), pd.Timestamp("2011-01-01")
+    report = cf.audit(lambda rows: rows["x"].dt.year, data, GRAPH, evidence=False, n_draws=8)
+    assert (report.engine.intervene(data, {"x": day})["x"] == day).all()
+    values = cf.conditional_effect(report, "x").curves["value"]
+    assert values.between(data.x.min(), data.x.max()).all()

@@ -16,6 +16,7 @@ from causalfair.counterfactuals.result import CounterfactualResult
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import Note
+from causalfair.inputs.quantities import Dates, read_quantity
 from causalfair.inputs.settings import Favorable, check_count
 from causalfair.inputs.tables import check_finite, holds_numbers
 from causalfair.metrics.gap_states import Marks, fitted_marks, gap_marks, gap_states, mark_name
@@ -116,8 +117,10 @@ def conditional_effect(
     result = result._sampled
     question = result._question
     feature = question.data[by]
-    check_finite([(by, feature)])
     schema = question.engine.schema_
+    quantity = schema[by].quantity if by in schema.names else read_quantity(feature)
+    feature = feature if quantity is None else quantity.numbers(feature)
+    check_finite([(by, feature)])
     marks = fitted_marks(schema[by]) if by in schema.names else gap_marks(feature)
     if not holds_numbers(feature) and feature.nunique() > _MAX_LEVELS:
         raise InputError(
@@ -145,6 +148,8 @@ def conditional_effect(
                 row |= _mean_with_interval(name, effects[own, target], weights[own])
             rows.append(row)
     curves = pd.DataFrame(rows)
+    if isinstance(quantity, Dates):
+        curves["value"] = quantity.times(curves["value"])
     lone = Note("A point with one row has no interval.", "undefined", "caution")
     notes: tuple[Note, ...] = (lone,) if (curves["n"] == 1).any() else ()
     if question.settings.weighted:

@@ -11,6 +11,7 @@ from causalfair.counterfactuals.subgroups.result import Subgroups
 from causalfair.inputs.encoding.one_hot import is_quantity
 from causalfair.inputs.errors import listing
 from causalfair.inputs.notes import Note
+from causalfair.inputs.quantities import with_amounts
 from causalfair.inputs.settings import check_count, check_share, read_seed
 from causalfair.inputs.tables import check_plain_values
 
@@ -33,9 +34,10 @@ def harmed_subgroups(
     check_count("max_rules", max_rules, 1)
     check_share("min_share", min_share)
     seed, sensitive = read_seed(random_state), question.groups.columns
-    columns, notes = _default_columns(question) if columns is None else (list(columns), [])
+    data = with_amounts(question.data, but=sensitive)
+    columns, notes = _default_columns(question, data) if columns is None else (list(columns), [])
     for name in columns:
-        check_plain_values(name, question.data[name])
+        check_plain_values(name, data[name])
 
     settings = question.settings
     values = individuals["harmed" if settings.can_flag else "effect"].astype("Float64")
@@ -62,7 +64,7 @@ def harmed_subgroups(
         members, sizes = pd.DataFrame(index=individuals.index), (0, 0)
     else:
         rules, members, sizes = concentrations(
-            question.data[columns],
+            data[columns],
             harm,
             sensitive,
             max_conditions=max_conditions,
@@ -95,10 +97,10 @@ def _reason_not_to_search(harm: Harm, evidence: Evidence | None, others: set[Has
     return ""
 
 
-def _default_columns(question: Question) -> tuple[list[Hashable], list[Note]]:
+def _default_columns(question: Question, data: pd.DataFrame) -> tuple[list[Hashable], list[Note]]:
     """All that can describe people: neither the outcome nor the score, nor names or dates."""
     graph, kept, unusable = question.engine.graph, list[Hashable](), list[Hashable]()
-    for name, values in question.data.items():
+    for name, values in data.items():
         if name in (graph.outcome, question.scorer.recorded, question.weight_column):
             continue
         try:

@@ -71,7 +71,7 @@ def read_values(
             check_complete([(name, series)])
         check_finite([(name, series)])
         numeric = holds_numbers(series) or series.dtype.kind == "b" or series.isna().all()
-        if not column.levels and not numeric:
+        if not (column.levels or column.quantity or numeric):
             raise InputError(
                 f"{name!r} holds numbers, so it cannot be set to {listing(series.unique(), 3)}."
             )
