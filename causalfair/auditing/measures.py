@@ -11,11 +11,10 @@ from causalfair._utils.arrays import Floats, Ints
 from causalfair.counterfactuals.question import Outputs, Question
 from causalfair.counterfactuals.result import without_identifiers
 from causalfair.inputs.clusters import Clusters
-from causalfair.inputs.dask.distinct_counts import Reduced, joined, reduce_part
-from causalfair.inputs.dask.partitions import gather
 from causalfair.inputs.decisions import read_outcome
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.notes import Note
+from causalfair.inputs.partitions import Reduced, gather, joined, reduce_part
 from causalfair.inputs.tables import check_complete
 from causalfair.metrics.group import compare_groups
 from causalfair.metrics.group_data import read_scored

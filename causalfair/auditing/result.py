@@ -19,9 +19,9 @@ from causalfair.counterfactuals.result import CounterfactualResult
 from causalfair.counterfactuals.subgroups.result import Subgroups
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.graph import CausalGraph
-from causalfair.inputs.dask.partitions import in_memory
 from causalfair.inputs.errors import InputTypeError
 from causalfair.inputs.notes import Note
+from causalfair.inputs.partitions import in_memory
 from causalfair.inputs.settings import check_count, check_switch
 from causalfair.inputs.tables import is_partitioned
 from causalfair.metrics.group_result import GroupResult

@@ -14,13 +14,13 @@ from typing import Any
 import pandas as pd
 
 from causalfair.cli.tables import Wanted
-from causalfair.inputs.dask.sampling import SAMPLE_ROWS
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.libraries.intake import UnnamedColumnsError
 from causalfair.inputs.libraries.reading import check_fitted, model_names, read_intake
 from causalfair.inputs.libraries.tracing import trace_inputs
 from causalfair.inputs.libraries.wrappers import lineage
 from causalfair.inputs.models import doubtful_codes
+from causalfair.inputs.partitions import SAMPLE_ROWS
 from causalfair.inputs.quantities import unmarked
 from causalfair.inputs.tables import is_partitioned
 

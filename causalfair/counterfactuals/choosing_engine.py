@@ -15,9 +15,9 @@ from causalfair.engines.optimal import OptimalTransport
 from causalfair.engines.sequential import SequentialTransport
 from causalfair.engines.structural import StructuralModel
 from causalfair.graph import CausalGraph
-from causalfair.inputs.encoding.infer_kinds import describe_column
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.groups import named_columns
+from causalfair.inputs.kinds import describe_column
 from causalfair.inputs.models import model_inputs, with_model_categories
 from causalfair.inputs.notes import Note
 from causalfair.inputs.quantities import read_quantity

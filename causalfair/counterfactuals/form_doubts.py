@@ -20,7 +20,7 @@ from causalfair.counterfactuals.variants import Trial
 from causalfair.counterfactuals.verdict import ALPHA, GroupComparison, moving_causes
 from causalfair.engines.simulation.intervention import Intervention
 from causalfair.engines.simulation.steps import MechanismStep
-from causalfair.inputs.encoding.columns import Kind
+from causalfair.inputs.columns import Kind
 from causalfair.mechanisms.base import Constant
 from causalfair.mechanisms.gaps import with_recorded_part
 

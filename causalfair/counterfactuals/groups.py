@@ -18,7 +18,7 @@ from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.simulation.intervention import read_target
 from causalfair.engines.simulation.quantities import Shift
 from causalfair.inputs.bands import MAX_BANDS, Bands, Cuts, as_typed, read_bands, round_quantiles
-from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.columns import Column
 from causalfair.inputs.errors import listing
 from causalfair.inputs.labels import (
     called,

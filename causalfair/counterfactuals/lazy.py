@@ -33,9 +33,8 @@ from causalfair.counterfactuals.result import (
     without_identifiers,
 )
 from causalfair.counterfactuals.variants import Variants
-from causalfair.inputs.dask.partitions import gather, in_memory, map_rows, stack
-from causalfair.inputs.dask.sampling import sample_by_group
 from causalfair.inputs.errors import InputError, plain
+from causalfair.inputs.partitions import gather, in_memory, map_rows, sample_by_group, stack
 from causalfair.inputs.tables import check_unique_index
 from causalfair.report.document import Document
 

@@ -36,19 +36,19 @@ from causalfair.engines.simulation.set_values import out_of_range
 from causalfair.engines.simulation.steps import Step
 from causalfair.graph import CausalGraph
 from causalfair.inputs.clusters import Clusters, read_clusters
-from causalfair.inputs.dask.sampling import GroupSample, sample_by_group
 from causalfair.inputs.errors import InputError, listing
-from causalfair.inputs.groups import named_columns
-from causalfair.inputs.models import Scorer, default_threshold, make_scorer, order_notes
-from causalfair.inputs.notes import Note, warned
-from causalfair.inputs.tables import check_frame, check_unique_index, is_partitioned
-from causalfair.inputs.unknown_groups import (
+from causalfair.inputs.groups import (
     check_decided,
     check_known,
     decided_rows,
     known_rows,
+    named_columns,
     read_roles,
 )
+from causalfair.inputs.models import Scorer, default_threshold, make_scorer, order_notes
+from causalfair.inputs.notes import Note, warned
+from causalfair.inputs.partitions import GroupSample, sample_by_group
+from causalfair.inputs.tables import check_frame, check_unique_index, is_partitioned
 from causalfair.inputs.weights import weight_column, weights_of
 from causalfair.storage.formats import Stored
 

@@ -21,7 +21,7 @@ from causalfair.counterfactuals.groups import MIN_GROUP_ROWS, Groups
 from causalfair.counterfactuals.question import Question
 from causalfair.engines.simulation.intervention import Intervention
 from causalfair.engines.simulation.quantities import Shift, encoded_goal
-from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.columns import Column
 from causalfair.inputs.tables import holds_numbers
 from causalfair.stats.adjustment import (
     AdjustedMeans,

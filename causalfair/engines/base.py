@@ -43,10 +43,7 @@ from causalfair.engines.structure.found import Structure
 from causalfair.engines.weighting import design_effect, fit_weights, reweighted
 from causalfair.graph import CausalGraph
 from causalfair.inputs.clusters import Clusters, read_clusters
-from causalfair.inputs.dask.sampling import sample_by_group
-from causalfair.inputs.encoding.columns import Column
-from causalfair.inputs.encoding.infer_kinds import describe_column, describe_quantity, row_signature
-from causalfair.inputs.encoding.schema import Schema, decode
+from causalfair.inputs.columns import Column, Schema, decode
 from causalfair.inputs.errors import (
     ConvergenceError,
     InputError,
@@ -56,8 +53,10 @@ from causalfair.inputs.errors import (
     nearest,
     warn,
 )
-from causalfair.inputs.groups import check_intersections
+from causalfair.inputs.groups import check_intersections, check_known
+from causalfair.inputs.kinds import describe_column, describe_quantity, row_signature
 from causalfair.inputs.notes import Note, of_kind
+from causalfair.inputs.partitions import sample_by_group
 from causalfair.inputs.settings import check_count, read_seed
 from causalfair.inputs.tables import (
     check_complete,
@@ -66,7 +65,6 @@ from causalfair.inputs.tables import (
     is_partitioned,
     require_columns,
 )
-from causalfair.inputs.unknown_groups import check_known
 from causalfair.inputs.weights import weight_column
 from causalfair.mechanisms.base import Description
 from causalfair.mechanisms.cases import Sample

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Floats
-from causalfair.inputs.dask.partitions import map_rows
-from causalfair.inputs.encoding.schema import Schema
+from causalfair.inputs.columns import Schema
+from causalfair.inputs.partitions import map_rows
 
 
 def typed_like(table: Any, schema: Schema, rows: Floats) -> pd.DataFrame:

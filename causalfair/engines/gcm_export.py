@@ -16,10 +16,9 @@ from sklearn.base import clone
 from causalfair._utils.arrays import Floats
 from causalfair._utils.threads import one_thread
 from causalfair.engines.nodewise import NodewiseEngine
-from causalfair.inputs.encoding.columns import Column
-from causalfair.inputs.encoding.infer_kinds import row_signature
-from causalfair.inputs.encoding.schema import Schema
+from causalfair.inputs.columns import Column, Schema
 from causalfair.inputs.errors import GraphError, listing
+from causalfair.inputs.kinds import row_signature
 from causalfair.mechanisms.base import Mechanism
 from causalfair.mechanisms.cases import Sample
 from causalfair.mechanisms.dispatch import fit_mechanism

@@ -20,7 +20,7 @@ from causalfair.engines.simulation.latent_confounders import NotIdentifiedError
 from causalfair.engines.simulation.steps import MechanismStep, Step
 from causalfair.engines.structure.discover import discover
 from causalfair.graph import CausalGraph
-from causalfair.inputs.encoding.schema import Schema
+from causalfair.inputs.columns import Schema
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.inputs.notes import Note
 from causalfair.mechanisms.base import Description, Mechanism

@@ -10,7 +10,7 @@ from causalfair.engines.simulation.steps import MechanismStep, Step
 from causalfair.engines.transport.joint import JointStep
 from causalfair.engines.transport.solver import Solver
 from causalfair.graph import CausalGraph
-from causalfair.inputs.encoding.columns import Column, Kind
+from causalfair.inputs.columns import Column, Kind
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.settings import check_choice, check_count, check_number
 from causalfair.mechanisms.base import Description

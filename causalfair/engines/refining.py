@@ -16,9 +16,8 @@ from causalfair.engines.simulation.latent_confounders import Conditioning, condi
 from causalfair.engines.simulation.steps import MechanismStep
 from causalfair.engines.structure.discover import discover, with_declared
 from causalfair.graph import CausalGraph
-from causalfair.inputs.encoding.columns import Column, Kind
-from causalfair.inputs.encoding.infer_kinds import MAX_LEVELS, describe_column
-from causalfair.inputs.encoding.schema import Schema
+from causalfair.inputs.columns import Column, Kind, Schema
+from causalfair.inputs.kinds import MAX_LEVELS, describe_column
 from causalfair.mechanisms.base import Mechanism
 from causalfair.mechanisms.cases import Sample
 from causalfair.mechanisms.formulas import Derived, read_declarations

@@ -18,9 +18,9 @@ from causalfair.engines.simulation.latent_confounders import (
     unheld,
 )
 from causalfair.graph import CausalGraph
-from causalfair.inputs.encoding.columns import Column
-from causalfair.inputs.encoding.infer_kinds import describe_column
+from causalfair.inputs.columns import Column
 from causalfair.inputs.errors import InputError, InputTypeError, suggestion
+from causalfair.inputs.kinds import describe_column
 from causalfair.mechanisms.base import Mechanism
 from causalfair.mechanisms.cases import Sample
 from causalfair.mechanisms.coefficients import LinearPredictor, parts_of, table

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import stats
 
 from causalfair._utils.arrays import Floats, Ints
-from causalfair.inputs.encoding.schema import Schema
+from causalfair.inputs.columns import Schema
 from causalfair.inputs.weights import check_groups_weigh, weights_of
 
 _BITS = 32  # of a weight's own size, so that a change of units cannot tip a choice

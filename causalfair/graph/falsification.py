@@ -21,8 +21,7 @@ from causalfair.graph.rows import (
     read_rows,
     usable_rows,
 )
-from causalfair.inputs.encoding.gaps import filled, filled_columns
-from causalfair.inputs.encoding.schema import Schema
+from causalfair.inputs.columns import Schema, filled, filled_columns
 from causalfair.inputs.errors import GraphError, InputError, listing
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count

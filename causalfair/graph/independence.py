@@ -17,9 +17,7 @@ from sklearn.ensemble import HistGradientBoostingRegressor
 
 from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows, steady
 from causalfair.graph.rows import MIN_ROWS, usable_rows
-from causalfair.inputs.encoding.columns import Column, Kind
-from causalfair.inputs.encoding.gaps import filled
-from causalfair.inputs.encoding.schema import Schema
+from causalfair.inputs.columns import Column, Kind, Schema, filled
 from causalfair.mechanisms.regression.smoother import best_penalties
 
 _MAX_KNOTS = 32

@@ -10,10 +10,10 @@ import pandas as pd
 from causalfair._utils.arrays import Bools, Floats, first_of_each
 from causalfair.graph.dag import Dag
 from causalfair.inputs.clusters import read_clusters
-from causalfair.inputs.encoding.infer_kinds import describe_column, row_signature
-from causalfair.inputs.encoding.schema import Schema
+from causalfair.inputs.columns import Schema
 from causalfair.inputs.errors import InputError, listing, nearest
 from causalfair.inputs.groups import MAX_GROUPS
+from causalfair.inputs.kinds import describe_column, row_signature
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count, check_number
 from causalfair.inputs.tables import check_complete, check_finite, check_frame, require_columns

@@ -10,7 +10,7 @@ import pandas as pd
 from pandas.api.types import is_list_like
 
 from causalfair._utils.arrays import Floats
-from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.columns import Column
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import Band
 from causalfair.inputs.settings import check_count

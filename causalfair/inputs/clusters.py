@@ -25,9 +25,9 @@ from pandas.tseries.api import guess_datetime_format
 from scipy import special
 
 from causalfair._utils.arrays import Bools, Floats, Ints, distinct, first_of_each, spread_sample
-from causalfair.inputs.dask.partitions import gather, stack
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.notes import Note
+from causalfair.inputs.partitions import gather, stack
 from causalfair.inputs.tables import align, holds_numbers, is_partitioned, require_columns
 
 Hashes: TypeAlias = NDArray[np.uint64]

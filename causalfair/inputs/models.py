@@ -16,10 +16,10 @@ import pandas as pd
 
 from causalfair._utils.arrays import Floats, Ints, spread_sample
 from causalfair._utils.pickling import Portable
+from causalfair.inputs.columns import Column
 from causalfair.inputs.decisions import check_threshold_on_labels, holds_whole_numbers
-from causalfair.inputs.encoding.columns import Column
-from causalfair.inputs.encoding.gap_codes import gap_codes
 from causalfair.inputs.errors import InputError, InputTypeError, listing, plain, warn
+from causalfair.inputs.kinds import gap_codes
 from causalfair.inputs.labels import indicator, positive_label
 from causalfair.inputs.libraries.boosters import lightgbm_ranges
 from causalfair.inputs.libraries.intake import Intake, match_labels

@@ -11,7 +11,7 @@ import numpy as np
 
 from causalfair._utils.arrays import Floats, Ints, distinct_rows, on_distinct, slices
 from causalfair._utils.weights import variance
-from causalfair.inputs.encoding.columns import Column, nearest_position
+from causalfair.inputs.columns import Column, nearest_position
 from causalfair.inputs.errors import InputError
 from causalfair.mechanisms.cases import Cases, Draws, Probabilities, Sample, look_up
 from causalfair.mechanisms.noise import (

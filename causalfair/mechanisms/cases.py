@@ -14,8 +14,7 @@ from causalfair._utils.weights import (
     some,
     sorted_with,
 )
-from causalfair.inputs.encoding.columns import Column
-from causalfair.inputs.encoding.schema import coordinates
+from causalfair.inputs.columns import Column, coordinates
 
 Probabilities = Callable[[Floats], Floats]
 

@@ -12,8 +12,7 @@ import pandas as pd
 from scipy import linalg
 
 from causalfair._utils.arrays import Floats
-from causalfair.inputs.encoding.columns import Column, Kind
-from causalfair.inputs.encoding.dummies import Dummies
+from causalfair.inputs.columns import Column, Dummies, Kind
 from causalfair.inputs.errors import InputError
 from causalfair.mechanisms.base import ContinuousRank, DiscreteRank, GumbelMax
 from causalfair.mechanisms.cases import Sample

@@ -5,8 +5,7 @@ from contextlib import suppress
 import numpy as np
 
 from causalfair._utils.arrays import Floats
-from causalfair.inputs.encoding.columns import Column
-from causalfair.inputs.encoding.gaps import filled
+from causalfair.inputs.columns import Column, filled
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.cases import Probabilities, Sample
 from causalfair.mechanisms.families.cumulative_link import fit_cumulative

@@ -8,9 +8,9 @@ from typing import cast
 import numpy as np
 from sklearn.base import is_classifier
 
-from causalfair.inputs.encoding.columns import Kind
-from causalfair.inputs.encoding.infer_kinds import KIND_NAMES
+from causalfair.inputs.columns import Kind
 from causalfair.inputs.errors import ConvergenceError, InputTypeError
+from causalfair.inputs.kinds import KIND_NAMES
 from causalfair.inputs.settings import check_choice
 from causalfair.mechanisms import supplied
 from causalfair.mechanisms.base import Constant, ContinuousRank, Description, GumbelMax, Mechanism

@@ -11,9 +11,7 @@ from scipy.interpolate import PchipInterpolator
 
 from causalfair._utils.arrays import Bools, Floats, on_distinct, spread_sample
 from causalfair._utils.pickling import Portable
-from causalfair.inputs.encoding.columns import Column, Kind
-from causalfair.inputs.encoding.gaps import gaps_as_nan
-from causalfair.inputs.encoding.schema import decode
+from causalfair.inputs.columns import Column, Kind, decode, gaps_as_nan
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.quantities import unmarked
 from causalfair.inputs.tables import require_columns

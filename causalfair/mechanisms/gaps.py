@@ -8,8 +8,7 @@ from functools import partial
 import numpy as np
 
 from causalfair._utils.arrays import Floats, Ints, on_distinct
-from causalfair.inputs.encoding.columns import Column
-from causalfair.inputs.encoding.gaps import filled, filled_columns, recorded_column, state_column
+from causalfair.inputs.columns import Column, filled, filled_columns, recorded_column, state_column
 from causalfair.mechanisms.base import (
     Constant,
     Description,

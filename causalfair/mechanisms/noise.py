@@ -14,7 +14,7 @@ from scipy import special, stats
 
 from causalfair._utils.arrays import EVERY, Floats, Ints, distinct_rows, on_distinct
 from causalfair._utils.weights import tally, variance
-from causalfair.inputs.encoding.columns import Column, Kind, nearest_position
+from causalfair.inputs.columns import Column, Kind, nearest_position
 from causalfair.mechanisms.cases import Cases, Draws, Mover, Probabilities, Sample, look_up
 
 MAX_SCORE = 7.0  # beyond it, floating point cannot tell one rank from another

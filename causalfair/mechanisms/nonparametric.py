@@ -19,7 +19,7 @@ from causalfair._utils.arrays import (
     spread_sample,
     steady,
 )
-from causalfair.inputs.encoding.columns import Column, Kind
+from causalfair.inputs.columns import Column, Kind
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.base import (
     Constant,

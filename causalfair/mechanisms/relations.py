@@ -8,9 +8,7 @@ import numpy as np
 from scipy import special
 
 from causalfair._utils.arrays import Bools, Floats, distinct_rows, spread_sample
-from causalfair.inputs.encoding.columns import Column, Kind
-from causalfair.inputs.encoding.dummies import on_code
-from causalfair.inputs.encoding.gaps import gaps_as_nan
+from causalfair.inputs.columns import Column, Kind, gaps_as_nan, on_code
 from causalfair.mechanisms.formulas import (
     MEASURED,
     TRANSFORMS,

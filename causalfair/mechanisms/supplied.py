@@ -13,8 +13,7 @@ from sklearn.compose import ColumnTransformer
 
 from causalfair._utils.arrays import Floats, Ints, on_distinct
 from causalfair._utils.pickling import Portable
-from causalfair.inputs.encoding.columns import Column, Kind
-from causalfair.inputs.encoding.schema import decode
+from causalfair.inputs.columns import Column, Kind, decode
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.libraries.wrappers import weight_argument
 from causalfair.mechanisms.base import (

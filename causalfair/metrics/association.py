@@ -10,11 +10,11 @@ from scipy import special, stats
 
 from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.inputs.decisions import read_weights
-from causalfair.inputs.encoding.one_hot import Encoding, is_ordered, is_quantity
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.groups import MAX_GROUPS, read_groups
 from causalfair.inputs.labels import flat_index, group_codes, spoken
 from causalfair.inputs.notes import Note
+from causalfair.inputs.one_hot import Encoding, is_ordered, is_quantity
 from causalfair.inputs.quantities import with_numbers
 from causalfair.inputs.settings import check_confidence, check_count, read_seed
 from causalfair.inputs.tables import (

@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Bools, Floats, Ints
-from causalfair.inputs.encoding.infer_kinds import MAX_LEVELS
 from causalfair.inputs.errors import InputError
+from causalfair.inputs.kinds import MAX_LEVELS
 from causalfair.inputs.labels import flat_index, group_codes
 from causalfair.inputs.settings import check_choice, check_number
 from causalfair.metrics.clustering import INDEPENDENT, Design

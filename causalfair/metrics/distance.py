@@ -15,10 +15,10 @@ from sklearn.covariance import ledoit_wolf_shrinkage
 
 from causalfair._utils.arrays import Bools, Floats, Ints, on_distinct, slices
 from causalfair._utils.pickling import Portable
-from causalfair.inputs.encoding.one_hot import Encoding, is_ordered, is_quantity
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import flat_index
 from causalfair.inputs.notes import Note
+from causalfair.inputs.one_hot import Encoding, is_ordered, is_quantity
 from causalfair.inputs.quantities import Quantity, read_quantities, with_numbers
 from causalfair.inputs.settings import check_choice
 from causalfair.inputs.tables import check_finite, check_plain_values, require_columns

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Bools, Floats, Ints
-from causalfair.inputs.encoding.columns import Column
-from causalfair.inputs.encoding.gap_codes import gap_codes
+from causalfair.inputs.columns import Column
+from causalfair.inputs.kinds import gap_codes
 from causalfair.inputs.tables import holds_numbers
 
 Marks = tuple[float, ...]  # NaN for a missing value, or a code such as -999

@@ -14,11 +14,11 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Bools, Floats, Ints
-from causalfair.inputs.dask.distinct_counts import Repeats, reduce_rows
 from causalfair.inputs.decisions import ONE_HALF, read_values, read_weights, within_unit
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.groups import check_groups
 from causalfair.inputs.labels import find_group, group_codes, group_index
+from causalfair.inputs.partitions import Repeats, reduce_rows
 from causalfair.inputs.settings import check_choice, check_number
 from causalfair.inputs.tables import (
     align,

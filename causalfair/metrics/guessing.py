@@ -12,11 +12,11 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from causalfair._utils.arrays import Bools, Floats, Ints, first_of_each
 from causalfair._utils.progress import progress
-from causalfair.inputs.encoding.one_hot import is_ordered, is_quantity
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.groups import read_groups
 from causalfair.inputs.labels import flat_index
 from causalfair.inputs.notes import Note
+from causalfair.inputs.one_hot import is_ordered, is_quantity
 from causalfair.metrics.clustering import INDEPENDENT, ClusteredRows, ClusterShuffle, Design
 from causalfair.metrics.gap_states import gap_states
 from causalfair.metrics.intervals import Proportion, critical_value

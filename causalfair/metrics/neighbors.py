@@ -10,12 +10,12 @@ from scipy.spatial.distance import cdist
 
 from causalfair._utils.arrays import Floats, Ints, distinct, distinct_rows, slices
 from causalfair._utils.progress import progress
-from causalfair.inputs.encoding.one_hot import is_quantity
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.groups import read_groups
 from causalfair.inputs.labels import flat_index
 from causalfair.inputs.models import score_changes
 from causalfair.inputs.notes import Note
+from causalfair.inputs.one_hot import is_quantity
 from causalfair.inputs.settings import check_count
 from causalfair.inputs.tables import align, check_unique_index, only_column
 from causalfair.metrics.distance import AtomSums, Distance, Metric, fit_distance

@@ -13,11 +13,11 @@ import pandas as pd
 
 from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.inputs.decisions import ONE_HALF, read_values, read_weights, within_unit
-from causalfair.inputs.encoding.one_hot import is_quantity
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.groups import check_groups
 from causalfair.inputs.labels import find_group, flat_index, sorted_labels
 from causalfair.inputs.notes import Note
+from causalfair.inputs.one_hot import is_quantity
 from causalfair.inputs.settings import Favorable, check_number
 from causalfair.inputs.tables import align, check_complete, only_column
 from causalfair.metrics.clustering import (

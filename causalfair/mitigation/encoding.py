@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from causalfair._utils.arrays import Floats
-from causalfair.inputs.encoding.infer_kinds import MAX_LEVELS
-from causalfair.inputs.encoding.one_hot import Encoding, as_numbers, is_numeric
 from causalfair.inputs.errors import InputError
+from causalfair.inputs.kinds import MAX_LEVELS
 from causalfair.inputs.labels import sorted_labels
+from causalfair.inputs.one_hot import Encoding, as_numbers, is_numeric
 from causalfair.inputs.tables import (
     check_complete,
     check_plain_values,

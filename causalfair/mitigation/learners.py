@@ -16,10 +16,10 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import ClassifierTags, RegressorTags
 
 from causalfair._utils.arrays import Floats
-from causalfair.inputs.encoding.one_hot import is_numeric
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.libraries.output import has_classes
 from causalfair.inputs.libraries.wrappers import weight_argument
+from causalfair.inputs.one_hot import is_numeric
 from causalfair.mitigation.encoding import FeatureEncoder
 
 # How scikit-learn, pandas and the boosting libraries say that they cannot read text.

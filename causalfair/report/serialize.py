@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalfair.inputs.dask.partitions import in_memory
 from causalfair.inputs.errors import plain
 from causalfair.inputs.labels import spoken
+from causalfair.inputs.partitions import in_memory
 from causalfair.inputs.tables import is_partitioned
 
 JSON_FORMAT = 2

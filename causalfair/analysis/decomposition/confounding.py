@@ -9,7 +9,7 @@ import numpy as np
 from causalfair._utils.arrays import Bools, Floats, Ints, on_distinct
 from causalfair.counterfactuals.question import Question
 from causalfair.graph import CausalGraph
-from causalfair.inputs.encoding.gaps import filled
+from causalfair.inputs.columns import filled
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.cases import Sample
 from causalfair.mechanisms.conditional_mean import ConditionalMean

@@ -11,8 +11,8 @@ from causalfair.analysis.decomposition.confounding import confounders, linked
 from causalfair.counterfactuals.graph_coverage import proxies_outside
 from causalfair.counterfactuals.question import Question
 from causalfair.graph import CausalGraph
-from causalfair.inputs.encoding.gaps import filled
-from causalfair.inputs.encoding.one_hot import is_ordered, is_quantity
+from causalfair.inputs.columns import filled
+from causalfair.inputs.one_hot import is_ordered, is_quantity
 from causalfair.mechanisms.cases import Sample
 from causalfair.mechanisms.conditional_mean import ConditionalMean
 

@@ -7,7 +7,7 @@ import numpy as np
 from causalfair._utils.arrays import Bools, Floats, distinct_rows, on_distinct
 from causalfair.counterfactuals.question import Question
 from causalfair.engines.simulation.intervention import Intervention
-from causalfair.inputs.encoding.schema import decode
+from causalfair.inputs.columns import decode
 from causalfair.mechanisms.cases import Cases, Draws, Sample
 from causalfair.mechanisms.conditional_mean import ConditionalMean
 from causalfair.mechanisms.supplied import KnownEquation

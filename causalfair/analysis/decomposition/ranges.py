@@ -13,7 +13,7 @@ from causalfair._utils.arrays import Floats
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.simulation.intervention import by_column
 from causalfair.inputs.bands import Bands
-from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.columns import Column
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import group_label
 

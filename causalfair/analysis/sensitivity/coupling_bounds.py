@@ -14,7 +14,7 @@ from causalfair.analysis.sensitivity.relaxed_rank import Forced
 from causalfair.counterfactuals.effects import outputs_by_draw
 from causalfair.counterfactuals.question import Question
 from causalfair.engines.simulation.steps import MechanismStep
-from causalfair.inputs.encoding.columns import nearest_position
+from causalfair.inputs.columns import nearest_position
 
 BOUNDS = ("effect_low", "effect_high", "flip_low", "flip_high")
 _DRAWS_AT_ONCE = 2**18

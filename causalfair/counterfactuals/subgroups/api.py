@@ -8,9 +8,9 @@ from causalfair.counterfactuals.evidence import Evidence
 from causalfair.counterfactuals.question import Question
 from causalfair.counterfactuals.subgroups.estimate import COLUMNS, FEWEST_ROWS, Harm, concentrations
 from causalfair.counterfactuals.subgroups.result import Subgroups
-from causalfair.inputs.encoding.one_hot import is_quantity
 from causalfair.inputs.errors import listing
 from causalfair.inputs.notes import Note
+from causalfair.inputs.one_hot import is_quantity
 from causalfair.inputs.quantities import with_amounts
 from causalfair.inputs.settings import check_count, check_share, read_seed
 from causalfair.inputs.tables import check_plain_values

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Bools, Floats, Ints
-from causalfair.inputs.encoding.one_hot import is_ordered
 from causalfair.inputs.labels import flat_index, sorted_labels
+from causalfair.inputs.one_hot import is_ordered
 from causalfair.inputs.tables import holds_numbers
 
 _MOST_VALUES = 100  # so that any whole age can be a limit

@@ -13,9 +13,7 @@ from causalfair._utils.weights import effective_size, some
 from causalfair.engines.simulation.steps import DummiesStep, MechanismStep
 from causalfair.graph import CausalGraph
 from causalfair.inputs.bands import Bands
-from causalfair.inputs.encoding.columns import Column
-from causalfair.inputs.encoding.gaps import gaps_as_nan
-from causalfair.inputs.encoding.schema import Schema, decode
+from causalfair.inputs.columns import Column, Schema, decode, gaps_as_nan
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import group_codes, spoken
 from causalfair.mechanisms.cases import Sample

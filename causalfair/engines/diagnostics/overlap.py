@@ -7,7 +7,7 @@ import numpy as np
 from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows, slices, spread_sample
 from causalfair._utils.threads import in_parallel
 from causalfair.engines.simulation.run import Simulation
-from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.columns import Column
 
 _CALIBRATION_ROWS = 2000
 _MAX_REFERENCE_ROWS = 30_000

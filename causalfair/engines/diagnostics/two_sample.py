@@ -7,7 +7,7 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from causalfair._utils.arrays import Floats, distinct_rows
-from causalfair.inputs.encoding.columns import Column, Kind
+from causalfair.inputs.columns import Column, Kind
 from causalfair.mechanisms.cases import Sample
 from causalfair.mechanisms.families.cumulative_link import fit_cumulative
 from causalfair.metrics.guessing import fit_booster

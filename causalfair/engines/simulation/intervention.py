@@ -10,8 +10,7 @@ from pandas.api.types import is_hashable, is_list_like
 from causalfair.engines.simulation.quantities import read_quantity
 from causalfair.graph import CausalGraph
 from causalfair.graph.causal_graph import Edge
-from causalfair.inputs.encoding.columns import Column
-from causalfair.inputs.encoding.schema import Schema
+from causalfair.inputs.columns import Column, Schema
 from causalfair.inputs.errors import InputError, listing, suggestion
 from causalfair.inputs.labels import find_group
 

@@ -10,9 +10,7 @@ from causalfair.engines.simulation.intervention import Resolving
 from causalfair.engines.simulation.steps import DummiesStep, MechanismStep
 from causalfair.graph import CausalGraph
 from causalfair.graph.dag import entanglement
-from causalfair.inputs.encoding.columns import Column
-from causalfair.inputs.encoding.dummies import Dummies
-from causalfair.inputs.encoding.schema import Schema
+from causalfair.inputs.columns import Column, Dummies, Schema
 from causalfair.inputs.errors import GraphError, listing
 from causalfair.mechanisms.base import Mechanism
 from causalfair.mechanisms.cases import Cases, Draws, Sample

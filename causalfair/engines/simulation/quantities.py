@@ -10,7 +10,7 @@ import pandas as pd
 from causalfair._utils.arrays import Floats, spread_sample
 from causalfair._utils.pickling import Portable
 from causalfair.inputs.bands import as_typed
-from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.columns import Column
 from causalfair.inputs.errors import InputError
 
 _TRIED_VALUES = 200

@@ -23,8 +23,7 @@ from causalfair.engines.simulation.quantities import encoded_goal
 from causalfair.engines.simulation.states import Block, States
 from causalfair.engines.simulation.steps import PairedDraws, Step
 from causalfair.graph import CausalGraph
-from causalfair.inputs.encoding.columns import Kind
-from causalfair.inputs.encoding.schema import Schema
+from causalfair.inputs.columns import Kind, Schema
 from causalfair.mechanisms.cases import Cases, Draws
 
 MAX_DRAWS = 2**16

@@ -11,9 +11,7 @@ from causalfair._utils.arrays import Floats
 from causalfair.engines.simulation.run import Simulation
 from causalfair.graph import CausalGraph
 from causalfair.inputs.bands import as_typed
-from causalfair.inputs.encoding.columns import Column, Kind
-from causalfair.inputs.encoding.dummies import on_code
-from causalfair.inputs.encoding.schema import Schema
+from causalfair.inputs.columns import Column, Kind, Schema, on_code
 from causalfair.inputs.errors import InputError, InputTypeError, listing, suggestion, warn
 from causalfair.inputs.tables import align, check_complete, check_finite, holds_numbers
 from causalfair.mechanisms.relations import dummy_sets

@@ -8,8 +8,7 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Floats, Ints
-from causalfair.inputs.encoding.columns import Column
-from causalfair.inputs.encoding.dummies import Dummies
+from causalfair.inputs.columns import Column, Dummies
 from causalfair.mechanisms.base import Mechanism
 from causalfair.mechanisms.cases import Cases, Draws
 

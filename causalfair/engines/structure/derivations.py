@@ -7,8 +7,7 @@ import numpy as np
 
 from causalfair._utils.arrays import Floats
 from causalfair.graph import CausalGraph
-from causalfair.inputs.encoding.gaps import gaps_as_nan
-from causalfair.inputs.encoding.schema import Schema
+from causalfair.inputs.columns import Schema, gaps_as_nan
 from causalfair.inputs.errors import InputError, listing
 from causalfair.mechanisms.formulas import Formula, LookupTable
 from causalfair.mechanisms.relations import arithmetic_relations, one_source_relations

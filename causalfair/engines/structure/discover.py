@@ -11,8 +11,7 @@ from causalfair.engines.structure.found import Structure
 from causalfair.engines.structure.screening import MANY_PARENTS, Screen
 from causalfair.engines.structure.ties import find_ties
 from causalfair.graph import CausalGraph
-from causalfair.inputs.encoding.dummies import Dummies
-from causalfair.inputs.encoding.schema import Schema
+from causalfair.inputs.columns import Dummies, Schema
 from causalfair.inputs.errors import InputError, listing
 from causalfair.mechanisms.formulas import Declaration, DeclaredFormula
 from causalfair.mechanisms.relations import dummy_sets

@@ -7,8 +7,7 @@ import numpy as np
 
 from causalfair.engines.simulation.intervention import Resolving
 from causalfair.engines.structure.screening import MANY_PARENTS
-from causalfair.inputs.encoding.dummies import Dummies
-from causalfair.inputs.encoding.schema import Schema
+from causalfair.inputs.columns import Dummies, Schema
 from causalfair.inputs.errors import listing
 from causalfair.inputs.notes import Note
 from causalfair.mechanisms.formulas import Formula

@@ -6,9 +6,7 @@ import numpy as np
 from scipy import special, stats
 
 from causalfair._utils.arrays import Floats, spread_sample
-from causalfair.inputs.encoding.columns import Column
-from causalfair.inputs.encoding.gaps import filled, filled_columns
-from causalfair.inputs.encoding.schema import Schema
+from causalfair.inputs.columns import Column, Schema, filled, filled_columns
 
 MANY_PARENTS = 20
 _MOST_CHOSEN = 12

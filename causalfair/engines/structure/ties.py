@@ -7,7 +7,7 @@ import numpy as np
 from scipy import stats
 
 from causalfair._utils.arrays import Floats, Ints
-from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.columns import Column
 
 _BINS = 4
 _FEW_VALUES = 16

@@ -9,7 +9,7 @@ from scipy import special, stats
 
 from causalfair._utils.arrays import Bools, Floats, Ints, steady
 from causalfair._utils.weights import effective_size, effective_weights, some, tally
-from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.columns import Column
 from causalfair.mechanisms.regression.smoother import AdditiveIndex
 
 _MIN_ROWS = 25  # of each group in a cell

@@ -20,9 +20,7 @@ from causalfair.engines.transport.cells import Cells, traits
 from causalfair.engines.transport.maps import GaussianMap, Map, Options, onto_levels
 from causalfair.engines.transport.matching import Cloud, match
 from causalfair.engines.transport.solver import BYTES_PER_PAIR, Solver
-from causalfair.inputs.encoding.columns import Column, Kind
-from causalfair.inputs.encoding.gaps import filled, filled_columns
-from causalfair.inputs.encoding.schema import Schema, coordinates
+from causalfair.inputs.columns import Column, Kind, Schema, coordinates, filled, filled_columns
 from causalfair.inputs.errors import InputError, warn
 from causalfair.inputs.labels import group_label
 from causalfair.inputs.notes import Note

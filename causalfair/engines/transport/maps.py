@@ -8,7 +8,7 @@ import numpy as np
 
 from causalfair._utils.arrays import Floats, Ints
 from causalfair._utils.weights import effective_weights, size_of
-from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.columns import Column
 
 
 @dataclass(frozen=True)

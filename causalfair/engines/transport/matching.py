@@ -15,8 +15,7 @@ from causalfair._utils.threads import in_parallel
 from causalfair._utils.weights import sorted_with
 from causalfair.engines.transport.maps import GaussianMap, Options
 from causalfair.engines.transport.solver import Solver
-from causalfair.inputs.encoding.columns import Column
-from causalfair.inputs.encoding.schema import coordinates
+from causalfair.inputs.columns import Column, coordinates
 
 _MAX_NEIGHBORS = 20
 _ROWS_PER_NEIGHBOR = 30

@@ -12,7 +12,7 @@ from scipy import sparse, special, stats
 
 from causalfair._utils.arrays import Floats, Ints, spread_sample
 from causalfair._utils.weights import tally
-from causalfair.inputs.encoding.columns import Column, nearest_position
+from causalfair.inputs.columns import Column, nearest_position
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.base import Description, LevelChances, Mechanism, explained_deviance
 from causalfair.mechanisms.cases import Cases, Draws, ParentGroups, Sample, look_up

@@ -8,7 +8,7 @@ from scipy import special
 
 from causalfair._utils.arrays import Floats
 from causalfair._utils.weights import tally
-from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.columns import Column
 from causalfair.mechanisms.base import Description, DiscreteRank, explained_deviance
 from causalfair.mechanisms.cases import Sample
 from causalfair.mechanisms.regression.basis import Basis

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from causalfair._utils.arrays import Floats, Ints, on_distinct
-from causalfair.inputs.encoding.columns import Column, nearest_position
+from causalfair.inputs.columns import Column, nearest_position
 from causalfair.mechanisms.base import Description, Mechanism, explained_variance, replicates_of
 from causalfair.mechanisms.cases import Cases, Draws, Probabilities, Sample, look_up
 from causalfair.mechanisms.noise import ContinuousLaw, Ranks, normal_score

@@ -13,7 +13,7 @@ from scipy import linalg, special
 
 from causalfair._utils.arrays import Floats, Ints, on_distinct, slices, steady
 from causalfair._utils.weights import variance
-from causalfair.inputs.encoding.columns import Column, Kind
+from causalfair.inputs.columns import Column, Kind
 from causalfair.mechanisms.base import Description
 from causalfair.mechanisms.cases import Sample
 from causalfair.mechanisms.regression.basis import step_after

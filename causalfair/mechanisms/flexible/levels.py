@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from causalfair._utils.arrays import Floats, Ints, first_of_each, on_distinct
-from causalfair.inputs.encoding.columns import Column, nearest_position
+from causalfair.inputs.columns import Column, nearest_position
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.base import (
     MANY_LEVELS,

@@ -10,7 +10,7 @@ import numpy as np
 
 from causalfair._utils.arrays import Floats, Ints
 from causalfair._utils.weights import variance
-from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.columns import Column
 from causalfair.inputs.errors import listing
 from causalfair.mechanisms.cases import Sample
 from causalfair.mechanisms.flexible.index import LearnedIndex, LossOf

@@ -11,7 +11,7 @@ from scipy.interpolate import CubicSpline
 
 from causalfair._utils.arrays import Floats, Ints, slices
 from causalfair._utils.weights import median, some, tally, variance
-from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.columns import Column
 from causalfair.mechanisms.cases import Sample
 
 _MAX_KNOTS = 14

@@ -7,7 +7,7 @@ import numpy as np
 
 from causalfair._utils.arrays import Floats, Ints, on_distinct, steady
 from causalfair._utils.weights import effective_weights, size_of
-from causalfair.inputs.encoding.columns import Column
+from causalfair.inputs.columns import Column
 from causalfair.mechanisms.regression.basis import Basis, Term, column_means, cross_product
 
 _MIN_ROWS = 8

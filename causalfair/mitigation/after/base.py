@@ -19,11 +19,11 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from causalfair._utils.arrays import Bools, Floats, Ints, spread_sample
-from causalfair.inputs.encoding.one_hot import is_numeric
 from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.libraries.output import Output
 from causalfair.inputs.libraries.reading import read_model
 from causalfair.inputs.models import make_scorer
+from causalfair.inputs.one_hot import is_numeric
 from causalfair.inputs.settings import check_choice, check_count
 from causalfair.inputs.tables import check_complete
 from causalfair.mitigation.base import Classifier, read_target

@@ -13,8 +13,8 @@ from scipy.special import expit
 from sklearn.base import TransformerMixin
 
 from causalfair._utils.arrays import Bools, Floats, Ints, first_of_each
-from causalfair.inputs.encoding.one_hot import as_numbers, is_numeric
 from causalfair.inputs.errors import InputError
+from causalfair.inputs.one_hot import as_numbers, is_numeric
 from causalfair.inputs.settings import check_count
 from causalfair.inputs.tables import check_complete
 from causalfair.mitigation import neural

@@ -13,9 +13,9 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.utils.validation import check_is_fitted
 
 from causalfair._utils.arrays import Bools, Floats, Ints, distinct
-from causalfair.inputs.encoding.one_hot import as_numbers, is_numeric
 from causalfair.inputs.errors import InputError, listing, warn
 from causalfair.inputs.labels import flat_index
+from causalfair.inputs.one_hot import as_numbers, is_numeric
 from causalfair.inputs.settings import check_share
 from causalfair.inputs.tables import (
     check_complete,

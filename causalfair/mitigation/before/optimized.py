@@ -10,11 +10,11 @@ from scipy import sparse
 from scipy.optimize import linprog
 
 from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows
-from causalfair.inputs.encoding.columns import Column
-from causalfair.inputs.encoding.infer_kinds import describe_column
-from causalfair.inputs.encoding.one_hot import as_numbers
+from causalfair.inputs.columns import Column
 from causalfair.inputs.errors import ConvergenceError, InputError, warn
+from causalfair.inputs.kinds import describe_column
 from causalfair.inputs.labels import flat_index
+from causalfair.inputs.one_hot import as_numbers
 from causalfair.inputs.settings import check_count, check_number, check_share
 from causalfair.inputs.tables import check_complete, holds_numbers
 from causalfair.mitigation.base import Sampler, Sensitive, check_lottery, chosen_columns

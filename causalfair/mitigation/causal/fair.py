@@ -22,8 +22,8 @@ from causalfair.engines.simulation.run import MAX_DRAWS, Simulation
 from causalfair.engines.structural import StructuralModel
 from causalfair.graph import CausalGraph
 from causalfair.inputs.bands import Bands
+from causalfair.inputs.columns import filled, state_column
 from causalfair.inputs.decisions import read_weights
-from causalfair.inputs.encoding.gaps import filled, state_column
 from causalfair.inputs.errors import InputTypeError, listing, warn
 from causalfair.inputs.labels import group_codes
 from causalfair.inputs.settings import check_count

@@ -13,11 +13,9 @@ from sklearn.utils.validation import check_is_fitted
 from causalfair._utils.arrays import Floats, sort_rows, spread_sample
 from causalfair._utils.threads import one_thread
 from causalfair.graph import CausalGraph
-from causalfair.inputs.encoding.columns import Column, Kind
-from causalfair.inputs.encoding.gaps import filled, filled_columns
-from causalfair.inputs.encoding.infer_kinds import describe_column, row_signature
-from causalfair.inputs.encoding.schema import Schema
+from causalfair.inputs.columns import Column, Kind, Schema, filled, filled_columns
 from causalfair.inputs.errors import ConvergenceError, InputError, InputTypeError, listing
+from causalfair.inputs.kinds import describe_column, row_signature
 from causalfair.inputs.settings import check_choice, check_count
 from causalfair.inputs.tables import (
     align,

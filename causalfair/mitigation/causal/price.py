@@ -10,9 +10,9 @@ from sklearn.linear_model import PoissonRegressor
 from sklearn.metrics import r2_score
 
 from causalfair._utils.arrays import Floats, first_of_each
-from causalfair.inputs.encoding.one_hot import is_numeric
 from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.labels import group_codes, group_index
+from causalfair.inputs.one_hot import is_numeric
 from causalfair.inputs.settings import check_switch
 from causalfair.inputs.tables import align, check_frame, holds_numbers, only_column, require_columns
 from causalfair.mitigation.base import Mitigator, Sensitive, read_target

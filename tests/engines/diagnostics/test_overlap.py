@@ -4,7 +4,7 @@ from scipy.spatial.distance import cdist
 
 import causalfair as cf
 from causalfair.engines.diagnostics.overlap import _distances
-from causalfair.inputs.encoding.schema import coordinates
+from causalfair.inputs.columns import coordinates
 
 
 @pytest.mark.slow

@@ -4,7 +4,7 @@ import pytest
 from dask import dataframe as dd
 
 import causalfair as cf
-from causalfair.inputs.dask.distinct_counts import reduce_rows
+from causalfair.inputs.partitions import reduce_rows
 from tests.inputs.dask.conftest import cut
 from tests.inputs.dask.same import same_groups
 

@@ -8,7 +8,7 @@ from dask import dataframe as dd
 from sklearn.linear_model import LinearRegression
 
 import causalfair as cf
-from causalfair.inputs.dask import partitions
+from causalfair.inputs import partitions
 from tests.inputs.dask.conftest import cut
 from tests.inputs.dask.same import same
 from tests.support import LINEAR, linear_table, quick_engines

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 import causalfair as cf
-from causalfair.inputs.dask import sampling
-from causalfair.inputs.dask.sampling import sample_by_group
+from causalfair.inputs import partitions
+from causalfair.inputs.partitions import sample_by_group
 from tests.inputs.dask.conftest import cut
 from tests.inputs.dask.same import same, same_groups
 from tests.support import LINEAR, linear_table
@@ -11,8 +11,8 @@ from tests.support import LINEAR, linear_table
 
 @pytest.fixture(autouse=True)
 def _small_samples(monkeypatch):
-    monkeypatch.setattr(sampling, "SAMPLE_ROWS", 1000)
-    monkeypatch.setattr(sampling, "ROWS_PER_GROUP", 100)
+    monkeypatch.setattr(partitions, "SAMPLE_ROWS", 1000)
+    monkeypatch.setattr(partitions, "ROWS_PER_GROUP", 100)
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from scipy import special, stats
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import causalfair as cf
-from causalfair.inputs.encoding.infer_kinds import describe_column
+from causalfair.inputs.kinds import describe_column
 from causalfair.mechanisms.base import GumbelMax, gumbel_max_transitions
 from causalfair.mechanisms.cases import Cases, Draws, Sample, look_up
 from causalfair.mechanisms.families import multinomial

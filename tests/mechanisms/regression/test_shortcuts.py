@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy import special
 
-from causalfair.inputs.encoding.infer_kinds import describe_column
+from causalfair.inputs.kinds import describe_column
 from causalfair.mechanisms.regression.basis import Basis, Factor
 from causalfair.mechanisms.regression.likelihood import Likelihood, LikelihoodFit
 

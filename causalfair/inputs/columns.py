@@ -1,9 +1,14 @@
-"""One column of a training table: its kind, its valid values and its numeric code."""
+"""A training table's columns: their kinds and valid values, and their codes in one matrix.
 
-from collections.abc import Hashable
+A `Column` turns cells into numbers and back, and a `Schema` does so for a table. A fit takes a
+column with gaps as two without: its state, and its value with the gaps filled.
+"""
+
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,8 +16,17 @@ import pandas as pd
 from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.inputs.errors import InputError, listing, plain, suggestion
 from causalfair.inputs.labels import sorted_labels
-from causalfair.inputs.quantities import Quantity
-from causalfair.inputs.tables import check_plain_values, holds_numbers
+from causalfair.inputs.notes import Note
+from causalfair.inputs.quantities import Quantity, mostly_numbers
+from causalfair.inputs.tables import (
+    check_complete,
+    check_finite,
+    check_plain_values,
+    holds_numbers,
+    require_columns,
+)
+
+_NONE = "none of them"
 
 
 class Kind(StrEnum):
@@ -243,3 +257,140 @@ def _widened(original: pd.Series, new: pd.Series) -> pd.Series:
     if not np.allclose(new, new.round(), rtol=1e-12, atol=0):
         return original.astype(float)
     return original if new.between(limits.min, limits.max).all() else original.astype("int64")
+
+
+def on_code(column: Column) -> float:
+    """How a two-valued column encodes "yes": 1 or True, or else the rarer label."""
+    return float(column.levels.index(1)) if set(column.levels) == {0, 1} else 1.0
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Dummies(Column):
+    members: tuple[Hashable, ...]
+    patterns: Floats  # by level, the members' encoded values
+
+    @classmethod
+    def of(cls, members: Sequence[Column], rows: Floats) -> Self:
+        """`rows` are the members' training values, of which at most one is on."""
+        patterns, counts = np.unique(rows, axis=0, return_counts=True)
+        order = np.argsort(-counts, kind="stable")
+        names, on = tuple(c.name for c in members), patterns[order] == list(map(on_code, members))
+        return cls(
+            " | ".join(map(str, names)),
+            Kind.UNORDERED,
+            np.arange(len(order), dtype=float),
+            counts[order].astype(float),
+            tuple(names[row.argmax()] if row.any() else _NONE for row in on),
+            members=names,
+            patterns=patterns[order],
+        )
+
+    def level_of(self, rows: Floats) -> Floats:
+        # For zeros and ones, this counts the members that differ.
+        apart = rows @ (1 - self.patterns.T) + (1 - rows) @ self.patterns.T
+        if unknown := int((apart.min(axis=1) != 0).sum()):
+            raise InputError(
+                f"In training, {listing(self.members)} were a set of dummies, but {unknown:,} rows "
+                "hold a combination that none did there. Correct them, or fit on data with them."
+            )
+        return np.asarray(apart.argmin(axis=1), dtype=float)
+
+
+class Schema:
+    """The columns of a training table, in the order that the matrix holds them."""
+
+    def __init__(self, columns: Iterable[Column]) -> None:
+        self.columns = tuple(columns)
+        self.names = tuple(column.name for column in self.columns)
+
+    def __getitem__(self, name: Hashable) -> Column:
+        return self.columns[self._position[name]]
+
+    def positions(self, names: Iterable[Hashable]) -> list[int]:
+        return [self._position[name] for name in names]
+
+    @cached_property
+    def _position(self) -> dict[Hashable, int]:
+        return {name: i for i, name in enumerate(self.names)}
+
+    def select(self, names: Iterable[Hashable]) -> tuple[Column, ...]:
+        return tuple(self[name] for name in names)
+
+    def notes(self) -> list[Note]:
+        """Say which columns were read as quantities, and which numbers as labels."""
+        notes = [note for c in self.columns if c.quantity for note in c.quantity.notes()]
+        free = (c for c in self.columns if c.unordered and not c.sensitive)
+        if codes := [column.name for column in free if mostly_numbers(column.levels)]:
+            text = f"The numbers in {listing(codes)} are read as labels without an order."
+            notes.append(Note(text, "codes"))
+        return notes
+
+    def encode(self, data: pd.DataFrame, names: Sequence[Hashable]) -> Floats:
+        """Check and encode the named columns; the matrix holds 0 for the others."""
+        require_columns(data, names, "The graph's node")
+        check_complete((name, data[name]) for name in names if self[name].sensitive)
+        check_finite((name, data[name]) for name in names)
+        matrix = np.zeros((len(data), len(self.columns)))
+        for position in self.positions(names):
+            column = self.columns[position]
+            matrix[:, position] = column.encode(data[column.name])
+        return matrix
+
+    def overwrite(
+        self, data: pd.DataFrame, factual: Floats, moved: Floats, names: Iterable[Hashable]
+    ) -> pd.DataFrame:
+        """A copy of `data` in which the cells that moved are replaced, and no others."""
+        result = data.copy()
+        for position in self.positions(names):
+            column, values = self.columns[position], moved[:, position]
+            changed = values != factual[:, position]
+            result[column.name] = column.overwrite(data[column.name], values, changed)
+        return result
+
+
+def decode(columns: Sequence[Column], matrix: Floats) -> pd.DataFrame:
+    return pd.DataFrame({c.name: c.decode(x) for c, x in zip(columns, matrix.T, strict=True)})
+
+
+def coordinates(columns: Sequence[Column], matrix: Floats) -> Floats:
+    """Rows as points in a space without units, where each column has variance 1."""
+    parts = [column.coordinates(x) for column, x in zip(columns, matrix.T, strict=True)]
+    return np.hstack([np.empty((len(matrix), 0)), *parts])
+
+
+def state_column(column: Column) -> Column:
+    """Whether a value is recorded, and if not, by which mark."""
+    marks = ["missing" if np.isnan(mark) else f"{mark:g}" for mark in column.gaps]
+    return Column(
+        f"gap({column.name})",
+        Kind.BINARY if len(marks) == 1 else Kind.UNORDERED,
+        np.arange(len(marks) + 1.0),
+        np.array([column.counts.sum(), *column.gap_counts]),
+        ("recorded", *marks),
+    )
+
+
+def recorded_column(column: Column) -> Column:
+    return replace(column, gaps=(), gap_counts=()) if column.gaps else column
+
+
+def filled_columns(columns: Sequence[Column]) -> tuple[Column, ...]:
+    """Each column keeps its place, and the states follow."""
+    return (*map(recorded_column, columns), *(state_column(c) for c in columns if c.gaps))
+
+
+def filled(columns: Sequence[Column], x: Floats) -> Floats:
+    """Rows of `filled_columns`. The filling is the median; a fit gives each state its own level."""
+    if not any(column.gaps for column in columns):
+        return x
+    x, states = x.copy(), []
+    for column, values in zip(columns, x.T, strict=True):
+        if column.gaps:
+            states.append(column.gap_state(values))
+            middle = np.searchsorted(column.counts.cumsum(), column.counts.sum() / 2)
+            values[states[-1] > 0] = column.values[middle]
+    return np.column_stack([x, *states])
+
+
+def gaps_as_nan(column: Column, encoded: Floats) -> Floats:
+    return np.where(column.gap_state(encoded) > 0, np.nan, encoded) if column.gaps else encoded

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from causalfair.inputs.encoding.infer_kinds import describe_column
+from causalfair.inputs.kinds import describe_column
 
 NOISE = np.random.default_rng(0).normal(size=1000)
 

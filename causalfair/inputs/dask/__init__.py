@@ -1,1 +1,0 @@
-"""Reading Dask tables one partition at a time."""

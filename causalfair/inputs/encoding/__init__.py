@@ -1,1 +1,0 @@
-"""Tables as numeric matrices, and back."""
