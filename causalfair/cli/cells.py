@@ -183,6 +183,7 @@ class _Column:
         return {mark: found for mark, found in readings.items() if None not in found.values()}
 
     def _numbers(self, usual_mark: str | None) -> Numbers:
+        """Choose among the readings, and note units, top codes and leading zeros."""
         unit = self._unit()
         numbers, *others = self.readings.values()
         if others and (text := next((t for t in numbers if numbers[t] != others[0][t]), None)):

@@ -29,6 +29,7 @@ _SHOWN_PATHS = 20
 
 
 def run_audit(options: Namespace) -> tuple[str, int]:
+    """Run an audit and write its files. The status is 1 if a limit is passed."""
     _check_outputs(options)
     check_gates(options)
     check_page(options)
@@ -49,6 +50,7 @@ def run_audit(options: Namespace) -> tuple[str, int]:
 
 
 def _audited(case: Case) -> AuditReport:
+    """Call `audit` with the flags as its arguments, and add the reader's notes."""
     options, model, data, graph = case.options, case.model, case.data, case.graph
     if graph is None:
         causes: dict[str, Any] = {
@@ -88,7 +90,7 @@ def _audited(case: Case) -> AuditReport:
 
 @contextmanager
 def _scheduler(options: Namespace) -> Iterator[None]:
-    """Without an address, Dask runs in this process's threads."""
+    """Connect to the Dask scheduler, if one is named. Else Dask runs in this process."""
     needed = "distributed" if options.scheduler else "dask" if options.dask else None
     if needed and find_spec(needed) is None:
         raise InputError("--dask and --scheduler need Dask: `pip install 'causalfair[dask]'`.")
@@ -120,8 +122,9 @@ def _described(graph: CausalGraph, notes: list[Note]) -> Document:
             paths = [" -> ".join(map(str, path)) for path in graph.paths()]
         except GraphError as error:  # too many to list
             paths = [str(error)]
-        rest = [f"and {len(paths) - _SHOWN_PATHS:,} more"] * (len(paths) > _SHOWN_PATHS)
-        parts = [paths[:_SHOWN_PATHS] + rest, graph.identify().finding]
+        if len(paths) > _SHOWN_PATHS:
+            paths[_SHOWN_PATHS:] = [f"and {len(paths) - _SHOWN_PATHS:,} more"]
+        parts = [paths, graph.identify().finding]
         sections.append(Section("Paths to the outcome", parts))
     safe = listing(graph.safe_columns(), 30) or "none"
     finding = f"Columns that a fair model may use as they are: {safe}."
@@ -129,7 +132,7 @@ def _described(graph: CausalGraph, notes: list[Note]) -> Document:
 
 
 def _check_outputs(options: Namespace) -> None:
-    """Before any work, so that a slip costs neither time nor a file."""
+    """Refuse outputs that cannot be written or would replace an input, before any work."""
     taken = [path for path in (options.data, options.model, graph_file(options)) if path]
     for path in (path for path in (options.out, options.json, options.flagged) if path):
         check_writable(path)

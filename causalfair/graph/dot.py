@@ -108,6 +108,7 @@ class _Reader:
             scope.edge_marks.update(defaults.marks)
 
     def _chain(self, chain: Chain, scope: _Scope) -> None:
+        """Record the nodes and edges of one statement, with their marks."""
         held = [[self._members(part, scope) for part in end] for end in chain.ends]
         ends = [list(dict.fromkeys(node for part in end for node in part)) for end in held]
         if not chain.arrows:
@@ -138,6 +139,7 @@ class _Reader:
         return inner.nodes
 
     def _draw(self, graph: nx.DiGraph, left: str, arrow: str, right: str, marks: Marks) -> None:
+        """Add an edge in the direction that its arrow and marks give, or refuse it."""
         if arrow == "<->":
             at_left = at_right = True
         elif arrow == "<-" and self.dagitty:

@@ -87,7 +87,7 @@ class Column:
 
     @property
     def _two_numbers(self) -> bool:
-        """A count may show only two values in training; a third is then no unknown label."""
+        """Whether the two levels are numbers, so that a third is no unknown label."""
         numbers = all(type(level) in (int, float) for level in self.levels)
         return len(self.levels) == 2 and numbers and not self.sensitive
 
@@ -99,12 +99,13 @@ class Column:
         return np.asarray(self.values[0] - self.scale * (np.pi + np.arange(len(self.gaps))))
 
     def gap_state(self, encoded: Floats) -> Ints:
-        """0 for a recorded value, and 1, 2, ... for each of `gaps`."""
+        """Give 0 for a recorded value, and 1, 2, ... for each of `gaps`."""
         return np.asarray(
             np.equal.outer(encoded, self.gap_values) @ np.arange(1, len(self.gaps) + 1)
         )
 
     def encode(self, values: pd.Series) -> Floats:
+        """Turn cells into codes, refusing gaps and labels that training did not show."""
         if self.quantity is not None:
             values = self.quantity.numbers(values)
         check_plain_values(self.name, values)
@@ -156,17 +157,13 @@ class Column:
     def decode(self, encoded: Floats, like: pd.Series | None = None) -> pd.Series:
         """Turn codes into cells. A quantity takes the form of `like`, or else of training."""
         if self.quantity is not None:
-            return self.quantity.cells(self.as_numbers().decode(encoded), like)
+            return self.quantity.cells(replace(self, quantity=None).decode(encoded), like)
         if not self.gaps or not (state := self.gap_state(encoded)).any():
             return self._decode_recorded(encoded)
         values = self._decode_recorded(np.where(state > 0, self.values[0], encoded))
         for index, mark in enumerate(self.gaps, start=1):
             values = values.mask(state == index, mark)
         return values
-
-    def as_numbers(self) -> "Column":
-        """The same column with plain numbers for cells, for code that computes with them."""
-        return replace(self, quantity=None)
 
     def _decode_recorded(self, encoded: Floats) -> pd.Series:
         if not self.levels:
@@ -177,7 +174,7 @@ class Column:
         return pd.Series(self.levels).take(encoded.astype(np.intp)).reset_index(drop=True)
 
     def overwrite(self, original: pd.Series, encoded: Floats, changed: Bools) -> pd.Series:
-        """`original` with new values where `changed`, in its own dtype if that can hold them."""
+        """Put new values into `original` where `changed`, in its own dtype if that holds them."""
         if self.unbounded and self.quantity is None:
             return original.astype(float).mask(changed, self.decode(encoded).to_numpy())
         if not changed.any():
@@ -196,7 +193,7 @@ class Column:
         return pd.Series(result, index=original.index, dtype=result.dtype)
 
     def nearest_position(self, encoded: Floats) -> Ints:
-        """Each value's place among the training values: a code that a change of units keeps."""
+        """Give each value's place among the training values, which no change of units moves."""
         return nearest_position(self.values, encoded)
 
     def make_valid(self, moved: Floats, own: Floats) -> Floats:
@@ -214,13 +211,13 @@ class Column:
         return np.clip(moved, np.minimum(self.values[0], own), np.maximum(self.values[-1], own))
 
     def on_grid(self, multiples: Floats) -> Floats:
-        """Multiples of the step, as the same floats that training held."""
+        """Turn multiples of the step into the same floats that training held."""
         values = np.round(multiples * self.step, 9) + 0.0
         seen = self.values[self.nearest_position(values)]
         return np.where(np.abs(seen - values) < 1e-6 * self.step, seen, values)
 
     def coordinates(self, encoded: Floats) -> Floats:
-        """The column in a space without units, where it has variance 1."""
+        """Place the column in a space without units, where it has variance 1."""
         if self.unordered:
             return np.asarray((encoded[:, None] == self.values) / self.scale)
         return (encoded[:, None] - self.mean) / self.scale
@@ -232,7 +229,7 @@ def nearest_position(grid: Floats, values: Floats) -> Ints:
 
 
 def _widened(original: pd.Series, new: pd.Series) -> pd.Series:
-    """A batch may be typed more narrowly than the training data; never truncate to fit it."""
+    """Widen a batch's dtype until it can hold the `new` values, which must not be cut to fit."""
     dtype, has_gap, new = original.dtype, new.hasnans, new.dropna()
     if has_gap and isinstance(dtype, np.dtype) and dtype.kind in "iub":
         return original.astype(object if dtype.kind == "b" else float)
@@ -260,7 +257,7 @@ def _widened(original: pd.Series, new: pd.Series) -> pd.Series:
 
 
 def on_code(column: Column) -> float:
-    """How a two-valued column encodes "yes": 1 or True, or else the rarer label."""
+    """Give the code for "yes" in a two-valued column: 1 or True, or else the rarer label."""
     return float(column.levels.index(1)) if set(column.levels) == {0, 1} else 1.0
 
 
@@ -271,7 +268,7 @@ class Dummies(Column):
 
     @classmethod
     def of(cls, members: Sequence[Column], rows: Floats) -> Self:
-        """`rows` are the members' training values, of which at most one is on."""
+        """Join dummies into a category. `rows` are their training values, at most one on."""
         patterns, counts = np.unique(rows, axis=0, return_counts=True)
         order = np.argsort(-counts, kind="stable")
         names, on = tuple(c.name for c in members), patterns[order] == list(map(on_code, members))
@@ -339,7 +336,7 @@ class Schema:
     def overwrite(
         self, data: pd.DataFrame, factual: Floats, moved: Floats, names: Iterable[Hashable]
     ) -> pd.DataFrame:
-        """A copy of `data` in which the cells that moved are replaced, and no others."""
+        """Copy `data`, replacing the cells that moved and no others."""
         result = data.copy()
         for position in self.positions(names):
             column, values = self.columns[position], moved[:, position]
@@ -353,13 +350,13 @@ def decode(columns: Sequence[Column], matrix: Floats) -> pd.DataFrame:
 
 
 def coordinates(columns: Sequence[Column], matrix: Floats) -> Floats:
-    """Rows as points in a space without units, where each column has variance 1."""
+    """Place rows as points in a space without units, where each column has variance 1."""
     parts = [column.coordinates(x) for column, x in zip(columns, matrix.T, strict=True)]
     return np.hstack([np.empty((len(matrix), 0)), *parts])
 
 
 def state_column(column: Column) -> Column:
-    """Whether a value is recorded, and if not, by which mark."""
+    """Describe the column that says whether a value is recorded, and if not, by which mark."""
     marks = ["missing" if np.isnan(mark) else f"{mark:g}" for mark in column.gaps]
     return Column(
         f"gap({column.name})",
@@ -375,12 +372,12 @@ def recorded_column(column: Column) -> Column:
 
 
 def filled_columns(columns: Sequence[Column]) -> tuple[Column, ...]:
-    """Each column keeps its place, and the states follow."""
+    """Describe the columns without their gaps, followed by a state for each that had any."""
     return (*map(recorded_column, columns), *(state_column(c) for c in columns if c.gaps))
 
 
 def filled(columns: Sequence[Column], x: Floats) -> Floats:
-    """Rows of `filled_columns`. The filling is the median; a fit gives each state its own level."""
+    """Encode rows as `filled_columns`. Gaps get the median, as a fit gives each state a level."""
     if not any(column.gaps for column in columns):
         return x
     x, states = x.copy(), []

@@ -23,7 +23,7 @@ MAX_GROUPS = 100
 
 
 def named_columns(data: pd.DataFrame, names: Any, argument: str) -> list[Hashable]:
-    """One name or several, as a list of the data's columns."""
+    """Read one name or several as a list of the data's columns."""
     if hasattr(names, "ndim") and not isinstance(names, pd.Index) and names.size >= len(data):
         raise InputError(f"`{argument}` takes the names of columns, not their values.")
     columns = list(dict.fromkeys(names)) if is_list_like(names) else [names]
@@ -34,7 +34,7 @@ def named_columns(data: pd.DataFrame, names: Any, argument: str) -> list[Hashabl
 
 
 def read_groups(columns: pd.DataFrame, source: str) -> tuple[Ints, list[Hashable]]:
-    """Each row's group and the sorted labels; several columns intersect."""
+    """Give each row's group and the sorted labels. Several columns intersect."""
     check_complete(columns.items())
     codes, labels = group_codes(columns)
     check_groups(source, labels)
@@ -51,6 +51,7 @@ def check_intersections(columns: pd.DataFrame) -> None:
 
 
 def check_groups(source: str, labels: Sequence[Hashable]) -> None:
+    """Refuse too few or too many groups, and warn of labels that may be slips or gaps."""
     if len(labels) < 2:
         raise InputError(
             f"{source} holds one group only ({plain(labels[0])!r}). Use data with at least two."

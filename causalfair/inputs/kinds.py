@@ -43,7 +43,10 @@ def describe_column(
     unbounded: bool = False,
     codes: bool = False,
 ) -> Column:
-    """`tie_break` orders labels that are equally common. With `codes`, -999 may be a gap."""
+    """Infer a column's kind, values and gaps from its training cells.
+
+    `tie_break` orders labels that are equally common. With `codes`, -999 may be a gap.
+    """
     quantity = None
     if not sensitive and kind is not Kind.UNORDERED:
         quantity = read_quantity(values, codes_too=unbounded or kind is not None)
@@ -73,7 +76,7 @@ def describe_column(
 
 
 def describe_quantity(name: Hashable, values: pd.Series) -> Column:
-    """A continuous sensitive column, in which every row has a real value."""
+    """Describe a continuous sensitive column, in which every row must have a real value."""
     if not holds_numbers(values):
         raise InputError(
             f"The sensitive column {name!r} holds {listing(values.unique(), 4)}, so it cannot be "
@@ -99,6 +102,7 @@ def _complete(
     sensitive: bool,
     unbounded: bool,
 ) -> Column:
+    """Describe a column that has no gaps, checking it against the `kind` that was asked for."""
     n_distinct = values.nunique()
     numeric = holds_numbers(values)
     if sensitive:
@@ -129,7 +133,7 @@ def _complete(
 
 
 def row_signature(data: pd.DataFrame) -> Floats:
-    """A whole number per row that depends neither on row order, nor on units or label names."""
+    """Give each row a whole number that depends on neither row order, units nor label names."""
     total = np.zeros(len(data))
     for _, values in with_numbers(data).items():
         codes, levels = pd.factorize(values, use_na_sentinel=False)
@@ -150,6 +154,7 @@ def _check_levels(name: Hashable, n_levels: int) -> None:
 
 
 def _labels(name: Hashable, values: pd.Series, tie_break: Floats, sensitive: bool) -> Column:
+    """Describe a column of labels, commonest first. One that looks like ids is refused."""
     codes, seen = pd.factorize(values, use_na_sentinel=False)
     if len(seen) > max(_FEW_LABELS, 0.9 * len(values)):
         raise InputError(
@@ -171,6 +176,7 @@ def _labels(name: Hashable, values: pd.Series, tie_break: Floats, sensitive: boo
 
 
 def _numbers(name: Hashable, series: pd.Series, kind: Kind | None, unbounded: bool) -> Column:
+    """Describe a column of numbers as discrete, continuous or having point masses."""
     values, counts = np.unique(series.to_numpy(dtype=float) + 0.0, return_counts=True)
     masses = _point_masses(values, counts)
     if kind is None or kind is Kind.BINARY:
@@ -194,7 +200,7 @@ def _numbers(name: Hashable, series: pd.Series, kind: Kind | None, unbounded: bo
 
 
 def _point_masses(values: Floats, counts: Ints) -> tuple[float, ...]:
-    """Values that hold a fifth of the rows, or a fiftieth and far more than their neighbours."""
+    """Find values with a fifth of the rows, or a fiftieth and far more than their neighbours."""
     padded = np.pad(counts, 1)
     spike = counts >= 10 * np.maximum(padded[:-2], padded[2:])
     shares = counts / counts.sum()
@@ -204,7 +210,7 @@ def _point_masses(values: Floats, counts: Ints) -> tuple[float, ...]:
 
 
 def _grid_step(values: Floats) -> float:
-    """The largest step, of up to six decimals, of which every value is a multiple."""
+    """Find the largest step, of up to six decimals, of which every value is a multiple."""
     for decimals in range(7):
         scaled = values * 10**decimals
         if np.abs(scaled).max() > (1e10 if decimals else 2**62):
@@ -215,7 +221,7 @@ def _grid_step(values: Floats) -> float:
 
 
 def gap_codes(values: Floats, counts: Floats | Ints) -> tuple[float, ...]:
-    """Those of a column's distinct `values`, which ascend, that are codes.
+    """Pick the codes for unknown among a column's distinct `values`, which ascend.
 
     A code is a row of nines, or a negative number such as -1, -88 or -100, and lies far from all
     the rest. Zero is never one, nor is a cap that a long tail leads up to.

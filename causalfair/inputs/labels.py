@@ -31,7 +31,7 @@ class Band(str):
 
 
 def sorted_labels(labels: Iterable[Any]) -> list[Any]:
-    """Numbers and bins in order, then text in order; tuples part by part."""
+    """Sort labels: numbers and bins first, then text, and tuples part by part."""
 
     def key(label: Any) -> tuple[Any, ...]:
         parts = label if isinstance(label, tuple) else (label,)
@@ -44,7 +44,7 @@ def sorted_labels(labels: Iterable[Any]) -> list[Any]:
 
 
 def spelled_alike(labels: Iterable[Hashable]) -> list[list[Hashable]]:
-    """The sets of labels that differ only in case, spaces, a final dot or Unicode form."""
+    """Find the sets of labels that differ only in case, spaces, a final dot or Unicode form."""
     sets: dict[str, list[Hashable]] = {}
     for label in labels:
         text = unicodedata.normalize("NFKC", spoken(label)).casefold()
@@ -66,7 +66,7 @@ def warn_of_gap_marks(source: str, marks: Sequence[str], role: str) -> None:
 
 
 def positive_label(labels: Iterable[Hashable], pos_label: Hashable | None, source: str) -> Hashable:
-    """The positive class: `pos_label`, or 1 where the labels leave no doubt."""
+    """Choose the positive class: `pos_label`, or 1 where the labels leave no doubt."""
     known = sorted_labels(set(labels))
     conventional = set(known) <= {0, 1} or set(known) <= {-1, 1}
     if pos_label is None:
@@ -87,14 +87,14 @@ def positive_label(labels: Iterable[Hashable], pos_label: Hashable | None, sourc
 
 
 def indicator(values: pd.Series, label: Hashable) -> Floats:
-    """1.0 where a value equals the label, else 0.0."""
+    """Give 1.0 where a value equals the label, and else 0.0."""
     codes, levels = pd.factorize(values)
     matches: Floats = np.array([level == label for level in levels], dtype=float)[codes]
     return matches
 
 
 def group_codes(groups: pd.DataFrame) -> tuple[Ints, list[Hashable]]:
-    """Each row's group, and the sorted labels: tuples where there are several columns."""
+    """Give each row's group, and the sorted labels: tuples where there are several columns."""
     if not groups.shape[1]:
         return np.zeros(len(groups), dtype=np.intp), [()]
     first, codes = distinct((values for _, values in groups.items()), len(groups))
@@ -116,17 +116,17 @@ def group_index(labels: Sequence[Hashable], columns: Sequence[Hashable]) -> pd.I
 
 
 def flat_index(labels: Iterable[Hashable]) -> pd.Index:
-    """An index in which a tuple is one label."""
+    """Build an index in which a tuple is one label."""
     return pd.Index(list(labels), tupleize_cols=False)
 
 
 def spoken(label: Hashable) -> str:
-    """A group's label for use in a sentence."""
+    """Write a group's label for use in a sentence."""
     return " / ".join(map(str, label)) if isinstance(label, tuple) else str(label)
 
 
 def called(label: Hashable, quantities: Sequence[Hashable] = ()) -> str:
-    """ "group A"; or "age 45", where `quantities` names the label's parts."""
+    """Name a group: "group A", or "age 45" where `quantities` names the label's parts."""
     if not quantities:
         return f"group {spoken(label)}"
     parts = label if isinstance(label, tuple) else (label,)
@@ -134,7 +134,7 @@ def called(label: Hashable, quantities: Sequence[Hashable] = ()) -> str:
 
 
 def within(label: Hashable, quantities: Sequence[Hashable] = ()) -> str:
-    """ "in group A", or "with age 45"."""
+    """Say where people are: "in group A", or "with age 45"."""
     return f"{'with' if quantities else 'in'} {called(label, quantities)}"
 
 

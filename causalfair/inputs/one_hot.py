@@ -38,7 +38,7 @@ def as_numbers(name: Hashable, values: pd.Series) -> Floats:
 
 
 def is_quantity(values: pd.Series) -> bool:
-    """Numbers and truth values, which need no encoding."""
+    """Whether a column holds numbers or truth values, which need no encoding."""
     return holds_numbers(values) or values.dtype.kind == "b"
 
 
@@ -99,7 +99,7 @@ class Encoding:
     def codes(
         self, features: pd.DataFrame, *, allow_unseen: bool = False, allow_missing: bool = False
     ) -> Floats:
-        """A column per feature, in which a category is its position, or -1."""
+        """Encode rows with one column per feature, in which a category is its position, or -1."""
         require_columns(features, self.columns, "The feature")
         if not allow_missing:
             check_complete((name, features[name]) for name in self.columns)
@@ -107,7 +107,7 @@ class Encoding:
         return np.column_stack([np.empty((len(features), 0)), *parts])
 
     def entries(self, codes: Floats) -> tuple[Ints, Floats]:
-        """For each row and feature, the one column of the matrix that it fills, and with what."""
+        """Give, for each row and feature, the matrix column that it fills, and the value."""
         starts = np.cumsum([0, *self.widths])[:-1]
         levels = np.where(self.hot, np.maximum(codes, 0), 0).astype(np.intp)
         return starts + levels, np.where(self.hot, codes >= 0, codes)

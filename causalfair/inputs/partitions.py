@@ -37,7 +37,7 @@ ROWS_PER_GROUP = 5000
 
 @contextmanager
 def within_partition() -> Iterator[None]:
-    """The counts in a message are then not those of the whole table, so it must say so."""
+    """Mark an error as being about one partition, since its counts are not the table's."""
     try:
         yield
     except InputError as error:
@@ -45,7 +45,7 @@ def within_partition() -> Iterator[None]:
 
 
 def map_rows(function: Callable[..., Any], shared: Any, table: Any, meta: Any) -> Any:
-    """A lazy table of `function(shared, rows)`. Each worker is sent `shared` once."""
+    """Build a lazy table of `function(shared, rows)`. Each worker is sent `shared` once."""
     import dask
 
     once = dask.delayed(shared, traverse=False)
@@ -59,7 +59,7 @@ def _in_runs(function: Callable[..., Any], meta: Any, rows: pd.DataFrame, shared
 
 
 def gather(function: Callable[..., Any], *tables: Any) -> list[Any]:
-    """What `function` makes of each partition that has rows, in order."""
+    """Apply `function` to each partition that has rows, and list the results in order."""
     import dask
     from dask import dataframe
 
@@ -82,7 +82,7 @@ def _boxed(function: Callable[..., Any], *parts: Any) -> pd.Series:
 
 
 def in_memory(*tables: Any) -> list[Any]:
-    """Tables with the same partitions, computed in one pass."""
+    """Compute tables that have the same partitions, in one pass."""
     return [stack(list(parts)) for parts in zip(*gather(_all, *tables), strict=True)]
 
 
@@ -91,7 +91,7 @@ def _all(*parts: Any) -> tuple[Any, ...]:
 
 
 def stack(parts: list[Any]) -> Any:
-    """Frames or series, one below another. Unlike in pandas, categories that differ are joined."""
+    """Concatenate frames or series. Unlike in pandas, categories that differ are joined."""
     from dask.dataframe.dispatch import concat
 
     return concat(parts)
@@ -106,7 +106,7 @@ class Repeats:
 
 
 def reduce_rows(inputs: Mapping[str, Any]) -> tuple[dict[str, Any], Repeats]:
-    """The same inputs in memory, with the equal rows of each partition merged."""
+    """Bring Dask columns into memory, with the equal rows of each partition merged."""
     given = {name: value for name, value in inputs.items() if value is not None}
     if local := [name for name, value in given.items() if not is_partitioned(value)]:
         raise InputTypeError(
@@ -133,6 +133,7 @@ def joined(parts: list[Reduced]) -> tuple[dict[str, Any], Repeats]:
 
 
 def reduce_part(names: list[str], *parts: Any) -> Reduced:
+    """Merge one partition's equal rows, counting them and adding up their weights."""
     frames = align(dict(zip(names, parts, strict=True)))
     weight, size = frames.pop(_WEIGHT, None), len(parts[0])
     columns = [values for frame in frames.values() for _, values in frame.items()]
@@ -168,9 +169,10 @@ class GroupSample:
 
 
 def sample_by_group(table: Any, by: Sequence[Hashable], nodes: Iterable[Hashable]) -> GroupSample:
-    """Groups keep their shares, but small ones get more, and no category of `nodes` is missed.
+    """Draw a sample in which groups keep their shares, but small ones get more rows.
 
-    It reads the table twice: to count each group, and to fetch the rows whose turn was drawn.
+    No category of `nodes` is missed. The table is read twice: to count each group, and to fetch
+    the rows whose turn was drawn.
     """
     import dask
 
@@ -234,7 +236,7 @@ def _fetch(
     turns: dict[Hashable, Ints],
     offset: int,
 ) -> tuple[pd.DataFrame, Ints, Any]:
-    """The drawn rows and each category's first, their positions, and which were drawn."""
+    """Take the drawn rows and each category's first, with their positions and which were drawn."""
     (codes, labels), drawn = group_codes(rows[by]), np.zeros(len(rows), dtype=bool)
     for code, label in enumerate(labels):
         drawn[np.flatnonzero(codes == code)[turns[label]]] = True
@@ -245,7 +247,7 @@ def _fetch(
 
 
 def _label_codes(rows: pd.DataFrame, nodes: list[Hashable]) -> list[Ints]:
-    """Of numbers, all that must not be missed is a gap."""
+    """Code each node's labels. Of numbers and dates, only whether they are missing is coded."""
     labels = (rows[n].isna() if _is_amount(rows[n]) else rows[n] for n in nodes)
     return [pd.factorize(values, use_na_sentinel=False)[0] for values in labels]
 

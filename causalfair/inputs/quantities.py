@@ -250,6 +250,7 @@ class Dates(Quantity):
         return getattr(self.example.iloc[0], "tzinfo", None) or "UTC"
 
     def _write(self, numbers: Floats, example: pd.Series) -> pd.Series:
+        """Turn distinct numbers into cells of the type that `example` has."""
         if _holds_durations(example):
             return pd.Series(_times(numbers, _DAY))
         if self.day_of_month is None:
@@ -332,6 +333,7 @@ def mostly_numbers(labels: Iterable[Any]) -> bool:
 
 
 def _dates(name: Hashable, cells: pd.Series, codes_too: bool) -> Dates | None:
+    """Recognise distinct cells as dates or durations, and choose the unit to count them in."""
     if cells.dtype.kind in "mM":
         strays = cells[cells.dt.year == 9999] if cells.dtype.kind == "M" else cells[:0]
     else:

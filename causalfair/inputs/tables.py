@@ -30,7 +30,7 @@ def is_partitioned(value: object) -> bool:
 
 
 def as_pandas(value: Any) -> Any:
-    """A Polars or Arrow table or column as pandas holds it; anything else as it is."""
+    """Convert a Polars or Arrow table or column to pandas, and leave anything else as it is."""
     if is_partitioned(value):
         raise InputTypeError(
             "Dask tables are taken only by an engine's `fit` and `counterfactual`, and by "
@@ -102,7 +102,7 @@ def with_gaps(values: Any, source: str) -> tuple[Any, list[Note]]:
 def check_complete(
     columns: Iterable[tuple[Hashable, pd.Series]], repeats: Ints | None = None
 ) -> None:
-    """`repeats` says how many rows each one stands for."""
+    """Refuse missing and infinite values. `repeats` says how many rows each one stands for."""
 
     def count(bad: pd.Series) -> int:
         return int(bad.sum() if repeats is None else repeats[bad.to_numpy()].sum())
@@ -124,7 +124,7 @@ def check_complete(
 
 
 def check_finite(columns: Iterable[tuple[Hashable, pd.Series]]) -> None:
-    """For columns that may have gaps."""
+    """Refuse infinite values in columns that may have gaps."""
     check_complete((name, values.dropna()) for name, values in columns)
 
 
@@ -151,7 +151,7 @@ def check_unique_index(index: pd.Index) -> None:
 def align(
     required: Mapping[str, Any], optional: Mapping[str, Any] | None = None
 ) -> dict[str, pd.DataFrame]:
-    """Vectors and tables as frames on one index; pandas inputs must already share it."""
+    """Turn vectors and tables into frames on one index. pandas inputs must already share it."""
     inputs = {
         **required,
         **{n: value for n, value in (optional or {}).items() if value is not None},
@@ -185,6 +185,7 @@ def only_column(frame: pd.DataFrame, name: str, repeats: Ints | None = None) -> 
 
 
 def _as_frame(name: str, value: Any) -> pd.DataFrame:
+    """Read the argument `name` as a frame, with marks as gaps if it holds classes or groups."""
     if not types.is_list_like(value := as_pandas(value)):
         raise InputTypeError(f"`{name}` must hold one value per row; got {value!r}.")
     frame = check_frame(pd.DataFrame(value), name)
