@@ -64,7 +64,9 @@ def estimate_mean(
         error = math.sqrt(variance * inflation * n / (n - 1))
         t = special.stdtrit(n - 1, special.ndtr(z))
         # Twice the Cornish-Fisher term, since a sample that misses the tail understates the skew.
-        shift = skew * (2 * z**2 + 1) / (3 * math.sqrt(n))
+        # With clusters, it is their sums that are skewed or not.
+        skew_of_mean = np.sum(design.errors**3) if len(design.errors) else skew / math.sqrt(n)
+        shift = skew_of_mean * (2 * z**2 + 1) / 3
         below, above = error * (t + max(-shift, 0)), error * (t + max(shift, 0))
         if bounded or len(shares) == 1:
             unseen = z**2 / (n + z**2)

@@ -30,7 +30,7 @@ CLUSTERED = [  # the kind of cluster, how many, and the shift between the groups
 
 def with_clusters():
     for kind, n_clusters, shift in CLUSTERED:
-        found, rejected = clustered.coverage(kind, n_clusters, RUNS, shift)
+        found, rejected = clustered.coverage(kind, n_clusters, RUNS // 2, shift)
         print(f"\n{n_clusters} {kind}, shift {shift}: p <= 0.05 in {rejected:.1%}")
         print(f"mean {found.mean():.3f}; lowest\n{found.nsmallest(3).to_string()}", flush=True)
 

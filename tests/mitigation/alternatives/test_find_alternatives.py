@@ -98,6 +98,18 @@ def test_it_evens_out_error_rates(goal):
     assert rates.criteria.at[goal, "gap"] < 0.1
 
 
+def test_equal_opportunity_follows_a_favourable_low_score():
+    found = search(y=1 - Y, favorable="low", goal="equal_opportunity", max_dropped=0)
+    favoured = found.best(0.03).predict(FRESH) == 0
+    gap = metrics.equal_opportunity_difference(FRESH_Y, favoured, sensitive_features=FRESH["s"])
+    assert gap < 0.1
+    fairest = found.frontier().iloc[0]
+    before = found.table["equal_opportunity"].iloc[0]
+    assert fairest["equal_opportunity_change"] == pytest.approx(
+        fairest["equal_opportunity"] - before
+    )
+
+
 def test_a_pipeline_that_names_the_group_takes_words_a_threshold_and_a_low_score():
     columns = make_column_transformer((OneHotEncoder(), ["s"]), remainder="passthrough")
     words, weights = Y.map({0: "a", 1: "b"}), np.exp(X["merit"] / 3)
