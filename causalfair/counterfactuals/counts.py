@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, Self
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.counterfactuals.question import Question
@@ -45,21 +45,21 @@ class Calibration(NamedTuple):
     freedom: Floats
 
     @classmethod
-    def of(cls, changes: Changes, gap: Gap | None, *, clustered: bool, banded: bool) -> Self:
+    def of(cls, changes: Changes, gap: Gap | None, *, clustered: bool) -> Self:
         """Take the error of the gap, which rests on no equation and no seed, for the variants'.
 
-        The two can truly differ, as where the model leans on confounders. So the factor stays
-        within a 99% interval for the variants' own spread. It may rise further where rows are
-        clustered, which the gap allows for more surely. It may not fall for bands, whose gaps only
-        approximate the effect of sending people to a value.
+        The gap leans on the people who have counterparts, so the variants' error stands if it is
+        larger and imbalance can explain that. Equations can also be more precise than the gap, as
+        where the model leans on confounders. So the factor stops at three, unless rows are
+        clustered, which the gap allows for more surely.
         """
         count = len(changes.errors)
         if gap is None:
             return cls(np.ones(changes.net.shape), np.full(changes.net.shape, count - 1.0))
-        least, most = np.sqrt(count / stats.chi2.ppf([0.995, 0.005], count))
-        ratio = gap.error / np.where(changes.net_error > 0, changes.net_error, np.nan)
-        factor = np.clip(ratio, 1 if banded else least, np.inf if clustered else most)
-        freedom = np.where(factor == ratio, np.maximum(gap.freedom, 4), count - 1)
+        ratio = gap.error / np.where(changes.net_error * gap.error > 0, changes.net_error, np.nan)
+        most = np.inf if clustered else 3
+        factor = np.minimum(np.clip(1, ratio, ratio * gap.imbalance), most)
+        freedom = np.where(np.isnan(factor) | (factor == 1), count - 1, np.maximum(gap.freedom, 4))
         return cls(np.nan_to_num(factor, nan=1), freedom)
 
     def reach(self, error: Floats, other_variance: Floats | float = 0.0) -> Floats:
@@ -78,10 +78,13 @@ def changed_decisions(
     value = denoised(changes.fit, noise)
     errors = denoised(np.maximum(changes.fit + changes.shifts, 0), noise)
     errors -= errors.mean(axis=0)
-    # As a share of the net change's spread, since much of the variants' luck cancels in that.
-    net_spread = (changes.shifts[:, 0] - changes.shifts[:, 1]).std(axis=0)
-    share = np.minimum(errors.std(axis=0) / np.maximum(net_spread, 1e-12), 2)
-    error = np.where(net_spread > 1e-12, share * changes.net_error, errors.std(axis=0))
+    # The net change's error is known best. So take each side's share of it from the normal law,
+    # and only what is left from the variants.
+    offset = (value[0] - value[1]) / np.maximum(_spread(value), 1e-300)
+    share = np.array([special.ndtr(offset), -special.ndtr(-offset)])
+    net_shifts = changes.shifts[:, :1] - changes.shifts[:, 1:]
+    rest = (errors - share * net_shifts).std(axis=0, ddof=1)
+    error = np.hypot(share * changes.net_error, rest)
     # Near zero a count cannot err downwards, so its variants' spread understates its error.
     error = np.where(real, error, np.maximum(error, changes.net_error))
     reach = calibration.reach(error, changes.draw_variance / n_draws)

@@ -184,7 +184,7 @@ def _weigh(reference: Question, clusters: Ints) -> tuple[Grounds, Ints]:
         return Support(
             test,
             sides,
-            Calibration.of(changes, gap, clustered=clustered, banded=bool(reference.groups.bands)),
+            Calibration.of(changes, gap, clustered=clustered),
         )
 
     label = None if swapped is None else _label(reference, swapped, trial, verdict.inputs)

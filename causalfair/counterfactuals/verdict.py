@@ -52,6 +52,7 @@ class Gap(NamedTuple):
 
     size: Floats
     error: Floats
+    imbalance: Floats  # by what factor `error` may grow for the whole of the group
     freedom: Floats
     test: Test
 
@@ -237,6 +238,9 @@ class GroupComparison:
         return Gap(
             self._by_pair(found.estimates[:, response]),
             self._by_pair(errors[:, response]),
+            np.full(self.testable.shape, np.inf)
+            if self.question.groups.bands
+            else self.means.imbalance(),
             self._by_pair(found.freedom),
             self._test(found.p_values[:, response]),
         )

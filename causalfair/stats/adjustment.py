@@ -29,6 +29,7 @@ _STRONG = 0.01  # p-value, over all blocks, at which one is added for what it pr
 _HARMLESS_BIAS = 0.3  # standard errors; so much raises a test's level from 5% to 6%
 _STEERING_GROUPS = 8
 _SEPARATED = 0.02
+_RARE = 0.02  # of a group's overall share: the least that it is taken to have anywhere
 _LEAVES = 16
 _TREE_ROWS = 10_000
 
@@ -289,6 +290,7 @@ class AdjustedMeans:
         self.adjustment, self.group = adjustment, group
         weights = adjustment.weights
         members = adjustment.residuals(np.equal.outer(group, np.arange(n_groups)) * 1.0)
+        self._shares = np.equal.outer(group, np.arange(n_groups)) - members
         moments = members.T @ (members * weights[:, None])
         self._totals = np.bincount(group, weights, n_groups)
         spectrum, axes = np.linalg.eigh(moments)
@@ -347,6 +349,21 @@ class AdjustedMeans:
         for table in (*found, p_values):
             table[void] = np.nan
         return Contrasts(found[0], found[1], found[2], freedom, p_values)
+
+    def imbalance(self) -> Floats:
+        """Say, by pair of groups, how much weighting the second to resemble the first costs.
+
+        It is the factor by which the error of their gap grows, and 1 if they are already alike.
+        """
+        weights, count = self.adjustment.weights, len(self._totals)
+        shares = np.maximum(self._shares, _RARE * self._totals / self._totals.sum() + 1e-12)
+        sizes, kept = np.maximum(self.sizes, 1), np.ones((count, count))
+        for second in np.flatnonzero(self._totals):
+            rows = self.group == second
+            odds, own = shares[rows] / shares[rows, second, None], weights[rows]
+            kept[:, second] = (own @ odds) ** 2 / (own @ odds**2) / own.sum()
+        plain = np.add.outer(1 / sizes, 1 / sizes)
+        return np.asarray(np.sqrt((1 / sizes[:, None] + 1 / (sizes * kept)) / plain))
 
     def _correlations(self, noise: Floats) -> Floats:
         """Estimate, for each response, how alike two rows of one cluster are."""

@@ -26,6 +26,7 @@ from causalfair.mechanisms.regression.basis import (
 
 _MAX_ITERATIONS = 200
 _HOPELESS = 0.5  # deviance per row behind a rival family, from which no search is made
+_COLLAPSED = 8.0  # the log of a spread, below the median one
 _SHAPE_PRECISION = 1.0  # keeps the spread and shape of a rare level near everyone else's
 
 # A fit has several predictors (location, scale, ...), each with its own terms.
@@ -149,6 +150,11 @@ class LikelihoodFit:
             for name, each in terms.items()
         }
         other._solve()
+        if "scale" in terms:
+            # A spread that shrinks onto one row raises the likelihood without bound.
+            log_spread = other.eta[list(terms).index("scale") - len(terms)]
+            if log_spread.min() < np.median(log_spread) - _COLLAPSED:
+                raise ConvergenceError("The fitted spread collapses onto single rows.")
         return other
 
     def equations(self) -> Equations:
