@@ -24,6 +24,8 @@ import causalfair as cf
 WORDING = {"finding", "notes", "skipped", "warnings"}
 # The releases stored code of ours in these. It mentions its module, and does not import it.
 WITH_BYTECODE = {"gcm mechanism", "audit of a correction"}
+# These store a plan for a Dask table, which then runs by the rules of the version that opens it.
+COMPUTED_AGAIN = {"lazy result", "audit with Dask"}
 FEATURES = ["group", "age", "sector", "income", "late_payments"]
 
 
@@ -255,7 +257,7 @@ def asked(thing, data):
             yield "explanation", thing.explain(thing.flagged.index[0])
         if hasattr(thing, "neighbors"):
             yield "neighbors", thing.neighbors(data.index[0])
-        if isinstance(thing, cf.CounterfactualResult):
+        if type(thing) is cf.CounterfactualResult:
             yield "curves", cf.conditional_effect(thing, "age")
 
 
@@ -336,6 +338,16 @@ def differences(expected, found):
             yield f"{path}: {error!r:.300}"
 
 
+def without_flags(figures):
+    """The figures that do not depend on the rule by which people are flagged."""
+    ruled = ["confirmed", "flagged", "harmed", "flag_rate"]
+    return {
+        path: table.drop(columns=ruled, errors="ignore")
+        for path, table in figures.items()
+        if path.endswith((".individuals", ".scores", "['summary']", ".n_rows")) or ".group" in path
+    }
+
+
 def module_paths(content):
     """The modules of ours that a pickle names, also in nested bytes, other than the stable one."""
     if content.count(b"causalfair.") == content.count(b"causalfair.storage"):
@@ -361,7 +373,10 @@ def load(folder):
             if name not in WITH_BYTECODE and (modules := module_paths(again)):
                 faults.append(f"{name} is stored again under {sorted(modules)}")
             thing = pickle.loads(again)
-            faults += differences(stored["answers"][name], answers(name, thing, stored["data"]))
+            expected = stored["answers"][name]
+            if name in COMPUTED_AGAIN:
+                expected = without_flags(expected)
+            faults += differences(expected, answers(name, thing, stored["data"]))
             if hasattr(thing, "finding") and hasattr(thing, "plot"):
                 thing.plot()
                 plt.close("all")

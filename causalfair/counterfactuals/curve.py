@@ -111,7 +111,7 @@ def curve(question: Question, rows: Ints, label: Hashable | None, column: Hashab
     weights = given[rows] / given[rows].sum()
     values = _grid(question, name, own[0] if label is not None else None)
     n_draws = min(settings.n_draws, 2 ** int(np.log2(_DRAWS / len(rows))))
-    replicates = variants_of(question)[:_REPLICATES] if settings.evidence else []
+    replicates = variants_of(question, _REPLICATES) if settings.evidence else []
     sizes = np.full(len(values), engine.n_training_rows)
     sent = replace(
         question, destinations=Destinations.of_values([{name: v} for v in values], sizes)

@@ -12,7 +12,7 @@ from causalfair.counterfactuals.effects import first_draws
 from causalfair.counterfactuals.grounds import Grounds
 from causalfair.counterfactuals.individuals import Sums, target_labels
 from causalfair.counterfactuals.question import Question
-from causalfair.counterfactuals.variants import FOR_TOTALS, Trial, variants_of
+from causalfair.counterfactuals.variants import Trial, variants_of
 from causalfair.counterfactuals.verdict import ALPHA
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.labels import group_index
@@ -108,7 +108,7 @@ def assess(
     if grounds is None:
         return Assessment(_expected(question, sums, decisions, gains), None)
 
-    variants = variants_of(question)[:FOR_TOTALS]
+    variants = variants_of(question)
     asked = grounds.trial.asked | (question.adequate & ~question.stays) | (sums.by_label[0] > 0)
     trial = Trial.run(question, asked, variants, grounds.trial)
     asked = asked & (sums.sizes > 0)[:, None]

@@ -26,7 +26,6 @@ from causalfair.counterfactuals.form_doubts import FormDoubts, form_doubts
 from causalfair.counterfactuals.memorising import has_memorised
 from causalfair.counterfactuals.question import Question, as_batch
 from causalfair.counterfactuals.variants import (
-    FOR_TOTALS,
     Changes,
     Trial,
     encoded_inputs,
@@ -167,7 +166,7 @@ def _weigh(reference: Question, clusters: Ints) -> tuple[Grounds, Ints]:
         asked |= (by_decision if reference.rule.decides else by_score)[0] > 0
         usual = np.where(np.isnan(swapped.mean[0]), -np.inf, reference.destinations.prevalence)
         blind = blind + reference.unit * swapped.mean[:, usual.argmax()]
-    trial = Trial.run(reference, asked, variants_of(reference)[:FOR_TOTALS])
+    trial = Trial.run(reference, asked, variants_of(reference))
     comparison = GroupComparison(reference, clusters, blind)
     with one_thread():
         verdict = Verdict(None, None, None) if exact else comparison.verdict()

@@ -23,7 +23,6 @@ from causalfair.counterfactuals.effects import (
 from causalfair.counterfactuals.grounds import Grounds
 from causalfair.counterfactuals.question import Question
 from causalfair.counterfactuals.variants import (
-    FOR_TOTALS,
     PersonErrors,
     Variants,
     margin,
@@ -46,13 +45,16 @@ class Standing(IntEnum):
     UNSTABLE = 4  # fitting error could undo it
 
 
-def variants_for_people(question: Question) -> Variants:
+def variants_for_people(question: Question, grounds: Grounds | None) -> Variants:
     """Get the variants on which flags are tried, and from which `n_boot` takes its intervals."""
-    settings = question.settings
-    if not (settings.n_boot or (settings.evidence and settings.can_flag)):
-        return []
-    least = max(settings.n_boot, FOR_TOTALS) if settings.n_boot else 0
-    return variants_of(question)[: max(person_budget(question)[0], least)]
+    if not question.settings.n_boot:
+        if grounds is None or not question.settings.can_flag:
+            return []
+        if not (grounds.main.sides.any() or grounds.scores.test.overall < ALPHA):
+            return []
+    return variants_of(
+        question, person_budget(question, None if grounds is None else grounds.trial)[0]
+    )
 
 
 def answer(question: Question, grounds: Grounds | None, variants: Variants) -> pd.DataFrame:
@@ -118,7 +120,7 @@ def judge(
     settings, target, group = question.settings, question.targets(), question.groups.of_row
     likely = exceeds_limits(settings, own.mean, own.flip)
     if grounds is None or not settings.can_flag:
-        errors = _person_errors(question, (target >= 0) & bool(settings.n_boot), variants)
+        errors = _person_errors(question, grounds, (target >= 0) & bool(settings.n_boot), variants)
         return np.where(likely, Standing.FLAGGED, Standing.UNTESTED).astype(np.int8), errors
 
     by_decision, by_score = _supported(question, own, grounds)
@@ -128,7 +130,7 @@ def judge(
         by_label = exceeds_limits(settings, label.mean, label.flip)
         certain |= likely & by_label & ~grounds.label.offset[group, target]
     tried = (target >= 0) if settings.n_boot else likely & (by_decision | by_score) & ~certain
-    errors = _person_errors(question, tried, variants)
+    errors = _person_errors(question, grounds, tried, variants)
     holds = errors.stability(own, settings.tolerance)
     stable = likely & ((by_decision & (holds[0] >= STABLE)) | (by_score & (holds[1] >= STABLE)))
     if grounds.label is not None:
@@ -159,11 +161,16 @@ def _supported(question: Question, own: Effects, grounds: Grounds) -> tuple[Bool
     return by_decision, by_score & (question.settings.tolerance is not None)
 
 
-def _person_errors(question: Question, tried: Bools, variants: Variants) -> PersonErrors:
+def _person_errors(
+    question: Question, grounds: Grounds | None, tried: Bools, variants: Variants
+) -> PersonErrors:
     """Try some rows under the variants, equal ones once. The others get no error."""
     rows = np.flatnonzero(tried)
     first, twin = distinct([question.distinct.twin[rows]], len(rows))
-    found = PersonErrors.of(question, rows[first], question.targets()[rows[first]], variants)
+    n_draws = person_budget(question, None if grounds is None else grounds.trial)[1]
+    found = PersonErrors.of(
+        question, rows[first], question.targets()[rows[first]], variants, n_draws
+    )
     return found.spread_over(rows, twin, len(question.data))
 
 

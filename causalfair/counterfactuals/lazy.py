@@ -153,7 +153,7 @@ def result_of(question: Question) -> CounterfactualResult:
     if question.table is None:
         return evaluate(question)
     question, grounds = prepare(question)
-    examples, variants = _examples(question), variants_for_people(question)
+    examples, variants = _examples(question), variants_for_people(question, grounds)
     # They show the result's dtypes, and fit what the engine left until it was needed.
     example = answer(examples, grounds, variants)
     meta = _with_data(example.iloc[:0], question.table._meta)

@@ -449,7 +449,7 @@ def evaluate(question: Question) -> CounterfactualResult:
 
 def answered(question: Question, grounds: Grounds | None) -> CounterfactualResult:
     """Answer for the rows of a question whose evidence is already weighed."""
-    answers = answer(question, grounds, variants_for_people(question))
+    answers = answer(question, grounds, variants_for_people(question, grounds))
     question = replace(question, draws=answers["_draws"].to_numpy(), table=None, sample=None)
     return CounterfactualResult(question, grounds, answers)
 

@@ -21,30 +21,35 @@ from causalfair.inputs.errors import ConvergenceError, collected_warnings
 
 Variants = Sequence[CounterfactualEngine]
 
-FOR_TOTALS = 24  # variants, on which the error of a sum over people is measured
+_FOR_TOTALS = 24  # variants, on which the error of a sum over people is measured
 _FEWEST = 4
 _DRAWS = 12_000  # of all rows to all destinations, for each variant
 _DRAWS_PER_PAIR = 800  # the fewest, however many groups there are
 _MOST_DRAWS_PER_ROW = 4096
 _PAIRS_AT_ONCE = 100
 _USUAL_WIDTH = 25  # moving columns
-_PERSON_DRAWS = 2**21  # over all variants, were every distinct training row tried
-_PERSON_VARIANTS = (8, 64)
+_PERSON_DRAWS = 2**21  # over all variants and all who may be flagged
+_PERSON_VARIANTS = (8, 192)
 _PERSON_DRAWS_EACH = (8, 32)
+_STEADY = 1200  # variants, were every change within fitting error
 
 
-def variants_of(question: Question, inputs: Iterable[Hashable] | None = None) -> Variants:
-    """Get variants of a question's engine, in the equations behind its inputs or behind others."""
+def variants_of(
+    question: Question, count: int = _FOR_TOTALS, inputs: Iterable[Hashable] | None = None
+) -> Variants:
+    """Get variants of a question's engine, in the equations behind its inputs or behind others.
+
+    There are fewer than `count` where each needs a refit.
+    """
     engine = question.engine
     nodes = engine.nodes_in(question.data, question.inputs if inputs is None else inputs)
-    count = max(FOR_TOTALS, person_budget(question)[0], question.settings.n_boot)
-    variants = engine.replicates(nodes, count)
+    variants = engine.replicates(nodes, max(count, _FOR_TOTALS))
     if len(variants) < _FEWEST:
         raise ConvergenceError(
             f"Only {len(variants)} refits of the engine converged, too few to measure its "
             "error. Pass `evidence=False` to do without that."
         )
-    return variants
+    return variants[:count]
 
 
 def margin(error: Floats | float, freedom: Floats | float) -> Floats:
@@ -58,14 +63,31 @@ def _draw_cost(question: Question) -> float:
     return max(1.0, len(graph.descendants(*question.groups.columns)) / _USUAL_WIDTH)
 
 
-def person_budget(question: Question) -> tuple[int, int]:
+def person_budget(question: Question, trial: "Trial | None") -> tuple[int, int]:
     """Give the variants, and the draws in each, on which a person's flag is tried.
 
-    They depend on the engine alone, so that a person gets the same in any batch.
+    The larger fitting error is beside the changes, the more people lie near the limit, and the more
+    variants it takes for the list not to depend on the seed. The trial is of the engine's own
+    rows, so a person gets the same in any batch.
     """
-    room = _PERSON_DRAWS / _draw_cost(question) / question.engine.n_distinct_rows
-    count = int(np.clip(room / (2 * _PERSON_DRAWS_EACH[0]), *_PERSON_VARIANTS))
-    return count, int(np.clip(2 ** np.floor(np.log2(room / count)), *_PERSON_DRAWS_EACH))
+    tried, needed = 1.0, float(_FOR_TOTALS)
+    if trial is not None and question.comparison is not None:
+        changes, sizes = trial.decisions or trial.scores, trial.subsample.sizes
+        pairs = np.arange(len(sizes)), question.comparison
+        total = sizes @ changes.fit.sum(axis=0)[pairs]
+        error = sizes @ changes.errors.sum(axis=1).mean(axis=0)[pairs]
+        needed = max(
+            _STEADY * (min(error, total) / max(total, 1e-300)) ** 2, 2 * _PERSON_VARIANTS[0]
+        )
+        if question.settings.tolerance is None and not question.settings.n_boot:
+            tried = max(total / sizes.sum(), 0.01)
+    room = _PERSON_DRAWS / _draw_cost(question) / (tried * question.engine.n_distinct_rows)
+    count = int(np.clip(min(needed, room / _PERSON_DRAWS_EACH[1]), *_PERSON_VARIANTS))
+    if question.settings.n_boot:
+        count = max(count, _FOR_TOTALS, question.settings.n_boot)
+    return count, int(
+        np.clip(2 ** np.floor(np.log2(min(room / count, count / 2))), *_PERSON_DRAWS_EACH)
+    )
 
 
 @dataclass(frozen=True)
@@ -78,9 +100,11 @@ class PersonErrors:
     n_draws: int  # in each
 
     @classmethod
-    def of(cls, question: Question, rows: Ints, targets: Ints, variants: Variants) -> Self:
+    def of(
+        cls, question: Question, rows: Ints, targets: Ints, variants: Variants, n_draws: int
+    ) -> Self:
         """Send each row to its target under the fit and under each variant."""
-        n_draws, moments = person_budget(question)[1], np.zeros((2, 2, len(rows)))
+        moments = np.zeros((2, 2, len(rows)))
         for part in slices(len(rows), n_draws * len(variants)):
             here = rows[part]
             with collected_warnings():  # the audit itself issues those of the engine

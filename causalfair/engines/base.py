@@ -94,6 +94,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     weights_: Floats | None = None  # of the training rows; above zero, and free of units
     clusters_: Ints | None = None  # of the training rows, where some belong together
     assumed_: tuple[Note, ...] = ()  # what an audit assumed, if it made the graph
+    _own_noise = True  # False in engines stored by 0.1, which keep their draws
     takes_weights = False
     sampled_from_: int | None = None  # the size of the table, where training is a sample of it
 
@@ -149,7 +150,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         check_known(data, graph.sensitive)
         check_finite((node, data[node]) for node in nodes)
         tie_break = row_signature(data[[node for node in nodes if node != graph.outcome]])
-        fitted.sampled_from_ = None
+        fitted.sampled_from_, fitted._own_noise = None, True
         fitted.seed_ = read_seed(self.random_state)
         fitted.schema_ = Schema(
             describe_quantity(node, data[node])
@@ -422,6 +423,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
             seed=self.seed_,
             concurrent=self._concurrent,
             recorded=recorded,
+            own_noise=self._own_noise,
         )
 
     def intervention(

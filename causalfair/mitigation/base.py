@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from causalfair._utils.arrays import Bools, Floats, Ints, distinct
-from causalfair.engines.simulation.noise import uniforms
+from causalfair.engines.simulation.noise import hashed, seeded, uniforms
 from causalfair.inputs.decisions import read_outcome
 from causalfair.inputs.errors import InputError, InputTypeError, listing, plain, warn
 from causalfair.inputs.groups import check_groups
@@ -272,12 +272,12 @@ def row_uniforms(X: pd.DataFrame, seed: int, stream: int = 0) -> Floats:
     Equal rows get equal numbers, and streams are independent.
     """
     keys = [np.full(len(X), stream), *(_keys(values) for _, values in X.items())]
-    return uniforms(seed, 0, keys, len(X), 1)[:, 0]
+    return uniforms(hashed(seeded(seed, 0, len(X)), keys), 0, 1)[:, 0]
 
 
 def derived_uniforms(source: Floats, stream: int) -> Floats:
     """Draw further independent numbers for the same rows, without hashing the table again."""
-    return uniforms(stream, 0, [_bits(source)], len(source), 1)[:, 0]
+    return uniforms(hashed(seeded(stream, 0, len(source)), [_bits(source)]), 0, 1)[:, 0]
 
 
 def check_lottery(

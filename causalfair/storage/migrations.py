@@ -122,6 +122,12 @@ def _describe_each_input(state: State) -> State:
     return state | {"inputs": inputs}
 
 
+@migration("CounterfactualEngine", from_format=1)
+def _keep_draws(state: State) -> State:
+    """Let an engine draw as it did, so that it still gives the results that were stored with it."""
+    return state | {"_own_noise": False}
+
+
 @migration("Question", from_format=1)
 def _add_rule_and_destinations(state: State) -> State:
     """Give a question a decision rule and weights, and part its destinations from its groups."""

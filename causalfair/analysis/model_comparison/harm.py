@@ -88,7 +88,7 @@ def _replicates(questions: Sequence[Question]) -> list[CounterfactualEngine]:
     if not first.settings.evidence:
         return []
     inputs = {name for question in questions for name in question.inputs}
-    return list(variants_of(first, inputs)[:_REPLICATES])
+    return list(variants_of(first, _REPLICATES, inputs))
 
 
 def _errors(

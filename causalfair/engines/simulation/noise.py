@@ -13,15 +13,24 @@ _BITS = 30
 Words = NDArray[np.uint64]
 
 
-def uniforms(seed: int, dimension: int, keys: Iterable[Ints], n_rows: int, n_draws: int) -> Floats:
-    """One coordinate of a Sobol sequence per row, digitally shifted by a hash of its keys.
+def hashed(start: Words, keys: Iterable[Ints]) -> Words:
+    """Fold some keys into each row's hash."""
+    for key in keys:
+        start = _mix(start + key.astype(np.uint64))
+    return start
+
+
+def seeded(seed: int, dimension: int, n_rows: int) -> Words:
+    """Start each row's hash from the seed and from a dimension of the sequence."""
+    return _mix(_mix(np.full(n_rows, seed, dtype=np.uint64)) + np.uint64(dimension))
+
+
+def uniforms(state: Words, dimension: int, n_draws: int) -> Floats:
+    """Give each row one coordinate of a Sobol sequence, digitally shifted by its hash.
 
     The shared sequence spreads a row's draws evenly over all nodes at once. The shift makes
     the remaining errors independent between rows, so that they average out.
     """
-    state = _mix(_mix(np.full(n_rows, seed, dtype=np.uint64)) + np.uint64(dimension))
-    for key in keys:
-        state = _mix(state + key.astype(np.uint64))
     shift = (state >> np.uint64(64 - _BITS)).astype(np.uint32)
     points: Floats = ((shift[:, None] ^ _sobol(dimension, n_draws)) + 0.5) / 2**_BITS
     return points

@@ -18,7 +18,7 @@ from causalfair._utils.arrays import (
 )
 from causalfair._utils.threads import in_parallel
 from causalfair.engines.simulation.intervention import Intervention, Resolving
-from causalfair.engines.simulation.noise import uniforms
+from causalfair.engines.simulation.noise import hashed, seeded, uniforms
 from causalfair.engines.simulation.quantities import encoded_goal
 from causalfair.engines.simulation.states import Block, States
 from causalfair.engines.simulation.steps import PairedDraws, Step
@@ -51,13 +51,14 @@ class Simulation:
         seed: int,
         concurrent: bool,
         recorded: Hashable | None = None,
+        own_noise: bool = True,
     ) -> None:
         resolving.check_free(target)
         self.steps, self.data, self.resolving, self.recorded = steps, data, resolving, recorded
         self.graph, self.schema, self.nodes = graph, schema, nodes
-        self.seed, self.concurrent = seed, concurrent
+        self.seed, self.concurrent, self.own_noise = seed, concurrent, own_noise
         self.factual = np.asfortranarray(self.schema.encode(data, self.nodes))
-        self._places: dict[int, Ints] = {}  # by column; copies have the same rows, and share it
+        self._keys: dict[tuple[int, ...], Ints] = {}  # copies have the same rows, and share it
         self.goals = self._encoded(target, self.factual)  # by row
         self.target = {  # a continuous attribute has no one code
             name: float(schema[name].levels.index(to)) if schema[name].levels else np.nan
@@ -221,13 +222,29 @@ class Simulation:
         states.store(columns, values)
 
     def _uniforms(self, step: Step, rows: Ints, n_draws: int, spare: bool = False) -> Floats:
-        graph, schema = self.graph, self.schema
-        ancestors = graph.ancestors(*step.columns)
-        known = {*step.columns, *step.parents, *(ancestors if len(ancestors) <= _KEYS else ())}
-        at = sorted(schema.positions(known))
-        for i in set(at).difference(self._places):
-            self._places[i] = schema.columns[i].nearest_position(self.factual[:, i])
-        keys = (self._places[i][rows] for i in at)
+        """Give a step its random numbers, by row and draw. Only the row's values decide them."""
+        graph = self.graph
         moving = graph.descendants(*graph.sensitive)
         dimension = moving.index(step.columns[0]) + spare * len(moving)
-        return uniforms(self.seed, dimension, keys, len(rows), n_draws).ravel()
+        if self.own_noise:
+            # The columns beside it take part, or all who share its value would err alike.
+            later = {graph.outcome, *graph.descendants(*step.columns)}
+            names = {*step.columns, *step.parents, *(set(self.nodes) - later)}
+            keys = [self._key(tuple(sorted(self.schema.positions(names))))]
+        else:
+            ancestors = graph.ancestors(*step.columns)
+            names = {*step.columns, *step.parents, *(ancestors if len(ancestors) <= _KEYS else ())}
+            keys = [self._key((i,)) for i in sorted(self.schema.positions(names))]
+        state = hashed(seeded(self.seed, dimension, len(rows)), (key[rows] for key in keys))
+        return uniforms(state, dimension, n_draws).ravel()
+
+    def _key(self, columns: tuple[int, ...]) -> Ints:
+        """Code each row by its values' places among the training values, whatever the units."""
+        if columns not in self._keys:
+            if len(columns) == 1:
+                (at,) = columns
+                self._keys[columns] = self.schema.columns[at].nearest_position(self.factual[:, at])
+            else:
+                start = np.zeros(len(self.factual), dtype=np.uint64)
+                self._keys[columns] = hashed(start, (self._key((at,)) for at in columns))
+        return self._keys[columns]

@@ -38,7 +38,10 @@ def test_shares_and_means_are_those_of_repeated_rows(survey, report):
     assert np.allclose(ours["mean_effect"], theirs["mean_effect"])
     for name in ("harmed", "favored"):
         assert np.allclose(ours[name] / ours["n"], theirs[name] / theirs["n"], atol=1e-4)
-    means = ["mean_score", "mean_effect", "mean_absolute_effect", "flag_rate"]
+    means = ["mean_score", "mean_effect", "mean_absolute_effect"]
+    in_u = survey["s"] == "u"
+    flag_rate = np.average(report.individuals["flagged"][in_u], weights=survey["w"][in_u])
+    assert report.summary().loc["u", "flag_rate"] == pytest.approx(flag_rate)
     assert np.allclose(*(each.counterfactual.summary()[means] for each in (report, repeats)))
     assert np.allclose(
         *(each.group.by_group[["selection_rate", "tpr"]] for each in (report, repeats))
