@@ -26,7 +26,7 @@ from causalfair.inputs.settings import check_count, check_switch
 from causalfair.inputs.tables import is_partitioned
 from causalfair.metrics.group_result import GroupResult
 from causalfair.metrics.lipschitz import LipschitzResult
-from causalfair.report.document import Document, Result, Section, written
+from causalfair.report.document import Document, Personal, Result, Section, written
 from causalfair.report.serialize import JSON_FORMAT, to_csv, to_json
 
 _LIPSCHITZ_KEYS = ("finding", "constant", "finite_constant", "bound", "metric")
@@ -215,24 +215,26 @@ class AuditReport(Result):
         """
         return written(to_csv(self.flagged), path)
 
-    def _document(self, individuals: bool = True) -> Document:
+    def _document(self) -> Document:
         group, lipschitz = self.group, self.lipschitz
         sections = [
-            *self.counterfactual._findings(individuals),
+            *self.counterfactual._findings(),
             Section(
                 "Group fairness",
                 [group.finding, *group._tables()] if group else [self.skipped["group"]],
             ),
             Section(
                 "Individual fairness",
-                [lipschitz.finding, lipschitz._worst(3 if individuals else 0)]
+                [lipschitz.finding, Personal(lipschitz._worst(3))]
                 if lipschitz
                 else [self.skipped["lipschitz"]],
             ),
             self.counterfactual._assumptions(),
             Section("Notes", [[note for note in self.notes if note not in self.cautions]]),
         ]
-        return Document("Fairness audit", self.finding, sections)
+        return Document(
+            "Fairness audit", self.finding, sections, Personal(self.plot), publishable=True
+        )
 
 
 def _picked(result: object, names: Iterable[str]) -> dict[str, Any]:

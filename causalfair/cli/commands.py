@@ -44,7 +44,7 @@ def run_audit(options: Namespace) -> tuple[str, int]:
             options.flagged: report.to_csv,
         }
         write_whole({path: render() for path, render in outputs.items() if path is not None})
-        text = report._document(individuals=shown).to_text()
+        text = report._document().to_text(individuals=shown)
     text = as_flags(text).replace("`.flagged`", "--flagged FILE")
     return "\n\n".join([text, *excess]), 1 if excess else 0
 

@@ -93,7 +93,11 @@ class Curve(Result):
         if self.resolving:
             note += f" Except what is accepted as fair, and so held: {listing(self.resolving, 30)}."
         return Document(
-            f"Score by {name}, for {who}", self.finding, [Section("Curve", [self.points, note])]
+            f"Score by {name}, for {who}",
+            self.finding,
+            [Section("Curve", [self.points, note])],
+            self.plot,
+            publishable=self.label is None,
         )
 
 

@@ -61,14 +61,18 @@ class Evidence(Result):
 
     def _document(self) -> Document:
         if np.isnan(self.p_value):
-            return Document("Evidence", "No two groups are large enough to compare.", [])
+            return Document(
+                "Evidence", "No two groups are large enough to compare.", [], publishable=True
+            )
         finding = (
             f"There is {'' if self.found else 'no '}evidence that the group changes the "
             f"{self.about} ({_p_in_words(self.p_value)})."
         )
         if not self.found:
             finding += " That does not show that it changes none."
-        return Document("Evidence", finding, [Section("Method", [self._method()])])
+        return Document(
+            "Evidence", finding, [Section("Method", [self._method()])], publishable=True
+        )
 
     def _method(self) -> list[str]:
         points = [

@@ -213,7 +213,7 @@ class Explanation(Result):
             Section("What would differ", [self._table()]),
             Section("Notes", [list(self.notes)]),
         ]
-        return Document(f"Row {spoken(self.label)}", self.finding, sections)
+        return Document(f"Row {spoken(self.label)}", self.finding, sections, self.plot)
 
 
 def favorable_score(favorable: Favorable, threshold: float) -> str:

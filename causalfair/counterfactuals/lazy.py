@@ -145,7 +145,7 @@ class LazyCounterfactualResult(CounterfactualResult):
             f"Not yet computed, on {self._answers.npartitions:,} partitions. `individuals` and "
             "`scores` are Dask frames; `summary()`, `flagged` or `finding` makes one pass."
         )
-        return Document("Counterfactual fairness", finding, [self._assumptions()])
+        return Document("Counterfactual fairness", finding, [self._assumptions()], publishable=True)
 
 
 def result_of(question: Question) -> CounterfactualResult:

@@ -45,7 +45,7 @@ from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable, check_count
 from causalfair.inputs.tables import holds_numbers, require_columns
 from causalfair.report import plots
-from causalfair.report.document import Document, Result, Section
+from causalfair.report.document import Document, Personal, Result, Section
 
 _SHOWN = 10
 _STORED_LABELS = 100  # the most in a column that nothing reads, for a pickle to keep it
@@ -415,21 +415,23 @@ class CounterfactualResult(Result):
         moving = nodes.loc[nodes["equation"] != "", ["kind", "family"]]
         return Section("Assumptions", [wording.assumptions(self._question), moving])
 
-    def _findings(self, individuals: bool = True) -> list[Section]:
+    def _findings(self) -> list[Section | Personal]:
         """Give the sections that follow the finding."""
         summary = self.summary().drop(columns=["mean_absolute_effect", "flag_rate"])
         summary = self.settings.shown(summary).rename(columns={"harmed": "flagged_as_harmed"})
         return [
             Section("Cautions", [list(self.cautions)]),
             Section("Who is affected", self._affected()),
-            *([self._people()] if individuals else []),
+            Personal(self._people()),
             Section("Flags by group", [summary]),
         ]
 
     def _document(self) -> Document:
         notes = Section("Notes", [[note for note in self.notes if note not in self.cautions]])
         sections = [*self._findings(), self._assumptions(), notes]
-        return Document("Counterfactual fairness", self.finding, sections)
+        return Document(
+            "Counterfactual fairness", self.finding, sections, Personal(self.plot), publishable=True
+        )
 
 
 def prepare(question: Question) -> tuple[Question, Grounds | None]:

@@ -118,7 +118,9 @@ class GraphCheck(Result):
             Section("Tests", [tests]),
             Section("Notes", [notes]),
         ]
-        return Document("Check of the graph", self._finding(), sections)
+        return Document(
+            "Check of the graph", self._finding(), sections, self.plot, publishable=True
+        )
 
 
 class Implications:

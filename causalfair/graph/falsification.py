@@ -75,7 +75,9 @@ class Falsification(Result):
             )
         else:
             finding = "The graph implies no independence, so there is nothing to test."
-        return Document("Falsification test", finding, [Section("Notes", [notes])])
+        return Document(
+            "Falsification test", finding, [Section("Notes", [notes])], publishable=True
+        )
 
 
 @dataclass(frozen=True)

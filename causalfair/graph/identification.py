@@ -53,7 +53,9 @@ class Identification(Result):
             "This holds if the graph is right, and is about averages. One person's "
             "counterfactual also rests on the assumptions of an engine."
         )
-        return Document("Identification", finding, [Section("Notes", [[*self.notes, scope]])])
+        return Document(
+            "Identification", finding, [Section("Notes", [[*self.notes, scope]])], publishable=True
+        )
 
 
 def identify(graph: Dag, outcome: Hashable) -> Identification:

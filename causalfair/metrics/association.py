@@ -105,7 +105,7 @@ class DependenceResult(Result):
             Section("By stratum", strata),
             Section("Notes", [notes]),
         ]
-        return Document("Dependence", self.finding, sections)
+        return Document("Dependence", self.finding, sections, publishable=True)
 
 
 # Mutual information and maximal correlation, within one stratum

@@ -470,4 +470,4 @@ class GroupResult(Result):
             settings += f" The tolerance is {self.tolerance:g}."
         tables = self._tables(every_criterion=True)
         sections = [Section("Groups", tables), Section("Notes", [[settings, *self.notes]])]
-        return Document("Group fairness", self.finding, sections)
+        return Document("Group fairness", self.finding, sections, self.plot, publishable=True)

@@ -28,7 +28,7 @@ from causalfair.metrics.neighbors import (
     squared_distances,
 )
 from causalfair.report import neighbor_plots
-from causalfair.report.document import Document, Result, Section, cell, people
+from causalfair.report.document import Document, Personal, Result, Section, cell, people
 
 _SHOWN_FEATURES = 30
 _SEE_ALL = frozenset(METRICS) - {"blind"}
@@ -146,11 +146,13 @@ class LipschitzResult(Result):
         pair = self.worst_pairs(1).iloc[:, 2 : 2 + _SHOWN_FEATURES]
         names = [f"row {spoken(label)}" for label in pair.index.get_level_values("row")]
         sections = [
-            Section("Steepest pairs", [self._worst(10)]),
-            Section("The worst pair", [pair.astype(object).T.set_axis(names, axis=1)]),
+            Section("Steepest pairs", [Personal(self._worst(10))]),
+            Section("The worst pair", [Personal(pair.astype(object).T.set_axis(names, axis=1))]),
             Section("Notes", [notes]),
         ]
-        return Document("Individual fairness", self.finding, sections)
+        return Document(
+            "Individual fairness", self.finding, sections, Personal(self.plot), publishable=True
+        )
 
 
 def lipschitz_fairness(

@@ -20,7 +20,7 @@ from causalfair.inputs.settings import check_count
 from causalfair.inputs.tables import align, check_unique_index, only_column
 from causalfair.metrics.distance import AtomSums, Distance, Metric, fit_distance
 from causalfair.report import neighbor_plots
-from causalfair.report.document import Document, Result, Section, cell
+from causalfair.report.document import Document, Personal, Result, Section, cell
 
 MAX_POINTS = 250_000
 TOUCHING = 1e-300  # stands for a squared distance of zero, so that equal scores give 0, not NaN
@@ -320,8 +320,13 @@ class ConsistencyResult(Result):
     def _document(self) -> Document:
         worst = self.individuals.sort_values("score_gap", ascending=False, kind="stable").head(10)
         notes = [f"{self.n_rows:,} rows, by the {self.metric} distance.", *self.notes]
-        sections = [Section("Least like their neighbours", [worst]), Section("Notes", [notes])]
-        return Document("Consistency", self.finding, sections)
+        sections = [
+            Section("Least like their neighbours", [Personal(worst)]),
+            Section("Notes", [notes]),
+        ]
+        return Document(
+            "Consistency", self.finding, sections, Personal(self.plot), publishable=True
+        )
 
 
 def consistency(

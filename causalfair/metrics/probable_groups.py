@@ -237,7 +237,9 @@ class ProbableGroupResult(Result):
             Section("Assumptions", [assumptions]),
             Section("Notes", [[settings, *self.notes]]),
         ]
-        return Document("Group fairness, from probabilities", self.finding, sections)
+        return Document(
+            "Group fairness, from probabilities", self.finding, sections, publishable=True
+        )
 
 
 # From the arguments to the result

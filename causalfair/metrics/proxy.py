@@ -75,7 +75,7 @@ class ReconstructionResult(Result):
 
     def _document(self) -> Document:
         sections = [Section("By group", [self.by_group]), Section("Notes", [list(self.notes)])]
-        return Document("Non-reconstruction", self.finding, sections)
+        return Document("Non-reconstruction", self.finding, sections, self.plot, publishable=True)
 
 
 def non_reconstruction(
@@ -210,7 +210,7 @@ class ProxyResult(Result):
             Section("Together, by group", [groups] if len(self.together) > 2 else []),
             Section("Notes", [list(self.notes)]),
         ]
-        return Document("Proxies", self.finding, sections)
+        return Document("Proxies", self.finding, sections, self.plot, publishable=True)
 
 
 def proxies(

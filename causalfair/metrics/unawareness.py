@@ -13,7 +13,7 @@ from causalfair.inputs.groups import check_groups
 from causalfair.inputs.labels import flat_index, group_codes
 from causalfair.inputs.models import make_scorer, score_changes
 from causalfair.inputs.tables import check_complete, check_frame, require_columns
-from causalfair.report.document import Document, Result, Section, cell, people
+from causalfair.report.document import Document, Personal, Result, Section, cell, people
 
 _PROBE_ROWS = 500
 _SHOWN = 5
@@ -59,10 +59,10 @@ class UnawarenessResult(Result):
             "An unaware model can still act through those; `counterfactual_fairness` checks that."
         )
         sections = [
-            Section("Largest changes", [worst[worst["change"] != 0]]),
+            Section("Largest changes", [Personal(worst[worst["change"] != 0])]),
             Section("Notes", [[caution]]),
         ]
-        return Document("Unawareness", self.finding, sections)
+        return Document("Unawareness", self.finding, sections, publishable=True)
 
 
 def unawareness(

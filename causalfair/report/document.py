@@ -2,7 +2,7 @@
 
 import textwrap
 from abc import ABC, abstractmethod
-from collections.abc import Sized
+from collections.abc import Callable, Sequence, Sized
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
 from inspect import getmembers_static
@@ -27,8 +27,19 @@ _fill = partial(textwrap.fill, width=_WIDTH, break_on_hyphens=False)
 
 
 @dataclass(frozen=True)
+class Personal:
+    """Marks a part that shows one person's id or values, such as a row, or a dot for each person.
+
+    A copy for publishing leaves the part out, and has `instead` in its place if that is given.
+    """
+
+    part: Any
+    instead: Any = None
+
+
+@dataclass(frozen=True)
 class Section:
-    """Parts are paragraphs (str), bullet lists (list of str) or tables."""
+    """Parts are paragraphs (str), bullet lists (list of str), tables, or `Personal` ones."""
 
     heading: str
     parts: list[Any]
@@ -36,25 +47,49 @@ class Section:
 
 @dataclass(frozen=True)
 class Document:
-    title: str
-    finding: str
-    sections: list[Section]
+    """What a result shows.
 
-    def to_text(self) -> str:
-        lines = [self.title, "=" * len(self.title), _as_text(self.finding)]
-        for section in self.filled():
+    Attributes
+    ----------
+    figure : function of an Axes, optional
+        What to draw when the result is included in a page.
+    publishable : bool
+        Declares that whatever is personal in it is marked `Personal`. Any other document is
+        refused by a page for publishing, so that forgetting to declare reveals nobody.
+    """
+
+    title: str
+    finding: str | Personal
+    sections: Sequence[Section | Personal]
+    figure: Callable[[Any], Any] | Personal | None = None
+    publishable: bool = False
+
+    def to_text(self, individuals: bool = True) -> str:
+        lines = [self.title, "=" * len(self.title), _as_text(shown(self.finding, individuals))]
+        for section in shown(self.sections, individuals):
             lines += ["", section.heading, "-" * len(section.heading)]
             lines.append("\n\n".join(map(_as_text, section.parts)))
         return "\n".join(lines)
 
     def to_html(self) -> str:
-        sections = [(s.heading, list(map(for_template, s.parts))) for s in self.filled()]
-        html: str = template("document.html").render(document=self, sections=sections)
+        sections = [(s.heading, list(map(for_template, s.parts))) for s in shown(self.sections)]
+        html: str = template("document.html").render(
+            title=self.title, finding=shown(self.finding), sections=sections
+        )
         return html
 
-    def filled(self) -> list[Section]:
-        sections = (Section(s.heading, list(filter(has_content, s.parts))) for s in self.sections)
-        return [section for section in sections if section.parts]
+
+def shown(part: Any, individuals: bool = True) -> Any:
+    """Resolve each `Personal` within a part, and drop whatever is then empty."""
+    if isinstance(part, Personal):
+        return shown(part.part if individuals else part.instead, individuals)
+    if isinstance(part, Section):
+        parts = shown(part.parts, individuals)
+        return Section(part.heading, parts) if parts else None
+    if isinstance(part, list):
+        items = (shown(item, individuals) for item in part)
+        return [item for item in items if item is not None and has_content(item)]
+    return part
 
 
 def has_content(part: Any) -> bool:
@@ -70,7 +105,8 @@ class Result(Stored, Exported, ABC):
     @property
     def finding(self) -> str:
         """The result in plain words."""
-        return self._document().finding
+        finding: str = shown(self._document().finding)
+        return finding
 
     def to_json(self, path: str | PathLike[str] | None = None) -> str:
         """Every public attribute, and the summary, as strict JSON; undefined figures are null.

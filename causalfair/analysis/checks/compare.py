@@ -93,7 +93,7 @@ class Comparison(Result):
             Section("Engines", [self.settings.shown(self.summary())]),
             Section("Notes", [[f"A {self.settings.favorable} score is favourable.", *self.notes]]),
         ]
-        return Document("Comparison of engines", finding, sections)
+        return Document("Comparison of engines", finding, sections, self.plot, publishable=True)
 
 
 def compare(

@@ -77,7 +77,9 @@ class ConditionalEffect(Result):
             for name, rows in self._pairs().items()
         ]
         notes = Section("Notes", [list(self.notes)])
-        return Document("Conditional effect", finding, [*sections, notes])
+        return Document(
+            "Conditional effect", finding, [*sections, notes], self.plot, publishable=True
+        )
 
 
 def conditional_effect(

@@ -71,7 +71,7 @@ class PlaceboResult(Result):
             Section("Size of the noise", [self.settings.shown(self.summary())]),
             Section("Notes", [list(self.notes)]),
         ]
-        return Document("Placebo audit", finding, sections)
+        return Document("Placebo audit", finding, sections, self.plot, publishable=True)
 
 
 def placebo(

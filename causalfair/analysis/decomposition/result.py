@@ -172,4 +172,6 @@ class Decomposition(Result):
             Section("Assumptions", [assumptions]),
             Section("Notes", [list(self.notes)]),
         ]
-        return Document("Decomposition of a gap", self.finding, sections)
+        return Document(
+            "Decomposition of a gap", self.finding, sections, self.plot, publishable=True
+        )

@@ -147,4 +147,4 @@ class ModelComparison(Result):
             Section("Groups", [groups, f"Ratios are to group {listing([self.reference])}."]),
             Section("Notes", [[*method, *self.notes]]),
         ]
-        return Document("Models compared", self.finding, sections)
+        return Document("Models compared", self.finding, sections, self.plot, publishable=True)

@@ -14,7 +14,7 @@ from causalfair.inputs.errors import listing
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import Note
 from causalfair.report import causes
-from causalfair.report.document import Document, Result, Section, people
+from causalfair.report.document import Document, Personal, Result, Section, people
 
 _SHOWN = 10
 _MEANINGS = {
@@ -155,12 +155,17 @@ class Sensitivity(Result):
             assumptions.append(f"Accepted as fair, and so held: {listing(settings.resolving, 30)}.")
         sections = [
             Section("Departures", [table.dropna(axis=1, how="all"), meanings]),
-            Section("Flags that are easiest to overturn", fragile if len(flagged) else []),
+            Section(
+                "Flags that are easiest to overturn",
+                [*map(Personal, fragile)] if len(flagged) else [],
+            ),
             Section("Not tried", [[f"{kind}: {why}" for kind, why in self.skipped.items()]]),
             Section("Assumptions", [assumptions]),
             Section("Notes", [list(self.notes)]),
         ]
-        return Document("Sensitivity of the audit", self.finding, sections)
+        return Document(
+            "Sensitivity of the audit", self.finding, sections, self.plot, publishable=True
+        )
 
 
 def _named(kind: str, setting: Any) -> str:

@@ -13,7 +13,7 @@ from causalfair.inputs.notes import Note, of_kind
 from causalfair.inputs.settings import Favorable
 from causalfair.metrics.neighbors import beside
 from causalfair.report import neighbor_plots
-from causalfair.report.document import Document, Result, Section, people
+from causalfair.report.document import Document, Personal, Result, Section, people
 
 _SHOWN = ["group", "own_rate", "other_rate", "difference_low", "difference_high", "harmed"]
 
@@ -150,8 +150,8 @@ class SituationResult(Result):
         ]
         sections = [
             Section("By group", [self.summary()]),
-            Section("Clearest cases", [self.flagged[_SHOWN].head(10)]),
+            Section("Clearest cases", [Personal(self.flagged[_SHOWN].head(10))]),
             Section("Notes", [notes]),
         ]
         title = "Counterfactual situation test" if self.counterfactual else "Situation test"
-        return Document(title, self.finding, sections)
+        return Document(title, self.finding, sections, Personal(self.plot), publishable=True)

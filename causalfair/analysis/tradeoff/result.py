@@ -165,4 +165,6 @@ class Tradeoff(Result):
             Section("Estimators", [table, f"{fairer}. {key}."]),
             Section("Notes", [[settings, caution, *self.notes]]),
         ]
-        return Document("Performance and fairness", self.finding, sections)
+        return Document(
+            "Performance and fairness", self.finding, sections, self.plot, publishable=True
+        )

@@ -39,7 +39,7 @@ def _check(subject: Subject) -> list[Any]:
     if isinstance(found := subject.result._graph_check, str):
         parts.append(f"The graph was not checked against the data. {found}")
     else:
-        parts += [found.finding, *found._document().filled()]
+        parts += [found.finding, *found._document().sections]
     if not display.fits(graph):
         causes = {str(n): ", ".join(map(str, graph.parents(n))) or "none" for n in graph.nodes}
         parts.append(pd.Series(causes, name="direct causes").rename_axis("column").to_frame())

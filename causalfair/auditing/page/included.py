@@ -5,13 +5,11 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, TypeAlias
 
-from causalfair.counterfactuals.explanation import Explanation
 from causalfair.inputs.errors import InputError, InputTypeError
-from causalfair.report.document import Result, Section
+from causalfair.report.document import Result, Section, shown
 from causalfair.report.page.pictures import WIDE, Picture
 
 Include: TypeAlias = Iterable[Result] | Mapping[str, Result]
-_BY_PERSON = ("individuals", "flagged", "data")
 
 
 def included(include: Include, individuals: bool) -> list[Section]:
@@ -26,21 +24,19 @@ def included(include: Include, individuals: bool) -> list[Section]:
                 "`include` takes results, such as that of `decompose`; got "
                 f"{type(result).__name__}."
             )
-        if isinstance(result, Explanation) and not individuals:
-            raise InputError("An explanation is about one person, and `individuals` is False.")
-        heading = result._document().title if heading is None else str(heading)
+        document = result._document()
+        if not (individuals or document.publishable):
+            raise InputError(
+                f"The included {type(result).__name__} is about one person, or may show one, and "
+                "`individuals` is False."
+            )
+        heading = document.title if heading is None else str(heading)
         seen[heading] += 1
-        number = f" ({seen[heading]})" * (seen[heading] > 1)
-        sections.append(Section(heading + number, _parts(result, heading, individuals)))
+        parts: list[Any] = [document.finding]
+        if figure := shown(document.figure, individuals):
+            with suppress(InputError):  # it has nothing to draw
+                parts.append(Picture.draw(figure, f"{heading}, as a figure.", 4.2, WIDE))
+        if seen[heading] > 1:
+            heading += f" ({seen[heading]})"
+        sections.append(Section(heading, shown([*parts, *document.sections], individuals)))
     return sections
-
-
-def _parts(result: Any, heading: str, individuals: bool) -> list[Any]:
-    parts = [result.finding]
-    if not individuals and any(name in dir(result) for name in _BY_PERSON):
-        summary = [result.summary()] if hasattr(result, "summary") else []
-        return [*parts, *summary, list(getattr(result, "notes", ()))]
-    if hasattr(result, "plot"):
-        with suppress(InputError):  # it has nothing to draw
-            parts.append(Picture.draw(result.plot, f"{heading}, as a figure.", 4.2, WIDE))
-    return [*parts, *result._document().filled()]

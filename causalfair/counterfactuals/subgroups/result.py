@@ -96,4 +96,4 @@ class Subgroups(Result):
             rules = [f"Rule {i}: {rule}" for i, rule in zip(numbers, self.rules.index, strict=True)]
             parts = [rules, parts[0].set_axis(numbers), *parts[1:]]
         sections = [Section("Rules", parts), Section("Notes", [notes])]
-        return Document("Harmed subgroups", self.finding, sections)
+        return Document("Harmed subgroups", self.finding, sections, publishable=True)

@@ -72,7 +72,9 @@ class Diagnosis(Result):
             Section("Distance to the target group", [self.distances]),
             Section("Notes", [list(self.notes)]),
         ]
-        return Document("Diagnosis of the counterfactuals", finding, sections)
+        return Document(
+            "Diagnosis of the counterfactuals", finding, sections, self.plot, publishable=True
+        )
 
 
 def diagnose(simulation: Simulation, training: Floats) -> Diagnosis:

@@ -91,7 +91,9 @@ class NoisyGroupBound(Result):
             Section("Gaps", [self.by_rate.drop(columns="reason")]),
             Section("Assumptions", [assumptions]),
         ]
-        return Document("Equalized odds with noisy groups", finding, sections)
+        return Document(
+            "Equalized odds with noisy groups", finding, sections, self.plot, publishable=True
+        )
 
 
 def noisy_group_bound(

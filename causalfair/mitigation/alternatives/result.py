@@ -163,4 +163,6 @@ class Alternatives(Result):
             ),
             Section("Notes", [[*method, *self.notes]]),
         ]
-        return Document("Less discriminatory alternatives", self.finding, sections)
+        return Document(
+            "Less discriminatory alternatives", self.finding, sections, self.plot, publishable=True
+        )
