@@ -22,9 +22,9 @@ from .counterfactuals.lazy import LazyCounterfactualResult
 from .counterfactuals.result import CounterfactualResult
 from .counterfactuals.subgroups.result import Subgroups
 from .engines.base import CounterfactualEngine
-from .engines.diagnostics.diagnosis import Diagnosis
+from .engines.diagnostics import Diagnosis
+from .engines.nodewise import SequentialTransport
 from .engines.optimal import OptimalTransport
-from .engines.sequential import SequentialTransport
 from .engines.structural import StructuralModel
 from .graph import CausalGraph, Falsification, GraphCheck, Identification
 from .inputs.errors import (

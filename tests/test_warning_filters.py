@@ -13,9 +13,9 @@ import pytest
 
 import causalfair as cf
 from causalfair.datasets import public
-from causalfair.engines.transport.solver import Solver
+from causalfair.engines.transport_maps import Solver
 from causalfair.report import plots
-from causalfair.report.page.pictures import Picture
+from causalfair.report.page import Picture
 
 PACKAGE = Path(cf.__file__).parent
 SETTERS = {"catch_warnings", "filterwarnings", "simplefilter", "resetwarnings"}

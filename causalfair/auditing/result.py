@@ -27,7 +27,7 @@ from causalfair.inputs.tables import is_partitioned
 from causalfair.metrics.group_result import GroupResult
 from causalfair.metrics.lipschitz import LipschitzResult
 from causalfair.report.document import Document, Personal, Result, Section, written
-from causalfair.report.serialize import JSON_FORMAT, to_csv, to_json
+from causalfair.report.export import JSON_FORMAT, to_csv, to_json
 
 _LIPSCHITZ_KEYS = ("finding", "constant", "finite_constant", "bound", "metric")
 _GROUP_KEYS = (

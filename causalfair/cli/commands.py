@@ -22,8 +22,8 @@ from causalfair.cli.wording import as_flags
 from causalfair.graph import CausalGraph
 from causalfair.inputs.errors import GraphError, InputError, listing
 from causalfair.inputs.notes import Note
-from causalfair.report.atomic_write import check_writable, write_whole
 from causalfair.report.document import Document, Section
+from causalfair.report.export import check_writable, write_whole
 
 _SHOWN_PATHS = 20
 

@@ -10,7 +10,7 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardSc
 
 from causalfair.auditing.api import audit
 from causalfair.datasets import make_lending
-from causalfair.report.atomic_write import check_writable
+from causalfair.report.export import check_writable
 
 
 def run_demo(options: Namespace) -> tuple[str, int]:

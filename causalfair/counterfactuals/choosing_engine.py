@@ -11,8 +11,8 @@ from sklearn.base import clone
 
 from causalfair.counterfactuals.options import Options
 from causalfair.engines.base import CounterfactualEngine
+from causalfair.engines.nodewise import SequentialTransport
 from causalfair.engines.optimal import OptimalTransport
-from causalfair.engines.sequential import SequentialTransport
 from causalfair.engines.structural import StructuralModel
 from causalfair.graph import CausalGraph
 from causalfair.inputs.errors import InputError, InputTypeError, listing
@@ -94,7 +94,7 @@ def engine_for(
     made = engine_on(graph, "structural" if engine is None else engine, options.random_state)
     if options.derived is not None:
         made.set_params(derived=options.derived)
-    made.assumed_ = assumed
+    made._assumed = assumed
     return made
 
 

@@ -16,7 +16,7 @@ from causalfair.inputs.bands import as_typed, round_quantiles
 from causalfair.inputs.errors import InputError, collected_warnings, listing, plain
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.settings import Favorable
-from causalfair.report import attribute_plots
+from causalfair.report import plots
 from causalfair.report.document import Document, Result, Section, cell, people
 
 _POINTS = 21
@@ -78,7 +78,7 @@ class Curve(Result):
     def plot(self, ax: Any = None) -> Any:
         """Draw the curve with its interval, and return the Axes."""
         whose = "mean" if self.label is None else "expected"
-        return attribute_plots.score_curve(
+        return plots.score_curve(
             self.points,
             None if self.label is None else self.own,
             self.threshold,

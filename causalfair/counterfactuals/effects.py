@@ -13,9 +13,8 @@ from causalfair._utils.threads import in_parallel
 from causalfair.counterfactuals.options import Settings
 from causalfair.counterfactuals.question import Outputs, Question
 from causalfair.engines.base import CounterfactualEngine
-from causalfair.engines.simulation.intervention import Resolving
-from causalfair.engines.simulation.run import Simulation
-from causalfair.engines.simulation.states import Block
+from causalfair.engines.intervention import Resolving
+from causalfair.engines.simulation import Block, Simulation
 from causalfair.inputs.models import score_changes
 
 _CELLS_AT_ONCE = 2**23
@@ -170,7 +169,7 @@ def label_effects(question: Question) -> Effects | None:
     No equation is fitted for this, so the effects are exact.
     """
     engine, columns = question.engine, question.groups.columns
-    carriers, derived = set(columns), engine.structure_.derived
+    carriers, derived = set(columns), engine._structure.derived
     for name in engine.graph.nodes:
         if name in derived and carriers.intersection(derived[name].source_names):
             carriers.add(name)

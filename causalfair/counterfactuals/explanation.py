@@ -10,7 +10,7 @@ import pandas as pd
 from causalfair.inputs.labels import called, spoken, within
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable
-from causalfair.report import causes
+from causalfair.report import plots
 from causalfair.report.document import Document, Result, Section, cell
 from causalfair.report.numbers import chance, score_text, significant
 
@@ -90,7 +90,7 @@ class Explanation(Result):
         steps = shown.set_axis([self._change(name) for name in shown.index])
         if rest := len(shares) - len(shown):
             steps[f"{rest} other columns"] = shares.tail(rest).sum()
-        return causes.waterfall(
+        return plots.waterfall(
             (f"as is, {self._within(self.group)}", self.score),
             steps * (self.score if self.relative else 1),
             (f"if {self._within(self.counterfactual_group)}", self.counterfactual_score),

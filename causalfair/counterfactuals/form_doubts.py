@@ -18,8 +18,8 @@ from causalfair.counterfactuals.effects import effects_on, exceeds_limits, first
 from causalfair.counterfactuals.question import Question
 from causalfair.counterfactuals.variants import Trial
 from causalfair.counterfactuals.verdict import ALPHA, GroupComparison, moving_causes
-from causalfair.engines.simulation.intervention import Intervention
-from causalfair.engines.simulation.steps import MechanismStep
+from causalfair.engines.intervention import Intervention
+from causalfair.engines.steps import MechanismStep
 from causalfair.inputs.columns import Kind
 from causalfair.mechanisms.base import Constant
 from causalfair.mechanisms.gaps import with_recorded_part
@@ -87,12 +87,12 @@ def _amounts(question: Question) -> dict[Hashable, MechanismStep]:
     )
     return {
         step.column.name: step
-        for step in engine.steps(change, engine.nodes_in(question.data, question.inputs))
+        for step in engine.steps(change, engine._nodes_in(question.data, question.inputs))
         if isinstance(step, MechanismStep)
         and step.column.name in causes
         and step.column.kind is Kind.CONTINUOUS
         and not step.column.derived
-        and engine.chosen_mechanism(step.column.name) is None
+        and engine._chosen_mechanism(step.column.name) is None
     }
 
 

@@ -128,11 +128,11 @@ def _reference(question: Question) -> tuple[Question, Ints]:
     rows belong together.
     """
     engine, groups = question.engine, question.groups
-    own_clusters = question.clusters is not None and engine.clusters_ is None
+    own_clusters = question.clusters is not None and engine._clusters is None
     if set(question.inputs) <= set(engine.graph.nodes) and not own_clusters:
-        rows = _thinned(groups.on(engine.training_table(groups.columns)).of_row)
+        rows = _thinned(groups.on(engine._training_table(groups.columns)).of_row)
         weights = np.ones(len(rows)) if engine.weights_ is None else engine.weights_[rows]
-        codes = rows if engine.clusters_ is None or question.independent else engine.clusters_[rows]
+        codes = rows if engine._clusters is None or question.independent else engine._clusters[rows]
         with suppress(ValueError, LookupError):  # the model may not know all their categories
             reference = replace(question, weight_column=None).on(
                 as_batch(engine, question.data, rows)
@@ -158,8 +158,8 @@ def _thinned(group: Ints) -> Ints:
 def _weigh(reference: Question, clusters: Ints) -> tuple[Grounds, Ints]:
     """Combine the verdict, the label's own effect and the engine's trial."""
     engine, swapped = reference.engine, label_effects(reference)
-    fitted = set(moving_causes(reference)).difference(engine.structure_.derived)
-    exact = all(isinstance(engine.chosen_mechanism(node), KnownEquation) for node in fitted)
+    fitted = set(moving_causes(reference)).difference(engine._structure.derived)
+    exact = all(isinstance(engine._chosen_mechanism(node), KnownEquation) for node in fitted)
     asked, blind = reference.adequate & ~reference.stays, reference.scores
     if swapped is not None:
         by_decision, by_score = _label_means(reference, swapped)

@@ -15,8 +15,7 @@ import pandas as pd
 from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows, spread_sample
 from causalfair._utils.weights import effective_sizes, size_of
 from causalfair.engines.base import CounterfactualEngine
-from causalfair.engines.simulation.intervention import read_target
-from causalfair.engines.simulation.quantities import Shift
+from causalfair.engines.intervention import Shift, read_target
 from causalfair.inputs.bands import MAX_BANDS, Bands, Cuts, as_typed, read_bands, round_quantiles
 from causalfair.inputs.columns import Column
 from causalfair.inputs.errors import listing
@@ -221,7 +220,7 @@ def banded(
     cells = crossed(kinds, {name: each.labels for name, each in bands.items()})
     labels, empty = sorted_labels(map(goal_label, cells)), np.zeros(0, dtype=np.intp)
     bare = Groups(names, labels, empty, empty, bands=bands)
-    members = bare.on(engine.training_table(names)).of_row
+    members = bare.on(engine._training_table(names)).of_row
     trained = effective_sizes(members, engine.weights_, len(labels)).astype(int)
     return replace(bare.on(data), training_sizes=trained), Destinations.of_values(goals, goal_sizes)
 

@@ -199,7 +199,7 @@ def _extrapolated(question: Question, target: Ints) -> Bools:
     for destination in np.unique(target[target >= 0]):
         rows = target == destination
         simulation = question.simulation(question.distinct.first[rows], destination)
-        outside[rows] = question.engine.outside_support(simulation)
+        outside[rows] = question.engine._outside_support(simulation)
     return outside[question.distinct.twin]
 
 

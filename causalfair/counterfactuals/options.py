@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Floats, Ints
-from causalfair.engines.simulation.run import MAX_DRAWS
+from causalfair.engines.simulation import MAX_DRAWS
 from causalfair.graph.causal_graph import Continuous
 from causalfair.inputs.bands import Cuts
 from causalfair.inputs.errors import InputTypeError, suggestion

@@ -30,10 +30,9 @@ from causalfair.counterfactuals.groups import (
 )
 from causalfair.counterfactuals.options import DecisionRule, Options, Settings
 from causalfair.engines.base import CounterfactualEngine
-from causalfair.engines.simulation.intervention import Resolving, read_target
-from causalfair.engines.simulation.run import Simulation
-from causalfair.engines.simulation.set_values import out_of_range
-from causalfair.engines.simulation.steps import Step
+from causalfair.engines.intervention import Resolving, read_target
+from causalfair.engines.simulation import Simulation, out_of_range
+from causalfair.engines.steps import Step
 from causalfair.graph import CausalGraph
 from causalfair.inputs.clusters import Clusters, read_clusters
 from causalfair.inputs.errors import InputError, listing
@@ -159,7 +158,7 @@ class Question(Stored):
         self, rows: Ints, destination: int, resolving: Resolving | None = None
     ) -> Simulation:
         """Set some rows on their way to a destination."""
-        return self.engine.simulation(
+        return self.engine._simulation(
             self.data.take(rows),
             self.destinations.goals[destination],
             resolving or self.resolving,
@@ -176,7 +175,7 @@ class Question(Stored):
         if data is self.data:
             return replace(self, draws=None, table=None, sample=None)
         check_known(data, engine.graph.sensitive)
-        nodes = engine.nodes_in(data, self.inputs)
+        nodes = engine._nodes_in(data, self.inputs)
         engine.schema_.encode(data, nodes)  # our messages before the model's own
         rows = DistinctRows.read(self.scorer, data, nodes)
         scores, levels = (each[rows.twin] for each in self.outputs(data.take(rows.first)))
@@ -240,7 +239,7 @@ def ask(
     if table is not None:
         weight_column(table, options.sample_weight)
         if lazily and fitted and _can_stand_in(model, table, engine, options):
-            data = engine.stand_ins(table)
+            data = engine._stand_ins(table)
         else:
             sample = sample_by_group(
                 table, engine.graph.grouped, () if fitted else engine.graph.nodes
@@ -343,7 +342,7 @@ def _fit(
     engine: CounterfactualEngine, data: pd.DataFrame, weights: Any, clusters: Clusters | None
 ) -> CounterfactualEngine:
     fitted: CounterfactualEngine = clone(engine)
-    fitted.assumed_ = engine.assumed_
+    fitted._assumed = engine._assumed
     return fitted.fit(data, weights, cluster=False if clusters is None else clusters)
 
 
@@ -357,19 +356,19 @@ def _pose(
     """Check the options against a fitted engine, and score the rows."""
     graph, schema = engine.graph, engine.schema_
     goal: Goal = {} if options.to is None else read_target(options.to, graph, schema)
-    accepted = engine.structure_.whole_sets(Resolving.read(options.resolving, graph))
-    schema.encode(data, engine.nodes_in(data, needed=()))  # our messages before the model's own
+    accepted = engine._structure.whole_sets(Resolving.read(options.resolving, graph))
+    schema.encode(data, engine._nodes_in(data, needed=()))  # our messages before the model's own
 
     probe = _probe_rows(engine, data)
     scorer = make_scorer(model, data, probe, options.pos_label, options.threshold, graph.sensitive)
     inputs = scorer.inputs or ()
-    notes = [*engine.assumed_, *check_coverage(scorer, inputs, data, graph)]
-    notes += engine.fit_notes(
+    notes = [*engine._assumed, *check_coverage(scorer, inputs, data, graph)]
+    notes += engine._fit_notes(
         inputs if moves_recorded or scorer.recorded is None else graph.parents(scorer.recorded)
     )
-    free = [n for n in schema.names if n not in graph.sensitive and not engine.chosen_mechanism(n)]
+    free = [n for n in schema.names if n not in graph.sensitive and not engine._chosen_mechanism(n)]
     notes += scorer.issued_notes() + order_notes(scorer, schema.select(free))
-    rows = DistinctRows.read(scorer, data, engine.nodes_in(data, inputs))
+    rows = DistinctRows.read(scorer, data, engine._nodes_in(data, inputs))
     threshold, rule = options.threshold, DecisionRule(options.favorable)
     if own_decisions := threshold is None and scorer.decides_itself:
         by_class = tuple(int(each == scorer.pos_label) for each in scorer.classes)
@@ -403,7 +402,7 @@ def _pose(
     notes += _limit_notes(options, scorer) + _fit_notes(engine, settings, weights)
     notes += group_notes(groups, destinations, settings.to)
     if not set(graph.continuous).isdisjoint(goal):
-        sent = engine.simulation(data, goal, accepted, needed=())
+        sent = engine._simulation(data, goal, accepted, needed=())
         notes += [warned(text, "out_of_range") for text in out_of_range(sent)]
     if scorer.recorded is not None:  # an edge into the model is an edge into its recorded score
         seen = accepted.into(graph.outcome).intersection(graph.parents(scorer.recorded))

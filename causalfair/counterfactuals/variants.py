@@ -42,8 +42,8 @@ def variants_of(
     There are fewer than `count` where each needs a refit.
     """
     engine = question.engine
-    nodes = engine.nodes_in(question.data, question.inputs if inputs is None else inputs)
-    variants = engine.replicates(nodes, max(count, _FOR_TOTALS))
+    nodes = engine._nodes_in(question.data, question.inputs if inputs is None else inputs)
+    variants = engine._fit_variants(nodes, max(count, _FOR_TOTALS))
     if len(variants) < _FEWEST:
         raise ConvergenceError(
             f"Only {len(variants)} refits of the engine converged, too few to measure its "
@@ -81,7 +81,7 @@ def person_budget(question: Question, trial: "Trial | None") -> tuple[int, int]:
         )
         if question.settings.tolerance is None and not question.settings.n_boot:
             tried = max(total / sizes.sum(), 0.01)
-    room = _PERSON_DRAWS / _draw_cost(question) / (tried * question.engine.n_distinct_rows)
+    room = _PERSON_DRAWS / _draw_cost(question) / (tried * question.engine._n_distinct_rows)
     count = int(np.clip(min(needed, room / _PERSON_DRAWS_EACH[1]), *_PERSON_VARIANTS))
     if question.settings.n_boot:
         count = max(count, _FOR_TOTALS, question.settings.n_boot)
@@ -201,7 +201,7 @@ class Subsample:
 def encoded_inputs(question: Question) -> Floats:
     """Give the graph's columns and the model's other inputs as numbers, to sort rows by."""
     engine, data = question.engine, question.data
-    nodes = engine.nodes_in(data, question.inputs)
+    nodes = engine._nodes_in(data, question.inputs)
     values = engine.schema_.encode(data, nodes)[:, engine.schema_.positions(nodes)]
     outside = (data[name].astype(object).map(str) for name in question.inputs if name not in nodes)
     return np.column_stack([values, *(pd.factorize(each, sort=True)[0] for each in outside)])

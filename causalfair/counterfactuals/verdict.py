@@ -19,8 +19,7 @@ from scipy import special, stats
 from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.counterfactuals.groups import MIN_GROUP_ROWS, Groups
 from causalfair.counterfactuals.question import Question
-from causalfair.engines.simulation.intervention import Intervention
-from causalfair.engines.simulation.quantities import Shift, encoded_goal
+from causalfair.engines.intervention import Intervention, Shift, encoded_goal
 from causalfair.inputs.columns import Column
 from causalfair.inputs.tables import holds_numbers
 from causalfair.stats.adjustment import (
@@ -176,7 +175,7 @@ class GroupComparison:
         self.question, self.clusters, self.blind_scores = question, clusters, blind_scores
         self.cells, self.testable = _Cells.of(question), testable(question)
         engine = question.engine
-        nodes = engine.nodes_in(question.data, question.inputs)
+        nodes = engine._nodes_in(question.data, question.inputs)
         self._encoded = engine.schema_.encode(question.data, nodes)
         self.confounder_names = _adjustment_set(question)
         self.confounders = self._as_confounders(self.confounder_names)

@@ -1,7 +1,7 @@
 """The interface that every counterfactual engine shares."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import asdict, replace
@@ -10,6 +10,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
@@ -24,23 +25,19 @@ from causalfair._utils.arrays import (
 from causalfair._utils.pickling import Cache
 from causalfair._utils.progress import progress
 from causalfair._utils.weights import some, value_order
-from causalfair.engines.dask_run import lazy_counterfactual, typed_like
-from causalfair.engines.diagnostics.diagnosis import Diagnosis, diagnose
-from causalfair.engines.diagnostics.overlap import outside_support
-from causalfair.engines.simulation.intervention import Intervention, Resolving, read_target
-from causalfair.engines.simulation.latent_confounders import NotIdentifiedError
-from causalfair.engines.simulation.run import MAX_DRAWS, Simulation
-from causalfair.engines.simulation.set_values import (
+from causalfair.engines.diagnostics import Diagnosis, diagnose, outside_support
+from causalfair.engines.intervention import (
+    Intervention,
+    Resolving,
     check_set_columns,
     names_a_group,
-    out_of_range,
+    read_target,
     read_values,
-    warn_of_setting,
     with_whole_sets,
 )
-from causalfair.engines.simulation.steps import Step
-from causalfair.engines.structure.found import Structure
-from causalfair.engines.weighting import design_effect, fit_weights, reweighted
+from causalfair.engines.simulation import MAX_DRAWS, Simulation, out_of_range, warn_of_setting
+from causalfair.engines.steps import NotIdentifiedError, Step
+from causalfair.engines.structure import Structure
 from causalfair.graph import CausalGraph
 from causalfair.inputs.clusters import Clusters, read_clusters
 from causalfair.inputs.columns import Column, Schema, decode
@@ -56,7 +53,7 @@ from causalfair.inputs.errors import (
 from causalfair.inputs.groups import check_intersections, check_known
 from causalfair.inputs.kinds import describe_column, describe_quantity, row_signature
 from causalfair.inputs.notes import Note, of_kind
-from causalfair.inputs.partitions import sample_by_group
+from causalfair.inputs.partitions import map_rows, sample_by_group
 from causalfair.inputs.settings import check_count, read_seed
 from causalfair.inputs.tables import (
     check_complete,
@@ -65,7 +62,7 @@ from causalfair.inputs.tables import (
     is_partitioned,
     require_columns,
 )
-from causalfair.inputs.weights import weight_column
+from causalfair.inputs.weights import check_groups_weigh, weight_column, weights_of
 from causalfair.mechanisms.base import Description
 from causalfair.mechanisms.cases import Sample
 from causalfair.storage.formats import Stored
@@ -73,6 +70,8 @@ from causalfair.storage.formats import Stored
 _MAX_SAMPLE_CELLS = 500_000_000
 _STAND_INS = 1000
 N_REFITS = 10
+
+_BITS = 32  # of a weight's own size, so that a change of units cannot tip a choice
 
 
 class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
@@ -88,12 +87,12 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     random_state: int | None
     seed_: int
     schema_: Schema
-    training_: Floats
+    _training: Floats
     _replicates: Cache
-    structure_ = Structure()
+    _structure = Structure()
     weights_: Floats | None = None  # of the training rows; above zero, and free of units
-    clusters_: Ints | None = None  # of the training rows, where some belong together
-    assumed_: tuple[Note, ...] = ()  # what an audit assumed, if it made the graph
+    _clusters: Ints | None = None  # of the training rows, where some belong together
+    _assumed: tuple[Note, ...] = ()  # what an audit assumed, if it made the graph
     _own_noise = True  # False in engines stored by 0.1, which keep their draws
     takes_weights = False
     sampled_from_: int | None = None  # the size of the table, where training is a sample of it
@@ -172,7 +171,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         order = value_order(rows, weights)
         order = order if weights is None else order[weights[order] > 0]
         rows, fitted.weights_ = rows[order], some(weights, order)
-        fitted.clusters_ = None if cluster is None else pd.factorize(cluster.codes[order])[0]
+        fitted._clusters = None if cluster is None else pd.factorize(cluster.codes[order])[0]
         fitted._relearned(rows)
         self.__dict__.update(fitted.__dict__)
         return self
@@ -199,14 +198,14 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         """
         if is_partitioned(data):
             check_is_fitted(self)
-            examples = self.stand_ins(data)
-            self.nodes_in(data._meta, needed=None)
+            examples = self._stand_ins(data)
+            self._nodes_in(data._meta, needed=None)
             # Copies, so that refitting the engine changes no table that is not yet computed.
             resolving = resolving if isinstance(resolving, str) else list(resolving)
             move = partial(copy(self).counterfactual, to=to, resolving=resolving)
             return lazy_counterfactual(move, data, examples, self.schema_)
         data = check_frame(data)
-        simulation = self._simulation(data, to, resolving)
+        simulation = self._simulation_to_group(data, to, resolving)
         return simulation.frame(np.arange(len(data)), simulation.typical(), data.columns)
 
     def intervene(
@@ -231,7 +230,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         set to fractions becomes float.
         """
         data = check_frame(data)
-        simulation = self.intervention(data, values, resolving)
+        simulation = self._simulation_to_values(data, values, resolving)
         return simulation.frame(np.arange(len(data)), simulation.typical(), data.columns)
 
     def sample(
@@ -252,7 +251,11 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         """
         check_count("n_draws", n_draws, 1, MAX_DRAWS)
         data = check_frame(data)
-        read = self._simulation if names_a_group(to, self.graph, data) else self.intervention
+        read = (
+            self._simulation_to_group
+            if names_a_group(to, self.graph, data)
+            else self._simulation_to_values
+        )
         simulation = read(data, to, resolving)
         if data.size * n_draws > _MAX_SAMPLE_CELLS:
             raise InputError(
@@ -281,14 +284,14 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         -------
         Diagnosis
         """
-        self.refuse_weights("`diagnose`")
-        simulation = self._simulation(data, to, ())
+        self._refuse_weights("`diagnose`")
+        simulation = self._simulation_to_group(data, to, ())
         if quantities := [name for name in simulation.target if name in self.graph.continuous]:
             raise InputError(
                 f"{listing(quantities)} is continuous, so there is no target group to compare "
                 "with. `summary` and `plot` show how well each equation fits."
             )
-        return diagnose(simulation, self.training_)
+        return diagnose(simulation, self._training)
 
     def summary(self, *, outcome: bool = True) -> pd.DataFrame:
         """Each node's kind, family, equation, fit and any misfit, as a frame.
@@ -331,27 +334,27 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         """For engine authors: a moving node's row in `summary`."""
         return Description(type(self).__name__, self.training_sample(node).formula())
 
-    def chosen_mechanism(self, node: Hashable) -> object:
+    def _chosen_mechanism(self, node: Hashable) -> object:
         """What the user asked for in place of the engine's own choice, or None."""
         return None
 
     @property
     def n_training_rows(self) -> int:
         """How many rows the engine was fitted on."""
-        return len(self.training_)
+        return len(self._training)
 
     @property
-    def n_distinct_rows(self) -> int:
+    def _n_distinct_rows(self) -> int:
         """For analyses: how many of the training rows differ."""
         if "distinct" not in self._replicates:
-            self._replicates["distinct"] = len(distinct_rows(self.training_)[0])
+            self._replicates["distinct"] = len(distinct_rows(self._training)[0])
         return int(self._replicates["distinct"])
 
     def training_rows(self, names: Iterable[Hashable] | None = None) -> Floats:
         """For engine authors: encoded columns, by default all, in an order set by their values."""
-        return self.training_ if names is None else self.training_[:, self.schema_.positions(names)]
+        return self._training if names is None else self._training[:, self.schema_.positions(names)]
 
-    def training_table(self, names: Sequence[Hashable]) -> pd.DataFrame:
+    def _training_table(self, names: Sequence[Hashable]) -> pd.DataFrame:
         """For analyses: the same rows as a table, with their labels."""
         return decode(self.schema_.select(names), self.training_rows(names))
 
@@ -360,20 +363,20 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         parents = tuple(self.graph.parents(node) if parents is None else parents)
         return self._sample(self.schema_[node], self.training_rows([node])[:, 0], parents)
 
-    def refitted(self, rows: Ints) -> Self:
+    def _refitted(self, rows: Ints) -> Self:
         """For engine authors: a copy fitted on some training rows, with the same column kinds."""
         other = self._on_rows(np.sort(rows))
-        return other._relearned(other.training_)
+        return other._relearned(other._training)
 
-    def half_refit(self, index: int) -> Self:
+    def _half_refit(self, index: int) -> Self:
         """For analyses: a copy fitted on a random half of each group.
 
         It strays from the full fit as far as that strays from the truth. Unlike a resample, a half
         repeats no row: repeats pass for structure where terms are chosen by BIC or out of bag.
         """
-        return self.refitted(self._half(index))
+        return self._refitted(self._half(index))
 
-    def replicates(self, nodes: Iterable[Hashable], count: int) -> list[Self]:
+    def _fit_variants(self, nodes: Iterable[Hashable], count: int) -> list[Self]:
         """For analyses: copies whose steps for `nodes` differ from these by fitting error.
 
         There are `count`, or fewer where each needs a refit.
@@ -384,10 +387,10 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         found: list[Self] = self._replicates[key]
         return found
 
-    def refitted_with(self, **settings: Any) -> Self:
+    def _refitted_with(self, **settings: Any) -> Self:
         """For engine authors: a copy with other settings, such as a graph on the same columns."""
         other: Self = copy(self).set_params(**settings)
-        table = self.training_table(self.schema_.names)
+        table = self._training_table(self.schema_.names)
         other.graph = other._full_graph(table)
         names = [name for name in other.graph.nodes if name in self.schema_.names]
         other.schema_ = Schema(self.schema_.select(names))
@@ -396,7 +399,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         order = value_order(rows, self.weights_)
         return other._on_rows(order)._relearned(rows[order])
 
-    def simulation(
+    def _simulation(
         self,
         data: pd.DataFrame,
         target: dict[Hashable, Hashable],
@@ -407,7 +410,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         replaced: Mapping[Hashable, Step] | None = None,
     ) -> Simulation:
         """For analyses: rows on their way to a group. `replaced` steps stand in for its own."""
-        nodes = self.nodes_in(data, needed)
+        nodes = self._nodes_in(data, needed)
 
         def steps(change: Intervention) -> list[Step]:
             return [(replaced or {}).get(s.columns[0], s) for s in self.steps(change, nodes)]
@@ -416,7 +419,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
             steps,
             data,
             target,
-            self.structure_.whole_sets(resolving),
+            self._structure.whole_sets(resolving),
             graph=self.graph,
             schema=self.schema_,
             nodes=nodes,
@@ -426,29 +429,29 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
             own_noise=self._own_noise,
         )
 
-    def intervention(
+    def _simulation_to_values(
         self, data: pd.DataFrame, values: Mapping[Hashable, Any], resolving: Iterable[Any] = ()
     ) -> Simulation:
         """For analyses: rows on their way to the values that `intervene` takes."""
         check_is_fitted(self)
         check_set_columns(values, self.graph)
         require_columns(data, values, "The graph's node")
-        factual = self.schema_.encode(data, self.nodes_in(data, needed=None))
+        factual = self.schema_.encode(data, self._nodes_in(data, needed=None))
         goals = read_values(values, data, self.schema_)
         free = [
             n for n in self.schema_.names if n not in {*self.graph.sensitive, self.graph.outcome}
         ]
-        goals = with_whole_sets(goals, self.schema_, free, self.training_, factual)
+        goals = with_whole_sets(goals, self.schema_, free, self._training, factual)
         engine = self._changing(tuple(goals))
-        simulation = engine.simulation(data, {}, Resolving.read(resolving, engine.graph)).setting(
+        simulation = engine._simulation(data, {}, Resolving.read(resolving, engine.graph)).setting(
             goals
         )
         warn_of_setting(simulation)
-        for note in of_kind(engine.structure_.notes(self.schema_), "broken_relation"):
+        for note in of_kind(engine._structure.notes(self.schema_), "broken_relation"):
             warn(note)
         return simulation
 
-    def refuse_weights(self, what: str) -> None:
+    def _refuse_weights(self, what: str) -> None:
         """For analyses that would take each training or audited row once."""
         if self.weights_ is not None:
             raise InputError(
@@ -456,22 +459,22 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
                 "one without it, on rows drawn in proportion to their weights if they matter."
             )
 
-    def fit_notes(self, read: Iterable[Hashable]) -> list[Note]:
+    def _fit_notes(self, read: Iterable[Hashable]) -> list[Note]:
         """For analyses: what to know of the fit, for a model that reads these columns."""
-        return self.structure_.notes(self.schema_)
+        return self._structure.notes(self.schema_)
 
-    def outside_support(self, simulation: Simulation) -> Bools:
+    def _outside_support(self, simulation: Simulation) -> Bools:
         """For analyses: whose counterfactual is unlike any training row of the target group."""
-        return outside_support(simulation, self.training_)
+        return outside_support(simulation, self._training)
 
-    def stand_ins(self, table: Any) -> pd.DataFrame:
+    def _stand_ins(self, table: Any) -> pd.DataFrame:
         """For analyses: training rows of every group, typed like a Dask table that is not read."""
-        require_columns(table._meta, self.nodes_in(table._meta, needed=()), "The graph's node")
+        require_columns(table._meta, self._nodes_in(table._meta, needed=()), "The graph's node")
         groups = distinct_rows(self.training_rows(self.graph.grouped))[0]
         rows = np.union1d(groups, spread_sample(self.n_training_rows, _STAND_INS))
-        return typed_like(table, self.schema_, self.training_[rows])
+        return typed_like(table, self.schema_, self._training[rows])
 
-    def nodes_in(self, data: pd.DataFrame, needed: Iterable[Hashable] | None) -> list[Hashable]:
+    def _nodes_in(self, data: pd.DataFrame, needed: Iterable[Hashable] | None) -> list[Hashable]:
         """For engine authors: the nodes to read. The outcome is one only if present and needed."""
         outcome = self.graph.outcome
         if outcome is None or self.graph.children(outcome):
@@ -504,25 +507,25 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     def _sample(self, column: Column, y: Floats, parents: tuple[Hashable, ...]) -> Sample:
         x = self.training_rows(parents)
         sample = Sample.sorted(column, self.schema_.select(parents), y, x, self.weights_)
-        if self.clusters_ is None:
+        if self._clusters is None:
             return sample
         groups = self.training_rows(self.graph.sensitive)
-        return replace(sample, design_effect=design_effect(y, groups, self.clusters_))
+        return replace(sample, design_effect=design_effect(y, groups, self._clusters))
 
     def _on_rows(self, rows: Ints) -> Self:
         """A copy that has only some of the training rows, and has not yet learned from them."""
         other = copy(self)
-        other.training_, other.weights_ = self.training_[rows], some(self.weights_, rows)
-        other.clusters_ = None if self.clusters_ is None else self.clusters_[rows]
+        other._training, other.weights_ = self._training[rows], some(self.weights_, rows)
+        other._clusters = None if self._clusters is None else self._clusters[rows]
         return other
 
     def _half(self, index: int) -> Ints:
         """Draw a random half of each group, in whole clusters."""
         strata = distinct_rows(self.training_rows(self.graph.grouped))[1]
         rng = np.random.default_rng([self.seed_, index])
-        if self.clusters_ is None:
+        if self._clusters is None:
             return np.flatnonzero(subsample(strata, 0.5, rng))
-        _, first, cluster = np.unique(self.clusters_, return_index=True, return_inverse=True)
+        _, first, cluster = np.unique(self._clusters, return_index=True, return_inverse=True)
         return np.flatnonzero(subsample(strata[first], 0.5, rng)[cluster])
 
     def _replicated(self, nodes: tuple[Hashable, ...], count: int) -> list[Self]:
@@ -530,12 +533,12 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         with progress(N_REFITS, "Refitting", "refit") as bar:
             for index in range(N_REFITS):
                 with suppress(ConvergenceError):
-                    found.append(self.half_refit(index))
+                    found.append(self._half_refit(index))
                 bar.update()
         return found
 
     def _relearned(self, training: Floats) -> Self:
-        self.training_, self._replicates = training, Cache()
+        self._training, self._replicates = training, Cache()
         self.learn()
         return self
 
@@ -565,12 +568,105 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         spare = [name for name in data.columns if name not in self.graph.nodes]
         return nearest(node, spare, cutoff=0.8) is None
 
-    def _simulation(self, data: pd.DataFrame, to: Any, resolving: Iterable[Any]) -> Simulation:
+    def _simulation_to_group(
+        self, data: pd.DataFrame, to: Any, resolving: Iterable[Any]
+    ) -> Simulation:
         check_is_fitted(self)
         target = read_target(to, self.graph, self.schema_)
-        simulation = self.simulation(
+        simulation = self._simulation(
             check_frame(data), target, Resolving.read(resolving, self.graph)
         )
         for text in out_of_range(simulation):
             warn(text)
         return simulation
+
+
+def fit_weights(data: pd.DataFrame, sensitive: Sequence[Hashable], given: Any) -> Floats | None:
+    """With a mean of 1; None where they are all the same."""
+    if (weights := weights_of(data, given)) is None:
+        return None
+    check_groups_weigh(data, sensitive, weights)
+    if np.ptp(weights) == 0:
+        return None
+    fractions, powers = np.frexp(weights / weights.max())
+    weights = np.ldexp(np.round(fractions * 2**_BITS), powers)
+    return np.asarray(weights / weights.mean())
+
+
+def reweighted(schema: Schema, data: pd.DataFrame, weights: Floats) -> Schema:
+    """Each column's counts, and so its mean and scale, by weight."""
+    columns = []
+    for column, values in zip(schema.columns, schema.encode(data, schema.names).T, strict=True):
+        state = column.gap_state(values) if column.gaps else np.zeros(len(values), dtype=np.intp)
+        there = state == 0
+        counts = np.bincount(
+            column.nearest_position(values[there]), weights[there], len(column.values)
+        )
+        gaps = tuple(np.bincount(state, weights)[1:].tolist())
+        columns.append(
+            replace(column, counts=counts * 1.0, gap_counts=gaps) if counts.any() else column
+        )
+    return Schema(columns)
+
+
+def design_effect(values: Floats, groups: Floats, clusters: Ints) -> float:
+    """Estimate how much clusters raise the variance of the groups' effect on a column.
+
+    This is Moulton's factor. It is the cluster size for copies, and 1 if either the column or the
+    groups, of which `groups` has a column for each attribute, vary freely within clusters.
+    """
+    sizes = np.bincount(clusters)
+    pairs = float(sizes @ (sizes - 1))
+
+    def likeness(column: Floats) -> float:
+        centred = stats.rankdata(column) - (len(column) + 1) / 2
+        products = (np.bincount(clusters, centred) ** 2).sum() - centred @ centred
+        return float(np.clip(products / max(pairs * centred.var(), 1e-300), 0, 1))
+
+    return 1 + pairs / len(clusters) * likeness(values) * max(map(likeness, groups.T))
+
+
+def typed_like(table: Any, schema: Schema, rows: Floats) -> pd.DataFrame:
+    """Encoded rows, typed as the table's own would be. No partition is read."""
+    empty = table._meta
+    columns = {}
+    for name in (name for name in empty.columns if name in schema.names):
+        values, dtype = schema[name].decode(rows[:, schema.names.index(name)]), empty[name].dtype
+        if isinstance(dtype, pd.CategoricalDtype):
+            listed = table[name].cat.known and values.dropna().isin(dtype.categories).all()
+            columns[name] = values.astype(dtype if listed else "category")
+        elif (dtype.kind in "iufb") == (values.dtype.kind in "iufb"):
+            whole = values.round() if dtype.kind in "iu" else values
+            columns[name] = (
+                whole if values.hasnans and isinstance(dtype, np.dtype) else whole.astype(dtype)
+            )
+        else:  # the partitions will say what is wrong with it
+            columns[name] = values
+    return pd.DataFrame(columns)
+
+
+def lazy_counterfactual(
+    move: Callable[[pd.DataFrame], pd.DataFrame], table: Any, examples: pd.DataFrame, schema: Schema
+) -> Any:
+    from dask.dataframe.utils import clear_known_categories
+
+    # This checks the arguments now, and fits whatever the engine had left until it was needed.
+    empty, moved = table._meta, move(examples)
+    labelled = [name for name in moved if isinstance(empty[name].dtype, pd.CategoricalDtype)]
+    widened = {
+        name: dtype
+        for name, dtype in moved.dtypes.items()
+        if dtype != examples[name].dtype and name not in labelled
+    }
+    growing = [
+        name
+        for name in labelled
+        if not set(schema[name].levels or [None]) <= set(empty[name].cat.categories)
+    ]
+    meta = clear_known_categories(empty.astype(widened), growing, index=False)
+    return map_rows(_moved, (move, widened), table, meta)
+
+
+def _moved(shared: tuple[Any, ...], rows: pd.DataFrame) -> pd.DataFrame:
+    move, dtypes = shared
+    return move(rows).astype(dtypes)

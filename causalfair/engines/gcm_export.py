@@ -26,7 +26,7 @@ from causalfair.mechanisms.gaps import fit_with_gaps
 
 
 def export(engine: NodewiseEngine) -> Any:
-    engine.refuse_weights("`to_dowhy`")
+    engine._refuse_weights("`to_dowhy`")
     graph, schema = engine.graph, engine.schema_
     if graph.confounded:
         raise GraphError(
@@ -36,7 +36,7 @@ def export(engine: NodewiseEngine) -> Any:
     dag.add_nodes_from(schema.names)
     dag.add_edges_from(edge for edge in graph.edges if edge[1] in schema.names)
     model = gcm.InvertibleStructuralCausalModel(dag)
-    for column, values in zip(schema.columns, engine.training_.T, strict=True):
+    for column, values in zip(schema.columns, engine._training.T, strict=True):
         if graph.parents(column.name):
             mechanism = (LabelMechanism if column.levels else NumberMechanism)(engine, column.name)
         else:
@@ -57,12 +57,12 @@ class NumberMechanism(InvertibleFunctionalCausalModel):  # type: ignore[misc]
     _names: tuple[Hashable, ...] = ()  # of all parents, where the mechanism reads only some
 
     def __init__(self, engine: NodewiseEngine, node: Hashable) -> None:
-        self.causalfair_choice = engine.chosen_mechanism(node)
+        self.causalfair_choice = engine._chosen_mechanism(node)
         self._blank, self._seed = clone(engine), engine.seed_
         sample, step = engine.training_sample(node), engine._step(node)
         if step.columns == (node,) and step.parents == engine.graph.parents(node):
             self._adopt(step.mechanism, sample)
-        elif node in engine.structure_.dummies:  # gcm moves one column at a time
+        elif node in engine._structure.dummies:  # gcm moves one column at a time
             self._fit_to(sample)
         else:
             self._names = engine.graph.parents(node)

@@ -14,17 +14,18 @@ from causalfair._utils.pickling import Cache
 from causalfair._utils.progress import progress
 from causalfair._utils.threads import in_parallel, one_thread
 from causalfair.engines.base import N_REFITS
+from causalfair.engines.intervention import Intervention
 from causalfair.engines.refining import RefiningEngine
-from causalfair.engines.simulation.intervention import Intervention
-from causalfair.engines.simulation.latent_confounders import NotIdentifiedError
-from causalfair.engines.simulation.steps import MechanismStep, Step
-from causalfair.engines.structure.discover import discover
+from causalfair.engines.steps import MechanismStep, NotIdentifiedError, Step
+from causalfair.engines.structure import discover
 from causalfair.graph import CausalGraph
 from causalfair.inputs.columns import Schema
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.inputs.notes import Note
 from causalfair.mechanisms.base import Description, Mechanism
 from causalfair.mechanisms.cases import Sample
+from causalfair.mechanisms.formulas import Derived
+from causalfair.mechanisms.nonparametric import fit_nonparametric
 from causalfair.mechanisms.supplied import FittedClassifier, KnownEquation
 
 _NAMED = 5
@@ -61,7 +62,7 @@ class NodewiseEngine(RefiningEngine):
 
     @property
     def _threads(self) -> int | None:
-        return None if self._concurrent and len(self.training_) >= _THREADED_FROM else 1
+        return None if self._concurrent and len(self._training) >= _THREADED_FROM else 1
 
     def _replicated(self, nodes: tuple[Hashable, ...], count: int) -> list[Self]:
         """Vary each step, and make as many engines as the node with the fewest has."""
@@ -100,17 +101,17 @@ class NodewiseEngine(RefiningEngine):
         if (key := frozenset(names)) <= set(self.graph.sensitive):
             return self
         if key not in self._variants:
-            other, known = copy(self), self.structure_.derived
+            other, known = copy(self), self._structure.derived
             outcome = None if self.graph.outcome in key else self.graph.outcome
             graph = CausalGraph(self.graph.to_networkx(), sensitive=names, outcome=outcome)
-            chosen = [n for n in self.schema_.names if self.chosen_mechanism(n) is not None]
+            chosen = [n for n in self.schema_.names if self._chosen_mechanism(n) is not None]
             with one_thread():
                 other.graph, found = discover(
-                    graph, self.schema_, self.training_, {}, [*chosen, *known]
+                    graph, self.schema_, self._training, {}, [*chosen, *known]
                 )
             sources = {name: formula.source_names for name, formula in known.items()}
             derived = {**found.derived, **known}
-            other.structure_ = replace(found, derived=derived, given={**found.given, **sources})
+            other._structure = replace(found, derived=derived, given={**found.given, **sources})
             other.schema_ = Schema(
                 replace(c, derived=c.name in derived) for c in self.schema_.columns
             )
@@ -133,21 +134,21 @@ class NodewiseEngine(RefiningEngine):
                     self._steps[node] = other._steps[node]
 
     def _recipe(self, node: Hashable) -> tuple[object, ...]:
-        dummies = self.structure_.dummies.get(node)
+        dummies = self._structure.dummies.get(node)
         return self._conditioning(node), self.schema_[node].derived, dummies and dummies.members
 
     def _step(self, node: Hashable) -> MechanismStep:
-        if (node := self.structure_.leader(node)) not in self._steps:
+        if (node := self._structure.leader(node)) not in self._steps:
             self._steps[node] = self._new_step(node)
         return self._steps[node]
 
     def _new_step(self, node: Hashable) -> MechanismStep:
         # A known equation sees its parents' gaps as the table has them.
-        fills = not isinstance(self.chosen_mechanism(node), KnownEquation | FittedClassifier)
+        fills = not isinstance(self._chosen_mechanism(node), KnownEquation | FittedClassifier)
         found = self._conditioning(node)
         return self._fitted_step(node, found, self.fit_mechanism, fill_parents=fills)
 
-    def fit_notes(self, read: Iterable[Hashable]) -> list[Note]:
+    def _fit_notes(self, read: Iterable[Hashable]) -> list[Note]:
         known = [name for name in read if name in self.graph.nodes]
         feeding = self._leaders(self._moving(), {*known, *self.graph.ancestors(*known)})
         poor = []
@@ -156,14 +157,48 @@ class NodewiseEngine(RefiningEngine):
                 if misfit := self.describe(node).misfit:
                     poor.append(f"that of {node!r} {misfit}")
         if not poor:
-            return super().fit_notes(read)
+            return super()._fit_notes(read)
         more = f"; and {len(poor) - _NAMED} more, in `summary()`" * (len(poor) > _NAMED)
         text = (
             f"Effects that pass through a poorly fitting equation may be wrong: "
             f"{'; '.join(poor[:_NAMED])}{more}."
         )
-        return [*super().fit_notes(read), Note(text, "poor_fit", "warning")]
+        return [*super()._fit_notes(read), Note(text, "poor_fit", "warning")]
 
     def describe(self, node: Hashable) -> Description:
         mechanism = self._step(node).mechanism
         return getattr(mechanism, "description", None) or super().describe(node)
+
+
+class SequentialTransport(NodewiseEngine):
+    """Moves each value to the same rank given its parents, assuming no parametric family.
+
+    This is the sequential transport of Fernandes Machado, Charpentier and Gallic. Conditional
+    laws are estimated within each group by a random forest. Ties make a rank an interval, and
+    unordered columns keep their Gumbel-max noise.
+
+    Parameters
+    ----------
+    graph : CausalGraph
+    derived : dict, optional
+        Columns that are computed from others, as in ``{"ratio": lambda d: d.debt / d.income}``.
+        The usual kinds are detected without this.
+    random_state : int or None
+        Seeds the draws.
+    """
+
+    takes_weights = True
+
+    def __init__(
+        self, graph: CausalGraph, *, derived: Derived | None = None, random_state: int | None = 0
+    ) -> None:
+        self.graph = graph
+        self.derived = derived
+        self.random_state = random_state
+
+    @property
+    def _concurrent(self) -> bool:
+        return True
+
+    def fit_mechanism(self, sample: Sample) -> Mechanism:
+        return fit_nonparametric(sample)

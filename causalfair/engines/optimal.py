@@ -3,12 +3,11 @@
 from collections.abc import Hashable
 from typing import Literal
 
+from causalfair.engines.intervention import Intervention
+from causalfair.engines.joint_step import JointStep
 from causalfair.engines.refining import RefiningEngine
-from causalfair.engines.simulation.intervention import Intervention
-from causalfair.engines.simulation.latent_confounders import Conditioning, check_joint
-from causalfair.engines.simulation.steps import MechanismStep, Step
-from causalfair.engines.transport.joint import JointStep
-from causalfair.engines.transport.solver import Solver
+from causalfair.engines.steps import Conditioning, MechanismStep, Step, check_joint
+from causalfair.engines.transport_maps import Solver
 from causalfair.graph import CausalGraph
 from causalfair.inputs.columns import Column, Kind
 from causalfair.inputs.errors import InputError, listing
@@ -83,7 +82,7 @@ class OptimalTransport(RefiningEngine):
         for node in self._leaders((node for node in together if node not in joint), nodes):
             parents = (
                 self._conditioning(node).given
-                if node in self.structure_.dummies
+                if node in self._structure.dummies
                 else self.graph.parents(node)
             )
             others = [p for p in parents if p in together and p not in joint]
@@ -134,14 +133,14 @@ class OptimalTransport(RefiningEngine):
         stranded = set(graph.descendants(*affected)) - moving
         last = {node for node in (graph.outcome, change.recorded) if node is not None} | stranded
         last |= {node for node in affected if change.resolving.into(node) & moving}
-        last |= set(self.structure_.derived).intersection(affected)
+        last |= set(self._structure.derived).intersection(affected)
         last |= set(graph.descendants(*last))
         context = tuple(node for node in self.schema_.names if node not in moving | last)
         together = tuple(node for node in affected if node not in last)
         return context, together, tuple(node for node in affected if node in last)
 
     def _is_joint(self, column: Column) -> bool:
-        if column.gaps or column.name in self.structure_.dummies:
+        if column.gaps or column.name in self._structure.dummies:
             return False
         if self._solver.method != "gaussian" or column.kind is Kind.CONTINUOUS:
             return True
@@ -153,7 +152,7 @@ class OptimalTransport(RefiningEngine):
         key = sensitive, context, columns
         if key not in self._joint_steps:
             self._joint_steps[key] = JointStep(
-                self.schema_, self.training_, *key, self._solver, self.weights_
+                self.schema_, self._training, *key, self._solver, self.weights_
             )
         return self._joint_steps[key]
 
@@ -166,10 +165,10 @@ class OptimalTransport(RefiningEngine):
         _, together, after = self._roles(Intervention(self.graph, self.graph.sensitive))
         if node not in together + after:
             return Description("set by the intervention", "")
-        if node in self.structure_.derived:
-            return self.structure_.derived[node].description
+        if node in self._structure.derived:
+            return self._structure.derived[node].description
         if node in after:
-            given = self._conditioning(self.structure_.leader(node)).given
+            given = self._conditioning(self._structure.leader(node)).given
             return Description("rank, afterwards", self.training_sample(node, given).formula())
         step = next(s for s in self._usual_steps(self.graph.outcome) if node in s.columns)
         equation = f"{', '.join(map(str, step.columns))} ~ {' + '.join(map(str, step.parents))}"

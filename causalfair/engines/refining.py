@@ -12,9 +12,8 @@ from causalfair._utils.arrays import Floats, distinct, sort_rows, spread_sample
 from causalfair._utils.pickling import Portable
 from causalfair._utils.threads import one_thread
 from causalfair.engines.base import CounterfactualEngine
-from causalfair.engines.simulation.latent_confounders import Conditioning, conditioning
-from causalfair.engines.simulation.steps import MechanismStep
-from causalfair.engines.structure.discover import discover, with_declared
+from causalfair.engines.steps import Conditioning, MechanismStep, conditioning
+from causalfair.engines.structure import discover, with_declared
 from causalfair.graph import CausalGraph
 from causalfair.inputs.columns import Column, Kind, Schema
 from causalfair.inputs.kinds import MAX_LEVELS, describe_column
@@ -52,11 +51,11 @@ class RefiningEngine(CounterfactualEngine):
     def _refine(self, data: pd.DataFrame) -> None:
         schema, declarations = self.schema_, read_declarations(self.derived, data)
         rows = sort_rows(schema.encode(data, schema.names))
-        chosen = [name for name in schema.names if self.chosen_mechanism(name) is not None]
+        chosen = [name for name in schema.names if self._chosen_mechanism(name) is not None]
         with one_thread():
-            self.graph, self.structure_ = discover(self.graph, schema, rows, declarations, chosen)
+            self.graph, self._structure = discover(self.graph, schema, rows, declarations, chosen)
         self.schema_ = Schema(
-            replace(schema[name], derived=name in self.structure_.derived)
+            replace(schema[name], derived=name in self._structure.derived)
             for name in self.graph.nodes
             if name in schema.names
         )
@@ -69,9 +68,9 @@ class RefiningEngine(CounterfactualEngine):
         `rows` are encoded by `schema`. A column that a formula or the user's own equation reads
         stays a number.
         """
-        graph, derived = self.graph, self.structure_.derived
+        graph, derived = self.graph, self._structure.derived
         moving = [name for name in self._moving() if name not in derived]
-        own = [n for n in schema.names if self.chosen_mechanism(n) is not None]
+        own = [n for n in schema.names if self._chosen_mechanism(n) is not None]
         kept = {*graph.sensitive, *self._moving(), *own, *derived}
         kept = kept.union(*map(graph.parents, [*own, *derived]))
         numbers = [
@@ -102,10 +101,10 @@ class RefiningEngine(CounterfactualEngine):
         return describe_column(node, values, tie_break, sensitive=sensitive, codes=True)
 
     def _conditioning(self, node: Hashable) -> Conditioning:
-        given = self.structure_.given.get(node)
+        given = self._structure.given.get(node)
         if given is None:
             return conditioning(self.graph, self.schema_, node)
-        if self.graph.confounded and node not in self.structure_.derived:
+        if self.graph.confounded and node not in self._structure.derived:
             found = conditioning(self.graph, self.schema_, node)
             if found.given != self.graph.parents(node):  # a hidden cause calls for other columns
                 return found
@@ -114,11 +113,11 @@ class RefiningEngine(CounterfactualEngine):
     def _leaders(self, nodes: Iterable[Hashable], among: Iterable[Hashable]) -> list[Hashable]:
         """The nodes that have a step of their own."""
         among = set(among)
-        return [n for n in nodes if n in among and self.structure_.leader(n) == n]
+        return [n for n in nodes if n in among and self._structure.leader(n) == n]
 
     def _step_sample(self, node: Hashable, given: tuple[Hashable, ...]) -> Sample:
         """What a node's step is fitted on; for a dummy, that is its category."""
-        if (dummies := self.structure_.dummies.get(node)) is None:
+        if (dummies := self._structure.dummies.get(node)) is None:
             return self.training_sample(node, given)
         return self._sample(dummies, dummies.level_of(self.training_rows(dummies.members)), given)
 
@@ -132,7 +131,7 @@ class RefiningEngine(CounterfactualEngine):
     ) -> MechanismStep:
         sample = self._step_sample(node, found.given)
         with one_thread():
-            mechanism = self.structure_.derived.get(node) or fit_with_gaps(
+            mechanism = self._structure.derived.get(node) or fit_with_gaps(
                 fit, sample, fill_parents=fill_parents
             )
         return found.step(sample.column, mechanism)

@@ -10,9 +10,9 @@ from sklearn.utils.validation import check_is_fitted
 
 from causalfair._utils.arrays import Floats
 from causalfair._utils.threads import one_thread
-from causalfair.engines.diagnostics.fit_plots import FitCheck
+from causalfair.engines.diagnostics import FitCheck
 from causalfair.engines.nodewise import NodewiseEngine
-from causalfair.engines.simulation.latent_confounders import (
+from causalfair.engines.steps import (
     Conditioning,
     NotIdentifiedError,
     unheld,
@@ -181,10 +181,10 @@ class StructuralModel(NodewiseEngine):
         A list of Axes, one for each feature that moves; with `column` or `ax`, one Axes.
         """
         check_is_fitted(self)
-        check = FitCheck(self.graph, self.schema_, self.training_, self.seed_, self.weights_)
+        check = FitCheck(self.graph, self.schema_, self._training, self.seed_, self.weights_)
         return check.plot(self._leaders(self._moving(), self.graph.nodes), self._step, column, ax)
 
-    def chosen_mechanism(self, node: Hashable) -> object:
+    def _chosen_mechanism(self, node: Hashable) -> object:
         """The node's entry in `mechanisms`, or None."""
         return (self.mechanisms or {}).get(node)
 
@@ -210,7 +210,7 @@ class StructuralModel(NodewiseEngine):
                 raise InputError(f"The sensitive column {name!r} holds groups, not an equation.")
 
     def _column(self, node: Hashable, values: pd.Series, tie_break: Floats) -> Column:
-        if (choice := self.chosen_mechanism(node)) is None:
+        if (choice := self._chosen_mechanism(node)) is None:
             return super()._column(node, values, tie_break)
         (kind, unbounded), sensitive = read_choice(node, choice), node in self.graph.sensitive
         return describe_column(
@@ -218,9 +218,9 @@ class StructuralModel(NodewiseEngine):
         )
 
     def _conditioning(self, node: Hashable) -> Conditioning:
-        if isinstance(self.chosen_mechanism(node), KnownEquation):
+        if isinstance(self._chosen_mechanism(node), KnownEquation):
             return Conditioning(self.graph.parents(node))  # only a fit can be confounded
         return super()._conditioning(node)
 
     def fit_mechanism(self, sample: Sample) -> Mechanism:
-        return fit_mechanism(sample, self.chosen_mechanism(sample.column.name), self.seed_)
+        return fit_mechanism(sample, self._chosen_mechanism(sample.column.name), self.seed_)

@@ -16,8 +16,8 @@ from sklearn.base import clone
 
 from causalfair._utils.arrays import Floats
 from causalfair.engines.base import CounterfactualEngine
+from causalfair.engines.intervention import read_target
 from causalfair.engines.refining import RefiningEngine
-from causalfair.engines.simulation.intervention import read_target
 from causalfair.graph import CausalGraph
 from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.tables import check_frame, holds_numbers
@@ -91,10 +91,10 @@ class LawTrial:
     @cached_property
     def recoded_draws(self) -> pd.DataFrame:
         """Refit on a reversed table with other labels and dtypes, draw, and translate back."""
-        graph, chosen = self.engine.graph, self.engine.chosen_mechanism
+        graph, chosen = self.engine.graph, self.engine._chosen_mechanism
         equations = [node for node in graph.nodes if isinstance(chosen(node), KnownEquation)]
         spoken_of = {parent for node in equations for parent in graph.parents(node)}
-        for name, formula in self.engine.structure_.derived.items():
+        for name, formula in self.engine._structure.derived.items():
             if isinstance(formula, DeclaredFormula):
                 spoken_of |= {name, *formula.source_names}
         names = [name for name in self.engine.schema_.names if name not in spoken_of]
@@ -255,14 +255,14 @@ def check_values(
         name, known = column.name, train[column.name]
         values = moved[name]
         require(known.hasnans or not values.hasnans, f"{name!r} has gaps, unlike in training.")
-        if name in engine.structure_.derived:
+        if name in engine._structure.derived:
             _check_derived(engine, name, moved, factual)
         elif holds_numbers(known):
             tables = values, factual[name], known
             _check_numbers(name, *(_recorded(each, column.gaps) for each in tables))
         else:
             require(values.dropna().isin(known).all(), f"{name!r} holds an unknown category.")
-    for members in {each.members for each in engine.structure_.dummies.values()}:
+    for members in {each.members for each in engine._structure.dummies.values()}:
         drawn, seen = (pd.MultiIndex.from_frame(each[[*members]]) for each in (moved, train))
         require(drawn.isin(seen).all(), f"The dummies {members} spell no known category.")
 
@@ -290,7 +290,7 @@ def _check_derived(
 
     Where the formula's result is unchanged, the row must keep its own stored value.
     """
-    formula, schema = engine.structure_.derived[name], engine.schema_
+    formula, schema = engine._structure.derived[name], engine.schema_
     names = [*formula.source_names, name]
     new, old = (schema.encode(each, names)[:, schema.positions(names)] for each in (moved, factual))
     computed = formula(new[:, :-1])
@@ -302,11 +302,11 @@ def _check_derived(
 def trial_data(engine: CounterfactualEngine) -> pd.DataFrame:
     """Make a table to try an engine on: its training rows, or one simulated from its graph."""
     if engine.__sklearn_is_fitted__():
-        return engine.training_table(engine.schema_.names).sample(frac=1, random_state=0)
+        return engine._training_table(engine.schema_.names).sample(frac=1, random_state=0)
     graph, rng = engine.graph, np.random.default_rng(0)
     # A chosen mechanism or a function suits one kind of column, and nothing says which.
     derived = (engine.derived if isinstance(engine, RefiningEngine) else None) or {}
-    chosen = derived or any(engine.chosen_mechanism(node) is not None for node in graph.nodes)
+    chosen = derived or any(engine._chosen_mechanism(node) is not None for node in graph.nodes)
     shapes, moving = cycle(_SHAPES[:1] if chosen else _SHAPES), graph.descendants(*graph.sensitive)
     latent: dict[Hashable, Floats] = {}
     columns = {}

@@ -19,7 +19,7 @@ from causalfair.graph.rows import MIN_ROWS, ExactRelations, check_alpha, generat
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_count
-from causalfair.report import checks
+from causalfair.report import plots
 from causalfair.report.document import Document, Result, Section
 
 _SHOWN = 25
@@ -73,7 +73,7 @@ class GraphCheck(Result):
         if shown.empty:
             raise InputError("No independence could be tested, so there is nothing to draw.")
         labels = [f"{a} – {b}" for a, b in zip(shown["first"], shown["second"], strict=True)]
-        return checks.dependences(shown.set_axis(labels), ax)
+        return plots.dependences(shown.set_axis(labels), ax)
 
     def _finding(self) -> str:
         """Say whether the data contradict the graph, and which edges are likely missing."""

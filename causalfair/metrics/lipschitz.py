@@ -27,7 +27,7 @@ from causalfair.metrics.neighbors import (
     paired_distances,
     squared_distances,
 )
-from causalfair.report import neighbor_plots
+from causalfair.report import plots
 from causalfair.report.document import Document, Personal, Result, Section, cell, people
 
 _SHOWN_FEATURES = 30
@@ -132,7 +132,7 @@ class LipschitzResult(Result):
     def plot(self, ax: Any = None) -> Any:
         """Draw score gap against distance, for worst and random pairs, and return the Axes."""
         worst = self.individuals[["distance", "score_gap"]]
-        return neighbor_plots.gaps(worst, self._sample, self.bound, self.metric, ax)
+        return plots.gaps(worst, self._sample, self.bound, self.metric, ax)
 
     def _ranked(self) -> pd.DataFrame:
         return self.individuals.sort_values(["ratio", "score_gap"], ascending=False, kind="stable")

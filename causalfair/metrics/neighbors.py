@@ -19,7 +19,7 @@ from causalfair.inputs.one_hot import is_quantity
 from causalfair.inputs.settings import check_count
 from causalfair.inputs.tables import align, check_unique_index, only_column
 from causalfair.metrics.distance import AtomSums, Distance, Metric, fit_distance
-from causalfair.report import neighbor_plots
+from causalfair.report import plots
 from causalfair.report.document import Document, Personal, Result, Section, cell
 
 MAX_POINTS = 250_000
@@ -315,7 +315,7 @@ class ConsistencyResult(Result):
         """Draw each score against its neighbours' mean, and return the Axes."""
         points = {"rows": self.individuals[["score", "neighbor_score"]]}
         label = f"mean score of the {self.n_neighbors} nearest neighbours"
-        return neighbor_plots.against_diagonal(points, "score", label, ax)
+        return plots.against_diagonal(points, "score", label, ax)
 
     def _document(self) -> Document:
         worst = self.individuals.sort_values("score_gap", ascending=False, kind="stable").head(10)

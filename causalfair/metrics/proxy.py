@@ -17,7 +17,7 @@ from causalfair.inputs.settings import check_confidence, check_count, read_seed
 from causalfair.inputs.tables import align, check_complete, check_frame
 from causalfair.metrics.clustering import cluster_notes, given_ids, read_ids
 from causalfair.metrics.guessing import Clue, Folds
-from causalfair.report import auc_plots
+from causalfair.report import plots
 from causalfair.report.document import Document, Result, Section, cell
 
 LIMITS = ["auc", "auc_low", "auc_high"]
@@ -71,7 +71,7 @@ class ReconstructionResult(Result):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each group's AUC with its interval, and return the Axes."""
-        return auc_plots.aucs(self.by_group[LIMITS], "AUC for telling a group from the rest", ax)
+        return plots.aucs(self.by_group[LIMITS], "AUC for telling a group from the rest", ax)
 
     def _document(self) -> Document:
         sections = [Section("By group", [self.by_group]), Section("Notes", [list(self.notes)])]
@@ -198,7 +198,7 @@ class ProxyResult(Result):
         """Draw the AUC of all the columns and of the 25 most revealing, and return the Axes."""
         label = f"AUC for predicting {', '.join(map(str, self.sensitive))}"
         together = self.auc, self.auc_low, self.auc_high
-        return auc_plots.aucs(self.columns[LIMITS].head(_SHOWN), label, ax, together)
+        return plots.aucs(self.columns[LIMITS].head(_SHOWN), label, ax, together)
 
     def _document(self) -> Document:
         groups = self.together[self.together["auc"].notna()]

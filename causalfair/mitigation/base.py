@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from causalfair._utils.arrays import Bools, Floats, Ints, distinct
-from causalfair.engines.simulation.noise import hashed, seeded, uniforms
+from causalfair.engines.simulation import hashed, seeded, uniforms
 from causalfair.inputs.decisions import read_outcome
 from causalfair.inputs.errors import InputError, InputTypeError, listing, plain, warn
 from causalfair.inputs.groups import check_groups

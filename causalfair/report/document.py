@@ -13,11 +13,10 @@ from typing import Any
 import pandas as pd
 
 from causalfair.inputs.errors import InputError
-from causalfair.report.atomic_write import write_whole
+from causalfair.report.export import JSON_FORMAT, Exported, to_json, write_whole
 from causalfair.report.numbers import cell as cell
 from causalfair.report.numbers import p_text
 from causalfair.report.numbers import people as people
-from causalfair.report.serialize import JSON_FORMAT, Exported, to_json
 from causalfair.storage.formats import Stored
 
 _WIDTH = 100

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalfair.report.figures import COLOURS, GREY, axes, finish, literal
+from causalfair.report.plots import COLOURS, GREY, axes, finish, literal
 
 MAX_GROUPS = len(COLOURS)
 _MARKERS = "osD^vPX*"  # one more than there are colours, so that further groups still differ

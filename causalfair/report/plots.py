@@ -1,13 +1,53 @@
 """Figures from plain frames. Each function draws on one Axes and returns it."""
 
+import re
 from collections.abc import Hashable, Mapping
-from itertools import cycle
+from itertools import cycle, product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from causalfair.report.figures import COLOURS, GREY, axes, finish, literal
+from causalfair.inputs.labels import spoken
+from causalfair.report.document import cell
+
+# Okabe and Ito's colours, which stay distinct under colour blindness.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+GREY = "#999999"
+
+_MARKERS = "osD^vPX<>*h"
+
+_DOTS = {"s": 9, "alpha": 0.5, "linewidths": 0, "rasterized": True}
+
+_STATISTIC_MARKERS = {"mean": "o", "share": "o", "10th percentile": "v", "90th percentile": "^"}
+
+
+def axes(ax: Any) -> Any:
+    if ax is not None:
+        return ax
+    import matplotlib.pyplot as plt
+
+    ax = plt.subplots(figsize=(7, 4.5), layout="constrained")[1]
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def literal(label: Hashable) -> str:
+    """A user's text as it is: dollar signs would otherwise start mathematics."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f]", " ", spoken(label)).replace("$", r"\$")
+
+
+def finish(ax: Any, x: Hashable, y: Hashable, legend: Mapping[Any, Any] | None = None) -> Any:
+    ax.set_xlabel(literal(x))
+    ax.set_ylabel(literal(y))
+    if legend:
+        # Labels are set afterwards, since a legend drops those that start with an underscore.
+        box = ax.legend(
+            list(legend.values()), ["."] * len(legend), fontsize="small", framealpha=0.8
+        )
+        for entry, label in zip(box.get_texts(), legend, strict=True):
+            entry.set_text(literal(label))
+    return ax
 
 
 def score_scatter(points: Mapping[str, pd.DataFrame], threshold: float | None, ax: Any) -> Any:
@@ -118,3 +158,203 @@ def intervals(frame: pd.DataFrame, label: str, ax: Any) -> Any:
     ax.set_yticks(rows, [literal(name) for name in frame.index])
     ax.set_ylim(rows[-1] - 0.6, 0.6)
     return finish(ax, label, "")
+
+
+def waterfall(
+    start: tuple[str, float],
+    steps: pd.Series,
+    end: tuple[str, float],
+    threshold: float | None,
+    label: str,
+    ax: Any,
+) -> Any:
+    """From one named score to another, a bar for each step."""
+    ax, legend, sizes = axes(ax), {}, steps.to_numpy(dtype=float)
+    levels, rows = start[1] + np.r_[0, sizes.cumsum()], -np.arange(len(steps) + 2)
+    ax.use_sticky_edges = False
+    ax.barh(rows[1:-1], sizes, 0.6, levels[:-1], color=np.where(sizes >= 0, *COLOURS[:2]).tolist())
+    ax.vlines(levels, rows[1:], rows[:-1], color=GREY, linewidth=0.8, zorder=0)
+    ax.scatter([start[1], end[1]], rows[[0, -1]], color="black", zorder=3)
+    texts = [cell(start[1]), *("+" * int(size > 0) + cell(size) for size in sizes), cell(end[1])]
+    edges = [start[1], *np.maximum(levels[:-1], levels[1:]), end[1]]
+    for text, edge, row in zip(texts, edges, rows, strict=True):
+        ax.annotate(text, (edge, row), (6, 0), textcoords="offset points", va="center")
+    if threshold is not None:
+        legend["threshold"] = ax.axvline(threshold, color="black", linewidth=0.8, linestyle=":")
+    ax.margins(x=0.18)
+    ax.set_yticks(rows, [literal(name) for name in (start[0], *steps.index, end[0])])
+    return finish(ax, label, "", legend)
+
+
+def parts(tables: Mapping[str, pd.DataFrame], label: str, ax: Any) -> Any:
+    """Bars with intervals, from frames of estimate, low and high; "through" rows are paler."""
+    ax, legend, height = axes(ax), {}, 0.76 / len(tables)
+    names = list(dict.fromkeys(name for table in tables.values() for name in table.index))
+    names.sort(key=lambda name: (name == "outside", name == "spurious"))
+    for i, (source, table) in enumerate(tables.items()):
+        rows = -np.array([names.index(name) for name in table.index]) + 0.38 - height * (i + 0.5)
+        estimate, low, high = table.to_numpy().T
+        legend[source] = ax.barh(rows, estimate, height, color=COLOURS[i])
+        for bar, name in zip(legend[source], table.index, strict=True):
+            bar.set_alpha(0.45 if name.startswith("through") else 1)
+        ax.hlines(rows, low, high, color="black", linewidth=1.2)
+    ax.set_yticks(-np.arange(len(names)), [literal(name) for name in names])
+    ax.axvline(0, color="black", linewidth=0.8)
+    return finish(ax, label, "", legend if len(tables) > 1 else None)
+
+
+def departures(
+    curves: Mapping[str, pd.Series], levels: Mapping[str, float], label: str, ax: Any
+) -> Any:
+    """A line over strength for each curve, and a level line for each case without a strength."""
+    ax, legend = axes(ax), {}
+    styles = cycle(product("os^D", COLOURS))
+    for (name, curve), (marker, colour) in zip(curves.items(), styles, strict=False):
+        legend[name] = ax.plot(curve.index, curve, color=colour, marker=marker, ms=4)[0]
+    styles = cycle(product(("--", ":", "-."), COLOURS[::-1]))
+    for (name, level), (line, colour) in zip(levels.items(), styles, strict=False):
+        legend[name] = ax.axhline(level, color=colour, linestyle=line, linewidth=1)
+    ax.set_ylim(bottom=-0.03 * ax.get_ylim()[1])
+    return finish(ax, "strength of the departure (0 is the audit)", label, legend)
+
+
+def frontier_plot(points: pd.DataFrame, efficient: pd.DataFrame, x: str, y: str, ax: Any) -> Any:
+    """Both frames hold unfairness and accuracy, by (estimator, setting)."""
+    ax, legend = axes(ax), {}
+    efficient = efficient[np.isfinite(efficient).all(axis=1)]
+    curves = points.groupby(level=0, sort=False)
+    for (name, curve), colour, marker in zip(curves, cycle(COLOURS), cycle(_MARKERS), strict=False):
+        drawn = curve[np.isfinite(curve).all(axis=1)]
+        hidden = len(curve) - len(drawn)
+        label = f"{name} ({hidden} not finite)" if hidden else name
+        legend[label] = ax.plot(*drawn.to_numpy().T, color=colour, marker=marker, ms=5, lw=0.8)[0]
+        for (_, setting), point in zip(drawn.index, drawn.to_numpy(), strict=True):
+            value = setting.split("=")[-1] if setting.count("=") == 1 else setting
+            style = {"textcoords": "offset points", "fontsize": "x-small", "color": colour}
+            ax.annotate(literal(value), point, (4, 4), **style)
+    band = {"color": GREY, "alpha": 0.45, "linewidth": 5, "zorder": 1, "marker": "o", "ms": 12}
+    legend["efficient frontier"] = ax.plot(
+        *efficient.to_numpy().T, drawstyle="steps-post", markeredgewidth=0, **band
+    )[0]
+    ax.margins(0.08)
+    return finish(ax, x, y, legend)
+
+
+def score_curve(
+    points: pd.DataFrame,
+    own: tuple[float, float] | None,
+    threshold: float | None,
+    label: str,
+    ax: Any,
+) -> Any:
+    """`points` holds a score and its interval, by value. `own` is a person's real point."""
+    ax, name = axes(ax), points.index.name
+    legend = {f"had {name} been this": ax.plot(points.index, points["score"], color=COLOURS[0])[0]}
+    if points["low"].notna().all():
+        legend["95% interval of the fit"] = ax.fill_between(
+            points.index, points["low"], points["high"], color=COLOURS[0], alpha=0.2, linewidth=0
+        )
+    if own is not None:
+        legend["as it is"] = ax.scatter(*own, color=COLOURS[1], zorder=3)
+        if threshold is not None:
+            legend["threshold"] = ax.axhline(threshold, color="black", linewidth=0.8, linestyle=":")
+    return finish(ax, name, label, legend)
+
+
+def gaps(
+    worst: pd.DataFrame, sample: pd.DataFrame, bound: float | None, metric: str, ax: Any
+) -> Any:
+    """Distance against score gap. The worst pairs are close, so the scale is logarithmic."""
+    ax, legend = axes(ax), {}
+    ax.set_xscale("log")
+    layers = (("random pairs", sample, GREY), ("each row's worst pair", worst, COLOURS[0]))
+    for label, frame, colour in layers:
+        if len(apart := frame[frame.iloc[:, 0] > 0]):
+            legend[label] = ax.scatter(*apart.to_numpy().T, color=colour, **_DOTS)
+    if len(touching := worst[worst.iloc[:, 0] == 0]):
+        edge = {"transform": ax.get_yaxis_transform(), "marker": "<", "ms": 4, "ls": "none"}
+        legend["worst pair at distance 0 (left edge)"] = ax.plot(
+            np.full(len(touching), 0.01), touching.iloc[:, 1], color="black", alpha=0.5, **edge
+        )[0]
+    ax.set_ylim(np.array([-0.03, 1.05]) * (max(worst.iloc[:, 1].max(), *sample.iloc[:, 1], 0) or 1))
+    if bound is not None:
+        left, right = ax.set_xlim(ax.get_xlim())
+        x = np.geomspace(left, right, 200)
+        label = f"bound {bound:g}: pairs above it break it"
+        legend[label] = ax.plot(x, bound * x, color=COLOURS[1])[0]
+    return finish(ax, f"{metric} distance (log scale)", "gap in score", legend)
+
+
+def against_diagonal(points: dict[str, pd.DataFrame], x: str, y: str, ax: Any) -> Any:
+    """Two figures for each person, which should agree; the first set is the background."""
+    ax, legend = axes(ax), {}
+    for (label, frame), colour, marker in zip(
+        points.items(), (GREY, *COLOURS), "os^", strict=False
+    ):
+        if len(frame):
+            # Rates repeat, so equal points are drawn once, larger.
+            counts = frame.round(9).value_counts()
+            sizes = 9 * np.minimum(np.sqrt(counts.to_numpy()), 25)
+            style = _DOTS | {"s": sizes, "color": colour, "marker": marker}
+            ax.scatter(*counts.index.to_frame().to_numpy().T, **style)
+            legend[label] = ax.plot([], [], color=colour, marker=marker, ls="none")[0]
+    ax.axline((ax.get_xlim()[0],) * 2, slope=1, color="black", linewidth=0.8)
+    return finish(ax, x, y, legend if len(points) > 1 else None)
+
+
+def aucs(
+    frame: pd.DataFrame, label: str, ax: Any, together: tuple[float, float, float] | None = None
+) -> Any:
+    """Rows of estimate, low and high, between guessing and certainty."""
+    ax = intervals(frame, label, ax)
+    legend = {"guessing": ax.axvline(0.5, color=GREY, linestyle=":")}
+    if together is not None:
+        legend["all columns together"] = ax.axvline(together[0], color=COLOURS[1])
+        ax.axvspan(*together[1:], color=COLOURS[1], alpha=0.15, linewidth=0)
+    ax.set_xlim(min(ax.get_xlim()[0], 0.48), 1.01)
+    return finish(ax, label, "", legend)
+
+
+def dependences(tests: pd.DataFrame, ax: Any) -> Any:
+    """A bar for each row's ``effect_size``, coloured by ``violated``."""
+    ax, legend, rows = axes(ax), {}, -np.arange(len(tests))
+    for label, violated, colour in (("violated", True, COLOURS[1]), ("not violated", False, GREY)):
+        if (chosen := tests["violated"].to_numpy() == violated).any():
+            legend[label] = ax.barh(rows[chosen], tests["effect_size"][chosen], color=colour)
+    ax.set_yticks(rows, [literal(label) for label in tests.index])
+    ax.set_xlim(0, max(0.1, 1.05 * tests["effect_size"].max()))
+    return finish(ax, "dependence that the graph rules out (partial correlation)", "", legend)
+
+
+def panels(n_panels: int) -> Any:
+    """Axes in rows of three."""
+    import matplotlib.pyplot as plt
+
+    across = min(n_panels, 3)
+    down = -(-n_panels // across)
+    figure = plt.figure(figsize=(4.3 * across, 4 * down), layout="constrained")
+    return [figure.add_subplot(down, across, i + 1) for i in range(n_panels)]
+
+
+def calibration(points: pd.DataFrame, column: Hashable, unit: str, ax: Any) -> Any:
+    """Rows of ``group``, ``statistic``, ``fitted`` and ``observed``, around the diagonal."""
+    ax = axes(ax)
+    legend: dict[Hashable, Any] = {}
+    by_group = points.groupby("group", sort=False)
+    for (group, rows), colour in zip(by_group, cycle(COLOURS), strict=False):
+        for statistic, each in rows.groupby("statistic", sort=False):
+            marker = _STATISTIC_MARKERS[statistic]
+            fill = colour if marker == "o" else "none"
+            drawn = ax.scatter(
+                each["fitted"], each["observed"], s=22, marker=marker, fc=fill, ec=colour, alpha=0.8
+            )
+            legend.setdefault(group, drawn)
+    statistics = points["statistic"].unique()
+    for statistic in statistics if len(statistics) > 1 else ():
+        marker = _STATISTIC_MARKERS[statistic]
+        fill = GREY if marker == "o" else "none"
+        legend[statistic] = ax.scatter([], [], s=22, marker=marker, fc=fill, ec=GREY)
+    ax.axline((points["fitted"].min(),) * 2, slope=1, color="black", linewidth=0.8, zorder=0)
+    ax.set_title(literal(column))
+    ax.locator_params(nbins=5)
+    return finish(ax, f"fitted {unit}", f"observed {unit}", legend)

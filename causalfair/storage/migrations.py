@@ -124,7 +124,9 @@ def _describe_each_input(state: State) -> State:
 
 @migration("CounterfactualEngine", from_format=1)
 def _keep_draws(state: State) -> State:
-    """Let an engine draw as it did, so that it still gives the results that were stored with it."""
+    """Make an engine's inner fields private, and let it draw as it did when it was stored."""
+    private = {"training_": "_training", "structure_": "_structure"}
+    state = {private.get(name, name): value for name, value in state.items()}
     return state | {"_own_noise": False}
 
 

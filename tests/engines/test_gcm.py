@@ -11,7 +11,7 @@ from dowhy.gcm.ml import create_linear_regressor, create_logistic_regression_cla
 
 import causalfair as cf
 from causalfair._utils.global_rng import borrowed_random_state
-from causalfair.engines.diagnostics.fit_plots import FitCheck
+from causalfair.engines.diagnostics import FitCheck
 from tests.support import LINEAR, linear_table
 
 
@@ -123,7 +123,7 @@ def test_the_plot_of_a_fit_shows_a_wrong_mechanism(table):
 
     def misfit(choice):
         engine = cf.StructuralModel(LINEAR, mechanisms={"b": choice}).fit(table)
-        points = FitCheck(LINEAR, engine.schema_, engine.training_, 0).points(engine._step("b"))
+        points = FitCheck(LINEAR, engine.schema_, engine._training, 0).points(engine._step("b"))
         return np.log(points.fitted.clip(lower=0.01) / points.observed).abs().max()
 
     assert misfit(None) < 0.3 < 1 < misfit("linear")

@@ -156,7 +156,9 @@ def test_fitting_error_is_that_of_the_effective_rows(family):
     table = survey(family, 3000).assign(w=np.where(np.arange(3000) % 10, 1, 81))
 
     def error(engine):
-        return np.std([shifts(each, table.head(60)).mean() for each in engine.replicates(["x"])])
+        return np.std(
+            [shifts(each, table.head(60)).mean() for each in engine._fit_variants(["x"], 24)]
+        )
 
     ratio = error(cf.StructuralModel(GRAPH).fit(table, "w")) / error(
         cf.StructuralModel(GRAPH).fit(table)

@@ -88,7 +88,7 @@ def test_a_stray_text_is_a_gap_and_reaches_the_model_as_that_text(staff, form):
     plain = cf.StructuralModel(GRAPH).fit(gapped).sample(gapped, "M", n_draws=8)["x"]
     assert found.astype(object).tolist() == STRAYS[form](plain).astype(object).tolist()
     assert (found == "Refused").sum() > 8 * gapped.x.isna().sum()
-    assert "gaps: 'Refused'" in "".join(engine.fit_notes(["x"]))
+    assert "gaps: 'Refused'" in "".join(engine._fit_notes(["x"]))
 
 
 @pytest.mark.parametrize("form", ["%Y-%m", "%b-%Y", "%m/%Y", "%Y-%m-15"])

@@ -39,8 +39,10 @@ def test_replicates_scatter_like_fresh_fits(family):
     typical = [e for e in engines if family in e.summary().loc["a", "family"]][:3]
     rows = table(family, 99, 400).query("not s")
     between_fits = np.std([mean_after(engine, rows) for engine in engines])
-    within = [np.var([mean_after(each, rows) for each in e.replicates(["a"])]) for e in typical]
-    assert [len(engine.replicates(["a"])) for engine in typical] == [24] * 3  # none was refitted
+    within = [
+        np.var([mean_after(each, rows) for each in e._fit_variants(["a"], 24)]) for e in typical
+    ]
+    assert all(len(e._fit_variants(["a"], 24)) == 24 for e in typical)  # none was refitted
     assert np.sqrt(np.mean(within)) == pytest.approx(between_fits, rel=0.3)
 
 
@@ -48,7 +50,8 @@ def test_a_linear_effect_scatters_by_its_standard_error():
     data = table("additive noise", 0)
     engine, rows = cf.StructuralModel(GRAPH).fit(data), data[~data.s & (data.a.abs() < 1)]
     errors = [
-        mean_after(each, rows) - mean_after(engine, rows) for each in engine.replicates(["a"])
+        mean_after(each, rows) - mean_after(engine, rows)
+        for each in engine._fit_variants(["a"], 24)
     ]
     expected = smf.ols("a ~ s + z", data).fit().bse["s[T.True]"]
     assert np.sqrt(np.mean(np.square(errors))) == pytest.approx(expected, rel=0.08)

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from causalfair.report.atomic_write import write_whole
+from causalfair.report.export import write_whole
 
 
 def test_a_draft_lies_beside_its_target_and_so_has_the_folders_permissions(tmp_path, monkeypatch):

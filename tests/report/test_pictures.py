@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import matplotlib
 
-from causalfair.report.page.pictures import Picture
+from causalfair.report.page import Picture
 
 
 def test_drawing_in_two_threads_leaves_matplotlibs_settings_as_they_were():

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from causalfair.report.figures import COLOURS, GREY
+from causalfair.report.plots import COLOURS, GREY
 
 _MARKERS = {"mutatis_mutandis": "o", "ceteris_paribus": "s"}
 

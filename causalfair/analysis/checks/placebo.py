@@ -120,7 +120,7 @@ def placebo(
         evidence=False,
     )
     real = ask(model, check_frame(data), engine, options)
-    real.engine.refuse_weights("Unlike `audit`, this analysis")
+    real.engine._refuse_weights("Unlike `audit`, this analysis")
     if quantities := real.engine.graph.continuous:
         raise InputError(
             f"A placebo splits a group, and {listing(quantities)} is continuous. An audit's "

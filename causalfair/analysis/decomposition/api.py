@@ -87,7 +87,7 @@ def decompose(
         raise InputError("`reference` and `group` must each name a group; one of them is None.")
     data = check_frame(data)
     engine = fitted_engine(engine, data)
-    engine.refuse_weights("Unlike `audit`, this analysis")
+    engine._refuse_weights("Unlike `audit`, this analysis")
     models = [model] if baseline is None else [model, baseline]
     data, set_aside = with_records(models, data, engine)
     engine = _among_recorded(engine, models)
@@ -122,7 +122,7 @@ def _among_recorded(engine: CounterfactualEngine, models: list[Any]) -> Counterf
                 f"Nobody in group {listing(absent)} has a value for {listing(names)}. Fit the "
                 "engine without that group."
             )
-    return engine.refitted(kept)
+    return engine._refitted(kept)
 
 
 def _gap(question: Question, sides: Sides, threshold: float | None) -> Gap:
@@ -299,7 +299,7 @@ def _cautions(gap: Gap) -> list[Note]:
     simulation = question.simulation(
         rows[spread_sample(len(rows), _SUPPORT_ROWS)], gap.target, held
     )
-    if (share := question.engine.outside_support(simulation).mean()) > _OFTEN:
+    if (share := question.engine._outside_support(simulation).mean()) > _OFTEN:
         text = (
             f"About {share:.0%} of the reference group would resemble nobody {group}, "
             "so the indirect and spurious parts rest on extrapolation."

@@ -33,7 +33,7 @@ def confounders(question: Question) -> list[Hashable]:
     hidden = {name for pair in graph.confounded for name in pair}
     proxies = (hidden & linked(graph, columns)) - moving
     found = {*proxies, *graph.ancestors(*columns, *proxies)} - moving
-    present = question.engine.nodes_in(question.data, question.inputs)
+    present = question.engine._nodes_in(question.data, question.inputs)
     return [name for name in present if name in found]
 
 

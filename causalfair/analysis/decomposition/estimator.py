@@ -25,7 +25,7 @@ from causalfair.counterfactuals.effects import rescore
 from causalfair.counterfactuals.question import Question
 from causalfair.counterfactuals.shapley import mean_shapley
 from causalfair.engines.base import CounterfactualEngine
-from causalfair.engines.simulation.states import Block
+from causalfair.engines.simulation import Block
 from causalfair.inputs.errors import ConvergenceError
 
 PARTS = ("total", "direct", "indirect", "spurious", "outside")
@@ -130,7 +130,7 @@ def replicates(gaps: list[Gap], n_boot: int) -> list[Floats]:
     with progress(n_boot, "Refitting", "refit") as bar:
         for training, rows in _subsamples([gap.question for gap in gaps], share, n_boot):
             with suppress(ConvergenceError):
-                engine = gaps[0].question.engine.refitted(training)
+                engine = gaps[0].question.engine._refitted(training)
                 found.append([_under(gap, engine).split(rows, _REFIT_DRAWS)[0] for gap in gaps])
             bar.update()
     return [
@@ -149,7 +149,7 @@ def _subsamples(
 ) -> Iterator[tuple[Ints, Ints]]:
     """Training rows and audited rows. Someone who is in both tables leaves or stays in both."""
     engine, data = questions[0].engine, questions[0].data
-    names = engine.nodes_in(data, [name for each in questions for name in each.inputs])
+    names = engine._nodes_in(data, [name for each in questions for name in each.inputs])
     at, n_training = engine.schema_.positions(names), engine.n_training_rows
     rows = np.vstack([engine.training_rows(names), engine.schema_.encode(data, names)[:, at]])
     audited, key = np.arange(len(rows)) >= n_training, distinct_rows(rows)[1]
@@ -165,7 +165,7 @@ def _subsamples(
     own = questions[0].groups
     keys = [rows[:, names.index(name)] for name in engine.graph.grouped]
     if own.quantities:
-        keys.append(np.r_[own.on(engine.training_table(own.columns)).of_row, own.of_row])
+        keys.append(np.r_[own.on(engine._training_table(own.columns)).of_row, own.of_row])
     groups[person] = distinct_rows(np.column_stack(keys))[1]
     strata = distinct([groups, tables], len(tables))[1]
     for i in range(n_boot):

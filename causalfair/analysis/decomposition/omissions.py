@@ -42,7 +42,7 @@ def find_omissions(question: Question, pair: tuple[int, int], scores: Floats) ->
     allowed.update(name for each in graph.confounded if {*each} & {*differing} for name in each)
     suspects = [
         name
-        for name in question.engine.nodes_in(question.data, question.inputs)
+        for name in question.engine._nodes_in(question.data, question.inputs)
         if name in upstream - allowed and not {*differing} <= {*graph.parents(name)}
     ]
     independent = [name for name in suspects if name not in linked(graph, groups.columns)]

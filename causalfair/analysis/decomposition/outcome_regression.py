@@ -6,7 +6,7 @@ import numpy as np
 
 from causalfair._utils.arrays import Bools, Floats, distinct_rows, on_distinct
 from causalfair.counterfactuals.question import Question
-from causalfair.engines.simulation.intervention import Intervention
+from causalfair.engines.intervention import Intervention
 from causalfair.inputs.columns import decode
 from causalfair.mechanisms.cases import Cases, Draws, Sample
 from causalfair.mechanisms.conditional_mean import ConditionalMean
@@ -18,7 +18,7 @@ def decided(scores: Floats, threshold: float | None) -> Floats:
 
 
 def chosen_mechanism(question: Question) -> object:
-    return question.engine.chosen_mechanism(question.scorer.recorded)
+    return question.engine._chosen_mechanism(question.scorer.recorded)
 
 
 class RecordedOutcome:

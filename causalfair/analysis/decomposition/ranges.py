@@ -11,7 +11,7 @@ import pandas as pd
 
 from causalfair._utils.arrays import Floats
 from causalfair.engines.base import CounterfactualEngine
-from causalfair.engines.simulation.intervention import by_column
+from causalfair.engines.intervention import by_column
 from causalfair.inputs.bands import Bands
 from causalfair.inputs.columns import Column
 from causalfair.inputs.errors import InputError, listing

@@ -12,7 +12,7 @@ from causalfair.inputs.errors import listing
 from causalfair.inputs.labels import spoken, within
 from causalfair.inputs.notes import Note, of_kind
 from causalfair.inputs.settings import Favorable
-from causalfair.report import causes
+from causalfair.report import plots
 from causalfair.report.document import Document, Result, Section, cell
 
 _SIZEABLE = 0.1  # of the total
@@ -109,7 +109,7 @@ class Decomposition(Result):
             f"{spoken(self.group)} less {spoken(self.reference)}, with 95% intervals "
             f"(a {self.favorable} score is favourable)"
         )
-        return causes.parts(tables, label, ax)
+        return plots.parts(tables, label, ax)
 
     def _spans_zero(self, part: str) -> bool:
         return bool(self._table["low"][part] <= 0 <= self._table["high"][part])

@@ -13,7 +13,7 @@ from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable
 from causalfair.report.document import Document, Result, Section, cell, people
-from causalfair.report.figures import COLOURS, GREY, axes, finish, literal
+from causalfair.report.plots import COLOURS, GREY, axes, finish, literal
 
 _MEANINGS = MEASURES | {
     "impact_ratio": "lowest favourable rate over the highest",

@@ -69,7 +69,7 @@ def under_rival(
         n_draws=settings.n_draws,
     )
     again = ask(model, question.data, rival, options)
-    again.engine.refuse_weights("Unlike `audit`, this analysis")
+    again.engine._refuse_weights("Unlike `audit`, this analysis")
     notes += [note for note in again.notes if note not in question.notes]
     return again, [Note(f"Under the rival {name!r}: {n}", n.kind, n.severity) for n in notes]
 
@@ -88,4 +88,4 @@ def _with_graph(engine: CounterfactualEngine, graph: CausalGraph, refit: bool) -
         changes["mechanisms"] = {
             n: m for n, m in settings["mechanisms"].items() if n in graph.nodes
         }
-    return engine.refitted_with(**changes) if refit else clone(engine).set_params(**changes)
+    return engine._refitted_with(**changes) if refit else clone(engine).set_params(**changes)

@@ -88,7 +88,7 @@ def sensitivity(
         n_draws=n_draws,
     )
     question = ask(model, check_frame(data), engine, options)
-    question.engine.refuse_weights("Unlike `audit`, this analysis")
+    question.engine._refuse_weights("Unlike `audit`, this analysis")
     named, scenarios = read_rivals(rivals, question.engine.graph), Scenarios(question)
     discrete = scenarios.discrete(couplings)
     cases: dict[str, dict[Any, Question]] = {

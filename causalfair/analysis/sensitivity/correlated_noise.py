@@ -14,7 +14,7 @@ import pandas as pd
 
 from causalfair._utils.arrays import Floats, spread_sample
 from causalfair.engines.base import CounterfactualEngine
-from causalfair.engines.simulation.steps import MechanismStep
+from causalfair.engines.steps import MechanismStep
 from causalfair.mechanisms.base import Mechanism
 from causalfair.mechanisms.cases import Cases, Draws, Sample
 from causalfair.mechanisms.conditional_mean import ConditionalMean
@@ -47,7 +47,7 @@ class CorrelatedNoise:
         self.schema, self.steps, self.ranks = engine.schema_, steps, ranks
         self.leaks: dict[Hashable, _Leak] = {}
         training = engine.training_rows()[spread_sample(engine.n_training_rows, _MAX_ROWS)]
-        choice, names = engine.chosen_mechanism, list(correlation.index)
+        choice, names = engine._chosen_mechanism, list(correlation.index)
         matrix, known = correlation.to_numpy(), dict[Hashable, Floats]()
         for i, name in enumerate(names):
             earlier = [j for j in range(i) if names[j] in engine.graph.ancestors(name)]

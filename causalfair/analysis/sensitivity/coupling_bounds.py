@@ -13,7 +13,7 @@ from causalfair._utils.arrays import Floats, Ints, distinct, on_distinct
 from causalfair.analysis.sensitivity.relaxed_rank import Forced
 from causalfair.counterfactuals.effects import outputs_by_draw
 from causalfair.counterfactuals.question import Question
-from causalfair.engines.simulation.steps import MechanismStep
+from causalfair.engines.steps import MechanismStep
 from causalfair.inputs.columns import nearest_position
 
 BOUNDS = ("effect_low", "effect_high", "flip_low", "flip_high")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from causalfair._utils.arrays import Floats, on_distinct
-from causalfair.engines.simulation.steps import PairedDraws
+from causalfair.engines.steps import PairedDraws
 from causalfair.mechanisms.base import Mechanism
 from causalfair.mechanisms.cases import Cases, Draws, Probabilities, look_up
 from causalfair.mechanisms.noise import Ranks, normal_score

@@ -13,7 +13,7 @@ from causalfair.graph.display import in_brief
 from causalfair.inputs.errors import listing
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import Note
-from causalfair.report import causes
+from causalfair.report import plots
 from causalfair.report.document import Document, Personal, Result, Section, people
 
 _SHOWN = 10
@@ -122,7 +122,7 @@ class Sensitivity(Result):
                 name = f"hidden confounding, {'positive' if setting > 0 else 'negative'}"
                 curves.setdefault(name, {0.0: 0.0})[abs(setting)] = value
         lines = {name: pd.Series(points).sort_index() for name, points in curves.items()}
-        return causes.departures(lines, levels, label, ax)
+        return plots.departures(lines, levels, label, ax)
 
     def _document(self) -> Document:
         table, flagged = self._table, self.flagged

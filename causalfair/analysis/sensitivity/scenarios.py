@@ -12,9 +12,9 @@ from pandas.api.types import is_list_like
 from causalfair.analysis.sensitivity.correlated_noise import CorrelatedNoise
 from causalfair.analysis.sensitivity.relaxed_rank import LooseLevel, LooseRank
 from causalfair.counterfactuals.question import Question
+from causalfair.engines.intervention import Intervention
 from causalfair.engines.nodewise import NodewiseEngine
-from causalfair.engines.simulation.intervention import Intervention
-from causalfair.engines.simulation.steps import MechanismStep
+from causalfair.engines.steps import MechanismStep
 from causalfair.inputs.errors import InputError, listing, suggestion
 from causalfair.inputs.notes import Note
 from causalfair.mechanisms.gaps import recorded_part, with_recorded_part
@@ -41,7 +41,7 @@ class Scenarios:
             {*read, *graph.ancestors(*read)},
             Intervention(graph, question.groups.columns),
         )
-        noisy = relevant.difference(engine.structure_.derived)
+        noisy = relevant.difference(engine._structure.derived)
         self.mediators = [name for name in change.affected() if name in noisy]
         self.moving = set(replace(change, resolving=question.resolving).affected())
         self.steps: dict[Hashable, MechanismStep] = {}
@@ -59,7 +59,7 @@ class Scenarios:
         if hidden := [name for name in self.mediators if name not in self.steps]:
             text = f"The noise of {listing(hidden)} is not varied: " + (
                 "they are dummies."
-                if set(hidden) <= set(engine.structure_.dummies)
+                if set(hidden) <= set(engine._structure.dummies)
                 else "the graph's own hidden causes already decide how it is carried over."
             )
             self.notes.append(Note(text, "not_varied", "caution"))

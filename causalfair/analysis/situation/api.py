@@ -14,7 +14,7 @@ from causalfair.analysis.situation.result import SituationResult
 from causalfair.counterfactuals.choosing_engine import fitted_engine
 from causalfair.counterfactuals.graph_coverage import check_coverage
 from causalfair.engines.base import CounterfactualEngine
-from causalfair.engines.simulation.intervention import Resolving, read_target
+from causalfair.engines.intervention import Resolving, read_target
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.groups import named_columns, read_groups
 from causalfair.inputs.labels import find_group, flat_index, group_label
@@ -97,7 +97,7 @@ def situation_test(
     check_unique_index(data.index)
     engine = None if engine is None else fitted_engine(engine, data)
     if engine is not None:
-        engine.refuse_weights("Unlike `audit`, this analysis")
+        engine._refuse_weights("Unlike `audit`, this analysis")
     data, set_aside = with_records([model], data, engine)
     names, to = _comparison(data, engine, sensitive, to)
     if engine is None and resolving:
@@ -274,7 +274,7 @@ def _counterfactuals(
     accepted: Resolving,
     features: list[Hashable],
 ) -> pd.DataFrame:
-    rows = rows[list(dict.fromkeys([*features, *engine.nodes_in(rows, features)]))]
+    rows = rows[list(dict.fromkeys([*features, *engine._nodes_in(rows, features)]))]
     moved = engine.counterfactual(rows, to, resolving=accepted.as_tuple())
     for name in accepted.into(engine.graph.outcome).intersection(features):
         moved[name] = rows[name]

@@ -12,7 +12,7 @@ from causalfair.inputs.labels import flat_index
 from causalfair.inputs.notes import Note, of_kind
 from causalfair.inputs.settings import Favorable
 from causalfair.metrics.neighbors import beside
-from causalfair.report import neighbor_plots
+from causalfair.report import plots
 from causalfair.report.document import Document, Personal, Result, Section, people
 
 _SHOWN = ["group", "own_rate", "other_rate", "difference_low", "difference_high", "harmed"]
@@ -136,7 +136,7 @@ class SituationResult(Result):
             "harmed": rates[harmed],
         }
         x, y = (f"share favoured among neighbours, {side} group" for side in ("own", "other"))
-        return neighbor_plots.against_diagonal(points, x, y, ax)
+        return plots.against_diagonal(points, x, y, ax)
 
     def _document(self) -> Document:
         notes = [

@@ -12,7 +12,7 @@ from causalfair.inputs.errors import InputError
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable, check_choice
 from causalfair.report.document import Document, Result, Section, cell
-from causalfair.report.frontier import frontier_plot
+from causalfair.report.plots import frontier_plot
 
 GROUP_MEASURES = {
     "demographic_parity": "demographic parity gap",

@@ -14,8 +14,7 @@ from causalfair.inputs.labels import spoken
 from causalfair.report import plots
 from causalfair.report.document import Section
 from causalfair.report.numbers import chance, people, score_text
-from causalfair.report.page.people import Column, People
-from causalfair.report.page.pictures import Picture
+from causalfair.report.page import Column, People, Picture
 
 _PLOTTED_GROUPS = 20
 _SUBGROUPS = 3

@@ -10,7 +10,7 @@ from causalfair.graph import CausalGraph, GraphCheck, display
 from causalfair.inputs.errors import listing
 from causalfair.inputs.notes import of_kind
 from causalfair.report.document import Section
-from causalfair.report.page.pictures import Picture
+from causalfair.report.page import Picture
 
 _NAMED_COLUMNS = 100
 _NAMED_EDGES = 5

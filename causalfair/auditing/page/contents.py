@@ -4,7 +4,7 @@ from causalfair.auditing.page import affected, basis, first_screen, groups
 from causalfair.auditing.page.appendix import appendix
 from causalfair.auditing.page.subject import Subject
 from causalfair.report.document import Section
-from causalfair.report.page.render import Page
+from causalfair.report.page import Page
 
 
 def page(

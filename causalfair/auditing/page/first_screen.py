@@ -9,7 +9,7 @@ from causalfair.inputs.notes import of_kind
 from causalfair.metrics import group_wording as wording
 from causalfair.report.document import Section
 from causalfair.report.numbers import people
-from causalfair.report.page.parts import Linked
+from causalfair.report.page import Linked
 
 _ADVICE = re.compile(r"(?<=\.) Pass (the )?`\w+`[\w `]*\.")
 _OF_THE_GRAPH = ("graph_rejected", "assumed_graph", "proxy_outside_graph", "broken_relation")

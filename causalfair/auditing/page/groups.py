@@ -14,7 +14,7 @@ from causalfair.report import plots
 from causalfair.report.document import Section
 from causalfair.report.group_plots import in_words
 from causalfair.report.numbers import cell, people
-from causalfair.report.page.pictures import Picture
+from causalfair.report.page import Picture
 
 _PLOTTED_GROUPS = 20
 _IN_POINTS = "The gaps are in percentage points."

@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 
 from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.report.document import Result, Section, shown
-from causalfair.report.page.pictures import WIDE, Picture
+from causalfair.report.page import WIDE, Picture
 
 Include: TypeAlias = Iterable[Result] | Mapping[str, Result]
 

@@ -16,7 +16,7 @@ from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import check_share
 from causalfair.inputs.tables import align, only_column
 from causalfair.report.document import Document, Result, Section
-from causalfair.report.figures import COLOURS, axes, finish
+from causalfair.report.plots import COLOURS, axes, finish
 
 _NAMES = {"tpr": "True positive rate", "fpr": "False positive rate"}
 

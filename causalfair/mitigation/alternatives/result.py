@@ -16,7 +16,7 @@ from causalfair.inputs.settings import Favorable, check_choice, check_number
 from causalfair.mitigation.alternatives.model import Alternative
 from causalfair.mitigation.alternatives.search import ORIGINAL
 from causalfair.report.document import Document, Result, Section, cell
-from causalfair.report.figures import COLOURS, GREY, axes, finish
+from causalfair.report.plots import COLOURS, GREY, axes, finish
 
 _USUAL_LOSS = 0.01  # of the original's performance
 

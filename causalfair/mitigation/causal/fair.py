@@ -15,10 +15,10 @@ from causalfair._utils.arrays import Floats, Ints
 from causalfair.counterfactuals.effects import as_the_model_sees
 from causalfair.counterfactuals.graph_coverage import proxies_outside
 from causalfair.counterfactuals.groups import MIN_TARGET_ROWS
+from causalfair.engines import intervention
 from causalfair.engines.base import CounterfactualEngine
-from causalfair.engines.simulation import intervention
-from causalfair.engines.simulation.intervention import Resolving
-from causalfair.engines.simulation.run import MAX_DRAWS, Simulation
+from causalfair.engines.intervention import Resolving
+from causalfair.engines.simulation import MAX_DRAWS, Simulation
 from causalfair.engines.structural import StructuralModel
 from causalfair.graph import CausalGraph
 from causalfair.inputs.bands import Bands
@@ -45,7 +45,7 @@ def fresh_engine(engine: Any) -> CounterfactualEngine:
             "`engine` must be a CausalGraph or an engine such as `StructuralModel(graph)`; got "
             f"{type(engine).__name__}."
         )
-    engine.refuse_weights("This estimator")
+    engine._refuse_weights("This estimator")
     fresh: CounterfactualEngine = clone(engine)
     return fresh
 
@@ -93,7 +93,7 @@ class CounterfactualAdapter(OneToOneFeatureMixin, TransformerMixin, Correction):
         """Each row in the group `to`. Equal rows get equal results, in any batch."""
         check_is_fitted(self)
         X = check_frame(X, "X")
-        simulation = self.engine_.simulation(X, self._target, self._resolving)
+        simulation = self.engine_._simulation(X, self._target, self._resolving)
         values, turns = simulation.factual.copy(), self._turns(X)
         for block in simulation.blocks(None if self.typical else _DRAWS):
             states = as_the_model_sees(simulation, block)[1]
@@ -263,7 +263,7 @@ class CounterfactuallyFair(Correction):
     def _simulation(self, X: pd.DataFrame, group: Any) -> Simulation:
         names = self._changed()
         target = dict(zip(names, group if len(names) > 1 else [group], strict=True))
-        return self.engine_.simulation(X, target, self._resolving, needed=())
+        return self.engine_._simulation(X, target, self._resolving, needed=())
 
     def _versions(self, X: pd.DataFrame, group: Hashable) -> Iterator[tuple[Ints, Any, Floats]]:
         """Yield the rows' versions in a group, in blocks: positions, values and chances."""

@@ -53,11 +53,11 @@ def test_an_audit_says_what_was_sampled_and_judges_everyone(people):
     )
 
     engine = cf.StructuralModel(LINEAR).fit(cut(people, [5000]))
-    np.testing.assert_array_equal(engine.training_, report.engine.training_)
+    np.testing.assert_array_equal(engine._training, report.engine._training)
     assert engine.fit(people.head(500)).sampled_from_ is None
 
 
 def test_a_missing_value_outside_the_draw_reaches_the_fit(people):
     engine = cf.StructuralModel(LINEAR).fit(cut(people.assign(b=people["b"].shift()), [5000]))
     assert engine.sampled_from_ == len(people)
-    assert engine.training_table(["b"])["b"].isna().sum() == 1
+    assert engine._training_table(["b"])["b"].isna().sum() == 1

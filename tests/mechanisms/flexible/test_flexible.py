@@ -109,7 +109,7 @@ def test_levels_and_hurdles_are_checked_too(read):
     assert (drawn == lowest).mean() == pytest.approx(
         np.mean(equation(rows.assign(s=1)) == lowest), abs=0.06
     )
-    assert len(engine.replicates(["a"])) == 24
+    assert len(engine._fit_variants(["a"], 24)) == 24
 
 
 def test_a_product_in_a_discrete_column_has_the_coefficient_of_the_true_equation():
@@ -126,7 +126,7 @@ def test_replicates_stray_about_as_far_as_the_fit_of_a_smooth_equation_does():
     assert "neural network" in shown(engine)
     rows = data.query("s == 0")
     moved = engine.counterfactual(rows, 1).a
-    others = [other.counterfactual(rows, 1).a - moved for other in engine.replicates(["a"])]
+    others = [other.counterfactual(rows, 1).a - moved for other in engine._fit_variants(["a"], 24)]
     assert len(others) == 24
     ratio = np.mean(np.abs(others)) / np.mean(np.abs(moved - equation(rows.assign(s=1))))
     assert 0.7 < ratio < 2
@@ -175,7 +175,7 @@ def test_an_equation_that_still_fits_badly_is_named_beside_the_finding(monkeypat
     (note,) = [note for note in result.cautions if note.kind == "poor_fit"]
     assert note.severity == "warning"
     assert "that of 'a' misses how its" in result.finding
-    assert not engine.fit_notes(["z"])
+    assert not engine._fit_notes(["z"])
 
 
 def test_the_networks_gradient_is_the_numerical_one():

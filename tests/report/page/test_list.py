@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from causalfair.report.page import people
+from causalfair.report import page as page_module
 
 # One call in place of four, since there are many combinations.
 CHOOSE = """choices => {
@@ -99,7 +99,7 @@ def test_going_back_keeps_the_rows_with_the_boxes(page, risk_file):
 @pytest.mark.slow
 def test_past_its_limits_the_page_says_what_is_missing(visit, risk, tmp_path, monkeypatch):
     for name in ("LIST_BYTES", "EXPLANATION_BYTES", "OTHER_ID_BYTES"):
-        monkeypatch.setattr(people, name, 2500)
+        monkeypatch.setattr(page_module, name, 2500)
     risk.to_html(tmp_path / "cut.html", max_people=5000)
     page = visit(tmp_path / "cut.html")
     page.get_by_label("Rows at a time").select_option("1000")
@@ -108,6 +108,6 @@ def test_past_its_limits_the_page_says_what_is_missing(visit, risk, tmp_path, mo
     assert f"The worst {page.locator('template[id^=why]').count()} of them have an" in text
     assert "they may still be flagged" in search(page, risk.flagged.index[-1])
 
-    monkeypatch.setattr(people, "LIST_BYTES", 10**6)
+    monkeypatch.setattr(page_module, "LIST_BYTES", 10**6)
     risk.to_html(tmp_path / "whole.html", max_people=0)
     assert "cannot tell whether they are in the data" in search(visit(tmp_path / "whole.html"), 900)

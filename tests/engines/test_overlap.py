@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial.distance import cdist
 
 import causalfair as cf
-from causalfair.engines.diagnostics.overlap import _distances
+from causalfair.engines.diagnostics import _distances
 from causalfair.inputs.columns import coordinates
 
 
@@ -15,7 +15,7 @@ def test_nearest_rows_are_those_of_one_hot_distances(lending, names):
     engine = cf.OptimalTransport(lending.graph, method="gaussian").fit(lending.data)
     columns, values = (
         engine.schema_.select(names),
-        engine.training_[:, engine.schema_.positions(names)],
+        engine._training[:, engine.schema_.positions(names)],
     )
     rows, others = values[:300], values[-101:]
     plain = cdist(coordinates(columns, rows), coordinates(columns, others))

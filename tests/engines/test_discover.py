@@ -21,7 +21,7 @@ class Unfitted(cf.StructuralModel):
 
 def found_in(table, graph=None):
     engine = Unfitted(as_block(table) if graph is None else graph).fit(table)
-    return engine.structure_, {
+    return engine._structure, {
         c.name: c.gaps for c in engine.schema_.columns if np.isfinite(c.gaps).any()
     }
 
@@ -179,6 +179,6 @@ def test_many_ordered_parents_are_screened_without_losing_the_effect():
         table[f"x{i}"] = 0.8 * table.iloc[:, -1] + 0.2 * table.group + rng.normal(size=3000)
     graph = cf.CausalGraph.from_roles(sensitive="group", mediators=list(table)[1:])
     engine = cf.StructuralModel(graph).fit(table)
-    assert "x25" in engine.structure_.screened
+    assert "x25" in engine._structure.screened
     own = table[table.group == 0]
     assert (engine.counterfactual(own, 1) - own)["x25"].mean() == pytest.approx(1.0, abs=0.15)

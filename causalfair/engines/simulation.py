@@ -1,29 +1,33 @@
-"""Carrying an intervention through steps, block by block."""
+"""Drawing the counterfactuals of a table: an intervention carried through steps, block by block."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from copy import copy
-from functools import cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property, lru_cache, partial
 from typing import Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from scipy.stats import qmc
 
 from causalfair._utils.arrays import (
     Bools,
     Floats,
     Ints,
     distinct_rows,
+    first_of_each,
     slices,
     take_rows,
 )
 from causalfair._utils.threads import in_parallel
-from causalfair.engines.simulation.intervention import Intervention, Resolving
-from causalfair.engines.simulation.noise import hashed, seeded, uniforms
-from causalfair.engines.simulation.quantities import encoded_goal
-from causalfair.engines.simulation.states import Block, States
-from causalfair.engines.simulation.steps import PairedDraws, Step
+from causalfair.engines.intervention import Intervention, Resolving, encoded_goal
+from causalfair.engines.steps import PairedDraws, Step
 from causalfair.graph import CausalGraph
+from causalfair.inputs.bands import as_typed
 from causalfair.inputs.columns import Kind, Schema
+from causalfair.inputs.errors import listing, warn
+from causalfair.inputs.tables import holds_numbers
 from causalfair.mechanisms.cases import Cases, Draws
 
 MAX_DRAWS = 2**16
@@ -33,6 +37,72 @@ _KEYS = 20  # of more ancestors than these, the parents alone tell rows apart we
 _FEWEST_DRAWS = 16  # what a row counts as, for the arrays that it needs even without draws
 _TABLED = (Kind.UNORDERED, Kind.DISCRETE)
 _MOST_THREADS = 4  # more would add memory, and mostly wait for the interpreter
+
+_BITS = 30
+Words = NDArray[np.uint64]
+
+
+@dataclass
+class Block:
+    """The counterfactuals of some rows, with equal draws of a row merged into one state."""
+
+    rows: Ints  # positions in the data
+    owner: Ints  # for each state, its position in `rows`
+    values: Floats  # the encoded states
+    state: Ints | None = None  # by row and draw; None while each row has one state
+
+    def weights(self) -> Floats:
+        """The share of its row's draws that each state holds."""
+        if self.state is None:
+            return np.ones(len(self.owner))
+        return np.asarray(
+            np.bincount(self.state.ravel(), minlength=len(self.owner)) / self.state.shape[1]
+        )
+
+
+class States:
+    """A column is kept as it was drawn, so that a step costs no more in a wider table."""
+
+    def __init__(self, start: Floats) -> None:
+        self.start = np.asfortranarray(start)  # by row: the columns that all its draws share
+        self.owner: Ints = np.arange(len(start))
+        self.state: Ints | None = None  # by draw
+        self._draw: Ints = self.owner  # one draw of each state
+        self._drawn: dict[int, tuple[Floats, Ints | None]] = {}  # by state, and `state` then
+
+    def shared(self, columns: list[int]) -> bool:
+        """Whether all draws of a row agree in these columns."""
+        return self._drawn.keys().isdisjoint(columns)
+
+    def values(self, columns: list[int]) -> Floats:
+        """By state."""
+        table = np.empty((len(self.owner), len(columns)), order="F")
+        for values, column in zip(table.T, columns, strict=True):
+            own, then = self._drawn.get(column, (self.start[:, column], None))
+            if then is self.state:
+                values[:] = own
+            else:
+                own.take(self.owner if then is None else then[self._draw], out=values, mode="clip")
+        return table
+
+    def store(self, columns: list[int], values: Floats) -> None:
+        """By state."""
+        for column, own in zip(columns, values.T, strict=True):
+            self._drawn[column] = np.ascontiguousarray(own), self.state
+
+    def split(self, taken: Ints, n_options: int) -> Ints:
+        """Part the draws that took different options. Returns one draw of each new state."""
+        n_draws = len(taken) // len(self.start)
+        state = self.owner.repeat(n_draws) if self.state is None else self.state
+        if self.state is None or len(self.owner) < len(state):
+            self.state = pd.factorize(state * n_options + taken)[0]
+            self._draw = first_of_each(self.state)
+            self.owner = self._draw // n_draws
+        return self._draw
+
+    def block(self, rows: Ints) -> Block:
+        state = None if self.state is None else self.state.reshape(len(rows), -1)
+        return Block(rows, self.owner, self.values(list(range(self.start.shape[1]))), state)
 
 
 class Simulation:
@@ -248,3 +318,79 @@ class Simulation:
                 start = np.zeros(len(self.factual), dtype=np.uint64)
                 self._keys[columns] = hashed(start, (self._key((at,)) for at in columns))
         return self._keys[columns]
+
+
+def warn_of_setting(simulation: Simulation) -> None:
+    for text in out_of_range(simulation):
+        warn(text)
+    goals, graph = simulation.target, simulation.graph
+    reached = {*goals, *graph.descendants(*goals)}
+    for block in graph.blocks:
+        named = [name for name in block if name in goals]
+        if named and (held := [name for name in block if name not in reached]):
+            warn(
+                f"The graph does not say how {listing(named, 3)} affects the rest of its block, so "
+                f"these are left as they were: {listing(held, 5)}. To let them follow, list the "
+                "mediators in causal order."
+            )
+
+
+def out_of_range(simulation: Simulation) -> list[str]:
+    """What to say of each column that is set beyond the values seen in training."""
+    texts, schema = [], simulation.schema
+    for name, goals in zip(simulation.target, simulation.goals.T, strict=True):
+        column, own = schema[name], simulation.factual[:, schema.positions([name])[0]]
+        low, high = column.values[[0, -1]]
+        outside = ((goals < low) | (goals > high)) & (goals != own) & (column.gap_state(goals) == 0)
+        if outside.any():
+            ends, example = column.decode(np.array([low, high])), column.decode(goals[outside][:1])
+            if holds_numbers(ends):
+                ends, example = (
+                    [as_typed(float(f"{v:.6g}")) for v in sorted(each)] for each in (ends, example)
+                )
+            texts.append(
+                f"{name!r} is set outside the range seen in training ({listing(ends[:1])} to "
+                f"{listing(ends[1:])}) in {outside.sum():,} of {len(goals):,} rows, for example to "
+                f"{listing(example)}. The value is kept, but its effects are extrapolated, and the "
+                "columns that follow stay within their own ranges."
+            )
+    return texts
+
+
+def hashed(start: Words, keys: Iterable[Ints]) -> Words:
+    """Fold some keys into each row's hash."""
+    for key in keys:
+        start = _mix(start + key.astype(np.uint64))
+    return start
+
+
+def seeded(seed: int, dimension: int, n_rows: int) -> Words:
+    """Start each row's hash from the seed and from a dimension of the sequence."""
+    return _mix(_mix(np.full(n_rows, seed, dtype=np.uint64)) + np.uint64(dimension))
+
+
+def uniforms(state: Words, dimension: int, n_draws: int) -> Floats:
+    """Give each row one coordinate of a Sobol sequence, digitally shifted by its hash.
+
+    The shared sequence spreads a row's draws evenly over all nodes at once. The shift makes
+    the remaining errors independent between rows, so that they average out.
+    """
+    shift = (state >> np.uint64(64 - _BITS)).astype(np.uint32)
+    points: Floats = ((shift[:, None] ^ _sobol(dimension, n_draws)) + 0.5) / 2**_BITS
+    return points
+
+
+@lru_cache(maxsize=256)
+def _sobol(dimension: int, n_draws: int) -> NDArray[np.uint32]:
+    sequence = qmc.Sobol(dimension + 1, scramble=False, bits=_BITS, rng=0)
+    points = sequence.random_base2((n_draws - 1).bit_length())[:n_draws, dimension]
+    words: NDArray[np.uint32] = (points * 2**_BITS).astype(np.uint32)
+    return words
+
+
+def _mix(x: Words) -> Words:
+    """The SplitMix64 finaliser."""
+    x = x + np.uint64(0x9E3779B97F4A7C15)
+    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return x ^ (x >> np.uint64(31))

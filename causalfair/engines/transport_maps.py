@@ -1,26 +1,192 @@
-"""Turning a plan between training rows into a map that any row can use."""
+"""Optimal transport between two groups: solving for a plan, and making a map of it."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import import_module
-from typing import Any
+from typing import Any, Protocol, Self
 
 import numpy as np
 from scipy import sparse
 from scipy.spatial import KDTree
+from scipy.spatial.distance import cdist
 
 from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows, steady
 from causalfair._utils.threads import in_parallel
-from causalfair._utils.weights import sorted_with
-from causalfair.engines.transport.maps import GaussianMap, Options
-from causalfair.engines.transport.solver import Solver
+from causalfair._utils.weights import effective_weights, size_of, sorted_with
 from causalfair.inputs.columns import Column, coordinates
+from causalfair.inputs.errors import ConvergenceError
+
+BYTES_PER_PAIR = 50  # the costs, the plan and the network simplex's arcs
+_MARGINAL_ERROR = 1e-4  # the mass that a plan may misplace
+_SIMPLEX_ITERATIONS = 100_000_000
+_SINKHORN_WORK = 100_000_000_000  # pairs times iterations
 
 _MAX_NEIGHBORS = 20
 _ROWS_PER_NEIGHBOR = 30
 _BATCHES_IN_LIMIT = 8  # small ones, since the time of a solve grows faster than its size
 _NEGLIGIBLE = 1e-5  # of a row's mass
+
+
+@dataclass(frozen=True)
+class Solver:
+    method: str
+    regularization: float
+    max_iter: int | None
+    max_pairs: int
+
+    def sorts(self, dimensions: int) -> bool:
+        """On a line the exact plan comes from sorting, and needs no matrix."""
+        return self.method == "exact" and dimensions == 1
+
+    def plan(self, source: Floats, a: Floats, target: Floats, b: Floats) -> Any:
+        """The coupling, dense or sparse, of weighted points under squared distance."""
+        import ot
+
+        a, b = a / a.sum(), b / b.sum()
+        with np.errstate(all="ignore"):
+            if self.sorts(source.shape[1]):
+                plan, optimal = (
+                    ot.emd_1d(source[:, 0], target[:, 0], a, b, dense=False).tocsr(),
+                    True,
+                )
+            elif self.method == "exact":
+                plan, optimal = self._simplex(a, b, _costs(source, a, target, b))
+            else:
+                plan, optimal = self._sinkhorn(a, b, _costs(source, a, target, b)), True
+            sums = (np.asarray(plan.sum(axis=axis)).ravel() for axis in (1, 0))
+            error = sum(np.abs(got - want).sum() for got, want in zip(sums, (a, b), strict=True))
+        if not (optimal and error <= _MARGINAL_ERROR):
+            remedy = "`max_iter`" if self.method == "exact" else "`regularization` or `max_iter`"
+            raise ConvergenceError(
+                f"The {self.method} transport between {len(a):,} and {len(b):,} distinct rows did "
+                f"not converge: its marginals are off by {error:.2g}. Raise {remedy}."
+            )
+        return plan
+
+    def _simplex(self, a: Floats, b: Floats, costs: Floats) -> tuple[Floats, bool]:
+        import ot
+
+        limit = self.max_iter or _SIMPLEX_ITERATIONS
+        try:
+            plan, log = ot.emd(a, b, costs, numItermax=limit, log=True)
+        except UserWarning:  # POT warns at the limit, and the user's filters may raise that
+            return np.zeros_like(costs), False
+        return plan, log["result_code"] == 1
+
+    def _sinkhorn(self, a: Floats, b: Floats, costs: Floats) -> Floats:
+        """Potentials stay in the log domain, and start from those of a blurrier problem."""
+        import ot
+
+        costs /= float(a @ costs @ b) or 1.0
+        rows = costs.min(axis=1)
+        potentials = rows, (costs - rows[:, None]).min(axis=0)
+        budget = self.max_iter or min(200_000, _SINKHORN_WORK // costs.size)
+        stages = max(0, int(np.log(0.1 / self.regularization) / np.log(3)))
+        for stage in range(stages, -1, -1):
+            plan, log = ot.bregman.sinkhorn_stabilized(
+                a,
+                b,
+                costs,
+                self.regularization * 3**stage,
+                numItermax=max(budget, 1),
+                tau=1e50,
+                stopThr=(0.01 if stage else _MARGINAL_ERROR / 2) / np.sqrt(len(b)),
+                warmstart=potentials,
+                print_period=50,
+                log=True,
+                warn=False,  # `plan` checks the marginals
+            )
+            potentials, budget = log["warmstart"], budget - log["n_iter"] - 1
+        result: Floats = plan
+        return result
+
+
+def _costs(source: Floats, a: Floats, target: Floats, b: Floats) -> Floats:
+    """Centring leaves the plan as it is, but keeps the gap in means out of the costs' scale."""
+    costs: Floats = cdist(steady(source - a @ source), steady(target - b @ target), "sqeuclidean")
+    return costs
+
+
+@dataclass(frozen=True)
+class Options:
+    """Each query row's possible destinations, listed query by query."""
+
+    query: Ints
+    values: Floats
+    weights: Floats
+
+
+class Map(Protocol):
+    def __call__(self, values: Floats) -> Options: ...
+
+
+@dataclass(frozen=True)
+class GaussianMap:
+    """The affine map that is optimal between two Gaussians, for standardised columns."""
+
+    matrix: Floats
+    shift: Floats
+
+    @classmethod
+    def between(
+        cls,
+        columns: Sequence[Column],
+        source: Floats,
+        target: Floats,
+        weights: tuple[Floats | None, Floats | None] = (None, None),
+    ) -> Self:
+        from ot.gaussian import bures_wasserstein_mapping
+
+        if not columns:
+            return cls(np.zeros((0, 0)), np.zeros(0))
+        scales = np.array([column.scale for column in columns])
+        zero = np.zeros(len(columns))
+        ends = list(zip((source, target), weights, strict=True))
+        covariances = (_covariance(rows / scales, own) for rows, own in ends)
+        start, end = (np.average(rows, 0, own) for rows, own in ends)
+        matrix = bures_wasserstein_mapping(zero, zero, *covariances)[0] * scales / scales[:, None]
+        return cls(matrix, end - start @ matrix)
+
+    def __call__(self, values: Floats) -> Options:
+        moved = values @ self.matrix + self.shift
+        return Options(np.arange(len(values)), moved, np.ones(len(values)))
+
+
+def _covariance(points: Floats, weights: Floats | None) -> Floats:
+    """Invertible even for a handful of rows, or for columns that copy each other."""
+    n_rows, width = size_of(weights, len(points)), points.shape[1]
+    centred = points - np.average(points, 0, weights)
+    centred *= np.sqrt(effective_weights(weights, len(points)))[:, None]
+    prior = float(n_rows < 10 * width)  # one imagined row with the pooled spread
+    variances, axes = np.linalg.eigh(
+        (centred.T @ centred + prior * np.eye(width)) / (n_rows + prior)
+    )
+    covariance: Floats = axes * np.maximum(variances, 1e-6) @ axes.T
+    return covariance
+
+
+def onto_levels(columns: Sequence[Column], options: Options, discrete: list[int]) -> Options:
+    """Share each value between the levels around it, in the proportions that keep its mean."""
+    if not discrete:
+        return options
+    position = np.column_stack(
+        [
+            np.interp(options.values[:, j], columns[j].values, np.arange(len(columns[j].values)))
+            for j in discrete
+        ]
+    )
+    below = np.floor(position)
+    breaks = np.pad(
+        np.sort(1 - (position - below), axis=1), ((0, 0), (1, 1)), constant_values=(0, 1)
+    )
+    middles = (breaks[:, 1:] + breaks[:, :-1]) / 2
+    values = options.values.repeat(middles.shape[1], axis=0)
+    for k, j in enumerate(discrete):
+        level = below[:, [k]] + (middles > 1 - (position - below)[:, [k]])
+        values[:, j] = columns[j].values[level.astype(np.intp).ravel()]
+    weights = np.diff(breaks, axis=1) * options.weights[:, None]
+    return Options(options.query.repeat(middles.shape[1]), values, weights.ravel())
 
 
 class Cloud:

@@ -7,7 +7,7 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import causalfair as cf
-from causalfair.engines.simulation import run
+from causalfair.engines import simulation
 from causalfair.extend.laws import LAWS, LawTrial, same
 from tests.support import LINEAR
 
@@ -20,7 +20,7 @@ ENGINES = {
 
 @pytest.fixture(autouse=True)
 def _many_blocks(monkeypatch):
-    monkeypatch.setattr(run, "_BLOCK_DRAWS", 2000)
+    monkeypatch.setattr(simulation, "_BLOCK_DRAWS", 2000)
 
 
 @pytest.mark.parametrize("name", ENGINES)

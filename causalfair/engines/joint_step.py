@@ -1,33 +1,210 @@
-"""Moving several columns together, given the columns that stay fixed."""
+"""Moving several columns together by transport, given the columns that stay fixed."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import combinations
 
 import numpy as np
+from scipy import special, stats
+from sklearn.linear_model import LogisticRegression
 
 from causalfair._utils.arrays import (
+    Bools,
     Floats,
     Ints,
     distinct_rows,
     first_of_each,
+    steady,
 )
 from causalfair._utils.progress import progress
 from causalfair._utils.threads import one_thread
-from causalfair._utils.weights import some, sorted_with
-from causalfair.engines.simulation.steps import Step
-from causalfair.engines.transport.balance import overlap_weights
-from causalfair.engines.transport.cells import Cells, traits
-from causalfair.engines.transport.maps import GaussianMap, Map, Options, onto_levels
-from causalfair.engines.transport.matching import Cloud, match
-from causalfair.engines.transport.solver import BYTES_PER_PAIR, Solver
+from causalfair._utils.weights import (
+    effective_size,
+    effective_weights,
+    some,
+    sorted_with,
+    tally,
+    variance,
+)
+from causalfair.engines.steps import Step
+from causalfair.engines.transport_maps import (
+    BYTES_PER_PAIR,
+    Cloud,
+    GaussianMap,
+    Map,
+    Options,
+    Solver,
+    match,
+    onto_levels,
+)
 from causalfair.inputs.columns import Column, Kind, Schema, coordinates, filled, filled_columns
 from causalfair.inputs.errors import InputError, warn
 from causalfair.inputs.labels import group_label
 from causalfair.inputs.notes import Note
 from causalfair.mechanisms.cases import Cases, Draws, look_up
-from causalfair.mechanisms.regression.smoother import Trend
+from causalfair.mechanisms.regression.smoother import AdditiveIndex, Trend
 
 Key = tuple[float, ...]  # a group, as encoded sensitive values
+
+_MIN_ROWS = 25  # of each group in a cell
+_SPLIT_BELOW = 0.01  # p-value, corrected for the number of splits tried
+_MAX_LEVELS = 8
+_MAX_PAIRED = 4
+
+_LEAST_WEIGHT = 0.01  # so that a row without counterparts still has a place in the plan
+
+
+@dataclass(frozen=True)
+class _Split:
+    position: int
+    value: float
+    unordered: bool
+
+    def __call__(self, context: Floats) -> Bools:
+        values = context[:, self.position]
+        left: Bools = values == self.value if self.unordered else values <= self.value
+        return left
+
+
+class Cells:
+    """A tree that splits for as long as a test finds dependence in either of two groups."""
+
+    def __init__(
+        self,
+        fixed: Sequence[Column],
+        context: Floats,
+        traits: Floats,
+        first_group: Bools,
+        weights: Floats | None = None,
+    ) -> None:
+        self.fixed, self.n_cells = tuple(fixed), 0
+        self.indexes = [
+            AdditiveIndex(fixed, context[group], traits[group], 2, some(weights, group))
+            for group in (first_group, ~first_group)
+        ]
+        self.nodes: list[tuple[_Split, int] | int] = []  # a split and its first child, or a cell
+        context, pending = self._positions(context), [np.arange(len(context))]
+        for rows in pending:
+            split = self._best_split(
+                context[rows], traits[rows], first_group[rows], some(weights, rows)
+            )
+            if split is None:
+                self.nodes.append(self.n_cells)
+                self.n_cells += 1
+            else:
+                self.nodes.append((split, len(pending)))
+                left = split(context[rows])
+                pending += [rows[left], rows[~left]]
+
+    def of(self, context: Floats) -> Ints:
+        context, cell = self._positions(context), np.empty(len(context), dtype=np.intp)
+        pending = [(0, np.arange(len(context)))]
+        for index, rows in pending:
+            node = self.nodes[index]
+            if isinstance(node, int):
+                cell[rows] = node
+            elif len(rows):
+                left = node[0](context[rows])
+                pending += [(node[1], rows[left]), (node[1] + 1, rows[~left])]
+        return cell
+
+    def _positions(self, context: Floats) -> Floats:
+        positions = [c.nearest_position(x) for c, x in zip(self.fixed, context.T, strict=True)]
+        return np.column_stack([*positions, self.prognosis(context)])
+
+    def prognosis(self, context: Floats) -> Floats:
+        """Summaries of the fixed columns that predict the moving ones, in either group."""
+        return np.hstack([index(context) for index in self.indexes])
+
+    def _best_split(
+        self, context: Floats, traits: Floats, first_group: Bools, weights: Floats | None
+    ) -> _Split | None:
+        groups = (first_group, ~first_group)
+
+        def size(rows: Bools) -> float:
+            return int(rows.sum()) if weights is None else effective_size(weights[rows])
+
+        offers = [
+            (split, left)
+            for split in self._offers(context)
+            for left in [split(context)]
+            if all(size(g & left) >= _MIN_ROWS <= size(g & ~left) for g in groups)
+        ]
+        if not offers:
+            return None
+        sides = np.array([left for _, left in offers], dtype=float)
+        statistic, freedom = np.zeros(len(offers)), 0
+        for group in groups:
+            own = some(weights, group)
+            centred = traits[group] - np.average(traits[group], 0, own)
+            counts, total = effective_weights(own, len(centred)), size(group)
+            rooted = centred * np.sqrt(counts)[:, None]
+            variances, axes = np.linalg.eigh(rooted.T @ rooted / total)
+            kept = variances > 1e-9
+            sums = sides[:, group] @ (centred * counts[:, None]) @ axes[:, kept]
+            sizes = sides[:, group] @ counts
+            spread = sizes * (1 - sizes / total)
+            if own is not None:  # the variance of a weighted sum, each side less its share
+                spread = (sides[:, group] - sizes[:, None] / total) ** 2 @ counts**2
+            statistic += (sums**2 / variances[kept]).sum(axis=1) / spread
+            freedom += int(kept.sum())
+        best = int(statistic.round(6).argmax())
+        chance = special.chdtrc(freedom, statistic[best]) if freedom else 1.0
+        return offers[best][0] if chance * len(offers) < _SPLIT_BELOW else None
+
+    def _offers(self, context: Floats) -> Iterator[_Split]:
+        for position, values in enumerate(context.T):
+            unordered = position < len(self.fixed) and self.fixed[position].unordered
+            cuts, counts = np.unique(values, return_counts=True)
+            if unordered:
+                cuts = cuts[counts >= 2 * _MIN_ROWS]
+            elif len(cuts) > _MAX_LEVELS:
+                cuts = np.unique(np.quantile(values, np.arange(1, 8) / 8, method="lower"))
+            yield from (_Split(position, cut, unordered) for cut in cuts)
+
+
+def _ranks(x: Floats, weights: Floats | None) -> Floats:
+    if weights is None:
+        return np.asarray(stats.rankdata(x) / len(x))
+    values, shares = tally(x, weights / weights.sum())
+    return np.asarray((shares.cumsum() - shares / 2)[np.searchsorted(values, x)])
+
+
+def traits(columns: Sequence[Column], values: Floats, weights: Floats | None = None) -> Floats:
+    """Bounded summaries of rows, whose means shift with location, spread or dependence."""
+    parts, ranks = [], []
+    for column, x in zip(columns, values.T, strict=True):
+        if column.unordered:
+            parts.append(np.equal.outer(x, column.values[:_MAX_LEVELS]))
+        else:
+            ranks.append(_ranks(steady(x / column.scale), weights) - 0.5)
+            parts.append(np.column_stack([ranks[-1], ranks[-1] ** 2]))
+    parts += [(a * b)[:, None] for a, b in combinations(ranks[:_MAX_PAIRED], 2)]
+    return np.hstack(parts).astype(float)
+
+
+def overlap_weights(
+    summaries: Floats, first_group: Bools, cell: Ints, given: Floats | None = None
+) -> Floats:
+    """Each row's chance of being in the other group (Li, Morgan and Zaslavsky).
+
+    From a logistic fit these weights equalise the groups' means of the summaries. A cell is
+    never fine enough for confounding to vanish in it, and what is left would pass for an effect.
+    """
+    weights = np.ones(len(cell))
+    for rows in (np.flatnonzero(cell == each) for each in np.unique(cell)):
+        x, side = summaries[rows][:, np.ptp(summaries[rows], axis=0) > 0], first_group[rows]
+        if x.shape[1]:
+            own = None if given is None else effective_weights(given[rows], len(rows))
+            x = (x - np.average(x, 0, own)) / np.sqrt(variance(x, own))
+            x = np.hstack([x, np.minimum(x**2, 9) / 3])
+            fit = LogisticRegression(solver="newton-cholesky", tol=1e-8).fit(x, side, own)
+            chances = fit.predict_proba(x)[np.arange(len(x)), 1 - side]
+            for group in (side, ~side):
+                weights[rows[group]] = chances[group] / np.average(
+                    chances[group], 0, some(own, group)
+                )
+    return steady(np.maximum(weights, _LEAST_WEIGHT), bits=12)
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import causalfair as cf
-from causalfair.engines.simulation.latent_confounders import NotIdentifiedError
+from causalfair.engines.steps import NotIdentifiedError
 
 GRAPH = cf.CausalGraph(
     "age -> {tenure income}; sex -> income; income -> {savings cards}; savings -> y",

@@ -1,0 +1,413 @@
+"""Whether an engine's counterfactuals, and each of its mechanisms, resemble real people."""
+
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.metrics import roc_auc_score
+
+from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows, slices, spread_sample
+from causalfair._utils.threads import in_parallel, one_thread
+from causalfair._utils.weights import effective_size, some
+from causalfair.engines.simulation import Simulation
+from causalfair.engines.steps import DummiesStep, MechanismStep
+from causalfair.graph import CausalGraph
+from causalfair.inputs.bands import Bands
+from causalfair.inputs.columns import Column, Kind, Schema, decode, gaps_as_nan
+from causalfair.inputs.errors import InputError, listing
+from causalfair.inputs.labels import group_codes, group_label, spoken
+from causalfair.inputs.notes import Note
+from causalfair.mechanisms.cases import Sample
+from causalfair.mechanisms.families.cumulative_link import fit_cumulative
+from causalfair.metrics.guessing import fit_booster
+from causalfair.report import plots
+from causalfair.report.document import Document, Result, Section, cell
+from causalfair.report.plots import COLOURS
+
+_DRAWS = 32
+
+_CLASSIFIER_ROWS = 6000  # of each side, for the classifier
+_MIN_ROWS = 20
+_FOLDS = 4
+_RARE = 20
+_MAX_BARS = 20
+
+_CALIBRATION_ROWS = 2000
+_MAX_REFERENCE_ROWS = 30_000
+_USUAL = 0.995  # the share of the target's own rows that sets what counts as near
+_MIN_REACH = 0.5  # standard deviations
+_QUERY_BLOCK = 1000
+
+_ROWS_PER_GROUP = 4000
+_FIT_DRAWS = 20
+_ROWS_PER_BIN = 150
+_MAX_BINS = 8
+_MAX_PANELS = 30
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnosis(Result):
+    """The result of an engine's `diagnose`.
+
+    Attributes
+    ----------
+    distances : DataFrame
+        For each moving column, its distance to the target group ``before`` and ``after``, from
+        0 to 1: Kolmogorov–Smirnov if it is ordered, else total variation.
+    auc_before, auc_after : float
+        How well a cross-validated classifier tells the rows from the target group. At 0.5 it
+        cannot.
+    outside_support : Series of bool
+        On the data's index: rows whose counterfactual is unlike anyone in the target group.
+    """
+
+    distances: pd.DataFrame
+    auc_before: float
+    auc_after: float
+    outside_support: pd.Series
+    to: Hashable
+    n_moved: int
+    n_target: int
+    notes: tuple[Note, ...]
+    _histograms: dict[Hashable, pd.DataFrame]
+
+    def plot(self, ax: Any = None, *, column: Hashable | None = None) -> Any:
+        """Draw a column before, after and in the target group, and return the Axes.
+
+        By default it is the column in which the groups differed most.
+        """
+        column = self.distances["before"].idxmax() if column is None else column
+        if column not in self._histograms:
+            raise InputError(f"{column!r} is not a moving column: {listing(self._histograms)}.")
+        return plots.distributions(self._histograms[column], ax)
+
+    def _document(self) -> Document:
+        finding = (
+            f"A classifier tells the moved rows from group {spoken(self.to)} with an AUC of "
+            f"{cell(self.auc_after)}, against {cell(self.auc_before)} before the move (0.5 is "
+            f"chance). {self.outside_support.sum():,} of {self.n_moved:,} moved rows lie outside "
+            "that group's support."
+        )
+        sections = [
+            Section("Distance to the target group", [self.distances]),
+            Section("Notes", [list(self.notes)]),
+        ]
+        return Document(
+            "Diagnosis of the counterfactuals", finding, sections, self.plot, publishable=True
+        )
+
+
+def diagnose(simulation: Simulation, training: Floats) -> Diagnosis:
+    schema, target = simulation.schema, training[simulation.in_target(training)]
+    label = group_label([schema[n].levels[int(code)] for n, code in simulation.target.items()])
+    moves = ~simulation.in_target(simulation.factual)
+    fixed, moving = compared_columns(simulation)
+    if not moves.any():
+        raise InputError(f"Every row is already in group {label!r}. Pass rows of another group.")
+    if not len(target):
+        raise InputError(f"Group {label!r} has no training rows to compare with.")
+    if not moving:
+        raise InputError("No feature descends from the sensitive column, so nothing moves.")
+    before, after = simulation.factual[moves], simulation.draws(_DRAWS)[:, moves]
+    at = schema.positions(fixed)
+    weights = balancing_weights(schema.select(fixed), before[:, at], target[:, at])
+
+    rows, histograms = {}, {}
+    for name, j in zip(moving, schema.positions(moving), strict=True):
+        column, samples = schema[name], {"before": before[:, j], "after": after[..., j].ravel()}
+        gaps = {when: distance(column, x, target[:, j], weights) for when, x in samples.items()}
+        measure = "total variation" if column.unordered else "Kolmogorov–Smirnov"
+        rows[name] = {"measure": measure, **gaps}
+        histograms[name] = histogram(column, samples, target[:, j], weights)
+
+    # Equal rows share their draws, so each row takes a different one.
+    one_each = after[np.arange(len(before)) % _DRAWS, np.arange(len(before))]
+    at = schema.positions(fixed + moving)
+    auc_before, auc_after = (
+        classifier_auc(schema.select(fixed + moving), x[:, at], target[:, at], weights, len(fixed))
+        for x in (before, one_each)
+    )
+    text = f"The target is the {len(target):,} training rows of group {spoken(label)}."
+    notes = [Note(text, "method")]
+    if fixed:
+        text = f"They are weighted to match the moved rows in {listing(fixed)}."
+        notes.append(Note(text, "method"))
+    if np.isnan(auc_after):
+        text = "The AUC is undefined, as there are too few rows to train a classifier."
+        notes.append(Note(text, "undefined", "caution"))
+    return Diagnosis(
+        distances=pd.DataFrame.from_dict(rows, orient="index").rename_axis("column"),
+        auc_before=auc_before,
+        auc_after=auc_after,
+        outside_support=pd.Series(
+            outside_support(simulation, training),
+            index=simulation.data.index,
+            name="outside_support",
+        ),
+        to=label,
+        n_moved=len(before),
+        n_target=len(target),
+        notes=tuple(notes),
+        _histograms=histograms,
+    )
+
+
+def balancing_weights(columns: Sequence[Column], rows: Floats, target: Floats) -> Floats:
+    """Weights, of mean 1, that give the target the rows' distribution: the propensity odds."""
+    if not columns or len(rows) < _MIN_ROWS:
+        return np.ones(len(target))
+    side = Column("side", Kind.BINARY, np.array([0.0, 1.0]), np.array([len(target), len(rows)]))
+    y = np.repeat(side.values, [len(target), len(rows)])
+    fit = fit_cumulative(Sample.sorted(side, tuple(columns), y, np.vstack([target, rows])))
+    chances = np.maximum(fit.probabilities(target), 1e-6)
+    odds: Floats = chances[:, 1] / chances[:, 0]
+    return np.asarray(odds / odds.mean())
+
+
+def distance(column: Column, values: Floats, target: Floats, weights: Floats) -> float:
+    """Total variation between unordered samples, else the Kolmogorov–Smirnov distance."""
+    position = np.unique(np.r_[values, target], return_inverse=True)[1]
+    signed = np.r_[np.full(len(values), 1 / len(values)), -weights / weights.sum()]
+    gaps = np.bincount(position, signed)
+    return float(np.abs(gaps).sum() / 2 if column.unordered else np.abs(gaps.cumsum()).max())
+
+
+def histogram(
+    column: Column, samples: Mapping[str, Floats], target: Floats, weights: Floats
+) -> pd.DataFrame:
+    """Shares of the commonest levels, or densities over intervals."""
+    sides = {name: (x, np.ones(len(x))) for name, x in samples.items()} | {
+        "target": (target, weights)
+    }
+    if column.levels or len(column.values) <= _MAX_BARS // 2:
+        levels = column.values[:_MAX_BARS] if column.unordered else column.values
+        shares = {
+            n: [w[x == level].sum() / w.sum() for level in levels] for n, (x, w) in sides.items()
+        }
+        return pd.DataFrame(shares, index=pd.Index(column.decode(levels), name=column.name))
+    low, high = np.quantile(np.r_[samples["before"], target], [0.002, 0.995])
+    low, high = (low, high) if low < high else column.values[[0, -1]]
+    # Bins hold a whole number of the usual gap between values, or a rounded column looks jagged.
+    common = column.values[column.counts >= column.counts.mean() / 2]
+    gap = float(np.median(np.diff(common))) if len(common) > 1 else (high - low) / 40
+    width = gap * np.ceil((high - low) / 40 / gap)
+    edges = np.arange(low - gap / 2, high + width, width)
+    densities = {
+        name: np.histogram(x, edges, weights=w)[0] / w.sum() / width
+        for name, (x, w) in sides.items()
+    }
+    return pd.DataFrame(densities, index=pd.IntervalIndex.from_breaks(edges, name=column.name))
+
+
+def classifier_auc(
+    columns: Sequence[Column], rows: Floats, target: Floats, weights: Floats, n_fixed: int
+) -> float:
+    """The cross-validated AUC of boosted trees that tell `rows` from `target`."""
+    if min(len(rows), len(target)) < _MIN_ROWS:
+        return np.nan
+    rng = np.random.default_rng(0)
+    own, other = (rng.permutation(len(each))[:_CLASSIFIER_ROWS] for each in (rows, target))
+    x, side = np.vstack([rows[own], target[other]]), np.repeat([1, 0], [len(own), len(other)])
+    weights = np.r_[np.full(len(own), len(other) / len(own)), weights[other]]
+    # A transport copies target rows. Split over folds, a copy would teach the wrong answer.
+    pattern = distinct_rows(x[:, n_fixed:])[1]
+    by_pattern = rng.integers(_FOLDS, size=pattern.max() + 1)[pattern]
+    fold = np.where(
+        np.bincount(pattern)[pattern] <= _RARE, by_pattern, rng.integers(_FOLDS, size=len(x))
+    )
+    unordered = np.array([column.unordered for column in columns])
+    x[:, unordered] = np.minimum(x[:, unordered], 254)  # the trees' limit; rare levels merge
+    aucs = []
+    for held in (fold == each for each in range(_FOLDS)):
+        if len(set(side[held])) == len(set(side[~held])) == 2:
+            trees = fit_booster(
+                x[~held], side[~held], 0, categorical=unordered, weights=weights[~held]
+            )
+            scores = trees.decision_function(x[held])
+            aucs.append(roc_auc_score(side[held], scores, sample_weight=weights[held]))
+    return float(np.mean(aucs)) if aucs else np.nan
+
+
+def compared_columns(simulation: Simulation) -> tuple[list[Hashable], list[Hashable]]:
+    """The features that stay fixed, and those that move."""
+    graph = simulation.graph
+    features = [n for n in simulation.nodes if n != graph.outcome and n not in simulation.target]
+    moving = graph.descendants(*simulation.target)
+    return [n for n in features if n not in moving], [n for n in features if n in moving]
+
+
+def outside_support(simulation: Simulation, training: Floats) -> Bools:
+    """Rows whose typical counterfactual is unlike any training row of the target group.
+
+    The fixed columns are also checked alone: a transport lands its moving columns on real
+    rows whether or not the target group has anyone comparable.
+    """
+    schema, reference = simulation.schema, training[simulation.in_target(training)]
+    outside = simulation.moves
+    if not len(reference) or not outside.any():
+        return outside
+    moved, (fixed, moving) = simulation.typical()[outside], compared_columns(simulation)
+    fixed += [name for name in simulation.target if name in simulation.graph.continuous]
+    strange = np.zeros(len(moved), dtype=bool)
+    for names in filter(None, (fixed, moving and fixed + moving)):
+        at = schema.positions(names)
+        strange |= _unlike(schema.select(names), moved[:, at], reference[:, at])
+    outside[outside] = strange
+    return outside
+
+
+def _unlike(columns: Sequence[Column], rows: Floats, reference: Floats) -> Bools:
+    first, codes = distinct_rows(rows)
+    rows, unlike = rows[first], np.zeros(len(first), dtype=bool)
+    for column, values, known in zip(columns, rows.T, reference.T, strict=True):
+        if column.unordered:
+            unlike |= ~np.isin(values, known)
+        else:
+            slack = 1e-9 * column.scale
+            unlike |= (values < known.min() - slack) | (values > known.max() + slack)
+    if len(reference) < 2:
+        return unlike[codes]
+    reference = reference[spread_sample(len(reference), _MAX_REFERENCE_ROWS)]
+    first, own = distinct_rows(reference)
+    # Shuffled, so that a row with many neighbours soon meets one.
+    order = np.random.default_rng(0).permutation(len(first))
+    others, probes = reference[first[order]], own[spread_sample(len(own), _CALIBRATION_ROWS)]
+    single = probes[np.bincount(own)[probes] == 1]  # the others are nearest to their twins
+    usual = _distances(columns, reference[first[single]], others, skip=np.argsort(order)[single])
+    usual = np.pad(usual, (0, len(probes) - len(single)))
+    reach = max(1.1 * float(np.quantile(usual, _USUAL)), _MIN_REACH)
+    unlike[~unlike] = _distances(columns, rows[~unlike], others, enough=reach) > reach
+    return unlike[codes]
+
+
+def _distances(
+    columns: Sequence[Column],
+    rows: Floats,
+    others: Floats,
+    *,
+    skip: Ints | None = None,
+    enough: float = 0.0,
+) -> Floats:
+    """To the nearest of `others`, in standard deviations; the search stops within `enough`."""
+    from causalfair.engines.overlap_kernel import TILE, nearest
+
+    scale = np.array([1.0 if column.unordered else column.scale for column in columns])
+    apart = np.array([2 / column.scale**2 if column.unordered else 0.0 for column in columns])
+    left_out = np.full(len(rows), -1) if skip is None else skip
+    # The padding is never nearer than a real row: it is infinitely far, or differs in every label.
+    padded = np.pad(others / scale, ((0, -len(others) % TILE), (0, 0)), constant_values=np.inf)
+    tiles = np.ascontiguousarray(padded.reshape(-1, TILE, len(columns)).transpose(0, 2, 1))
+    rows, limit = np.ascontiguousarray(rows / scale), (enough * (1 - 1e-12)) ** 2
+
+    def search(part: slice) -> Floats:
+        squares = np.full(len(rows[part]), np.inf)
+        nearest(rows[part], tiles, apart, left_out[part], limit, np.empty(TILE), squares)
+        return np.asarray(np.sqrt(squares))
+
+    found = in_parallel(search, slices(len(rows), 1, _QUERY_BLOCK))
+    return np.asarray(np.concatenate([np.empty(0), *found]))
+
+
+@dataclass(frozen=True)
+class FitCheck:
+    graph: CausalGraph
+    schema: Schema
+    training: Floats
+    seed: int
+    weights: Floats | None = None
+
+    def plot(
+        self,
+        moving: list[Hashable],
+        step: Callable[[Hashable], MechanismStep],
+        column: Hashable | None,
+        ax: Any,
+    ) -> Any:
+        if not moving or (column is not None and column not in moving):
+            raise InputError(f"`column` must be one that moves: {listing(moving) or 'none does'}.")
+        if column is not None or ax is not None:
+            return self._panel(step(moving[0] if column is None else column), ax)
+        shown = [node for node in moving if node != self.graph.outcome] or moving
+        if len(shown) > _MAX_PANELS:
+            raise InputError(
+                f"{len(shown)} columns move, and {_MAX_PANELS} fit. Name one `column`."
+            )
+        panels = zip(map(step, shown), plots.panels(len(shown)), strict=True)
+        return [self._panel(*each) for each in panels]
+
+    def points(self, step: MechanismStep) -> pd.DataFrame:
+        """Statistics of real rows beside those of simulated rows with the same parents."""
+        schema, sensitive, rng = self.schema, self.graph.sensitive, np.random.default_rng(self.seed)
+        y, x = (self.training[:, schema.positions(n)] for n in (step.columns, step.parents))
+        own = np.column_stack([step.column.level_of(y) if isinstance(step, DummiesStep) else y, x])
+        sample = Sample.sorted(
+            step.column, schema.select(step.parents), own[:, 0], own[:, 1:], self.weights
+        )
+        equation = step.mechanism.abduction(sample)
+        groups = decode(schema.select(sensitive), self.training[:, schema.positions(sensitive)])
+        for name in self.graph.continuous:
+            groups[name] = Bands.read(schema[name]).of(groups[name])
+        codes, labels = group_codes(groups)
+        points = []
+        for group in np.argsort(-np.bincount(codes), kind="stable")[: len(COLOURS)]:
+            rows = own[codes == group]
+            rows = rows[_drawn(len(rows), some(self.weights, codes == group))]
+            with one_thread():
+                noises = (equation.fresh(len(rows), rng.random) for _ in range(2 * _FIT_DRAWS))
+                drawn = np.array([equation.value(noise, rows[:, 1:]) for noise in noises])
+            if _by_share(step.column):
+                found = _shares(rows[:, 0], drawn, step.column.values)
+            else:
+                found = _binned(*(gaps_as_nan(step.column, each) for each in (rows[:, 0], drawn)))
+            points += [(spoken(labels[group]), *point) for point in found]
+        return pd.DataFrame(points, columns=["group", "statistic", "fitted", "observed"])
+
+    def _panel(self, step: MechanismStep, ax: Any) -> Any:
+        column = step.column
+        unit = "share of each level" if _by_share(column) else "level" if column.levels else "value"
+        return plots.calibration(self.points(step), column.name, unit, ax)
+
+
+def _drawn(n_rows: int, weights: Floats | None) -> Ints:
+    """Evenly over the rows, or over their weight."""
+    if weights is None:
+        return spread_sample(n_rows, _ROWS_PER_GROUP)
+    count = min(int(np.ceil(effective_size(weights))), _ROWS_PER_GROUP)
+    marks = (np.arange(count) + 0.5) / count * weights.sum()
+    return np.asarray(np.searchsorted(weights.cumsum(), marks))
+
+
+def _by_share(column: Column) -> bool:
+    return column.unordered or len(column.levels) == 2
+
+
+def _shares(real: Floats, drawn: Floats, levels: Floats) -> list[tuple[str, float, float]]:
+    points = []
+    for level in levels[:_MAX_BINS]:  # the commonest
+        hits, simulated = real == level, drawn == level
+        for rows in _bins(simulated[:_FIT_DRAWS].mean(axis=0), 3):
+            points.append(("share", simulated[_FIT_DRAWS:, rows].mean(), hits[rows].mean()))
+    return points
+
+
+def _binned(real: Floats, drawn: Floats) -> list[tuple[str, float, float]]:
+    points = []
+    # Other draws choose the bins, or chance alone would stretch the fitted values.
+    key = np.ma.masked_invalid(drawn[:_FIT_DRAWS]).mean(axis=0).filled(0)
+    for rows in _bins(key, _MAX_BINS):
+        both = [each[~np.isnan(each)] for each in (drawn[_FIT_DRAWS:, rows], real[rows])]
+        if not all(map(len, both)):  # nothing but gaps
+            continue
+        points.append(("mean", both[0].mean(), both[1].mean()))
+        for level in (10, 90):
+            fitted, observed = (float(np.percentile(values, level)) for values in both)
+            points.append((f"{level}th percentile", fitted, observed))
+    return points
+
+
+def _bins(key: Floats, most: int) -> list[Any]:
+    # Training rows are sorted by value, so ties must not keep their order.
+    order = np.lexsort([np.random.default_rng(0).random(len(key)), key])
+    return np.array_split(order, np.clip(len(key) // _ROWS_PER_BIN, 1, most))

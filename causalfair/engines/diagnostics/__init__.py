@@ -1,1 +1,0 @@
-"""Whether an engine's counterfactuals resemble real people."""

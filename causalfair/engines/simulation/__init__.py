@@ -1,1 +1,0 @@
-"""Carrying an intervention through steps, with each row's own noise."""

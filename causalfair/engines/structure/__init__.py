@@ -1,1 +1,0 @@
-"""What a fit learns of a table beyond its graph: derived columns, ties and idle parents."""
