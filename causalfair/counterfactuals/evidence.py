@@ -13,10 +13,13 @@ from causalfair.counterfactuals.grounds import Grounds
 from causalfair.counterfactuals.individuals import Sums, target_labels
 from causalfair.counterfactuals.question import Question
 from causalfair.counterfactuals.variants import Trial, variants_of
-from causalfair.counterfactuals.verdict import ALPHA
+from causalfair.counterfactuals.verdict import ALPHA, moving_causes
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.labels import group_index
+from causalfair.inputs.notes import Note
 from causalfair.report.document import Document, Result, Section, people
+
+_MANY = 0.05  # of a group
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -98,6 +101,8 @@ class Assessment(NamedTuple):
 
     expected: pd.DataFrame
     evidence: Evidence | None
+    notes: tuple[Note, ...] = ()  # on the bounds
+    refuted: tuple[int, ...] = ()  # the groups whose fitted count lay outside their bounds
 
 
 def assess(
@@ -134,7 +139,64 @@ def assess(
         label_decides=int(totals["by_label"]),
         label_offsets=label is not None and bool((sums.by_label * label.offset).any()),
     )
-    return Assessment(_expected(question, sums, decisions, gains), evidence)
+    own_rows = trial is grounds.trial and trial.subsample.sizes.sum() == sums.sizes.sum()
+    return _bounded(
+        question,
+        grounds,
+        sums,
+        own_rows,
+        Assessment(_expected(question, sums, decisions, gains), evidence),
+    )
+
+
+def _bounded(
+    question: Question, grounds: Grounds, sums: Sums, own_rows: bool, found: Assessment
+) -> Assessment:
+    """Add the bounds to the table of counts, and overrule an estimate that lies outside them.
+
+    `own_rows` says whether the audited rows are those on which the bounds were found.
+    """
+    table, notes, refuted = found.expected.reset_index(drop=True), [], []
+    if question.rule.decides and not moving_causes(question):  # the label alone, or nothing
+        table["at_least"] = table["at_most"] = table["harmed"]
+    for row, group in enumerate(np.flatnonzero(sums.sizes).tolist()):
+        if (bounds := grounds.bounds.get(group)) is None:
+            continue
+        size, estimate, low, other = table.loc[
+            row, ["n", "harmed", "harmed_low", "comparison_group"]
+        ]
+        at_stake = sums.per_person(sums.at_stake)[0, group, 0]
+        least, most = (
+            round(size * end, 9) for end in bounds.ends(at_stake, None if own_rows else size)
+        )
+        least = least if low > 0 else 0.0  # a floor would name the group as harmed
+        table.loc[row, ["at_least", "at_most"]] = least, most
+        name, against = (question.groups.called(g) for g in (question.groups.labels[group], other))
+        if not least - 0.5 <= estimate <= most + 0.5:
+            refuted.append(group)
+            table.loc[row, ["harmed", "harmed_low", "harmed_high"]] = (
+                np.clip(estimate, least, most),
+                least,
+                most,
+            )
+            text = (
+                f"The fitted equations are wrong for {name}: they put its harmed at "
+                f"{estimate / size:.1%}, where the data allow {least / size:.1%} to "
+                f"{most / size:.1%}. Its count is held to those bounds, and its list is unsure."
+            )
+            notes.append(Note(text, "outside_bounds", "warning"))
+        if bounds.unmatched * size >= 1:
+            who = f", mostly with {bounds.unmatched_are}," if bounds.unmatched_are else ""
+            text = (
+                f"The bounds cannot speak for {bounds.unmatched:.1%} of {name}{who} who have few "
+                f"counterparts in {against}. Any of them who were refused may be harmed."
+            )
+            notes.append(
+                Note(text, "no_counterparts", "caution" if bounds.unmatched > _MANY else "info")
+            )
+    return Assessment(
+        table.set_axis(found.expected.index), found.evidence, tuple(notes), tuple(refuted)
+    )
 
 
 def _counts(
@@ -203,4 +265,5 @@ def _expected(
         value, *ends = np.where(target >= 0, tables, np.nan)
         columns[name] = value
         columns[f"{name}_low"], columns[f"{name}_high"] = np.sort(ends, axis=0)
+    columns["at_least"] = columns["at_most"] = np.full(len(present), np.nan)
     return pd.DataFrame(columns, group_index([groups.labels[g] for g in present], groups.columns))

@@ -14,6 +14,7 @@ import pandas as pd
 
 from causalfair._utils.arrays import Bools, Floats, Ints, spread_sample
 from causalfair._utils.threads import one_thread
+from causalfair.counterfactuals.bounds import GroupBounds, group_bounds
 from causalfair.counterfactuals.counts import (
     Calibration,
     Estimates,
@@ -76,6 +77,7 @@ class Grounds:
     label: Label | None
     exact: bool  # nothing that the model reads is moved by a fit
     doubts: dict[int, FormDoubts] = field(default_factory=dict)  # by group
+    bounds: dict[int, GroupBounds] = field(default_factory=dict)  # by group
 
     @property
     def main(self) -> Support:
@@ -194,12 +196,16 @@ def _weigh(reference: Question, clusters: Ints) -> tuple[Grounds, Ints]:
     if not (exact or memorised):
         grounds = _with_minor_sides(reference, grounds)
     chosen = _comparisons(reference, grounds)
-    if exact or not reference.settings.can_flag:
+    if not (moving_causes(reference) and reference.settings.can_flag):
         return grounds, chosen
+    compared = [(group, int(to)) for group, to in enumerate(chosen) if to >= 0]
     real = (grounds.main.test.pairs < ALPHA) | (grounds.scores.test.pairs < ALPHA)
-    pairs_shown = [(group, to) for group, to in enumerate(chosen) if to >= 0 and real[group, to]]
     with one_thread():
-        return replace(grounds, doubts=form_doubts(comparison, trial, pairs_shown)), chosen
+        doubts = form_doubts(comparison, trial, [p for p in compared if real[p] and not exact])
+        bounds = {
+            group: found for group, to in compared if (found := group_bounds(comparison, group, to))
+        }
+    return replace(grounds, doubts=doubts, bounds=bounds), chosen
 
 
 def _exactly(changes: Changes, pairs: Bools) -> tuple[Test, Bools]:
@@ -280,7 +286,7 @@ def _label(reference: Question, swapped: Effects, trial: Trial, inputs: Test | N
     against = sums((total - own) * own) < 0
     left = sums(np.abs(total)).sum() / sums(np.abs(own)).sum() if own.any() else 1.0
     differ = Test(np.ones(shape), 1.0) if inputs is None else inputs
-    corrected = left < 0.02 or (left < 0.5 and differ.overall < _SURELY)
+    corrected = left < 0.001 or (left < 0.5 and differ.overall < _SURELY)
     offset = corrected | (against & (differ.pairs < _SURELY))
     by_decision, by_score = _label_means(reference, swapped)
     alone = ~offset & (by_score.sum(axis=0) > 0) & (against | (differ.pairs >= ALPHA))

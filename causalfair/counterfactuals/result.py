@@ -112,7 +112,8 @@ class CounterfactualResult(Result):
     @property
     def notes(self) -> tuple[Note, ...]:
         """Cautions, and why any figure is missing."""
-        return *self._question.notes, *wording.counted_notes(self._totals)
+        of_bounds = () if self._assessment is None else self._assessment.notes
+        return *self._question.notes, *wording.counted_notes(self._totals), *of_bounds
 
     @property
     def n_rows(self) -> int:
@@ -152,7 +153,9 @@ class CounterfactualResult(Result):
         ``comparison_group``, and ``favored`` would have lost it. These are sums of flip
         probabilities, less what fitting error adds, and are missing without decisions.
         ``mean_effect`` is in the score's units, or with `relative` the mean of people's own shares.
-        Each has a 95% interval in ``_low`` and ``_high``.
+        Each has a 95% interval in ``_low`` and ``_high``. Those assume that people keep their rank.
+        ``at_least`` and ``at_most`` limit the number harmed, sampling error included, however
+        people in the two groups are paired.
 
         With weights, ``n`` counts rows, ``harmed / n`` and ``favored / n`` are weighted shares, and
         ``weight`` is the group's share of all the weight.
@@ -177,7 +180,9 @@ class CounterfactualResult(Result):
     def cautions(self) -> tuple[Note, ...]:
         """What could overturn the finding. The first use tests the graph against the data."""
         check = None if isinstance(self._graph_check, str) else self._graph_check
-        return tuple(wording.cautions(self._question, self._totals, check))
+        of_bounds = () if self._assessment is None else self._assessment.notes
+        serious = [note for note in of_bounds if note.severity != "info"]
+        return *serious, *wording.cautions(self._question, self._totals, check)
 
     def summary(self) -> pd.DataFrame:
         """Give a row per group: its size, its mean effect, and counts of its flags.

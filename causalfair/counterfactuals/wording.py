@@ -62,6 +62,7 @@ def finding(question: Question, totals: pd.DataFrame, assessment: Assessment | N
     table = assessment.expected.reset_index(drop=True).assign(
         label=[groups.labels[group] for group in totals.index],
         place=[groups.within(groups.labels[group]) for group in totals.index],
+        refuted=[group in assessment.refuted for group in totals.index],
         other=[None if pd.isna(label) is True else groups.within(label) for label in compared],
     )
     asked = table[table["other"].notna() & (table["place"] != table["other"])]
@@ -123,11 +124,12 @@ class _Finding:
         """End the first sentence with who is harmed most, and add any further ones."""
         if harmed := self._shown("harmed"):
             first, *others = harmed
+            count = self._between(first) if first.refuted else self._count(first, "harmed")
             ending = (
-                f": {self._count(first, 'harmed')} are harmed, as they would have had the "
-                f"favourable decision {first.other}"
+                f": {count} are harmed, as they would have had the favourable decision "
+                f"{first.other}"
             )
-            return [ending, *self._others(others)]
+            return [ending, self._floor(first), *self._others(others)]
         bound = self._ruled_out()
         if favoured := self._shown("favored"):
             ending = (
@@ -136,6 +138,27 @@ class _Finding:
             )
             return [ending, f"{bound[0].upper()}{bound[1:]}."]
         return [f", but not of who is harmed here; {bound}"]
+
+    def _amount(self, row: Any, count: float) -> str:
+        return _share(count / row.n) if self.question.settings.weighted else f"{count:,.0f}"
+
+    def _between(self, row: Any) -> str:
+        ends = " to ".join(self._amount(row, end) for end in (row.at_least, row.at_most))
+        if self.question.settings.weighted:
+            return f"by weight, {ends} of people {row.place}"
+        return f"{ends} of the {people(row.n)} {row.place}"
+
+    def _floor(self, row: Any) -> str:
+        """Say what the estimate assumes, and how many are harmed without that."""
+        floor = getattr(row, "at_least", np.nan)  # results of 0.1 have none
+        if row.refuted:
+            return "The fitted equations contradict those bounds, so no estimate is given."
+        if row.harmed_high - row.harmed_low < 0.5 or self.evidence.label_decides:
+            return ""
+        if not floor >= 0.5:
+            return "That assumes that people keep their rank."
+        amount = self._amount(row, floor)
+        return f"That assumes people keep their rank; if not, still at least {amount}."
 
     def _past_tolerance(self) -> str:
         flagged, harmed = self.counts[["flagged", "harmed"]].fillna(0).astype(int)
@@ -377,7 +400,7 @@ def counted_notes(totals: pd.DataFrame) -> list[Note]:
 
 def expected_in_words(assessment: Assessment, settings: Settings) -> list[Any]:
     """Show the expected counts, or else the mean effects, as parts of a document."""
-    (expected, evidence), counts = assessment, settings.decides
+    expected, evidence, counts = assessment.expected, assessment.evidence, settings.decides
     names = (
         {"harmed": "harmed", "favored": "favoured"} if counts else {"mean_effect": "mean effect"}
     )
@@ -387,7 +410,7 @@ def expected_in_words(assessment: Assessment, settings: Settings) -> list[Any]:
         table = table.rename(columns={"people": "rows"})
         table.insert(1, "share of weight", expected["weight"].map("{:.1%}".format))
         if counts:
-            expected = expected.filter(regex="^(harmed|favored)").div(expected["n"], axis=0)
+            expected = expected.filter(regex="^(harmed|favored|at_)").div(expected["n"], axis=0)
             shown = "{:.1%}".format
 
     def with_interval(value: float, low: float, high: float) -> str:
@@ -402,6 +425,12 @@ def expected_in_words(assessment: Assessment, settings: Settings) -> list[Any]:
     for name, heading in names.items():
         rows = expected[[name, f"{name}_low", f"{name}_high"]].to_numpy().tolist()
         table[heading] = [with_interval(*row) for row in rows]
+    bounded = counts and "at_least" in expected and expected["at_least"].notna().any()
+    if bounded:
+        table["bounds on harmed"] = [
+            cell(least) if np.isnan(least) else f"{shown(least)}\xa0to\xa0{shown(most)}"
+            for least, most in expected[["at_least", "at_most"]].to_numpy().tolist()
+        ]
     if counts:
         meaning = (
             "Harmed people would have had the favourable decision in the other group, and favoured "
@@ -414,6 +443,8 @@ def expected_in_words(assessment: Assessment, settings: Settings) -> list[Any]:
         meaning += ", as a share of the real one." if settings.relative else "."
         if settings.weighted:
             meaning += " The means are weighted."
+    if bounded:
+        meaning += " They assume that people keep their rank; the bounds do not."
     if evidence is None:
         return [table, meaning]
     return [

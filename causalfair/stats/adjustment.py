@@ -95,6 +95,10 @@ class Adjustment:
         moments = self.design.T @ (columns * self.weights[:, None])
         return np.asarray(columns - self.design @ self._solver.solve(moments))
 
+    def stated_terms(self) -> sparse.csr_array:
+        """Give the terms but those learnt from the groups, which no fold could hold out."""
+        return self._matrix([block for block in self._blocks if not block.learned])
+
     def leverage(self) -> Floats:
         """Approximate the share of each row's noise that the fit has absorbed."""
         own, counted = np.zeros(len(self.weights)), 0
@@ -109,9 +113,11 @@ class Adjustment:
             return columns
         return np.asarray(_Block(self.clusters).matrix().T @ columns)
 
+    def _matrix(self, blocks: list[_Block]) -> sparse.csr_array:
+        return sparse.hstack([*(block.matrix() for block in blocks), *self._splines], format="csr")
+
     def _solve(self) -> None:
-        parts = [*(block.matrix() for block in self._blocks), *self._splines]
-        self.design = sparse.hstack(parts, format="csr")
+        self.design = self._matrix(self._blocks)
         gram = self.design.T @ self.design.multiply(self.weights[:, None])
         # The blocks overlap, as each spans a constant. A hair on the diagonal makes them solvable.
         gram = gram + sparse.diags_array(1e-10 * gram.diagonal() + 1e-10)
@@ -142,6 +148,10 @@ class Adjustment:
         bias a gap by more than a fraction of a standard error.
         """
         residuals, weights = self.residuals(targets), self.weights
+        # Less the groups' own effect, or whatever predicts the group would seem to confound it.
+        of_groups, root = residuals[:, :n_groups], np.sqrt(weights)[:, None]
+        effects = np.linalg.lstsq(of_groups * root, residuals[:, n_groups:] * root)[0]
+        residuals[:, n_groups:] -= of_groups @ effects
         spread = np.sqrt(np.average(residuals**2, axis=0, weights=weights))
         residuals = residuals / np.where(
             spread > 1e-6 * targets.std(axis=0) + 1e-12, spread, np.inf
@@ -150,7 +160,6 @@ class Adjustment:
         variances = weights**2 * np.bincount(self.clusters)[self.clusters]
         size = weights.sum() ** 2 / variances.sum()
         weighted = residuals * weights[:, None]
-        correlations = residuals[:, :n_groups].T @ weighted[:, n_groups:] / weights.sum()
         level, needs = _STRONG / (max(len(offers), 1) * targets.shape[1]), []
         for block in offers:
             factor = np.ones(len(weights)) if block.factor is None else block.factor
@@ -159,7 +168,7 @@ class Adjustment:
             width = len(scores)
             squares = (scores**2).sum(axis=0)
             predicts = squares[n_groups if block.learned else 0 :].max() - width
-            bias = np.abs(scores[:, :n_groups].T @ scores[:, n_groups:] - width * correlations)
+            bias = np.abs(scores[:, :n_groups].T @ scores[:, n_groups:])
             by_chance = block.doubt * np.sqrt(squares[:n_groups, None])
             harmless = np.maximum(_HARMLESS_BIAS * np.sqrt(size), by_chance)
             strong = stats.chi2.isf(level, width) - width

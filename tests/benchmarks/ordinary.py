@@ -74,9 +74,9 @@ def lists(seeds):
                 "truly": truth["flip"].mean(),
             }
             if name == "age_step":
-                young = report.expected.index.map(lambda band: band.left < 45)
+                young = np.arange(len(report.expected)) < 3  # of five bands of ten years, from 20
                 shown = (report.expected["harmed_low"] > 0) | (report.summary()["harmed"] > 0)
-                row["young shown"] = shown[young.to_numpy(bool)].any()
+                row["young shown"] = shown[young].any()
             yield name, row
 
 
