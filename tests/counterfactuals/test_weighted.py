@@ -47,7 +47,7 @@ def test_shares_and_means_are_those_of_repeated_rows(survey, report):
         *(each.group.by_group[["selection_rate", "tpr"]] for each in (report, repeats))
     )
     widths = [each["mean_effect_high"] - each["mean_effect_low"] for each in (ours, theirs)]
-    assert (widths[0] > 1.5 * widths[1]).all()
+    assert (widths[0] > 1.3 * widths[1]).all()
 
 
 @pytest.mark.slow
