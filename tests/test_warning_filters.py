@@ -15,7 +15,7 @@ import causalfair as cf
 from causalfair.datasets import public
 from causalfair.engines.transport_maps import Solver
 from causalfair.report import plots
-from causalfair.report.page import Picture
+from causalfair.report.plots import Picture
 
 PACKAGE = Path(cf.__file__).parent
 SETTERS = {"catch_warnings", "filterwarnings", "simplefilter", "resetwarnings"}
@@ -61,9 +61,9 @@ def test_a_picture_of_awkward_labels_gives_no_warning(label):
         return ax.legend().axes
 
     for plot in (lambda ax: plots.effect_boxes(effects, ax), with_legend):
-        Picture.draw(lambda ax: ax, "")  # the imports
+        Picture.draw(lambda ax: ax, "", 2, 3.8)  # the imports
         with warnings.catch_warnings(action="error"):
-            picture = Picture.draw(plot, "", height=2)
+            picture = Picture.draw(plot, "", 2, 3.8)
         svg = base64.b64decode(picture.source.partition(",")[2]).decode()
         assert label.split()[0] in svg
         assert "Last Resort" not in svg

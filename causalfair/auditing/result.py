@@ -8,10 +8,8 @@ from typing import Any
 
 import pandas as pd
 
-from causalfair.auditing.page.appendix import versions
-from causalfair.auditing.page.contents import page
-from causalfair.auditing.page.included import Include, included
-from causalfair.auditing.page.subject import Subject
+from causalfair.auditing.page.contents import Include, as_section, included_results, page, versions
+from causalfair.auditing.page.subject import Subject, not_computed
 from causalfair.counterfactuals.curve import Curve
 from causalfair.counterfactuals.evidence import Evidence
 from causalfair.counterfactuals.explanation import Explanation
@@ -19,15 +17,16 @@ from causalfair.counterfactuals.result import CounterfactualResult
 from causalfair.counterfactuals.subgroups.result import Subgroups
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.graph import CausalGraph
-from causalfair.inputs.errors import InputTypeError
+from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.notes import Note
 from causalfair.inputs.partitions import in_memory
 from causalfair.inputs.settings import check_count, check_switch
 from causalfair.inputs.tables import is_partitioned
 from causalfair.metrics.group_result import GroupResult
 from causalfair.metrics.lipschitz import LipschitzResult
-from causalfair.report.document import Document, Personal, Result, Section, written
-from causalfair.report.export import JSON_FORMAT, to_csv, to_json
+from causalfair.report.document import Document, Personal, Result, Section, resolved
+from causalfair.report.export import JSON_FORMAT, to_csv, to_json, written
+from causalfair.report.page import to_page
 
 _LIPSCHITZ_KEYS = ("finding", "constant", "finite_constant", "bound", "metric")
 _GROUP_KEYS = (
@@ -147,20 +146,25 @@ class AuditReport(Result):
             Each becomes a section, such as the result of `decompose`, `sensitivity` or `compare`.
         individuals : bool
             False leaves out every id, row and dot that stands for a person, for publishing.
+            It refuses an included result about one person, and a group of one.
         max_people : int
             How many flagged people get an explanation, worst first. All are listed.
         """
         check_count("max_people", max_people, 0)
-        check_switch("individuals", individuals)
+        self._check_audience(individuals)
         names = {"title": title, "model_name": model_name, "data_name": data_name}
         for name, text in (names | {"decision": decision}).items():
             if not isinstance(text, str | None):
                 raise InputTypeError(f"`{name}` must be text; got {type(text).__name__}.")
         parts = self.counterfactual, self.group, self.lipschitz, self.skipped, self.notes
-        subject, further = Subject(*parts, decision, individuals), included(include, individuals)
+        subject = Subject(*parts, decision)
+        further = [
+            as_section(heading, result._document().shown(individuals))
+            for heading, result in included_results(include)
+        ]
         facts = subject.facts(model_name, data_name, date)
         whole = page(subject, title or "Fairness audit", facts, further, max_people)
-        return written(whole.to_html(), path)
+        return written(to_page(whole, individuals), path)
 
     def to_json(self, path: str | PathLike[str] | None = None, *, individuals: bool = True) -> str:
         """Every figure of the report as strict JSON; undefined ones are null.
@@ -170,6 +174,7 @@ class AuditReport(Result):
         path, individuals
             As in `to_html`.
         """
+        self._check_audience(individuals)
         result, graph = self.counterfactual, self.engine.graph
         rows = ["individuals"] if individuals else []
         tables = [getattr(result, name) for name in ("individuals", "scores") if individuals]
@@ -195,13 +200,13 @@ class AuditReport(Result):
                 "summary": result.summary(),
                 "expected": result._assessment and result.expected,
                 "evidence": self.evidence and asdict(self.evidence),
-                "cautions": result.cautions,
+                "cautions": resolved(list(result.cautions), individuals),
                 **dict(zip(("individuals", "scores"), tables, strict=False)),
             },
             "lipschitz": self.lipschitz and _picked(self.lipschitz, [*_LIPSCHITZ_KEYS, *rows]),
             "group": self.group and _picked(self.group, _GROUP_KEYS),
-            "skipped": self.skipped,
-            "notes": self.notes,
+            "skipped": {k: resolved(not_computed(v), individuals) for k, v in self.skipped.items()},
+            "notes": resolved(list(self.notes), individuals),
         }
         return written(to_json(content), path)
 
@@ -215,26 +220,37 @@ class AuditReport(Result):
         """
         return written(to_csv(self.flagged), path)
 
+    def _check_audience(self, individuals: bool) -> None:
+        """Refuse to publish figures for a group of one, since those are that person's own."""
+        check_switch("individuals", individuals)
+        if not individuals and (alone := self.counterfactual._groups_of_one()):
+            raise InputError(
+                f"With `individuals=False`, no group may be one person, as its figures would be "
+                f"theirs: {listing(alone)}. Merge such a group with another, widen `bands`, or "
+                "leave its row out, and audit again."
+            )
+
     def _document(self) -> Document:
         group, lipschitz = self.group, self.lipschitz
         sections = [
             *self.counterfactual._findings(),
             Section(
                 "Group fairness",
-                [group.finding, *group._tables()] if group else [self.skipped["group"]],
+                [group.finding, *group._tables()]
+                if group
+                else [not_computed(self.skipped["group"])],
             ),
             Section(
                 "Individual fairness",
                 [lipschitz.finding, Personal(lipschitz._worst(3))]
                 if lipschitz
-                else [self.skipped["lipschitz"]],
+                else [not_computed(self.skipped["lipschitz"])],
             ),
             self.counterfactual._assumptions(),
             Section("Notes", [[note for note in self.notes if note not in self.cautions]]),
         ]
-        return Document(
-            "Fairness audit", self.finding, sections, Personal(self.plot), publishable=True
-        )
+        publishable = not self.counterfactual._groups_of_one()
+        return Document("Fairness audit", self.finding, sections, Personal(self.plot), publishable)
 
 
 def _picked(result: object, names: Iterable[str]) -> dict[str, Any]:

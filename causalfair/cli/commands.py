@@ -38,6 +38,7 @@ def run_audit(options: Namespace) -> tuple[str, int]:
         report = _audited(case)
         excess = excesses(report, options)
         shown = not options.no_individuals
+        report._check_audience(shown)
         outputs: dict[Path | None, Callable[[], str]] = {
             options.out: lambda: page_of(report, case),
             options.json: lambda: report.to_json(individuals=shown),

@@ -97,7 +97,7 @@ class Curve(Result):
             self.finding,
             [Section("Curve", [self.points, note])],
             self.plot,
-            publishable=self.label is None,
+            publishable=self.label is None and self.n_rows > 1,
         )
 
 

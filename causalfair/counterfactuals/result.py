@@ -398,6 +398,11 @@ class CounterfactualResult(Result):
         ]
         return f" Of the flagged, {' and '.join(doubts)}." if doubts else ""
 
+    def _groups_of_one(self) -> list[Hashable]:
+        """List the groups whose figures are those of a single person."""
+        sizes = self._totals["n"]
+        return [self._question.groups.labels[group] for group in sizes.index[sizes == 1]]
+
     def _people(self) -> Section:
         parts = []
         if total := len(self.flagged):
@@ -434,9 +439,8 @@ class CounterfactualResult(Result):
     def _document(self) -> Document:
         notes = Section("Notes", [[note for note in self.notes if note not in self.cautions]])
         sections = [*self._findings(), self._assumptions(), notes]
-        return Document(
-            "Counterfactual fairness", self.finding, sections, Personal(self.plot), publishable=True
-        )
+        title, figure = "Counterfactual fairness", Personal(self.plot)
+        return Document(title, self.finding, sections, figure, not self._groups_of_one())
 
 
 def prepare(question: Question) -> tuple[Question, Grounds | None]:

@@ -23,7 +23,7 @@ from causalfair.mechanisms.cases import Sample
 from causalfair.mechanisms.families.cumulative_link import fit_cumulative
 from causalfair.metrics.guessing import fit_booster
 from causalfair.report import plots
-from causalfair.report.document import Document, Result, Section, cell
+from causalfair.report.document import Document, Personal, Result, Section, cell
 from causalfair.report.plots import COLOURS
 
 _DRAWS = 32
@@ -94,9 +94,9 @@ class Diagnosis(Result):
             Section("Distance to the target group", [self.distances]),
             Section("Notes", [list(self.notes)]),
         ]
-        return Document(
-            "Diagnosis of the counterfactuals", finding, sections, self.plot, publishable=True
-        )
+        figure = Personal(self.plot)  # a bar in a tail, or for a rare label, can be one person
+        title = "Diagnosis of the counterfactuals"
+        return Document(title, finding, sections, figure, publishable=True)
 
 
 def diagnose(simulation: Simulation, training: Floats) -> Diagnosis:

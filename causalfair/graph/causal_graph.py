@@ -87,7 +87,8 @@ class CausalGraph(Dag):
             In causal order: each points to the later ones and to the outcome. A set among them,
             as in ``["school", {"job", "hours"}]``, is a block: its columns have no order.
         confounders : list of column names
-            Point to everything else.
+            Point to everything else. A drawing links them to the sensitive columns without an
+            arrow, since nobody claims that they cause those.
         outcome : column name, optional
         continuous : bool, or list of sensitive columns
             Those that are quantities, such as age.
@@ -101,7 +102,8 @@ class CausalGraph(Dag):
             raise GraphError(f"{listing(repeated)} is listed twice. Give each column one role.")
         graph = nx.DiGraph()
         graph.add_nodes_from(names)
-        graph.add_edges_from(product(common, causes + effects))
+        graph.add_edges_from(product(common, causes), link=True)
+        graph.add_edges_from(product(common, effects))
         graph.add_edges_from(product(causes, effects))
         for earlier, later in combinations(stages, 2):
             graph.add_edges_from(product(earlier, later))

@@ -127,7 +127,7 @@ class Dag(Stored):
         graph.add_nodes_from(marked(self._declared, "latent"), latent=True)
         for number, block in enumerate(self.blocks, start=1):
             graph.add_nodes_from(block, block=number)
-        graph.add_edges_from(self._declared.edges)
+        graph.add_edges_from(self._declared.edges(data=True))
         return graph
 
     @cached_property

@@ -47,7 +47,7 @@ def check_size(n_nodes: int) -> None:
 
 
 def from_pairs(edges: Any) -> nx.DiGraph:
-    """Copy pairs or a networkx graph into a graph with no attributes but `latent` and `block`."""
+    """Copy pairs or a networkx graph into a graph marked only `latent`, `block` and `link`."""
     graph = nx.DiGraph()
     if isinstance(edges, nx.Graph):
         if not edges.is_directed():
@@ -56,6 +56,7 @@ def from_pairs(edges: Any) -> nx.DiGraph:
         for node, marks in edges.nodes(data=True):
             hidden = marks.get("latent") or marks.get("observed") == "no"  # the second is dowhy's
             graph.add_node(node, latent=bool(hidden), block=marks.get("block"))
+        graph.add_edges_from(linked(edges), link=True)
         edges = edges.edges()
     if not is_list_like(edges):
         raise InputTypeError(
@@ -108,6 +109,11 @@ def check_labels(labels: Iterable[str]) -> None:
 
 def marked(graph: nx.DiGraph, mark: str) -> list[Hashable]:
     return sorted((node for node, value in graph.nodes(data=mark) if value), key=str)
+
+
+def linked(graph: nx.DiGraph) -> list[Edge]:
+    """List the edges that stand for an association, and are no claim of cause."""
+    return [(cause, effect) for cause, effect, link in graph.edges(data="link") if link is True]
 
 
 def project(graph: nx.DiGraph) -> tuple[nx.DiGraph, nx.Graph]:

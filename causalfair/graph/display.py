@@ -8,7 +8,7 @@ from typing import Any
 import networkx as nx
 
 from causalfair.graph.dag import Dag, roles
-from causalfair.graph.declared import HiddenCause
+from causalfair.graph.declared import Edge, HiddenCause, linked
 from causalfair.graph.dot import quote, write_statements
 from causalfair.inputs.errors import GraphError, listing
 from causalfair.report import diagram
@@ -19,7 +19,6 @@ _READABLE = 1000  # characters
 
 MAX_DRAWN_NODES = 100
 MAX_DRAWN_EDGES = 1000
-_BLOCK_LETTERS = 45
 
 
 def to_line(graph: Dag) -> str:
@@ -77,6 +76,8 @@ def _parts(graph: Dag) -> tuple[Adjacency, list[list[Hashable]]]:
 def in_brief(graph: Dag) -> str:
     """Describe the graph by its edges or, where those are too many to read, by its roles."""
     if len(text := to_line(graph)) <= _READABLE and not graph.blocks:
+        if ends := dict.fromkeys(effect for _, effect in links(graph)):
+            return f"{text} (an arrow into {listing(ends)} is no claim of cause)"
         return text
     found, parts = roles(graph), []
     for role in dict.fromkeys(found.values()):
@@ -86,6 +87,11 @@ def in_brief(graph: Dag) -> str:
     if blocks:
         text += f" ({sum(map(len, blocks))} mediators in no known order)"
     return f"{text}."
+
+
+def links(graph: Dag) -> list[Edge]:
+    """List the edges that only say that a confounder may go with the group."""
+    return linked(graph.to_networkx())
 
 
 def fits(graph: Dag) -> bool:
@@ -122,6 +128,7 @@ def _diagram(graph: Dag) -> diagram.Diagram:
         [_label(node, drawn.nodes[node].get("members")) for node in place],
         [role.get(node, "latent") for node in place],
         sorted((place[cause], place[effect]) for cause, effect in drawn.edges),
+        {(place[cause], place[effect]) for cause, effect in linked(drawn)},
     )
 
 
@@ -136,10 +143,6 @@ def _drawn(graph: Dag) -> nx.DiGraph:
     return drawn
 
 
-def _label(node: Hashable, members: list[str] | None) -> str:
-    """Write the text in a node's box."""
-    if members is None:
-        return "?" if isinstance(node, HiddenCause) else str(node)
-    if len(names := ", ".join(members)) <= _BLOCK_LETTERS:
-        return f"{names} (in no order)"
-    return f"{len(members)} columns in no order: {members[0]}, {members[1]}, …"
+def _label(node: Hashable, members: list[str] | None) -> str | list[str]:
+    """Give the name in a node's box, or all the names in a block's."""
+    return members or ("?" if isinstance(node, HiddenCause) else str(node))

@@ -32,7 +32,7 @@ from causalfair.metrics.clustering import (
     read_ids,
 )
 from causalfair.metrics.gap_states import gap_marks, gap_states, spoken_gaps
-from causalfair.report.document import Document, Result, Section, cell
+from causalfair.report.document import Document, Result, Section, cell, without_singles
 
 _MAX_STRATA = 100
 _SMALL_STRATUM = 100
@@ -99,7 +99,7 @@ class DependenceResult(Result):
             f"{100 * self.confidence:g}% confidence.",
             *self.notes,
         ]
-        strata = [self.by_stratum] if 1 < len(self.by_stratum) <= 20 else []
+        strata = [without_singles(self.by_stratum)] if 1 < len(self.by_stratum) <= 20 else []
         sections = [
             Section("Measures", [self.measures]),
             Section("By stratum", strata),

@@ -247,7 +247,8 @@ class GroupResult(Result):
         unless a reference was named. The ``verdict`` is the four-fifths rule's own, on that ratio
         and not on its interval; where there is none, ``reason`` says why. It is
         ``beyond_chance`` if a failure holds on the interval against some group, or a pass against
-        every group; with a reference, against that alone. ``p_value`` tests for
+        every group; with a reference, against that alone. The group that settles this is
+        ``tested_against``, and the ratio to it is ``tested_ratio``. ``p_value`` tests for
         equal rates, ``shortfall`` is how many more favourable decisions equal rates would give,
         and ``standardized_mean_difference`` is the gap in mean scores over the standard deviation
         of all scores. With weights, the counts are of rows and all else is weighted.
@@ -470,4 +471,5 @@ class GroupResult(Result):
             settings += f" The tolerance is {self.tolerance:g}."
         tables = self._tables(every_criterion=True)
         sections = [Section("Groups", tables), Section("Notes", [[settings, *self.notes]])]
-        return Document("Group fairness", self.finding, sections, self.plot, publishable=True)
+        publishable = bool(self.by_group["n"].min() > 1)  # a group of one has one person's figures
+        return Document("Group fairness", self.finding, sections, self.plot, publishable)

@@ -327,18 +327,27 @@ def ratio_table(impact: pd.DataFrame, decision: str = "favourable decisions") ->
 
 
 def certainty_table(impact: pd.DataFrame, level: str) -> pd.DataFrame:
-    """Lay out how sure each verdict is, with its interval and p-value."""
-    rows = impact[impact["p_value"].notna()]
-    ends = rows[["impact_ratio_low", "impact_ratio_high"]].to_numpy()
-    sure = rows["beyond_chance"].map({True: ", beyond chance", False: ", but it could be chance"})
+    """Lay out how sure each verdict is, beside the comparison and the interval that settle it."""
+    ends = impact[["tested_ratio_low", "tested_ratio_high"]].to_numpy()
+    sure = np.where(impact["beyond_chance"], "beyond chance", "but it could be chance")
     columns = {
-        "how sure": [a + b for a, b in zip(rows["verdict"], sure, strict=True)],
+        "how sure": [f"{a}, {b}" for a, b in zip(impact["verdict"], sure, strict=True)],
+        "against": list(map(spoken, impact["tested_against"])),
+        "ratio": list(map(ratio_text, impact["tested_ratio"])),
         f"{level} interval of the ratio": [f"{ratio_text(a)} to {ratio_text(b)}" for a, b in ends],
-        "p-value": list(map(p_text, rows["p_value"])),
-        "shortfall": rows["shortfall"].round().astype(int),
-        "gap in scores": list(map(cell, rows["standardized_mean_difference"].round(3))),
     }
-    return pd.DataFrame(columns, rows.index)
+    return pd.DataFrame(columns, impact.index)
+
+
+def gap_table(impact: pd.DataFrame) -> pd.DataFrame:
+    """Lay out how far each group is from the comparison group."""
+    columns = {
+        "comparison group": list(map(spoken, impact["comparison_group"])),
+        "p-value": list(map(p_text, impact["p_value"])),
+        "shortfall": impact["shortfall"].round().astype(int),
+        "gap in scores": list(map(cell, impact["standardized_mean_difference"].round(3))),
+    }
+    return pd.DataFrame(columns, impact.index)
 
 
 def _verdict(row: Any) -> str:

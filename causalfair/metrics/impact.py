@@ -30,6 +30,13 @@ from causalfair.metrics.intervals import (
 FOUR_FIFTHS = 0.8
 _EXACT_BELOW = 30  # people in any cell of the two-by-two table
 _ROUNDING = 1e-12
+_TESTED = {
+    "beyond_chance": bool,
+    "tested_against": object,
+    "tested_ratio": float,
+    "tested_ratio_low": float,
+    "tested_ratio_high": float,
+}
 
 
 @dataclass(frozen=True)
@@ -145,11 +152,14 @@ class Impact:
         rows = [_row(g, groups[base], own, self, z) for g, own in zip(groups, kept, strict=True)]
         table = pd.DataFrame(rows, self.index)
         rates = [group.rate for group in groups]
-        bars = [base] if named else np.flatnonzero(kept)
-        table["beyond_chance"] = [
-            _beyond_chance(row["verdict"], rates[i], [rates[b] for b in bars if b != i], z)
+        bars = [base] if named else [base, *np.flatnonzero(kept)]
+        tests = [
+            _test(row["verdict"], rates[i], {labels[b]: rates[b] for b in bars if b != i}, z)
             for i, row in enumerate(rows)
         ]
+        table[list(_TESTED)] = pd.DataFrame(tests, self.index, list(_TESTED), object).astype(
+            _TESTED
+        )
         table.insert(3, "comparison_group", [labels[base]] * len(labels))
         return table
 
@@ -199,15 +209,25 @@ def _row(group: Counts, base: Counts, kept: bool, rule: Impact, z: float) -> dic
     }
 
 
-def _beyond_chance(verdict: str | None, own: Proportion, bars: list[Proportion], z: float) -> bool:
-    """Whether a verdict holds on the intervals of the ratios to `bars`.
+def _test(
+    verdict: str | None, own: Proportion, bars: dict[Hashable, Proportion], z: float
+) -> tuple[Any, ...]:
+    """Say whether a verdict is beyond chance, and give the comparison that settles that.
 
-    Any group may truly have the highest rate, so a sure failure against one is enough.
+    Any group of `bars` may truly have the highest rate. So a sure failure against one is enough,
+    and a doubtful pass against one leaves the pass in doubt. The first such group is given, or
+    else the first of all, which is the comparison group.
     """
-    intervals = (ratio_interval(own, bar, z) for bar in bars)
+    if verdict is None or not bars:
+        return verdict == "passes", None, math.nan, *UNDEFINED
+    intervals = {label: ratio_interval(own, bar, z) for label, bar in bars.items()}
     if verdict == "fails":
-        return any(high < FOUR_FIFTHS for _, high in intervals)
-    return verdict == "passes" and all(low >= FOUR_FIFTHS for low, _ in intervals)
+        settling = [label for label, (_, high) in intervals.items() if high < FOUR_FIFTHS]
+    else:
+        settling = [label for label, (low, _) in intervals.items() if not low >= FOUR_FIFTHS]
+    against = (settling or list(bars))[0]
+    sure = bool(settling) == (verdict == "fails")
+    return sure, against, ratio(own, bars[against]), *intervals[against]
 
 
 def _p_value(a: Proportion, b: Proportion) -> float:

@@ -62,7 +62,9 @@ class UnawarenessResult(Result):
             Section("Largest changes", [Personal(worst[worst["change"] != 0])]),
             Section("Notes", [[caution]]),
         ]
-        return Document("Unawareness", self.finding, sections, publishable=True)
+        counted = f"The label alone changes {(sizes > 0).sum():,} of the {self.n_rows:,} scores."
+        finding = Personal(self.finding, instead=counted)  # the largest change is one person's
+        return Document("Unawareness", finding, sections, publishable=True)
 
 
 def unawareness(

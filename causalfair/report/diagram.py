@@ -6,8 +6,8 @@ and dark pages alike.
 
 import re
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from html import escape
 from itertools import pairwise
 from typing import Any
@@ -19,7 +19,8 @@ from causalfair.report.document import printable
 from causalfair.report.plots import literal
 
 _FONT, _LINE, _PAD = 13, 16, 12
-_WRAP_AT, _MAX_LINES = 20, 4
+_WRAP_AT, _MAX_LINES = 32, 6
+_ONE_TO_A_LINE = 12  # names in a block; more share their lines
 _INK = "#1a1a1a"
 
 Point = tuple[float, float]
@@ -33,7 +34,7 @@ _SWEEPS = 12
 
 @dataclass(frozen=True)
 class _Style:
-    """Roles differ in outline too, for readers who cannot tell the colours apart."""
+    """The look of a role. Outlines differ too, for readers who cannot tell the colours apart."""
 
     fill: str
     line: str
@@ -54,6 +55,8 @@ _STYLES = {
 
 @dataclass(frozen=True)
 class Box:
+    """The lines of text in a node or in the key, and where they stand."""
+
     lines: list[str]
     style: _Style
     centre: Point
@@ -66,8 +69,11 @@ class Box:
 
 @dataclass(frozen=True)
 class Arrow:
+    """An edge's route. Without a head it is a link, which claims no cause."""
+
     route: list[Point]
     style: _Style
+    has_head: bool
 
     @property
     def head(self) -> list[Point]:
@@ -77,12 +83,16 @@ class Arrow:
     @property
     def shaft(self) -> list[Point]:
         """The route, ending inside the head so that the tip stays sharp."""
+        if not self.has_head:
+            return self.route
         y = self.route[-1][1]
         return [(px, min(py, y - 6)) for px, py in self.route]
 
 
 @dataclass(frozen=True)
 class Diagram:
+    """All that is drawn, in pixels from the top left."""
+
     boxes: list[Box]
     arrows: list[Arrow]
     key: list[Box]
@@ -91,10 +101,18 @@ class Diagram:
 
 
 def arrange(
-    names: Sequence[str], roles: Sequence[str], edges: Sequence[tuple[int, int]]
+    names: Sequence[str | list[str]],
+    roles: Sequence[str],
+    edges: Sequence[tuple[int, int]],
+    links: Collection[tuple[int, int]] = (),
 ) -> Diagram:
-    """Nodes come causes first, and an edge is a pair of their positions."""
-    labels, styles = [_wrapped(name) for name in names], [_STYLES[role] for role in roles]
+    """Lay out a graph whose nodes come causes first.
+
+    A name is a column's, or a list of those in a block. An edge is a pair of positions, and those
+    among `links` get no head.
+    """
+    labels = [_wrapped(name) if isinstance(name, str) else _block_lines(name) for name in names]
+    styles = [_STYLES[role] for role in roles]
     arriving = [sum(effect == i for _, effect in edges) for i in range(len(names))]
     sizes = [
         (max(max(map(_width, lines)) + 20, 9 * n + 14), _LINE * len(lines) + 14.0)
@@ -113,14 +131,15 @@ def arrange(
         key.append(Box([role], _STYLES[role], (left + each / 2, y), (each, 20)))
         left += each + 8
     boxes = list(map(Box, labels, styles, map(centred, layout.centres), sizes))
-    arrows = [
-        Arrow(list(map(centred, route)), styles[cause])
-        for route, (cause, _) in zip(layout.routes, edges, strict=True)
-    ]
+    arrows = []
+    for route, edge in zip(layout.routes, edges, strict=True):
+        style = replace(styles[edge[0]], dashed=True) if edge in links else styles[edge[0]]
+        arrows.append(Arrow(list(map(centred, route)), style, has_head=edge not in links))
     return Diagram(boxes, arrows, key, width, y + 10 + _PAD)
 
 
 def to_svg(diagram: Diagram, description: str) -> str:
+    """Write a diagram as SVG, with `description` for those who cannot see it."""
     width, height = round(diagram.width), round(diagram.height)
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{width}" height="{height}" '
@@ -130,10 +149,11 @@ def to_svg(diagram: Diagram, description: str) -> str:
     for arrow in diagram.arrows:
         start, *rest = (f"{x:.1f},{y:.1f}" for x, y in arrow.shaft)
         head = " ".join(f"{x:.1f},{y:.1f}" for x, y in arrow.head)
-        parts += [
-            f'<path d="M{start} C{" ".join(rest)}" fill="none" {_stroke(arrow.style, 1.3)}/>',
-            f'<polygon points="{head}" fill="{arrow.style.line}"/>',
-        ]
+        parts.append(
+            f'<path d="M{start} C{" ".join(rest)}" fill="none" {_stroke(arrow.style, 1.3)}/>'
+        )
+        if arrow.has_head:
+            parts.append(f'<polygon points="{head}" fill="{arrow.style.line}"/>')
     for box in diagram.boxes + diagram.key:
         (left, top), style = box.corner, box.style
         parts.append(
@@ -150,6 +170,7 @@ def to_svg(diagram: Diagram, description: str) -> str:
 
 
 def to_axes(diagram: Diagram, ax: Any) -> Any:
+    """Draw a diagram on Axes, or on a new figure of its own size."""
     import matplotlib.pyplot as plt
     from matplotlib.patches import FancyBboxPatch, PathPatch, Polygon
     from matplotlib.path import Path
@@ -167,7 +188,8 @@ def to_axes(diagram: Diagram, ax: Any) -> Any:
     for arrow in diagram.arrows:
         path = Path(arrow.shaft, [Path.MOVETO] + [Path.CURVE4] * (len(arrow.route) - 1))
         ax.add_patch(PathPatch(path, fill=False, **outline(arrow.style, 1.3)))
-        ax.add_patch(Polygon(arrow.head, color=arrow.style.line, lw=0))
+        if arrow.has_head:
+            ax.add_patch(Polygon(arrow.head, color=arrow.style.line, lw=0))
     for box in diagram.boxes + diagram.key:
         style = box.style
         shape = f"round,pad=0,rounding_size={min(style.radius, box.size[1] / 2)}"
@@ -188,7 +210,10 @@ def _stroke(style: _Style, weight: float) -> str:
 
 
 def _wrapped(name: str) -> list[str]:
-    """Lines that break after a separator where there is one. A very long name loses its middle."""
+    """Break a name into lines, after a separator where there is one.
+
+    Only a name that would fill more than `_MAX_LINES` loses its middle.
+    """
     lines = [""]
     for piece in re.findall(rf"[^\s_./-]{{1,{_WRAP_AT}}}[\s_./-]?|.", printable(name)):
         if len(lines[-1]) + len(piece.rstrip()) > _WRAP_AT and lines[-1]:
@@ -198,8 +223,22 @@ def _wrapped(name: str) -> list[str]:
     return lines if len(lines) <= _MAX_LINES else [*lines[: _MAX_LINES - 2], "…", lines[-1]]
 
 
+def _block_lines(names: list[str]) -> list[str]:
+    """Write the names of a block's columns, each of them whole."""
+    if len(names) <= _ONE_TO_A_LINE:
+        lines = [line for name in names for line in _wrapped(name)]
+    else:
+        lines = []
+        for name in map(printable, names):
+            if lines and len(lines[-1]) + len(name) <= 1.5 * _WRAP_AT:
+                lines[-1] += f", {name}"
+            else:
+                lines.append(name)
+    return [*lines, "(in no order)"]
+
+
 def _width(text: str) -> float:
-    """A generous guess, since the font is the reader's."""
+    """Guess a text's width, generously since the font is the reader's."""
 
     def share(letter: str) -> float:
         if letter in "mwMW@%" or unicodedata.east_asian_width(letter) in "WF":
@@ -211,7 +250,10 @@ def _width(text: str) -> float:
 
 @dataclass(frozen=True)
 class Layout:
-    """A route is a start and then three points for each cubic Bézier piece. y points down."""
+    """The boxes' centres and the edges' routes, with y pointing down.
+
+    A route is a start and then three points for each cubic Bézier piece.
+    """
 
     centres: list[Point]
     routes: list[list[Point]]
@@ -220,7 +262,11 @@ class Layout:
 
 
 def lay_out(sizes: Sequence[Point], edges: Sequence[tuple[int, int]]) -> Layout:
-    """Boxes are numbered so that every edge leads to a higher number."""
+    """Place boxes in rows, and route the edges between them. Each edge leads to a later box.
+
+    An edge that skips a row has a lane of its own in that row, which it shares only with edges
+    from the same box. Edges bend only in the gaps between rows, so none can run through a box.
+    """
     row = _rows(sizes, edges)
     chains = [[(a, r) for r in range(row[a], row[b])] + [(b, row[b])] for a, b in edges]
     links = sorted({link for chain in chains for link in pairwise(chain)})
@@ -247,7 +293,9 @@ def lay_out(sizes: Sequence[Point], edges: Sequence[tuple[int, int]]) -> Layout:
         stops = [(centres[a][0], centres[a][1] + sizes[a][1] / 2)]
         for slot in chain[:-1]:
             r = slot[1]
-            stops += [(x[slot], tops[r])] * (r > row[a]) + [(x[slot], tops[r] + heights[r])]
+            if r > row[a]:
+                stops.append((x[slot], tops[r]))
+            stops.append((x[slot], tops[r] + heights[r]))
         stops += [(port, tops[row[b]] - 10), (port, centres[b][1] - sizes[b][1] / 2)]
         routes.append(_smooth(stops))
     width = max(x[slot] + half[slot] for slot in slots)
@@ -255,7 +303,7 @@ def lay_out(sizes: Sequence[Point], edges: Sequence[tuple[int, int]]) -> Layout:
 
 
 def _rows(sizes: Sequence[Point], edges: Sequence[tuple[int, int]]) -> list[int]:
-    """Each box below its causes, in the first row with room. Roots then sink to their effects."""
+    """Put each box in the first free row below its causes, then sink roots to their effects."""
     row: list[int] = []
     used = np.zeros(len(sizes) + 1)
 
@@ -284,7 +332,7 @@ def _neighbours(rows: list[list[Slot]], links: list[Link]) -> dict[Slot, list[Sl
 
 
 def _untangled(rows: list[list[Slot]], links: list[Link]) -> list[list[Slot]]:
-    """Sorts each row by where its neighbours are, and keeps the order with fewest crossings."""
+    """Sort each row by where its neighbours are, and keep the order with fewest crossings."""
     neighbours = _neighbours(rows, links)
     place = {slot: (i + 0.5) / len(row) for row in rows for i, slot in enumerate(row)}
     best, fewest = rows, np.inf
@@ -309,7 +357,7 @@ def _untangled(rows: list[list[Slot]], links: list[Link]) -> list[list[Slot]]:
 def _positions(
     rows: list[list[Slot]], links: list[Link], half: dict[Slot, float]
 ) -> dict[Slot, float]:
-    """Each slot as near to its neighbours as its row allows. Lanes most want to run straight."""
+    """Put each slot as near to its neighbours as its row allows, with lanes kept straightest."""
     neighbours, x = _neighbours(rows, links), dict.fromkeys(half, 0.0)
     for sweep in range(2 * _SWEEPS):
         for row in rows[:: 1 if sweep % 2 else -1]:
@@ -327,7 +375,7 @@ def _positions(
 
 
 def _smooth(stops: list[Point]) -> list[Point]:
-    """Pieces that leave and reach each stop vertically."""
+    """Join stops by curves that leave and reach each of them vertically."""
     route = [stops[0]]
     for (x0, y0), (x1, y1) in pairwise(stops):
         if y1 > y0:

@@ -1,28 +1,78 @@
-"""One description of a result, rendered as text or as HTML."""
+"""One description of a result, as a tree of parts, and its rendering as text and as HTML.
 
+A part is one of these:
+
+- a `str`, for a paragraph, or a `Linked` one;
+- a `list` of paragraphs, for bullets;
+- a `dict`, for terms and their meanings;
+- a DataFrame, a `Figure` or a `Section`;
+- any of these within `Personal` or `Deferred`.
+
+Parts that are empty or None are left out. `page.py` renders the same tree as a whole page.
+"""
+
+import re
 import textwrap
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence, Sized
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence, Sized
+from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 from inspect import getmembers_static
 from os import PathLike
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from causalfair.inputs.errors import InputError
-from causalfair.report.export import JSON_FORMAT, Exported, to_json, write_whole
+from causalfair.inputs.notes import Note
+from causalfair.report.export import JSON_FORMAT, Exported, to_json, written
 from causalfair.report.numbers import cell as cell
 from causalfair.report.numbers import p_text
 from causalfair.report.numbers import people as people
+from causalfair.report.plots import Picture
 from causalfair.storage.formats import Stored
 
-_WIDTH = 100
+_TEXT_WIDTH = 100
 _TEXT_CELL = 70
+_HTML_CELL = 2000
+_HTML_SENTENCE = 5000
 _P_VALUES = ("p_value", "p_adjusted")
-_fill = partial(textwrap.fill, width=_WIDTH, break_on_hyphens=False)
+_WRITTEN_NUMBER = re.compile(r"[-–\d.,%]+")
+_fill = partial(textwrap.fill, width=_TEXT_WIDTH, break_on_hyphens=False)
+
+
+@dataclass(frozen=True)
+class Section:
+    """Some parts under a heading."""
+
+    heading: str
+    parts: Sequence[Any]
+
+
+@dataclass(frozen=True)
+class Linked:
+    """A paragraph that ends in a link to the section with that heading."""
+
+    text: str
+    heading: str
+
+
+@dataclass(frozen=True)
+class Figure:
+    """A picture and its caption. Text leaves it out.
+
+    Attributes
+    ----------
+    drawing : function or str
+        A function that draws on an Axes and returns it, or else finished SVG.
+    height, width : float
+        In inches. The default width fits a phone without shrinking the letters.
+    """
+
+    drawing: Callable[[Any], Any] | str
+    caption: str
+    height: float = 3.6
+    width: float = 3.8
 
 
 @dataclass(frozen=True)
@@ -36,12 +86,16 @@ class Personal:
     instead: Any = None
 
 
-@dataclass(frozen=True)
-class Section:
-    """Parts are paragraphs (str), bullet lists (list of str), tables, or `Personal` ones."""
+def without_singles(table: pd.DataFrame) -> Personal:
+    """Mark as personal the rows of a table whose column ``n`` counts one person."""
+    return Personal(table, instead=table[table["n"] != 1])
 
-    heading: str
-    parts: list[Any]
+
+@dataclass(frozen=True)
+class Deferred:
+    """A part that is costly to make, and so is made only if it is shown."""
+
+    make: Callable[[], Any]
 
 
 @dataclass(frozen=True)
@@ -54,57 +108,85 @@ class Document:
         What to draw when the result is included in a page.
     publishable : bool
         Declares that whatever is personal in it is marked `Personal`. Any other document is
-        refused by a page for publishing, so that forgetting to declare reveals nobody.
+        refused for publishing, so that forgetting to declare reveals nobody.
+    facts : dict
+        What stands under the title, such as the model and the date.
+    first_screen : list of Section
+        What follows the finding, before all other sections. A wide page sets the last of them
+        beside the others.
     """
 
     title: str
-    finding: str | Personal
+    finding: str | Linked | Personal
     sections: Sequence[Section | Personal]
     figure: Callable[[Any], Any] | Personal | None = None
     publishable: bool = False
+    facts: Mapping[str, str] = field(default_factory=dict)
+    first_screen: Sequence[Section] = ()
+
+    def shown(self, individuals: bool = True) -> "Document":
+        """Make the copy to render: with all that is personal, or with none of it."""
+        if not (individuals or self.publishable):
+            raise InputError(
+                "With `individuals=False`, a result cannot be included that is about one person, "
+                "or has figures for a group of one."
+            )
+        return Document(
+            self.title,
+            resolved(self.finding, individuals),
+            resolved(list(self.sections), individuals),
+            resolved(self.figure, individuals),
+            self.publishable,
+            self.facts,
+            resolved(list(self.first_screen), individuals),
+        )
 
     def to_text(self, individuals: bool = True) -> str:
-        lines = [self.title, "=" * len(self.title), _as_text(shown(self.finding, individuals))]
-        for section in shown(self.sections, individuals):
-            lines += ["", section.heading, "-" * len(section.heading)]
-            lines.append("\n\n".join(map(_as_text, section.parts)))
-        return "\n".join(lines)
+        """Render for a terminal."""
+        shown = self.shown(individuals)
+        opening = _as_text(resolved([shown.facts, shown.finding], individuals))
+        sections = _as_text([*shown.first_screen, *shown.sections])
+        return f"{self.title}\n{'=' * len(self.title)}\n{opening}\n\n{sections}".rstrip()
 
     def to_html(self) -> str:
-        sections = [(s.heading, list(map(for_template, s.parts))) for s in shown(self.sections)]
-        html: str = template("document.html").render(
-            title=self.title, finding=shown(self.finding), sections=sections
-        )
+        """Render for a notebook."""
+        html: str = template("notebook.html").render(document=self.shown())
         return html
 
 
-def shown(part: Any, individuals: bool = True) -> Any:
-    """Resolve each `Personal` within a part, and drop whatever is then empty."""
+def resolved(part: Any, individuals: bool) -> Any:
+    """Replace each `Personal` and `Deferred` within a part, and drop whatever is then empty."""
     if isinstance(part, Personal):
-        return shown(part.part if individuals else part.instead, individuals)
+        return resolved(part.part if individuals else part.instead, individuals)
+    if isinstance(part, Deferred):
+        return resolved(part.make(), individuals)
+    if isinstance(part, Note) and not individuals:
+        return part.published()
     if isinstance(part, Section):
-        parts = shown(part.parts, individuals)
+        parts = resolved(list(part.parts), individuals)
         return Section(part.heading, parts) if parts else None
     if isinstance(part, list):
-        items = (shown(item, individuals) for item in part)
-        return [item for item in items if item is not None and has_content(item)]
+        items = list(filter(_has_content, (resolved(item, individuals) for item in part)))
+        # Notes of one kind can become the same sentence.
+        return list(dict.fromkeys(items)) if all(isinstance(i, Note) for i in items) else items
     return part
 
 
-def has_content(part: Any) -> bool:
-    return not isinstance(part, Sized) or len(part) > 0
+def _has_content(part: Any) -> bool:
+    return len(part) > 0 if isinstance(part, Sized) else part is not None
 
 
 class Result(Stored, Exported, ABC):
     """Shows itself in a terminal and in Jupyter."""
 
     @abstractmethod
-    def _document(self) -> Document: ...
+    def _document(self) -> Document:
+        """Describe the result, for every way of showing it."""
 
     @property
     def finding(self) -> str:
         """The result in plain words."""
-        finding: str = shown(self._document().finding)
+        finding: str = resolved(self._document().finding, individuals=True)
         return finding
 
     def to_json(self, path: str | PathLike[str] | None = None) -> str:
@@ -138,63 +220,102 @@ class Result(Stored, Exported, ABC):
         return self._document().to_html()
 
 
-def written(text: str, path: str | PathLike[str] | None) -> str:
-    if path is not None:
-        write_whole({Path(path).expanduser(): text})
-    return text
+class _Table(NamedTuple):
+    """A frame as text. The first `n_labels` cells of a row are its index."""
+
+    header: list[str]
+    rows: list[list[str]]
+    numeric: list[bool]
+    n_labels: int
 
 
-def cells(frame: pd.DataFrame) -> tuple[list[str], list[list[str]], list[bool]]:
-    """The header, the rows, and which columns hold numbers. Labels are shown as they are."""
+def _table(frame: pd.DataFrame, cut: Callable[[str], str]) -> _Table:
+    """Write out a frame's cells, each passed through `cut`. Labels are shown as they are."""
+
+    def label(value: Any) -> str:
+        return cut(cell(value) if isinstance(value, tuple) else str(value))
+
     depth = frame.index.nlevels
-    shown = [p_text if name in _P_VALUES else cell for name in frame.columns]
-    index = [labels if depth > 1 else (labels,) for labels in frame.index]
-    header = ["" if name is None else str(name) for name in frame.index.names]
-    header += [cell(name) if isinstance(name, tuple) else str(name) for name in frame.columns]
+    formats = [p_text if name in _P_VALUES else cell for name in frame.columns]
+    header = ["" if name is None else label(name) for name in frame.index.names]
     rows = [
-        [cell(label) if isinstance(label, tuple) else str(label) for label in labels]
-        + [show(value) for show, value in zip(shown, values, strict=True)]
-        for labels, values in zip(index, frame.astype(object).to_numpy(), strict=True)
+        [label(each) for each in (labels if depth > 1 else [labels])]
+        + [cut(write(value)) for write, value in zip(formats, values, strict=True)]
+        for labels, values in zip(frame.index, frame.astype(object).to_numpy(), strict=True)
     ]
-    numeric = [dtype.kind in "iuf" for dtype in frame.dtypes]
-    return header, rows, [False] * depth + numeric
-
-
-def _as_text(part: Any) -> str:
-    if isinstance(part, str):
-        return _fill(part)
-    if isinstance(part, list):
-        return "\n".join(_fill(item, initial_indent="- ", subsequent_indent="  ") for item in part)
-    header, rows, numeric = cells(part)
-    table = [
-        [shortened(printable(text), _TEXT_CELL, "...") for text in row] for row in [header, *rows]
+    numeric = [
+        dtype.kind in "iuf" or all(_WRITTEN_NUMBER.fullmatch(row[i]) for row in rows)
+        for i, dtype in enumerate(frame.dtypes, start=depth)
     ]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return "\n".join(
-        "  ".join(
-            text.rjust(width) if right else text.ljust(width)
-            for text, width, right in zip(row, widths, numeric, strict=True)
-        ).rstrip()
-        for row in table
-    )
+    return _Table([*header, *map(label, frame.columns)], rows, [False] * depth + numeric, depth)
 
 
 def printable(text: str) -> str:
+    """Replace control characters, which a terminal would obey, with spaces."""
     return "".join(letter if letter.isprintable() else " " for letter in text)
 
 
-def shortened(text: str, limit: int, mark: str) -> str:
+def _shortened(text: str, limit: int, mark: str = "… (cut short)") -> str:
     return text if len(text) <= limit else text[: limit - len(mark)] + mark
 
 
-def for_template(part: Any) -> tuple[str, Any]:
+def _as_text(parts: Sequence[Any]) -> str:
+    """Render parts for a terminal, with a blank line between them."""
+    blocks = []
+    for part in parts:
+        if isinstance(part, Section):
+            blocks.append(f"{part.heading}\n{'-' * len(part.heading)}\n{_as_text(part.parts)}")
+        elif isinstance(part, str | Linked):
+            blocks.append(_fill(_sentence(part)))
+        elif isinstance(part, list):
+            bullet = partial(_fill, initial_indent="- ", subsequent_indent="  ")
+            blocks.append("\n".join(bullet(_sentence(item)) for item in part))
+        elif isinstance(part, Mapping):
+            blocks.append("\n".join(_fill(f"{term}: {meaning}") for term, meaning in part.items()))
+        elif isinstance(part, pd.DataFrame):
+            blocks.append(_table_as_text(part))
+    return "\n\n".join(blocks)
+
+
+def _sentence(part: str | Linked) -> str:
+    return f"{part.text} See “{part.heading}”." if isinstance(part, Linked) else part
+
+
+def _table_as_text(frame: pd.DataFrame) -> str:
+    """Align a frame in columns, with numbers to the right."""
+    table = _table(frame, lambda text: _shortened(printable(text), _TEXT_CELL, "..."))
+    lines = [table.header, *table.rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join(
+        "  ".join(
+            text.rjust(width) if right else text.ljust(width)
+            for text, width, right in zip(line, widths, table.numeric, strict=True)
+        ).rstrip()
+        for line in lines
+    )
+
+
+def _for_template(part: Any) -> tuple[str, Any]:
+    """Name the branch of `parts.html` that renders a part, and give it what that branch reads."""
+    if isinstance(part, str):
+        return "paragraph", _shortened(part, _HTML_SENTENCE)
+    if isinstance(part, Mapping):
+        return "terms", {term: _shortened(text, _HTML_SENTENCE) for term, text in part.items()}
     if isinstance(part, pd.DataFrame):
-        return "table", cells(part)
-    return ("paragraph" if isinstance(part, str) else "list"), part
+        return "table", _table(part, partial(_shortened, limit=_HTML_CELL))
+    if isinstance(part, Figure):
+        if isinstance(part.drawing, str):
+            return "picture", Picture.of_svg(part.drawing, part.caption)
+        try:
+            return "picture", Picture.draw(part.drawing, part.caption, part.height, part.width)
+        except InputError:  # the plot says that it has nothing to draw
+            return "nothing", None
+    return type(part).__name__.lower(), part
 
 
 @cache
 def template(name: str) -> Any:
+    """Load one of the HTML templates, which escape all that they are given."""
     import jinja2
 
     loader = jinja2.PackageLoader("causalfair.report")
@@ -203,4 +324,5 @@ def template(name: str) -> Any:
     )
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     environment.filters["anchor"] = lambda heading: "-".join(heading.lower().split())
+    environment.filters["for_template"] = _for_template
     return environment.get_template(name)

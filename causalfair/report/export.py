@@ -10,6 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import fields, is_dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -112,3 +113,10 @@ def write_whole(texts: Mapping[Path, str]) -> None:
             drafts[draft] = path.resolve()
         for draft, path in drafts.items():
             draft.replace(path)
+
+
+def written(text: str, path: str | PathLike[str] | None) -> str:
+    """Return the text, having written it to `path` if there is one."""
+    if path is not None:
+        write_whole({Path(path).expanduser(): text})
+    return text

@@ -1,15 +1,20 @@
 """Figures from plain frames. Each function draws on one Axes and returns it."""
 
+import base64
+import io
 import re
-from collections.abc import Hashable, Mapping
+import threading
+from collections.abc import Callable, Hashable, Mapping
+from dataclasses import dataclass
 from itertools import cycle, product
-from typing import Any
+from typing import Any, Self
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
 
 from causalfair.inputs.labels import spoken
-from causalfair.report.document import cell
+from causalfair.report.numbers import cell
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
@@ -20,6 +25,13 @@ _MARKERS = "osD^vPX<>*h"
 _DOTS = {"s": 9, "alpha": 0.5, "linewidths": 0, "rasterized": True}
 
 _STATISTIC_MARKERS = {"mean": "o", "share": "o", "10th percentile": "v", "90th percentile": "^"}
+
+_PIXELS_PER_INCH = 96
+_LEAST_AXES_INCHES = (1.5, 0.5)
+# Matplotlib measures with this font any letter that its own lacks, and warns unless it is named.
+_ANY_LETTER = "Last Resort High-Efficiency"
+# Matplotlib's settings are global. Two threads would each restore what the other had set.
+_SETTINGS_LOCK = threading.Lock()
 
 
 def axes(ax: Any) -> Any:
@@ -358,3 +370,45 @@ def calibration(points: pd.DataFrame, column: Hashable, unit: str, ax: Any) -> A
     ax.set_title(literal(column))
     ax.locator_params(nbins=5)
     return finish(ax, f"fitted {unit}", f"observed {unit}", legend)
+
+
+@dataclass(frozen=True)
+class Picture:
+    source: str
+    caption: str
+    width: int  # in pixels
+
+    @classmethod
+    def draw(cls, plot: Callable[[Any], Any], caption: str, height: float, width: float) -> Self:
+        """Draw off screen. Text stays text, so the reader's fonts show any script."""
+        from matplotlib import rc_context, style
+        from matplotlib.figure import Figure
+
+        settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "causalfair"}
+        settings |= {"font.family": ["sans-serif", _ANY_LETTER], "font.size": 10.5}
+        with _SETTINGS_LOCK, style.context("default"), rc_context(settings):
+            figure, output = Figure((width, height), layout="constrained"), io.BytesIO()
+            plot(figure.add_subplot()).spines[["top", "right"]].set_visible(False)
+            _make_room(figure)
+            figure.savefig(output, format="svg", dpi=200, metadata={"Date": None})
+        svg = output.getvalue().replace(f", '{_ANY_LETTER}'".encode(), b"")
+        return cls(_data_address(svg), caption, round(figure.get_figwidth() * _PIXELS_PER_INCH))
+
+    @classmethod
+    def of_svg(cls, svg: str, caption: str) -> Self:
+        return cls(
+            _data_address(svg.encode()), caption, int(ElementTree.fromstring(svg).attrib["width"])
+        )
+
+
+def _data_address(svg: bytes) -> str:
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
+
+
+def _make_room(figure: Any) -> None:
+    """Enlarge a figure whose labels would leave the axes no space, and so defeat the layout."""
+    ax = figure.axes[0]
+    if (legend := ax.get_legend()) and legend.get_bbox_to_anchor().bounds == ax.bbox.bounds:
+        legend.set_in_layout(False)  # it lies within the axes, so shrinking them cannot help
+    labels = (ax.get_tightbbox(for_layout_only=True).size - ax.bbox.size) / figure.dpi
+    figure.set_size_inches(np.maximum(figure.get_size_inches(), labels + _LEAST_AXES_INCHES))

@@ -27,7 +27,7 @@ def rows(table):
 @pytest.mark.slow
 def test_the_one_line_audit_says_what_it_assumed(rows):
     text = words(cf.audit(lambda d: d.a + d.b > 0, rows, sensitive="s"))
-    assert "no known order" in text.partition("What to do next The four")[0]
+    assert "no known order" in text.partition("Back to the contents")[0]
     assert "The analyst gave no graph" in text
     assert "does not say which of them causes which: a, b." in text
 
@@ -65,8 +65,7 @@ def test_prices_with_a_relative_tolerance_and_unknown_groups(rows, engine):
     options = {"relative": True, "tolerance": 0.05, "favorable": "low", "unknown": "exclude"}
     text = words(cf.audit(lambda d: 300 + 30 * d.a, data, engine, **options))
     assert (
-        f"unknown in {data.s.isna().sum()} more rows"
-        in text.partition("What to do next The four")[0]
+        f"unknown in {data.s.isna().sum()} more rows" in text.partition("Back to the contents")[0]
     )
     for part in ("would differ by over 5%", "as a share of the real score", "change in score"):
         assert part in text

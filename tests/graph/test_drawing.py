@@ -64,3 +64,23 @@ def test_a_graph_too_large_to_draw_shows_as_text():
     assert graph._repr_html_() is None
     with pytest.raises(cf.GraphError, match="100 nodes"):
         graph.plot()
+
+
+@pytest.mark.parametrize("count", [5, 40])
+def test_a_block_shows_every_name_whole(count):
+    names = {"c_charge_degree", "priors_count", *(f"juvenile_count_{i}" for i in range(count - 2))}
+    graph = cf.CausalGraph.from_roles(sensitive="race", mediators=names, outcome="two_year_recid")
+    lines = [text.text for text in ElementTree.fromstring(graph.to_svg()).iter(f"{SVG}text")]
+    assert names | {"two_year_recid"} <= {name for line in lines for name in line.split(", ")}
+
+
+def test_a_confounder_by_role_is_linked_to_the_group_without_an_arrow(table):
+    graph = cf.CausalGraph.from_roles(sensitive="s", mediators="a", confounders="z")
+    assumed = cf.audit(
+        lambda d: d.a > 0, table[:100], sensitive="s", confounders="z", evidence=False
+    )
+    for each in (graph, assumed.graph):
+        assert (each.to_svg().count("<path"), each.to_svg().count("<polygon")) == (3, 2)
+    assert "line without a head says only" in assumed.to_html(max_people=0)
+    assert "no claim of cause" in " ".join(repr(assumed).split())
+    assert cf.CausalGraph(str(graph), sensitive="s").to_svg().count("<polygon") == 3

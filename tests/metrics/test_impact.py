@@ -92,6 +92,8 @@ def test_a_small_comparison_group_does_not_make_a_plain_failure_look_like_chance
     impact = measured(counts).impact
     assert impact.loc["a", "impact_ratio_high"] > 0.8
     assert impact.loc[["a", "b", "c"], "beyond_chance"].tolist() == [True, False, False]
+    assert impact.loc[["a", "b", "c"], "tested_against"].tolist() == ["b", "tiny", "tiny"]
+    assert impact.loc["a", "tested_ratio"] == pytest.approx((1768 / 3696) / (1858 / 2454))
     named = measured(counts | {"tiny": (8, 10)}, reference="tiny").impact.loc["a"]
     assert (named["verdict"], named["beyond_chance"]) == ("fails", False)
     assert measured({"a": (900, 1000), "b": (910, 1000)}).impact["beyond_chance"].all()
@@ -150,3 +152,20 @@ def test_what_is_undefined_says_why(people):
     assert scores.impact.loc["f", "standardized_mean_difference"] < -0.2
     with pytest.raises(cf.InputError, match="`min_share` must be from 0 to 1"):
         measured(LOCAL_LAW_144, min_share=2)
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_how_sure_a_verdict_is_follows_from_the_interval_beside_it(seed):
+    rng = np.random.default_rng(seed)
+    sizes = rng.permutation([15, 40, 300, 1000])
+    counts = {i: (rng.binomial(n, rng.uniform(0.45, 0.8)), n) for i, n in enumerate(sizes)}
+    impact = measured(counts).impact
+    fails, low, high = (
+        impact["verdict"] == "fails",
+        *(impact[f"tested_ratio_{e}"] for e in ("low", "high")),
+    )
+    assert impact["beyond_chance"].tolist() == np.where(fails, high < 0.8, low >= 0.8).tolist()
+    rates = impact["favorable_rate"]
+    np.testing.assert_allclose(
+        impact["tested_ratio"], rates / rates[impact["tested_against"]].to_numpy()
+    )

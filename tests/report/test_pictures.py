@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import matplotlib
 
-from causalfair.report.page import Picture
+from causalfair.report.plots import Picture
 
 
 def test_drawing_in_two_threads_leaves_matplotlibs_settings_as_they_were():
@@ -21,9 +21,9 @@ def test_drawing_in_two_threads_leaves_matplotlibs_settings_as_they_were():
         return ax
 
     with matplotlib.rc_context({"font.size": 23}), ThreadPoolExecutor(2) as pool:
-        one = pool.submit(Picture.draw, first, "")
+        one = pool.submit(Picture.draw, first, "", 3, 3)
         first_in.wait(30)
-        other = pool.submit(Picture.draw, second, "")
+        other = pool.submit(Picture.draw, second, "", 3, 3)
         one.result()
         first_out.set()
         other.result()

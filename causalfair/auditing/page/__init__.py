@@ -1,1 +1,1 @@
-"""What the report says to someone who will not run Python."""
+"""The audit as a page, for someone who does not run Python."""

@@ -3,34 +3,30 @@
 import re
 from typing import Any
 
-from causalfair.auditing.page.basis import unordered
 from causalfair.auditing.page.subject import BASIS, FLAGGED, FOUR_FIFTHS, NEXT, WORDS, Subject
-from causalfair.inputs.notes import of_kind
+from causalfair.inputs.notes import Note, of_kind
 from causalfair.metrics import group_wording as wording
-from causalfair.report.document import Section
+from causalfair.report.document import Linked, Personal, Section
 from causalfair.report.numbers import people
-from causalfair.report.page import Linked
 
+# Which argument to pass is for the analyst, and the appendix has it.
 _ADVICE = re.compile(r"(?<=\.) Pass (the )?`\w+`[\w `]*\.")
 _OF_THE_GRAPH = ("graph_rejected", "assumed_graph", "proxy_outside_graph", "broken_relation")
 
 
-def without_advice(text: str) -> str:
-    """Which argument to pass is for the analyst, and the appendix has it."""
-    return _ADVICE.sub("", text)
-
-
 def findings(subject: Subject) -> list[Section]:
+    """Answer the audit's question, and then that of the four-fifths rule."""
     result = subject.result
-    found = without_advice(result.finding)
+    found = _ADVICE.sub("", result.finding)
     changed = f"who is {subject.approved}" if subject.decided else "the scores"
     parts: list[Any] = [found]
     if _to_review(subject):
-        estimated = bool(subject.decided and result.evidence and result.evidence.found)
-        meaning = "Report the estimate as the size of the harm. " * estimated + (
+        meaning = (
             "Those flagged as harmed are the people to review; for each, harm is likely but not "
             "proven."
         )
+        if subject.decided and result.evidence and result.evidence.found:
+            meaning = f"Report the estimate as the size of the harm. {meaning}"
         parts.append(Linked(meaning, WORDS))
     elif len(result.flagged) and result.evidence is None:
         parts.append(Linked("A flag alone does not show that a person was harmed.", WORDS))
@@ -44,6 +40,7 @@ def _to_review(subject: Subject) -> int:
 
 
 def _four_fifths(subject: Subject) -> Section:
+    """Say which groups fail the four-fifths rule."""
     group, heading = subject.group, "Does any group fail the four-fifths rule?"
     if group is None:
         return Section(heading, [Linked("The groups could not be compared.", FOUR_FIFTHS)])
@@ -57,31 +54,34 @@ def _four_fifths(subject: Subject) -> Section:
 
 
 def doubts(subject: Subject) -> Section:
+    """List what could overturn the findings."""
     result, group = subject.result, subject.group
     warnings = [note for note in subject.notes if note.severity == "warning"]
     kinds = {note.kind for note in result.cautions} | {"constant_decision"}
     notes = [*result.cautions, *(note for note in warnings if note.kind not in kinds)]
-    items: list[Any] = list(map(without_advice, notes))
+    items: list[Any] = [Note(_ADVICE.sub("", n), n.kind, n.severity) for n in notes]
     rule = group._impact_doubts() if group is not None and subject.decided else []
     basis = (
         f"The first finding rests on a graph of what {subject.attribute} affects, which no data "
         "can prove."
     )
-    if unordered(result.engine.graph):
+    if subject.unordered:
         basis += " Some of the columns that it affects are taken to have no known order."
     if not isinstance(check := result._graph_check, str) and check.verdict == "not rejected":
         basis += " These data do not contradict the graph."
-    basis += " The four-fifths rule rests on no graph." * subject.decided
+    if subject.decided:
+        basis += " The four-fifths rule rests on no graph."
     return Section("What could overturn this", [[*items, Linked(basis, BASIS), *rule]])
 
 
 def _fails(subject: Subject) -> bool:
+    """Whether any group fails the four-fifths rule."""
     tables = subject.group._impact_tables().values() if subject.group and subject.decided else ()
     return any(len(wording.failing(table)) for table in tables)
 
 
 def first_step(subject: Subject) -> Linked:
-    """The next steps in one line."""
+    """Give the next steps in one line."""
     result = subject.result
     called_for = {
         "have the causal graph checked": of_kind(result.cautions, *_OF_THE_GRAPH),
@@ -95,6 +95,7 @@ def first_step(subject: Subject) -> Linked:
 
 
 def next_steps(subject: Subject) -> Section:
+    """Suggest what to do: first what would make the audit surer, then what follows from it."""
     result, steps = subject.result, list[Any]()
     if of_kind(result.cautions, *_OF_THE_GRAPH):
         steps.append(
@@ -124,6 +125,7 @@ def next_steps(subject: Subject) -> Section:
 
 
 def _actions(subject: Subject) -> list[Any]:
+    """List the steps that the findings call for."""
     result, steps = subject.result, list[Any]()
     if result.evidence and result.evidence.found:
         steps.append(
@@ -134,11 +136,7 @@ def _actions(subject: Subject) -> list[Any]:
     if harmed := _to_review(subject):
         review = f"Review the cases of the {people(harmed)} flagged as harmed."
         listed = f"{review} The list can be filtered to them and downloaded."
-        steps.append(
-            Linked(listed, FLAGGED)
-            if subject.individuals
-            else f"{review} The analyst has the list."
-        )
+        steps.append(Personal(Linked(listed, FLAGGED), f"{review} The analyst has the list."))
     if _fails(subject):
         steps.append(
             Linked(

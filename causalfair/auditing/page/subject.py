@@ -9,6 +9,7 @@ from causalfair.counterfactuals.result import CounterfactualResult
 from causalfair.inputs.notes import Note
 from causalfair.metrics.group_result import GroupResult
 from causalfair.metrics.lipschitz import LipschitzResult
+from causalfair.report.document import Personal
 from causalfair.report.numbers import people
 
 # The headings that other sections link to.
@@ -18,13 +19,14 @@ BASIS, WORDS, NEXT = "What this rests on", "Words used here", "What to do next"
 
 @dataclass(frozen=True)
 class Subject:
+    """The parts of an audit, and the user's words for its favourable decision."""
+
     result: CounterfactualResult
     group: GroupResult | None
     lipschitz: LipschitzResult | None
     skipped: dict[str, str]
     notes: tuple[Note, ...]
     decision: str | None
-    individuals: bool
 
     @property
     def approved(self) -> str:
@@ -44,11 +46,20 @@ class Subject:
     def decided(self) -> bool:
         return self.result.settings.decides
 
+    @property
+    def unordered(self) -> list[tuple[Hashable, ...]]:
+        """The blocks among the columns that the group affects."""
+        graph = self.result.engine.graph
+        moving = set(graph.descendants(*graph.sensitive))
+        return [block for block in graph.blocks if moving.issuperset(block)]
+
     def facts(
         self, model_name: str | None, data_name: str | None, date: datetime.date | str | None
     ) -> dict[str, str]:
+        """Say what was audited, for the top of the page."""
         result, size = self.result, people(self.result.n_rows)
-        size += ", weighted" * result.settings.weighted
+        if result.settings.weighted:
+            size += ", weighted"
         if result.settings.own_decisions:
             predicts = "predicts" if result.favorable == "high" else "does not predict"
             rule = f"the model {predicts} {result.settings.pos_label!r}"
@@ -65,3 +76,8 @@ class Subject:
             "Groups by": " and ".join(map(str, result.engine.graph.sensitive)),
             "Date": str(date or datetime.date.today()),
         }
+
+
+def not_computed(reason: str) -> Personal:
+    """Say why a part is missing. The reason is an error's text, which can quote a row."""
+    return Personal(reason, instead="Not computed. The analyst's copy says why.")

@@ -9,7 +9,7 @@ function labelCells(table) {
   for (const row of table.rows) {
     for (const cell of row.cells) {
       cell.classList.toggle("long", /[^\s-]{16}/.test(cell.textContent) && cell.colSpan === 1);
-      cell.classList.toggle("wordy", cell.textContent.length > 30);
+      cell.classList.toggle("wordy", cell.textContent.length > 30 || /[^\s-]{13}/.test(cell.textContent));
     }
   }
   table.classList.add("cards");

@@ -54,7 +54,8 @@ def test_the_keyboard_sees_its_row_and_can_skip_the_list(page):
     page.keyboard.press("Shift+Tab")
     assert page.evaluate("document.activeElement.textContent") == "Skip past the list"
     page.keyboard.press("Enter")
-    page.keyboard.press("Tab")
+    for _ in range(3):  # past the two buttons that turn the page
+        page.keyboard.press("Tab")
     assert page.evaluate("document.activeElement.textContent") == "Back to the top of the list"
 
 

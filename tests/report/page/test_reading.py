@@ -31,6 +31,16 @@ def test_each_group_has_a_ratio_that_the_numbers_beside_it_give(page, risk):
     assert "selection rate" not in page.inner_text("main")
 
 
+def test_how_sure_a_verdict_is_follows_from_the_interval_beside_it(page, risk):
+    table, rates = table_with(page, "how sure"), risk.group.impact["favorable_rate"]
+    assert len(table) == 3
+    for group, row in table.iterrows():
+        low, high = map(float, row["95% interval of the ratio"].split(" to "))
+        sure = high < 0.8 if row["how sure"].startswith("fails") else low >= 0.8
+        assert row["how sure"].endswith("beyond chance") == sure
+        assert float(row["ratio"]) == pytest.approx(rates[group] / rates[row["against"]], abs=0.006)
+
+
 def test_error_rates_are_of_the_favourable_decision(page, risk):
     rows, again = risk.counterfactual.individuals, risk.counterfactual._question.data["again"]
     low_risk, table = rows["score"] <= 0.5, table_with(page, "good outcome, of everyone")

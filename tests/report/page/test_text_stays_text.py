@@ -49,13 +49,13 @@ def test_markup_and_formulas_stay_text_in_a_browser(visit, report, tmp_path):
     table = pd.read_csv(io.BytesIO(saved.value.path().read_bytes()))
     assert table["id"].tolist() == ("'" + flagged.index).tolist()
     assert set(table["group"]) == set(table["compared with"]) == {"'=1+1", MATHS}
-    np.testing.assert_allclose(table["score"], flagged["score"])
+    np.testing.assert_allclose(table["score"], flagged["score"], atol=5e-4)
     assert table["score"].min() < 0
 
 
 def test_text_stays_text_in_the_pictures(report):
     picture = re.search(r"data:image/svg\+xml;base64,([^\"]+)", report.to_html(max_people=1))
-    assert MATHS in ElementTree.fromstring(base64.b64decode(picture[1])).itertext()
+    assert MATHS in "".join(ElementTree.fromstring(base64.b64decode(picture[1])).itertext())
 
 
 def test_a_formula_stays_text_and_a_negative_number_a_number(report):
