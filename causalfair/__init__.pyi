@@ -5,14 +5,10 @@ from .analysis.checks.conditional_effect import ConditionalEffect, conditional_e
 from .analysis.checks.placebo import PlaceboResult, placebo
 from .analysis.decomposition.api import decompose
 from .analysis.decomposition.result import Decomposition
-from .analysis.model_comparison.api import compare_models
-from .analysis.model_comparison.result import ModelComparison
 from .analysis.sensitivity.api import sensitivity
 from .analysis.sensitivity.result import Sensitivity
 from .analysis.situation.api import situation_test
 from .analysis.situation.result import SituationResult
-from .analysis.tradeoff.api import tradeoff
-from .analysis.tradeoff.result import Tradeoff
 from .auditing.api import audit
 from .auditing.result import AuditReport
 from .counterfactuals.api import counterfactual_fairness
@@ -44,6 +40,8 @@ from .metrics.proxy import ProxyResult, proxies
 from .metrics.unawareness import UnawarenessResult, unawareness
 from .mitigation.alternatives.api import find_alternatives
 from .mitigation.alternatives.result import Alternatives
+from .scorecard.comparison import ModelComparison, compare_models
+from .scorecard.tradeoff import Tradeoff, tradeoff
 
 __all__ = [
     "Alternatives",

@@ -223,6 +223,11 @@ def _ask_lazily_again(state: State) -> State:
     return dict(vars(resolve("result_of")(question))) | kept
 
 
+@migration("Alternative", from_format=1)
+def _add_settings_of_alternative(state: State) -> State:
+    return state | {"ignored": ()}
+
+
 @migration("Explanation", from_format=1)
 def _add_own_decision(state: State) -> State:
     if state["threshold"] is None:

@@ -1,39 +1,30 @@
 """Is there a model that does as well, with less harm, and without reading the group?"""
 
-from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Ints, subsample
-from causalfair.analysis.tradeoff.candidates import (
-    are_regressors,
-    read_candidates,
-    sensitive_columns,
-)
-from causalfair.analysis.tradeoff.result import GROUP_MEASURES
-from causalfair.analysis.tradeoff.trial import PEOPLE_PER_FOLD, Trial, check_engine
+from causalfair.counterfactuals.options import Options
 from causalfair.inputs.errors import InputError, collected_warnings, listing
 from causalfair.inputs.libraries.wrappers import weight_argument
 from causalfair.inputs.notes import Note, warned
 from causalfair.inputs.settings import (
-    Favorable,
     check_choice,
     check_count,
     check_number,
     check_share,
     read_seed,
 )
-from causalfair.metrics.impact import large_enough
-from causalfair.mitigation.alternatives.judging import Judge
+from causalfair.mitigation.alternatives.model import Trainer
 from causalfair.mitigation.alternatives.result import Alternatives
-from causalfair.mitigation.alternatives.search import Search
-from causalfair.mitigation.alternatives.training import Trainer
-from causalfair.mitigation.alternatives.variants import read_grid
+from causalfair.mitigation.alternatives.search import ON_SCORES, ORIGINAL, Search, read_grid
+from causalfair.scorecard.card import ERROR_GAPS, RATE_GAPS, Scorecard, flat
+from causalfair.scorecard.harm import harm_notes
+from causalfair.scorecard.training import Auditor, Fold, TrainingTable, check_estimators
 
-_ON_DECISIONS = ("impact_ratio", *GROUP_MEASURES, "counterfactual_harm")
-_ON_SCORES = ("weak_demographic_parity", "counterfactual_effect")
+_ON_DECISIONS = (*RATE_GAPS, *ERROR_GAPS, "counterfactual_harm")
 _VALIDATION_ROWS, _VALIDATION_SHARES = 2500, (0.1, 0.25)
 _FEWEST_ROWS = 10  # of a group, or of one of its labels where the goal is about errors
 
@@ -43,21 +34,14 @@ def find_alternatives(
     X: pd.DataFrame,
     y: Any,
     *,
-    sensitive: Hashable | Sequence[Hashable] | None = None,
     goal: str | None = None,
     engine: Any = None,
-    resolving: Sequence[Any] = (),
     scoring: Any = None,
-    threshold: float | None = None,
-    pos_label: Hashable | None = None,
-    favorable: Favorable = "high",
-    sample_weight: Any = None,
-    min_share: float = 0.0,
     param_grid: Any = None,
     max_dropped: int = 2,
     time_budget: float | None = 600,
     test_size: float = 0.2,
-    random_state: int | None = 0,
+    **options: Any,
 ) -> Alternatives:
     """Search for a less discriminatory alternative to an estimator.
 
@@ -72,17 +56,13 @@ def find_alternatives(
         The features and the sensitive columns.
     y : array-like
         Binary labels, or a quantity.
-    sensitive : column or list of columns, optional
-        By default, what `engine` names.
     goal : str, optional
         ``"impact_ratio"``, ``"demographic_parity"``, ``"equal_opportunity"``, ``"equalized_odds"``
         or ``"counterfactual_harm"``; on scores, ``"weak_demographic_parity"`` (the gap in means) or
         ``"counterfactual_effect"``. By default the impact ratio, or with an engine counterfactual
         harm; for a regressor without a threshold, their likes on scores.
-    engine, resolving, scoring, threshold, pos_label, favorable, sample_weight
+    engine, scoring
         As in `tradeoff`. The first of `scoring` is the performance to keep.
-    min_share : float
-        Smaller groups are left out of the impact ratio and the gaps.
     param_grid : dict or list of dicts, optional
         Hyperparameters to try, as in `GridSearchCV`. By default, one step to a simpler model.
     max_dropped : int
@@ -91,146 +71,144 @@ def find_alternatives(
         Seconds after which no further fit starts. Measuring the held-out rows comes on top.
     test_size : float
         The share of rows that the search never sees.
-    random_state : int or None
-        Seeds the split, and the estimator where it has no seed.
+    **options
+        As in `tradeoff`, such as `sensitive`, `threshold`, `favorable`, `cluster` and `min_share`.
+        `random_state` seeds the split, and the estimator where it has no seed.
 
     Returns
     -------
     Alternatives
     """
     check_share("test_size", test_size, ends=False)
-    check_share("min_share", min_share)
     check_count("max_dropped", max_dropped, 0)
     check_number("time_budget", time_budget, minimum=0)
-    check_engine(engine)
-    given, seed = read_candidates({"estimator": estimator}, None), read_seed(random_state)
-    grid = read_grid(estimator, param_grid)
-    trial = Trial.read(
-        X,
-        y,
-        regression=are_regressors(given),
-        sensitive=sensitive_columns(given, engine) if sensitive is None else sensitive,
-        sample_weight=sample_weight,
-        pos_label=pos_label,
-        scoring=scoring,
-        threshold=threshold,
-        favorable=favorable,
-        resolving=resolving,
+    asked = Options.read({"n_draws": 32} | options)
+    table = TrainingTable.read(
+        check_estimators({"estimator": estimator}), X, y, asked, engine=engine, scoring=scoring
     )
-    goal = _read_goal(goal, trial, engine)
-    compared = _compared(trial, goal, min_share)
-    training, validation, test = _split(trial, test_size, seed)
-    engine = trial.engine_on(np.r_[training, validation], engine)
-    trainer = Trainer(estimator, trial, training, engine, seed)
-    search = Search(trainer, Judge(trial, validation, goal, compared, engine), time_budget)
+    grid, seed = read_grid(estimator, param_grid), read_seed(asked.random_state)
+    steering, test = _split(table, test_size, seed)
+    auditor = Auditor.if_asked(table, engine, np.concatenate(steering))
+    goal = _read_goal(goal, table, auditor is not None)
+    _check_sizes(table, goal)
+    search = Search(Trainer(estimator, table, seed), [steering], goal, auditor, time_budget)
     with collected_warnings() as messages:  # each audit of a candidate would repeat them
         search.run(grid, max_dropped)
-        shortlist = search.shortlist()
-        table = Judge(trial, test, goal, compared, engine).figures(shortlist)
-    notes = [warned(text, "audit") for text in dict.fromkeys(messages)]
-    notes += _notes(trial, trainer, shortlist[0].model.feature_names_in_, len(test))
+        models = {each.name: each.models[0] for each in search.shortlist()}
+        final = [Fold(steering.train, test)]
+        panel = table.tested(final)
+        cards = {n: Scorecard(panel, table.predictions([m], final)) for n, m in models.items()}
+        if auditor is not None:
+            cards = {name: auditor.audited(card) for name, card in cards.items()}
+    compared = table.scoring[0], goal
+    rows = [
+        flat(card.levels() | {f"{n}_change": card.change(n, cards[ORIGINAL]) for n in compared})
+        for card in cards.values()
+    ]
+    figures = pd.DataFrame(rows, pd.Index(list(cards), name="candidate"))
+    notes = [
+        *search.notes,
+        *table.notes,
+        *(warned(text, "audit") for text in dict.fromkeys(messages)),
+    ]
+    notes += harm_notes({name: card.harm for name, card in cards.items() if card.harm})
+    notes += _notes(table, estimator, models[ORIGINAL].feature_names_in_)
     return Alternatives(
-        table=table,
-        record=search.record.join(table[[next(iter(trial.scoring)), goal]]),
+        table=figures,
+        record=search.record.join(figures[list(compared)]),
         goal=goal,
-        scoring=tuple(trial.scoring),
-        sensitive=tuple(trial.sensitive),
-        held_out=np.isin(np.arange(len(trial.X)), test),
-        n_training=len(training),
-        n_validation=len(validation),
-        threshold=threshold,
-        pos_label=trial.positive,
-        favorable=favorable,
+        scoring=table.scoring,
+        sensitive=tuple(table.sensitive),
+        held_out=np.isin(np.arange(len(table.X)), test),
+        n_training=len(steering.train),
+        n_validation=len(steering.test),
+        threshold=asked.threshold,
+        pos_label=table.positive,
+        favorable=asked.favorable,
         random_state=seed,
-        notes=tuple(dict.fromkeys([*search.notes, *trial.notes, *notes])),
-        _models={each.name: each.model for each in shortlist},
+        notes=tuple(dict.fromkeys(notes)),
+        _models=models,
     )
 
 
-def _read_goal(goal: str | None, trial: Trial, engine: Any) -> str:
-    decides = trial.positive is not None or trial.threshold is not None
+def _read_goal(goal: str | None, table: TrainingTable, causal: bool) -> str:
+    """Choose the default goal, or check that the given one can be measured."""
+    decides = table.rule.decides
     if goal is None:
-        return (_ON_DECISIONS if decides else _ON_SCORES)[0 if engine is None else -1]
-    check_choice("goal", goal, (*_ON_DECISIONS, *_ON_SCORES))
-    if goal.startswith("counterfactual") and engine is None:
+        return (_ON_DECISIONS if decides else ON_SCORES)[-1 if causal else 0]
+    check_choice("goal", goal, (*_ON_DECISIONS, *ON_SCORES))
+    if goal.startswith("counterfactual") and not causal:
         raise InputError(f"`goal={goal!r}` needs `engine`: a causal graph or an engine.")
-    if goal.startswith("equal") and trial.positive is None:
+    if goal.startswith("equal") and table.positive is None:
         raise InputError(f"`goal={goal!r}` compares error rates, which a regressor has not.")
     if goal in _ON_DECISIONS and not decides:
         raise InputError(f"`goal={goal!r}` compares decisions. Pass a `threshold`.")
-    if goal == "weak_demographic_parity" and trial.positive is not None:
+    if goal == "weak_demographic_parity" and table.positive is not None:
         raise InputError(f"`goal={goal!r}` is for regressors. Pass 'demographic_parity'.")
     return goal
 
 
-def _compared(trial: Trial, goal: str, min_share: float) -> Ints:
-    """Each row's group, or -1 where it is left out of the gaps."""
-    kept = large_enough(list(np.bincount(trial.groups, trial.weights)), min_share)
-    if kept.sum() < 2:
-        raise InputError(f"`min_share={min_share:g}` leaves no two groups to compare.")
-    if not kept.all():
-        small = listing(trial.labels[group] for group in np.flatnonzero(~kept))
-        text = f"Under `min_share`, and left out of the impact ratio and gaps: {small}."
-        trial.notes.append(Note(text, "small_groups", "caution"))
-    weighed = np.ones(len(trial.X), dtype=bool) if trial.weights is None else trial.weights > 0
-    cells = {"rows": weighed}
-    if goal.startswith("equal") and trial.truth is not None:
-        cells = {
-            "positive labels": weighed & trial.truth,
-            "negative labels": weighed & ~trial.truth,
-        }
-        if goal == "equal_opportunity":  # which is about those who deserve the favourable decision
-            del cells["negative labels" if trial.favorable == "high" else "positive labels"]
-    for what, rows in cells.items():
-        counts = np.bincount(trial.groups, rows)
-        for group in np.flatnonzero(kept & (counts < _FEWEST_ROWS)):
-            raise InputError(
-                f"Group {trial.labels[group]!r} has {counts[group]:.0f} {what}, and the search "
-                f"needs {_FEWEST_ROWS}. Merge small groups, or leave them out with `min_share`."
-            )
-    return np.where(kept[trial.groups], trial.groups, -1)
-
-
-def _split(trial: Trial, test_size: float, seed: int) -> tuple[Ints, Ints, Ints]:
-    """Rows to train on, to steer by and to report on, each with its share of groups and labels."""
-    rng, rows = np.random.default_rng(seed), np.arange(len(trial.X))
-    rows = rows if trial.weights is None else rows[trial.weights > 0]
-    held = subsample(trial.cells[rows], test_size, rng)
-    test, rest = rows[held], rows[~held]
-    share = float(np.clip(_VALIDATION_ROWS / max(len(rest), 1), *_VALIDATION_SHARES))
-    held = subsample(trial.cells[rest], share, rng)
-    if held.all() or len(test) < 2 * _FEWEST_ROWS:
+def _check_sizes(table: TrainingTable, goal: str) -> None:
+    """Refuse groups that are too small to steer by."""
+    groups, deserving = table.panel.groups, table.panel.deserving
+    present = np.unique(groups[groups >= 0])
+    if len(present) < 2:
         raise InputError(
-            f"With `test_size={test_size:g}`, {len(rows):,} rows are too few to search on some and "
-            f"measure on {2 * _FEWEST_ROWS} others."
+            f"`min_share={table.options.min_share:g}` leaves no two groups to compare."
         )
-    return rest[~held], rng.permutation(rest[held]), rng.permutation(test)
+    cells = {"rows": groups >= 0}
+    if goal in ERROR_GAPS:
+        cells = {"rows that deserve the favourable decision": deserving == 1}
+    if goal == "equalized_odds":
+        cells["rows that do not deserve the favourable decision"] = deserving == 0
+    for what, rows in cells.items():
+        for group in present:
+            if (count := np.sum(rows & (groups == group))) < _FEWEST_ROWS:
+                raise InputError(
+                    f"Group {table.labels[group]!r} has {count} {what}, and the search needs "
+                    f"{_FEWEST_ROWS}. Merge small groups, or leave them out with `min_share`."
+                )
 
 
-def _notes(trial: Trial, trainer: Trainer, inputs: Any, n_held_out: int) -> list[Note]:
-    notes = []
-    if copies := [name for name in inputs if _tells_the_group(trial.X[name], trial.groups)]:
+def _split(table: TrainingTable, test_size: float, seed: int) -> tuple[Fold, Ints]:
+    """Choose the rows to train and to steer on, and those to report on. Clusters stay whole."""
+    rng = np.random.default_rng(seed)
+
+    def split(rows: Ints, share: float) -> Fold:
+        cells, member = table.strata(rows)
+        held = subsample(cells, share, rng)[member]
+        return Fold(rows[~held], rows[held])
+
+    rest, test = split(table.usable, test_size)
+    share = float(np.clip(_VALIDATION_ROWS / max(len(rest), 1), *_VALIDATION_SHARES))
+    train, validation = split(rest, share)
+    if not len(train) or len(test) < 2 * _FEWEST_ROWS:
+        raise InputError(
+            f"With `test_size={test_size:g}`, {len(table.usable):,} rows are too few to search on "
+            f"some and measure on {2 * _FEWEST_ROWS} others."
+        )
+    return Fold(train, rng.permutation(validation)), test
+
+
+def _notes(table: TrainingTable, estimator: Any, inputs: Any) -> list[Note]:
+    """Warn of inputs that copy the group, and say how weights were used."""
+    notes, X, groups = [], table.X.take(table.usable), table.groups[table.usable]
+    if copies := [name for name in inputs if _tells_the_group(X[name], groups)]:
         text = (
             f"{listing(copies)} tells the group exactly, so a model that reads it is not blind. "
             "Drop it from `X`, unless the estimator ignores it."
         )
         notes.append(warned(text, "reads_group"))
-    if weight_argument(trainer.estimator) is None:
+    if weight_argument(estimator) is None:
         text = "The estimator takes no weights, so rows were repeated or left out in their place."
         notes.append(Note(text, "resampled"))
-    if trial.weights is not None:
+    if table.options.sample_weight is not None:
         notes.append(Note("Fits and figures use `sample_weight`.", "weighted"))
-    if trainer.engine is not None:
-        text = (
-            f"Counterfactual figures use {min(n_held_out, PEOPLE_PER_FOLD):,} held-out rows, and "
-            "their intervals leave out the engine's error. `compare_models` allows for it."
-        )
-        notes.append(Note(text, "sampled", "caution"))
     return notes
 
 
 def _tells_the_group(values: pd.Series, groups: Ints) -> bool:
-    """Whether it has few values, and some group shares none of them with another."""
+    """Say whether a column has few values, and some group shares none of them with another."""
     try:
         codes, levels = pd.factorize(values, use_na_sentinel=False)
     except TypeError:  # cells such as lists

@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Bools
-from causalfair.analysis.tradeoff.result import MEASURES, unbeaten, unfairness
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable, check_choice, check_number
@@ -17,6 +16,7 @@ from causalfair.mitigation.alternatives.model import Alternative
 from causalfair.mitigation.alternatives.search import ORIGINAL
 from causalfair.report.document import Document, Result, Section, cell
 from causalfair.report.plots import COLOURS, GREY, axes, finish
+from causalfair.scorecard.card import MEASURES, efficient
 
 _USUAL_LOSS = 0.01  # of the original's performance
 
@@ -57,17 +57,16 @@ class Alternatives(Result):
     _models: dict[str, Alternative]
 
     def frontier(self) -> pd.DataFrame:
-        """The rows of `table` that no other beats in both performance and goal, fairest first."""
-        performance, values = self.table[[self.scoring[0], self.goal]].to_numpy().T
-        return self.table.iloc[unbeaten(performance, unfairness(self.goal, values))]
+        """Select the rows of `table` that no other beats in performance and goal, fairest first."""
+        return efficient(self.table, self.scoring[0], self.goal)
 
     def model(self, candidate: str) -> Alternative:
-        """The fitted model of a row of `table`."""
+        """Give the fitted model of a row of `table`."""
         check_choice("candidate", candidate, self._models)
         return deepcopy(self._models[candidate])
 
     def choose(self, max_loss: float | None = None) -> str:
-        """The name of the fairest candidate that loses at most `max_loss` on the held-out rows.
+        """Name the fairest candidate that loses at most `max_loss` on the held-out rows.
 
         The loss is in the units of the first of `scoring`; by default 1% of the original's figure.
         """
@@ -79,7 +78,7 @@ class Alternatives(Result):
         return ORIGINAL if within.empty else str(within.index[0])
 
     def best(self, max_loss: float | None = None) -> Alternative:
-        """The fitted model of the candidate that `choose` names."""
+        """Give the fitted model of the candidate that `choose` names."""
         return self.model(self.choose(max_loss))
 
     def plot(self, ax: Any = None) -> Any:

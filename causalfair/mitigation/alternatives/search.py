@@ -1,155 +1,296 @@
-"""The search itself, which sees the training and the validation rows and no others."""
+"""The search for an alternative: which recipes are tried, and in what order."""
 
-from dataclasses import replace
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from time import monotonic
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.model_selection import ParameterGrid
 
+from causalfair._utils.arrays import Floats
 from causalfair._utils.progress import progress
-from causalfair.analysis.tradeoff.candidates import setting_text
-from causalfair.analysis.tradeoff.result import unbeaten, unfairness
-from causalfair.inputs.errors import listing
+from causalfair.inputs.errors import InputError, listing, suggestion
 from causalfair.inputs.notes import Note
-from causalfair.mitigation.alternatives.judging import Candidate, Judge
-from causalfair.mitigation.alternatives.model import Alternative
-from causalfair.mitigation.alternatives.steering import Steering
-from causalfair.mitigation.alternatives.training import Member, Recipe, Trainer
-from causalfair.mitigation.alternatives.variants import worth_dropping
+from causalfair.mitigation.alternatives.model import Alternative, Member, Recipe, Trainer
+from causalfair.scorecard.card import Scorecard, efficient, unfairness
+from causalfair.scorecard.predictions import Predictions
+from causalfair.scorecard.tradeoff import setting_text
+from causalfair.scorecard.training import Auditor, Fold
 
 ORIGINAL = "original"
+ON_SCORES = ("weak_demographic_parity", "counterfactual_effect")
 _MOST_STEPS = 7
 _SHARES = np.arange(101) / 100
 _PARTS = 12  # about so many candidates span the gap; a quarter of that where each needs an audit
+_STEERING_AUDIT_ROWS = 2000
+_SCREENED_ROWS = (300, 20_000)  # the fewest for a column that may be dropped, and the most in all
+# By name, a factor that makes a model simpler. The first that the estimator has is tried.
+_SIMPLER = {
+    "C": 0.03,
+    "max_leaf_nodes": 0.25,
+    "num_leaves": 0.25,
+    "max_depth": 0.5,
+    "min_samples_leaf": 10,
+    "n_neighbors": 4,
+    "alpha": 30,
+}
+
+_FIRST_SLOPE = 0.4  # the change in a rate for each unit of nudge, as is usual
+_AIMS = (0.4, -0.1)  # shares of the first gap; the last is past parity, so as to enclose it
+_CLOSE_ENOUGH = 0.05
+_NARROW_ENOUGH = 0.6
+_MOST_GROWTH = 1.0
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    """A model that was tried: a copy for each fold, and its figures on the folds' test rows."""
+
+    name: str
+    models: list[Alternative]
+    card: Scorecard
+
+    @property
+    def recipe(self) -> Recipe:
+        """Its recipe; for a mean of two, the first one's."""
+        return self.models[0].recipes[0][1]
 
 
 class Search:
-    def __init__(self, trainer: Trainer, judge: Judge, time_budget: float | None) -> None:
-        self.trainer, self.judge, self.notes = trainer, judge, list[Note]()
+    """Tries recipes on the rows of some folds, and sees no others."""
+
+    def __init__(
+        self,
+        trainer: Trainer,
+        folds: list[Fold],
+        goal: str,
+        auditor: Auditor | None,
+        time_budget: float | None,
+    ) -> None:
+        self.trainer, self.table, self.folds = trainer, trainer.table, folds
+        self.goal, self.auditor, self.scoring = goal, auditor, trainer.table.scoring[0]
+        self.is_causal, self.on_scores = goal.startswith("counterfactual"), goal in ON_SCORES
+        self.panel, self.rows = self.table.tested(folds), np.sort(np.concatenate(folds[0]))
         self.candidates: list[Candidate] = []
+        self.notes: list[Note] = []
         self._on_a_path: list[Candidate] = []
         self._record: dict[str, dict[str, Any]] = {}
-        self._deadline, self._last_fit = (
-            monotonic() + (np.inf if time_budget is None else time_budget),
-            0.0,
-        )
+        self._deadline = monotonic() + (np.inf if time_budget is None else time_budget)
+        self._last_fit = 0.0
 
     @property
     def record(self) -> pd.DataFrame:
+        """A row for everything that was tried."""
         return pd.DataFrame.from_dict(self._record, "index").rename_axis("candidate")
 
     def run(self, grid: list[dict[str, Any]], max_dropped: int) -> None:
+        """Tune, reweigh the best setting, drop inputs, and reweigh again from a better start."""
         with progress(1 + _MOST_STEPS + max_dropped + len(grid), "Searching", "fit") as self._bar:
             original = self._fit(ORIGINAL, "original", Recipe())
             assert original is not None
+            if self.is_causal and self.auditor is not None:
+                self.trainer = replace(self.trainer, engine=self.auditor.engine)
             for parameters in grid:
                 self._fit(setting_text(parameters), "tuned", Recipe(parameters=parameters))
-            performance = np.nan_to_num(self._points(self.candidates)[0], nan=-np.inf)
+            performance = self._points(self.candidates)[self.scoring].fillna(-np.inf)
             self._reweigh(best := self.candidates[performance.argmax()])
-            self._drop(best, min(max_dropped, original.model.n_features_in_ - 1))
+            self._drop(best, min(max_dropped, original.models[0].n_features_in_ - 1))
             if (start := self._better_start()) is not None:
                 self._bar.total += _MOST_STEPS
                 self._reweigh(start)
 
     def shortlist(self) -> list[Candidate]:
-        """Without those that treat everyone alike, which is fair by any measure and of no use."""
-        return [
-            each
-            for each in self.candidates
-            if each.name == ORIGINAL or not self.judge.is_idle(each)
-        ]
+        """List the candidates, but those that treat everyone alike: fair, and of no use."""
+        status = self.record["status"]
+        return [c for c in self.candidates if c.name == ORIGINAL or status[c.name] == "measured"]
 
-    def _drop(self, start: Candidate, most: int) -> None:
-        """One more column at a time, for as long as that reaches the frontier."""
-        ranked = worth_dropping(self.judge, start) if most and self._has_time() else []
-        for count in range(1, min(most, len(ranked)) + 1):
-            name = _varied(start, f"without {', '.join(map(str, ranked[:count]))}")
-            found = self._fit(name, "dropped", replace(start.recipe, dropped=tuple(ranked[:count])))
-            frontier = [self.candidates[i] for i in unbeaten(*self._points(self.candidates))]
-            if found is not None and found not in frontier:
-                return
+    def _points(self, candidates: Sequence[Candidate]) -> pd.DataFrame:
+        """Tabulate the performance and the goal of some candidates."""
+        rows = self.record.loc[[each.name for each in candidates]]
+        return pd.DataFrame({n: rows[f"validation_{n}"] for n in (self.scoring, self.goal)})
 
-    def _points(self, candidates: list[Candidate]) -> tuple[Any, Any]:
-        rows = [self._record[each.name] for each in candidates]
-        performance, values = (np.array([row[key] for row in rows]) for key in self._measures)
-        return performance, unfairness(self.judge.goal, values)
-
-    @property
-    def _measures(self) -> tuple[str, str]:
-        return f"validation_{next(iter(self.judge.trial.scoring))}", f"validation_{self.judge.goal}"
+    def _frontier(self, candidates: Sequence[Candidate]) -> pd.DataFrame:
+        return efficient(self._points(candidates), self.scoring, self.goal)
 
     def _better_start(self) -> Candidate | None:
-        """A variant that clearly beats what reweighting reached at the same unfairness."""
+        """Find a variant that clearly beats what reweighting reached at the same unfairness."""
         variants = [each for each in self.candidates if each not in self._on_a_path]
-        reached, unfair = self._points(self._on_a_path)
-        best = unbeaten(reached, unfair)
-        if not variants or not len(best):
+        path, points = self._frontier(self._on_a_path), self._points(variants)
+        if not variants or path.empty:
             return None
-        performance, own = self._points(variants)
-        lead = np.nan_to_num(performance - np.interp(own, unfair[best], reached[best]))
-        trial, outputs = self.judge.trial, self.judge.outputs(self.candidates[0])
-        spread = trial.performance(next(iter(trial.scoring)), outputs, self.judge.rows)[1:]
+        own, along = (unfairness(self.goal, each[self.goal]) for each in (points, path))
+        lead = np.nan_to_num(points[self.scoring] - np.interp(own, along, path[self.scoring]))
+        spread = self.candidates[0].card.jackknifed(self.scoring)[1:]
         error = np.sqrt((len(spread) - 1) * spread.var())
         return variants[lead.argmax()] if lead.max() > error else None
 
+    # Dropping inputs
+
+    def _drop(self, start: Candidate, most: int) -> None:
+        """Drop one more input at a time, for as long as that reaches the frontier."""
+        ranked = self._worth_dropping(start) if most and self._has_time() else []
+        for count in range(1, min(most, len(ranked)) + 1):
+            name = _varied(start, f"without {', '.join(map(str, ranked[:count]))}")
+            found = self._fit(name, "dropped", replace(start.recipe, dropped=tuple(ranked[:count])))
+            if found is not None and found.name not in self._frontier(self.candidates).index:
+                return
+
+    def _worth_dropping(self, start: Candidate) -> list[Hashable]:
+        """Rank inputs by how much fairer the model gets, for what it loses, if each is shuffled."""
+        table, goal, columns = self.table, self.goal, list(start.models[0].feature_names_in_)
+        if self.is_causal:  # a gap stands in for the goal, which would take an audit each time
+            graph = self.trainer.engine.graph
+            columns = [name for name in columns if name in graph.descendants(*graph.sensitive)]
+            goal = "weak_demographic_parity" if self.on_scores else "demographic_parity"
+        if not columns:
+            return []
+        count = max(_SCREENED_ROWS[0], _SCREENED_ROWS[1] // len(columns)) // len(self.folds)
+        folds = [fold._replace(test=fold.test[:count]) for fold in self.folds]
+        panel = table.tested(folds)
+        X = table.X.take(np.unique(panel.X.index))
+        donors = np.random.default_rng(0).permutation(len(X))
+
+        def figures(name: Hashable | None) -> tuple[float, float]:
+            shuffled = X.copy(deep=False)
+            if name is not None:
+                shuffled[name] = X[name].array.take(donors)
+            card = Scorecard(panel, table.predictions(start.models, folds, shuffled))
+            return unfairness(goal, card.value(goal)), card.value(self.scoring)
+
+        gains, losses = (np.array(figures(None)) - [figures(name) for name in columns]).T
+        losses = np.maximum(losses, 0)
+        # A column that costs nothing and gains next to nothing must not come first.
+        merit = gains / (losses + 0.25 * losses.max() + 1e-12)
+        return [columns[i] for i in np.argsort(-merit, kind="stable") if gains[i] > 0]
+
+    # Reweighting
+
     def _reweigh(self, start: Candidate) -> None:
-        judge, recipe, path = self.judge, start.recipe, [start]
-        steering = Steering(judge, self.trainer, start)
-        prefix = _varied(start, "reweighted")
+        """Fit a path of ever stronger nudges up to parity, and fill it in with means of two."""
+        steering, path, prefix = Steering(self, start), [start], _varied(start, "reweighted")
+        causal = self.is_causal and self.table.positive is not None
         while len(path) <= _MOST_STEPS and not steering.done:
-            causal = judge.is_causal and judge.trial.positive is not None
-            nudged = replace(recipe, nudges=steering.propose(), counterfactual=causal)
-            if (
-                found := self._fit(f"{prefix} {nudged.strength:.3g}", "reweighted", nudged)
-            ) is None:
+            nudged = replace(start.recipe, nudges=steering.propose(), counterfactual=causal)
+            found = self._fit(f"{prefix} {nudged.strength:.3g}", "reweighted", nudged)
+            if found is None:
                 break
             steering.observe(found)
             path.append(found)
         self._bar.update(_MOST_STEPS + 1 - len(path))
         self._on_a_path += path
-        if self._can_blend(start):
-            path.sort(key=lambda each: each.recipe.strength)
-            for pair in pairwise(path):
+        if self._decides_by_score(start):
+            for pair in pairwise(sorted(path, key=lambda each: each.recipe.strength)):
                 self._blend(prefix, pair, start)
 
-    def _can_blend(self, candidate: Candidate) -> bool:
-        """A mean of two decides by its score, so the estimator itself must."""
-        trial, outputs = self.judge.trial, self.judge.outputs(candidate)
-        if trial.positive is None or trial.threshold is not None:
+    def _decides_by_score(self, candidate: Candidate) -> bool:
+        """Say whether the estimator decides by a cut on its score, as a mean of two must."""
+        made = candidate.card.predictions
+        if not made.rule.class_levels:
             return True
-        by_score = np.array_equal(outputs.decisions, outputs.scores > 0.5)  # type: ignore[arg-type]
-        return by_score and hasattr(candidate.model, "predict_proba")
+        at_half = np.array_equal(made.positive, made.scores > 0.5)
+        return at_half and hasattr(candidate.models[0], "predict_proba")
 
     def _blend(self, prefix: str, pair: tuple[Candidate, Candidate], start: Candidate) -> None:
-        """Means of two neighbours fill the frontier between them, and cost no fit."""
-        recipes = [each.recipe for each in pair]
-        members = [Member(each.model.estimators_[0], each.model._views[0]) for each in pair]
+        """Add means of two neighbours, which fill the frontier between them and cost no fit."""
+        a, b = pair
         for share in self._shares(pair, start):
-            if self.judge.is_causal and not self._has_time():
+            if self.is_causal and not self._has_time():
                 return
-            model = self._model(tuple(zip((1 - share, share), recipes, strict=True)), members)
-            strength = (1 - share) * recipes[0].strength + share * recipes[1].strength
-            blend = Candidate(self._unused(f"{prefix} {strength:.3g}"), model, pair)
-            change = f"{1 - share:.0%} of {pair[0].name!r} and {share:.0%} of {pair[1].name!r}"
-            self._add(blend, "mean of two", change, 0.0)
-            self._on_a_path.append(blend)
+            recipes = (1 - share, a.recipe), (share, b.recipe)
+            models = [
+                self._model(recipes, [Member(m.estimators_[0], m._views[0]) for m in both])
+                for both in zip(a.models, b.models, strict=True)
+            ]
+            name = f"{prefix} {(1 - share) * a.recipe.strength + share * b.recipe.strength:.3g}"
+            change = f"{1 - share:.0%} of {a.name!r} and {share:.0%} of {b.name!r}"
+            made = replace(self._blended(pair, share), models=tuple(models))
+            self._on_a_path.append(
+                self._add(self._unused(name), models, made, "mean of two", change)
+            )
+
+    def _blended(self, pair: tuple[Candidate, Candidate], share: float) -> Predictions:
+        a, b = (each.card.predictions for each in pair)
+        scores = (1 - share) * a.scores + share * b.scores
+        return replace(a, scores=scores, levels=a.rule.levels(scores, (scores > 0.5).astype(int)))
 
     def _shares(self, pair: tuple[Candidate, Candidate], start: Candidate) -> list[float]:
-        """Of the second in the mean: those that get one more part of the way, and the best."""
-        judge = self.judge
-        if judge.is_causal:  # each would take an audit
+        """Choose the second's shares in the mean: each that closes one more part of the gap."""
+        if self.is_causal:  # each would take an audit
             return [0.33, 0.67]
-        means = (judge.blended(pair, [1 - share, share]) for share in _SHARES)
-        values = np.array([judge.parity.value(judge.treatment(each)) for each in means])
-        if not (whole := unfairness(judge.goal, judge.value(start))) > 0:
+        if not (whole := unfairness(self.goal, start.card.value(self.goal))) > 0:
             return []
-        left = np.fmin.accumulate(unfairness(judge.goal, values)) / whole
+        parity = self.panel.parity(self.goal)
+        cards = (Scorecard(self.panel, self._blended(pair, share)) for share in _SHARES)
+        values = np.array([parity.value(card.treatment(self.goal)) for card in cards])
+        left = np.fmin.accumulate(unfairness(self.goal, values)) / whole
         # Closer together near parity, where each step costs most.
-        parts = np.ceil(np.sqrt(left) * (_PARTS if judge.engine is None else _PARTS / 4))
+        parts = np.ceil(np.sqrt(left) * (_PARTS if self.auditor is None else _PARTS / 4))
         chosen = {*(np.flatnonzero(np.diff(parts) < 0) + 1), int(np.nan_to_num(left).argmin())}
         return [float(_SHARES[i]) for i in sorted(chosen - {0, len(_SHARES) - 1})]
+
+    # Fitting and recording
+
+    def _fit(self, name: str, method: str, recipe: Recipe) -> Candidate | None:
+        """Train a recipe in every fold. A failure is recorded, unless it is the original's."""
+        name, change, start = self._unused(name), _described(recipe), monotonic()
+        if self.candidates and not self._has_time():
+            self._record[name] = {"method": method, "change": change, "status": "out of time"}
+            return None
+        try:
+            members = [self.trainer.train(recipe, fold.train) for fold in self.folds]
+            models = [self._model(((1.0, recipe),), [member]) for member in members]
+            seconds, made = monotonic() - start, self.table.predictions(models, self.folds)
+            return self._add(name, models, made, method, change, seconds)
+        except Exception as error:
+            if not self.candidates:
+                raise
+            status = f"failed: {type(error).__name__}: {error}"
+            self._record[name] = {"method": method, "change": change, "status": status}
+            self.notes.append(Note(f"Candidate {name!r} {status}", "failed_candidate", "caution"))
+            return None
+        finally:
+            self._last_fit = monotonic() - start
+            self._bar.update()
+
+    def _add(
+        self,
+        name: str,
+        models: list[Alternative],
+        made: Predictions,
+        method: str,
+        change: str,
+        seconds: float = 0.0,
+    ) -> Candidate:
+        """Measure a candidate and put it on the record."""
+        card = Scorecard(self.panel, made)
+        if self.is_causal and self.auditor is not None:
+            card = self.auditor.audited(card, limit=_STEERING_AUDIT_ROWS, quick=True)
+        status = "measured" if np.ptp(card.treatment(self.goal)) else "treats everyone alike"
+        row = {"method": method, "change": change, "status": status, "seconds": seconds}
+        figures = {f"validation_{each}": card.value(each) for each in (self.scoring, self.goal)}
+        self._record[name] = row | figures
+        self.candidates.append(Candidate(name, models, card))
+        return self.candidates[-1]
+
+    def _model(
+        self, recipes: tuple[tuple[float, Recipe], ...], members: list[Member]
+    ) -> Alternative:
+        trainer, table = self.trainer, self.table
+        model = Alternative(
+            trainer.estimator,
+            sensitive=table.sensitive,
+            recipes=recipes,
+            threshold=table.options.threshold,
+            pos_label=table.positive,
+            engine=trainer.engine if any(each.counterfactual for _, each in recipes) else None,
+            resolving=tuple(table.options.resolving),
+            ignored=table.ignored,
+            random_state=trainer.seed,
+        )
+        return model._adopt(members, table.positive)
 
     def _unused(self, name: str) -> str:
         return self._unused(f"{name} again") if name in self._record else name
@@ -161,66 +302,139 @@ class Search:
         self.notes.append(Note(text, "time_budget", "warning"))
         return False
 
-    def _fit(self, name: str, method: str, recipe: Recipe) -> Candidate | None:
-        name, change, start = self._unused(name), _described(recipe), monotonic()
-        if self.candidates and not self._has_time():
-            self._record[name] = {"method": method, "change": change, "status": "out of time"}
-            return None
-        try:
-            candidate = Candidate(name, self._model(((1.0, recipe),), [self.trainer.train(recipe)]))
-            self._add(candidate, method, change, monotonic() - start)
-        except Exception as error:
-            if not self.candidates:
-                raise
-            status = f"failed: {type(error).__name__}: {error}"
-            self._record[name] = {"method": method, "change": change, "status": status}
-            self.notes.append(Note(f"Candidate {name!r} {status}", "failed_candidate", "caution"))
-            return None
-        finally:
-            self._last_fit = monotonic() - start
-            self._bar.update()
-        return candidate
 
-    def _add(self, candidate: Candidate, method: str, change: str, seconds: float) -> None:
-        judge = self.judge
-        figures = judge.performance(judge.outputs(candidate)), judge.value(candidate)
-        status = "treats everyone alike" if judge.is_idle(candidate) else "measured"
-        row = {"method": method, "change": change, "status": status, "seconds": seconds}
-        self._record[candidate.name] = row | dict(zip(self._measures, figures, strict=True))
-        self.candidates.append(candidate)
+class _Point(NamedTuple):
+    """A set of nudges, and how far groups lag under it. Both are by label and group."""
 
-    def _model(
-        self, recipes: tuple[tuple[float, Recipe], ...], members: list[Member]
-    ) -> Alternative:
-        trainer, trial = self.trainer, self.trainer.trial
-        model = Alternative(
-            trainer.estimator,
-            sensitive=trial.sensitive,
-            recipes=recipes,
-            threshold=trial.threshold,
-            pos_label=trial.positive,
-            engine=trainer.engine if any(each.counterfactual for _, each in recipes) else None,
-            resolving=trial.resolving,
-            random_state=trainer.seed,
+    nudges: Floats
+    lags: Floats
+
+
+class Steering:
+    """Chooses each set of nudges from what the last ones did, so that a few fits reach parity.
+
+    Each group is nudged in proportion to how far it lags behind the mean. The step is a secant's
+    until parity is passed, and is then halved.
+    """
+
+    def __init__(self, search: "Search", start: Candidate) -> None:
+        self._search, panel = search, search.panel
+        self._parity = parity = panel.parity(search.goal)
+        self._groups = np.unique(panel.groups[panel.groups >= 0])
+        self._shares = parity.sizes.reshape(-1, len(self._groups)) / parity.sizes.sum()
+        self._rows = np.maximum(self._shares * panel.X.index[parity.cells >= 0].nunique(), 1)
+        self._first = self._lags(start)
+        self._short = _Point(np.zeros_like(self._first), self._first)
+        self._past: _Point | None = None
+        self._trying, self._slope, self._count = self._short.nudges, _FIRST_SLOPE, 0
+
+    @property
+    def done(self) -> bool:
+        """Whether parity is nearly reached, or lies between two fits that are close enough."""
+        whole = np.ptp(self._first, axis=1).max()
+        if self._past is None:
+            return bool(np.ptp(self._short.lags, axis=1).max() <= _CLOSE_ENOUGH * whole)
+        return bool(
+            np.ptp(self._short.lags - self._past.lags, axis=1).max() <= _NARROW_ENOUGH * whole
         )
-        return model._adopt(members, trial.positive)
+
+    def propose(self) -> dict[tuple[Hashable, bool], float]:
+        """Give the next nudges to try."""
+        nudges, lags = self._short
+        if self._past is None:
+            size, first, so_far = (np.sqrt(self._dot(v, v)) for v in (lags, self._first, nudges))
+            aim = min(_AIMS[min(self._count, len(_AIMS) - 1)] * first, 0.5 * size)
+            length = min((size - aim) / self._slope, _MOST_GROWTH * so_far or np.inf)
+            self._trying = nudges + lags * length / size
+        else:
+            self._trying = (nudges + self._past.nudges) / 2
+        self._count += 1
+        table, goal = self._search.table, self._search.goal
+        deserving = table.options.favorable == "high"
+        labels = {
+            "equal_opportunity": [(deserving,)],
+            "equalized_odds": [(deserving,), (not deserving,)],
+        }
+        return {
+            (table.labels[group], label): float(self._trying[row, i])
+            for row, both in enumerate(labels.get(goal, [(True, False)]))
+            for label in both
+            for i, group in enumerate(self._groups)
+        }
+
+    def observe(self, candidate: Candidate) -> None:
+        """Take in what the proposed nudges did."""
+        found, step = _Point(self._trying, self._lags(candidate)), self._trying - self._short.nudges
+        if all(self._dot(found.lags, each) <= 0 for each in (self._first, step)):
+            self._past = found
+        else:
+            slope = self._dot(self._short.lags - found.lags, step) / self._dot(step, step)
+            self._short, self._slope = found, max(slope, 1e-6)
+
+    def _dot(self, a: Floats, b: Floats) -> float:
+        return float((self._shares * a * b).sum())
+
+    def _lags(self, candidate: Candidate) -> Floats:
+        """Measure how far each group's positive decisions, or scores, are below the mean."""
+        search = self._search
+        values = self._positive(candidate.card.predictions)
+        if search.is_causal:
+            there = search.table.predictions(
+                candidate.models, search.folds, search.trainer.counterfactuals
+            )
+            values = (values - self._positive(there)) / 2
+        lags = self._centred(-self._parity.means(values).reshape(self._shares.shape))
+        if len(self._groups) > 2:  # so that a tiny group's noise does not steer
+            lags *= lags**2 / np.maximum(lags**2 + values.var() / self._rows, 1e-300)
+        return self._centred(lags)
+
+    def _positive(self, made: Predictions) -> Floats:
+        table = self._search.table
+        if not self._search.on_scores:
+            return made.positive.astype(float)
+        unit = float(table.y.take(self._search.rows).std()) if table.positive is None else 1.0
+        return made.scores / unit
+
+    def _centred(self, table: Floats) -> Floats:
+        return np.asarray(table - np.average(table, 1, self._shares, keepdims=True))
+
+
+def read_grid(estimator: Any, param_grid: Any) -> list[dict[str, Any]]:
+    """Read the user's settings, or else take one step towards a simpler model."""
+    known = estimator.get_params()
+    if param_grid is not None:
+        grid = [each for each in ParameterGrid(param_grid) if each]
+        if unknown := [key for each in grid for key in each if key not in known]:
+            raise InputError(
+                f"`param_grid` names {listing(unknown[:1])}, which is no parameter of the "
+                f"estimator.{suggestion(unknown[0], known)}"
+            )
+        return grid
+    for name, factor in _SIMPLER.items():
+        for key, value in known.items():
+            if key.split("__")[-1] == name and type(value) in (int, float) and 0 < value < np.inf:
+                whole = isinstance(value, int) and name not in ("C", "alpha")
+                return [{key: max(round(value * factor), 2) if whole else value * factor}]
+    return []
 
 
 def _varied(start: Candidate, change: str) -> str:
+    """Name a change to a candidate."""
     return change if start.name == ORIGINAL else f"{start.name}, {change}"
 
 
 def _described(recipe: Recipe) -> str:
-    nudges = [
-        f"{group!r}{'' if both else ' positives' if label else ' negatives'} {value:+.3g}"
-        for (group, label), value in recipe.nudges.items()
-        for both in [recipe.nudges.get((group, not label)) == value]
-        if label or not both
-    ]
-    parts = [
-        f"drops {listing(recipe.dropped)}" * bool(recipe.dropped),
-        setting_text(recipe.parameters),
-        f"nudges {', '.join(nudges)}" * bool(nudges),
-        "against counterfactuals" * recipe.counterfactual,
-    ]
+    """Write a recipe out for the record."""
+    parts, nudges = [setting_text(recipe.parameters)], []
+    if recipe.dropped:
+        parts.insert(0, f"drops {listing(recipe.dropped)}")
+    for (group, label), value in recipe.nudges.items():
+        if recipe.nudges.get((group, not label)) != value:
+            nudges.append(f"{group!r} {'positives' if label else 'negatives'} {value:+.3g}")
+        elif label:
+            nudges.append(f"{group!r} {value:+.3g}")
+    if nudges:
+        parts.append(f"nudges {', '.join(nudges)}")
+    if recipe.counterfactual:
+        parts.append("against counterfactuals")
     return "; ".join(filter(None, parts)) or "none"

@@ -165,6 +165,13 @@ def test_given_an_engine_it_lessens_counterfactual_harm():
     assert new < 0.25 * old
 
 
+def test_a_cluster_is_held_out_whole_and_its_id_is_no_feature():
+    people = X.assign(person=np.arange(len(X)) // 4)
+    found = search(X=people, cluster="person", test_size=0.2, time_budget=0)
+    assert (pd.Series(found.held_out).groupby(people["person"].to_numpy()).nunique() == 1).all()
+    assert list(found.best().fit(people, Y).feature_names_in_) == ["merit", "proxy"]
+
+
 def test_a_spent_budget_and_a_failed_candidate_are_on_the_record():
     spent = search(time_budget=0)
     assert list(spent.table.index) == ["original"]

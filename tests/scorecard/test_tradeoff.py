@@ -10,11 +10,18 @@ from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LinearRegression, LogisticRegression
 from sklearn.metrics import f1_score, make_scorer
-from sklearn.model_selection import KFold, ShuffleSplit, cross_val_predict, cross_val_score
+from sklearn.model_selection import (
+    GroupKFold,
+    KFold,
+    ShuffleSplit,
+    cross_val_predict,
+    cross_val_score,
+)
+from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
 
 import causalfair as cf
-from causalfair.analysis.tradeoff.api import tradeoff
+from causalfair.scorecard.tradeoff import tradeoff
 from tests.support import linear_table
 
 TABLE = linear_table(900)
@@ -84,6 +91,45 @@ def test_a_graph_is_fitted_on_each_fold_with_text_labels(engine):
     table = tradeoff(estimators, X, words, engine=engine.graph, pos_label="yes", cv=2).table
     assert table["counterfactual_effect"].iloc[0] == 0
     assert table["counterfactual_effect"].iloc[1] > 0.1
+
+
+def test_one_audit_covers_all_folds_and_counts_as_an_audit_does():
+    found = tradeoff(Handicap(), X, Y, strengths=[0, 1], confounders="z", cv=3)
+    options = {"sensitive": "s", "confounders": "z", "n_draws": 32}
+    expected = cf.counterfactual_fairness(Handicap().fit(X, Y), X, **options).expected
+    unfair, fair = found.table.iloc[0], found.table.iloc[1]
+    assert unfair["counterfactual_harm"] == pytest.approx(expected["harmed"].sum() / 900, abs=0.002)
+    assert fair["counterfactual_harm_low"] == 0 < unfair["counterfactual_harm_low"]
+    assert found.folds["counterfactual_harm"][:3].mean() == pytest.approx(
+        unfair["counterfactual_harm"]
+    )
+    assert {"assumed_graph", "comparison_groups"} <= {note.kind for note in found.notes}
+
+
+def test_clusters_stay_in_one_fold_and_count_once():
+    rows = np.repeat(np.arange(150), 4)
+    people, labels = X.iloc[rows].assign(s=lambda d: d["s"] == "v", person=rows), Y.iloc[rows]
+    given = {"estimators": KNeighborsClassifier(1), "X": people, "y": labels, "sensitive": "s"}
+    with pytest.warns(cf.AuditWarning, match="rows of one cluster"):
+        leaky = tradeoff(**given, cluster="person", cv=KFold(3, shuffle=True, random_state=0))
+    assert leaky.table["accuracy"].item() > 0.95
+    for cv in (3, GroupKFold(3)):
+        row = tradeoff(**given, cluster="person", cv=cv).table.iloc[0]
+        accuracy = row["accuracy"]
+        assert accuracy < 0.8
+        assert row["accuracy_high"] - row["accuracy_low"] == pytest.approx(
+            2 * 1.96 * np.sqrt(accuracy * (1 - accuracy) / 150), rel=0.05
+        )
+        assert row["demographic_parity_high"] - row["demographic_parity"] > 0.12
+
+
+def test_unknown_groups_and_a_column_of_weights_are_taken_as_by_an_audit():
+    known, weights = np.arange(len(X)) >= 60, np.exp(X["z"] / 2)
+    given = X.assign(s=X["s"].where(known), w=weights)
+    options = {"estimators": logistic("a"), "sensitive": "s", "cv": 2}
+    found = tradeoff(X=given, y=Y, sample_weight="w", unknown="exclude", **options)
+    plain = tradeoff(X=X[known], y=Y[known], sample_weight=weights[known], **options)
+    pd.testing.assert_frame_equal(found.table, plain.table)
 
 
 def test_the_frontier_holds_exactly_the_unbeaten(result):
@@ -191,12 +237,13 @@ def test_it_shows_itself(result):
         ({"scoring": f1_score}, "make_scorer"),
         ({"threshold": 50}, "below 1"),
         ({"sample_weight": -Y}, "zero or more"),
+        ({"treshold": 0.5}, "Did you mean 'threshold'"),
         ({"cv": 1}, "at least 2"),
         ({"cv": ShuffleSplit(5, test_size=0.5, random_state=0)}, "none twice"),
         ({"y": Y.reset_index(drop=True)}, "different indexes"),
         ({"y": pd.Series(np.where(Y, "a", "b"), index=Y.index)}, "pos_label"),
         ({"true_labels": Y + 1}, "which `y` does not"),
-        ({"engine": "s -> a"}, "Expected a CausalGraph"),
+        ({"engine": "s -> a"}, "`engine` must be one of"),
     ],
 )
 def test_bad_input_is_named(changes, message):

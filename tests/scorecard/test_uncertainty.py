@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from causalfair.analysis.tradeoff.paired import Parity
+from causalfair.scorecard.uncertainty import Parity, Sampling
 
 
 @pytest.mark.parametrize("measure", ["impact_ratio", "demographic_parity"])
@@ -23,7 +23,9 @@ def test_the_interval_covers_the_change_in_the_worst_pair(measure, old, new):
     rng, covered, truth = np.random.default_rng(0), 0, true(new) - true(old)
     for _ in range(300):
         groups, merit = rng.integers(0, len(old), 800), rng.normal(size=800)
-        parity = Parity.of(measure, groups, None, rng.uniform(0.5, 2, 800), "high")
+        parity = Parity.of(
+            measure, groups, None, Sampling(rng.uniform(0.5, 2, 800), np.arange(800))
+        )
         decided = [merit + np.take(shifts, groups) > 0 for shifts in (new, old)]
         _, low, high = parity.change(*decided, unseen=True)
         covered += low <= truth <= high

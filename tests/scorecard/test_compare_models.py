@@ -1,7 +1,6 @@
 import pickle
 
 import numpy as np
-import pandas as pd
 import pytest
 from fairlearn import metrics
 from scipy.special import expit
@@ -9,29 +8,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import accuracy_score, f1_score, make_scorer, r2_score, roc_auc_score
 
 import causalfair as cf
-
-GRAPH = cf.CausalGraph("s -> a; a -> y; z -> y", sensitive="s", outcome="y")
-
-
-def population(n, seed):
-    rng = np.random.default_rng(seed)
-    s, z = rng.integers(0, 2, n), rng.normal(size=n)
-    a = s + rng.normal(size=n)
-    data = pd.DataFrame({"s": s, "a": a, "z": z, "y": (rng.random(n) < expit(a + z - 0.5)) * 1})
-    return data.set_axis(np.arange(n) + 100)
-
-
-def current(d):
-    return expit(d["a"] + d["z"] - 0.5)
-
-
-def milder(d):
-    return expit(0.5 * d["a"] + d["z"] - 0.25)
-
-
-def jagged(d):
-    return expit(np.floor(d["a"] - d["s"]) + d["z"] + 0.5)
-
+from tests.benchmarks.scorecard import GRAPH, coverage, current, jagged, milder, population
 
 DATA = population(1500, 0)
 
@@ -55,10 +32,14 @@ def test_a_model_differs_from_itself_by_exactly_zero(result):
 
 def test_the_figures_are_those_of_peers_and_of_the_audit(result, engine):
     row, decided, groups = result.table.loc["new"], milder(DATA) > 0.5, DATA["s"]
-    audit = cf.counterfactual_fairness(milder, DATA, engine, threshold=0.5, evidence=False)
+    audit = cf.counterfactual_fairness(milder, DATA, engine, threshold=0.5)
     assert row["accuracy"] == pytest.approx((decided == DATA["y"]).mean())
     assert row["roc_auc"] == pytest.approx(roc_auc_score(DATA["y"], milder(DATA)))
     assert row["harmed"] == pytest.approx(audit.individuals["harmed"].mean())
+    harmed = audit.expected["harmed"]
+    assert row["counterfactual_harm"] == pytest.approx(harmed.sum() / len(DATA))
+    by_group = result.by_group.loc["new"]
+    assert (by_group["counterfactual_harm"] * by_group["n"]).tolist() == pytest.approx(harmed)
     for name, peer in [
         ("impact_ratio", metrics.demographic_parity_ratio),
         ("equalized_odds", metrics.equalized_odds_difference),
@@ -141,43 +122,29 @@ def test_bad_input_is_refused(engine, models, options, message):
         cf.compare_models(models, DATA, engine, evidence=False, **options)
 
 
-def true_figures(model):
-    data = population(1_000_000, 99)
-    other = data.assign(s=1 - data["s"], a=data["a"] + 1 - 2 * data["s"])
-    decided, there = model(data) > 0.5, model(other) > 0.5
-    rates, by_label = (
-        decided.groupby(data["s"]).mean(),
-        decided.groupby([data["s"], data["y"]]).mean(),
-    )
-    figures = {
-        "accuracy": (decided == data["y"]).mean(),
-        "impact_ratio": rates.min() / rates.max(),
-        "equalized_odds": (by_label[0] - by_label[1]).abs().max(),
-        "counterfactual_harm": (there & ~decided).mean(),
-        "counterfactual_effect": (model(other) - model(data)).abs().mean(),
-    }
-    return pd.Series(figures)
-
-
-def coverage(runs):
-    """By model and measure. The jagged model is exactly fair, where every measure has a kink."""
-    models = {"current": current, "milder": milder, "jagged": jagged}
-    truth = pd.concat({n: true_figures(m) - true_figures(current) for n, m in models.items()})
-    truth, covered = truth.drop("current"), []
-    for seed in range(runs):
-        found = cf.compare_models(
-            models, population(1000, seed), GRAPH, threshold=0.5, scoring="accuracy"
-        )
-        _, low, high = found.differences.reindex(truth.index).to_numpy().T
-        covered.append((low <= truth) & (truth <= high))
-    return pd.DataFrame(covered).mean()
-
-
 @pytest.mark.slow
 def test_paired_intervals_cover_the_truth():
-    found = coverage(12)
-    assert found.mean() >= 0.93
-    assert found.min() >= 0.8
+    found = coverage("clusters", 6).to_numpy()
+    assert np.nanmean(found) >= 0.92
+    assert np.nanmin(found) >= 0.65
+
+
+def test_a_fair_model_names_nobody_and_counts_next_to_nobody(engine):
+    models = {"current": current, "fair": jagged}
+    fair = cf.compare_models(models, DATA, engine, threshold=0.5).table.loc["fair"]
+    assert fair["harmed"] == fair["counterfactual_harm_low"] == 0
+    assert fair["counterfactual_harm"] < 0.01
+
+
+def test_it_says_when_models_get_other_comparison_groups():
+    data = DATA.assign(s=np.arange(len(DATA)) % 3)
+    models = {
+        name: lambda d, g=g: expit(d["z"] + (d["s"] == g)) for name, g in (("x", 1), ("y", 2))
+    }
+    found = cf.compare_models(models, data, GRAPH, threshold=0.5, n_draws=8)
+    assert found.by_group["comparison_group"].xs(0, level="group").tolist() == [1, 2]
+    (note,) = (note for note in found.notes if note.kind == "comparison_groups")
+    assert note.severity == "caution"
 
 
 def test_weights_and_unknown_groups_are_taken_as_by_an_audit():

@@ -1,1 +1,0 @@
-"""Models side by side, on the same people and the same counterfactual draws."""

@@ -1,1 +1,0 @@
-"""Held-out accuracy against unfairness."""
