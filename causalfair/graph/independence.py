@@ -3,17 +3,21 @@
 It is a generalised covariance measure (Shah and Peters): if two columns are independent given
 some others, then so are their features once those others are regressed out. A fault in the
 regressions misleads only where it is shared by both, and centring within small cells of
-similar rows removes most of what is.
+similar rows removes most of what is. Where a logit fits one of the two, its likelihood ratio
+tests for a shift, which is far more powerful.
 """
 
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special, stats
+from scipy import optimize, special, stats
 from scipy.spatial.distance import cdist
 from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.linear_model import LogisticRegression
+from sklearn.neighbors import NearestNeighbors
 
 from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows, steady
 from causalfair.graph.rows import MIN_ROWS, usable_rows
@@ -35,6 +39,8 @@ NEGLIGIBLE = 0.02
 _CELL_ROWS = 8
 _MAX_MODIFIERS = 12
 _POOLED_FROM = 8  # components
+_NEIGHBOURS = 10
+_MOST_MISFIT = 0.05  # of a logit; beyond it, the general test is the more powerful
 
 
 def ranks(values: Floats) -> Floats:
@@ -59,18 +65,22 @@ class Smoother:
         self.counts = np.bincount(self.row).astype(float)
         parts: list[Floats] = [np.zeros((len(first), 1))]
         places: list[Floats] = [np.zeros((len(first), 0))]
+        self._lines: list[Floats] = [np.ones((len(first), 1))]
         for column, values in zip(columns, given.T, strict=True):
             if column.unordered:
                 parts.append(np.equal.outer(values[first], np.unique(values)) * 1.0)
                 places.append(parts[-1][:, :_MAX_LEVELS])
+                self._lines.append(parts[-1])
             else:
                 score = standardised(special.ndtri(ranks(values)))
                 places.append(score[first, None])
+                self._lines.append(np.column_stack([standardised(values), score])[first])
                 # Straight lines are scaled up, which leaves them almost free of the penalty.
-                lines = 10 * np.column_stack([standardised(values), score])
-                parts += [lines[first], _hats(values, n_rows, _ALL_KNOTS // len(columns))[first]]
+                parts.append(10 * self._lines[-1])
+                parts.append(_hats(values, n_rows, _ALL_KNOTS // len(columns))[first])
+        self._places = np.hstack(places)
         if len(columns) > 1:
-            parts += [_bumps(np.hstack(places), n_rows), _products(places)]
+            parts += [_bumps(self._places, n_rows), _products(places)]
             parts += [each[first] for each in _curves_by_group(columns, given)]
         design = np.hstack(parts)
         design -= self.counts @ design / n_rows
@@ -93,6 +103,75 @@ class Smoother:
         leverage = np.minimum(self.basis**2 @ chosen + 1 / n_rows, 0.9)
         return centred - fitted[self.row], leverage[self.row]
 
+    def lines(self) -> Floats:
+        """Build the design of a plain regression: a constant, levels, values and normal scores."""
+        return np.hstack(self._lines)[self.row]
+
+    def explained(self, residuals: Floats) -> float:
+        """Estimate the share of some residuals' variance that the given columns still explain.
+
+        Curves find a bend in one column, and neighbouring rows an interaction of several.
+        """
+        if not self.given.shape[1]:
+            return 0.0
+        residuals = standardised(residuals)
+        left, leverage = self.fit(residuals[:, None])
+        from_other_rows = standardised(residuals - (left / (1 - leverage))[:, 0])
+        by_curves = max(float(np.mean(residuals * from_other_rows)), 0) ** 2
+        return max(by_curves, float(np.mean(residuals[:, None] * residuals[self._neighbours])))
+
+    @cached_property
+    def _neighbours(self) -> Ints:
+        search = NearestNeighbors(n_neighbors=_NEIGHBOURS).fit(self._places[self.row])
+        return np.asarray(search.kneighbors(return_distance=False))
+
+
+@dataclass(frozen=True)
+class Logit:
+    """A plain logistic regression of a yes-or-no column, on the rows where it is recorded."""
+
+    recorded: Bools
+    answers: Floats
+    design: Floats
+    log_odds: Floats
+    misfit: float  # the partial correlation that it would fake, if the other column shared it
+
+    @classmethod
+    def of(cls, column: Column, values: Floats, smoother: Smoother) -> "Logit | None":
+        """Fit the column on those given; None unless it has two values, and a logit fits it."""
+        recorded = column.gap_state(values) == 0
+        if len(np.unique(values[recorded])) != 2:
+            return None
+        answers, design = (values[recorded] == values[recorded].max()) * 1.0, smoother.lines()
+        fit = LogisticRegression(solver="newton-cholesky").fit(design[recorded], answers)
+        log_odds, rest = fit.decision_function(design[recorded]), np.zeros(len(values))
+        rest[recorded] = answers - special.expit(log_odds)
+        if (misfit := smoother.explained(rest)) > _MOST_MISFIT:
+            return None
+        return cls(recorded, answers, design[recorded], log_odds, misfit)
+
+    def score(self, feature: Floats) -> float:
+        """Give the root of the likelihood ratio for adding a feature, less what misfit can fake.
+
+        Unlike a ratio to a standard error, it is about normal even where few people say yes. It is
+        0 for a negligible partial correlation.
+        """
+        design, log_odds, feature = self.design, self.log_odds, feature[self.recorded]
+        variance = special.expit(log_odds) * special.expit(-log_odds)
+        weighted = design.T * variance
+        ridge = np.eye(design.shape[1])  # as in the fit
+        feature = feature - design @ np.linalg.solve(weighted @ design + ridge, weighted @ feature)
+        feature = feature / np.sqrt(variance @ feature**2 + 1e-12)
+
+        def deviance(slope: float) -> float:
+            odds = log_odds + slope * feature
+            return float(2 * np.sum(np.logaddexp(0, odds) - self.answers * odds))
+
+        reach = np.sqrt(len(feature))
+        best = optimize.minimize_scalar(deviance, bounds=(-reach, reach))
+        found = np.sqrt(max(deviance(0) - best.fun, 0))
+        return float(found - self.misfit * reach) if found > NEGLIGIBLE * reach else 0.0
+
 
 @dataclass(frozen=True)
 class Residuals:
@@ -102,6 +181,7 @@ class Residuals:
     leverage: Floats
     n_main: int
     expected: Floats  # the column's own prediction, by which rows are alike
+    logit: Logit | None
 
     @classmethod
     def of(cls, column: Column, values: Floats, smoother: Smoother) -> "Residuals | None":
@@ -115,18 +195,19 @@ class Residuals:
         else:
             state, finely = column.gap_state(values), column.kind is Kind.CONTINUOUS
             gaps = np.equal.outer(state, np.unique(state[state > 0])) * 1.0
-            values = filled([column], values[:, None])[:, 0]
-            expected, rest = _location(values, smoother, finely)
+            whole = filled([column], values[:, None])[:, 0]
+            expected, rest = _location(whole, smoother, finely)
             if rest.var() < _DETERMINED and not gaps.size:
                 return None
             # The ranks of what the prediction leaves show a change of spread far more sharply.
-            shapes = _shapes(steady(rest, 30) if finely else values, state == 0)
+            shapes = _shapes(steady(rest, 30) if finely else whole, state == 0)
             features, n_main = np.hstack([gaps, shapes]), gaps.shape[1] + 1
         left, leverage = smoother.fit(features)
         varies = left.var(axis=0) > _DETERMINED
         if not varies.any():
             return None
-        return cls(left[:, varies], leverage[:, varies], int(varies[:n_main].sum()) or 1, expected)
+        n_main, logit = int(varies[:n_main].sum()) or 1, Logit.of(column, values, smoother)
+        return cls(left[:, varies], leverage[:, varies], n_main, expected, logit)
 
 
 def _location(values: Floats, smoother: Smoother, finely: bool) -> tuple[Floats, Floats]:
@@ -248,13 +329,7 @@ class _Regressions:
 
 
 class IndependenceTest:
-    """Tests conditional independences in one table, whose rows are in random order.
-
-    It is a generalised covariance measure (Shah and Peters): if two columns are independent given
-    some others, then so are their features once those others are regressed out. A fault in the
-    regressions misleads only where it is shared by both, and centring within small cells of similar
-    rows removes most of what is.
-    """
+    """Tests conditional independences in one table, whose rows are in random order."""
 
     def __init__(self, schema: Schema, rows: Floats, outcome: Hashable | None = None) -> None:
         self.schema, self.rows, self.outcome = schema, rows, outcome
@@ -323,7 +398,13 @@ def _largest_p(scores: Floats) -> float:
 
 
 def _shift_p(scores: Floats, x: Residuals, y: Residuals) -> float:
-    """Test for a shift by the largest score and, with many levels, by their sum of squares."""
+    """Test for a shift: by a logit, or by the largest score and, of many, their sum of squares."""
+    fitted = [(a.logit, b) for a, b in ((x, y), (y, x)) if a.logit and b.n_main < _POOLED_FROM]
+    if fitted:
+        logit, other = min(fitted, key=lambda each: (each[0].misfit, each[0].log_odds.std()))
+        found = [logit.score(feature) for feature in other.values[:, : other.n_main].T]
+        # Its margin is slight, so it would use all its level. Half keeps false alarms rare.
+        return 2 * _largest_p(np.array(found))
     if scores.size < _POOLED_FROM:
         return _largest_p(scores)
     overlap = 1.0

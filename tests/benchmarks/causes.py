@@ -9,10 +9,12 @@ import os
 import runpy
 import sys
 
+import numpy as np
+
 import causalfair as cf
 from tests.analysis.decomposition.test_decomposition import berkeley, census, census_direct_parts
 from tests.counterfactuals.test_half_sampling import intervals
-from tests.graph.test_check import rates
+from tests.graph.test_check import rates, yes_or_no
 
 
 def main():
@@ -20,7 +22,10 @@ def main():
     parts = sys.argv[1:] or ["check", "intervals", "published"]
     if "check" in parts:
         for name, world in worlds.items():
-            print(name, rates(world, range(40)).round(3).to_dict(), flush=True)
+            print(name, rates(world, range(20)).round(3).to_dict(), flush=True)
+        for log_odds in (0, 0.45, 0.7):
+            found = np.array([yes_or_no(seed, log_odds) for seed in range(200)]) < 0.05
+            print(f"Log odds {log_odds}, ours and a logit's:", found.mean(axis=0), flush=True)
     if "intervals" in parts:
         for name in ("linear", "skewed"):
             for n_rows in (1000, 4000):

@@ -56,6 +56,10 @@ FORKS = {
     "counts": fork(lambda z, w, s, r: r.poisson(np.exp(0.7 * z + np.cos(2 * w) * s))),
     "zeros": fork(lambda z, w, s, r: np.maximum(z * w + s - 1 + _noise(r, z), 0) ** 2),
     "rare": fork(lambda z, w, s, r: r.random(len(z)) < expit(z + np.abs(w) - 6)),
+    "yes or no": fork(lambda z, w, s, r: r.random(len(z)) < expit(z + w - s - 1)),
+    "yes in steps": fork(
+        lambda z, w, s, r: r.random(len(z)) < expit(4 * (z > 0.4) + 3 * (z * w > 0.3) - 3)
+    ),
     "labels": fork(lambda z, w, s, r: _label([z * w, 2 * np.sin(2 * z), w - s, z - 5, 0 * z], r)),
     "many levels": (FORK, _many_levels),
     "seven parents": (
