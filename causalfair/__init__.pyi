@@ -1,14 +1,5 @@
 from . import datasets, extend, metrics, mitigation
 from ._version import __version__
-from .analysis.checks.compare import Comparison, compare
-from .analysis.checks.conditional_effect import ConditionalEffect, conditional_effect
-from .analysis.checks.placebo import PlaceboResult, placebo
-from .analysis.decomposition.api import decompose
-from .analysis.decomposition.result import Decomposition
-from .analysis.sensitivity.api import sensitivity
-from .analysis.sensitivity.result import Sensitivity
-from .analysis.situation.api import situation_test
-from .analysis.situation.result import SituationResult
 from .auditing.api import audit
 from .auditing.result import AuditReport
 from .counterfactuals.api import counterfactual_fairness
@@ -16,12 +7,26 @@ from .counterfactuals.curve import Curve
 from .counterfactuals.explanation import Explanation
 from .counterfactuals.lazy import LazyCounterfactualResult
 from .counterfactuals.result import CounterfactualResult
-from .counterfactuals.subgroups.result import Subgroups
+from .counterfactuals.subgroups import Subgroups
 from .engines.base import CounterfactualEngine
 from .engines.diagnostics import Diagnosis
 from .engines.nodewise import SequentialTransport
 from .engines.optimal import OptimalTransport
 from .engines.structural import StructuralModel
+from .followups.api import (
+    compare,
+    conditional_effect,
+    decompose,
+    placebo,
+    sensitivity,
+    situation_test,
+)
+from .followups.comparison import Comparison
+from .followups.conditional_effect import ConditionalEffect
+from .followups.decomposition import Decomposition
+from .followups.placebo import PlaceboResult
+from .followups.sensitivity import Sensitivity
+from .followups.situation import SituationResult
 from .graph import CausalGraph, Falsification, GraphCheck, Identification
 from .inputs.errors import (
     AuditWarning,

@@ -41,7 +41,7 @@ def group_part(
         parts = gather(
             partial(
                 _counted,
-                without_identifiers(question)[0].take(np.arange(1)),
+                without_identifiers(question).take(np.arange(1)),
                 question.clusters,
                 names,
             ),

@@ -1,10 +1,10 @@
 """The result of an audit, and its exports."""
 
 import datetime
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import asdict, dataclass
 from os import PathLike
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 
@@ -13,15 +13,23 @@ from causalfair.auditing.page.subject import Subject, not_computed
 from causalfair.counterfactuals.curve import Curve
 from causalfair.counterfactuals.evidence import Evidence
 from causalfair.counterfactuals.explanation import Explanation
+from causalfair.counterfactuals.fingerprint import Fingerprint
 from causalfair.counterfactuals.result import CounterfactualResult
-from causalfair.counterfactuals.subgroups.result import Subgroups
+from causalfair.counterfactuals.subgroups import Subgroups
 from causalfair.engines.base import CounterfactualEngine
+from causalfair.followups.comparison import Comparison, by_name, comparison_of
+from causalfair.followups.conditional_effect import ConditionalEffect, conditional_effect_of
+from causalfair.followups.decomposition import Decomposition, decomposition_of, default_sides
+from causalfair.followups.placebo import PlaceboResult, placebo_of
+from causalfair.followups.sensitivity import STRENGTHS, Sensitivity, sensitivity_of
+from causalfair.followups.situation import SituationResult, situation_test_of
 from causalfair.graph import CausalGraph
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.notes import Note
 from causalfair.inputs.partitions import in_memory
 from causalfair.inputs.settings import check_count, check_switch
 from causalfair.inputs.tables import is_partitioned
+from causalfair.metrics.distance import Metric
 from causalfair.metrics.group_result import GroupResult
 from causalfair.metrics.lipschitz import LipschitzResult
 from causalfair.report.document import Document, Personal, Result, Section, resolved
@@ -112,6 +120,182 @@ class AuditReport(Result):
         """Where harm is concentrated; see `CounterfactualResult.subgroups`."""
         return self.counterfactual.subgroups(columns, **options)
 
+    def sensitivity(
+        self,
+        *,
+        strengths: Iterable[float] = STRENGTHS,
+        between: Iterable[Any] | None = None,
+        rivals: Mapping[str, Any] | Iterable[Any] = (),
+        couplings: Iterable[Hashable] | None = None,
+    ) -> Sensitivity:
+        """Repeat the audit under departures from its assumptions, and see what overturns it.
+
+        Each departure is tried on its own:
+
+        - ``"confounding"``: the noises of ordered mediators correlate, at plus and minus each
+          strength.
+        - ``"rank"``: people keep their noise only in part; its correlation between the two worlds
+          is 1 less the strength.
+        - ``"rival"``: another graph is right.
+        - ``"coupling"``: a discrete mediator's levels in the two worlds are paired in any way.
+
+        Parameters
+        ----------
+        strengths : numbers from 0 to 1
+            Strength 0 is the audit, and is always included.
+        between : list of pairs of columns, optional
+            The mediators whose noises correlate. By default, every pair of ordered ones.
+        rivals : graphs or engines, as a list or a dict by name
+            A graph gets an engine like the audit's, fitted on the same rows.
+        couplings : list of columns, optional
+            The discrete mediators to bound, one at a time. By default, those with up to 10 levels.
+        """
+        return sensitivity_of(
+            self.counterfactual._followed_up(),
+            strengths=strengths,
+            between=between,
+            rivals=rivals,
+            couplings=couplings,
+        )
+
+    def placebo(
+        self, group: Hashable | None = None, *, random_state: int | None = None
+    ) -> PlaceboResult:
+        """Split one group at random, and audit the halves against each other.
+
+        A copy of the engine is fitted with the halves as its groups. The model goes on seeing
+        everyone's real group, so each flag is noise from the engine.
+
+        Parameters
+        ----------
+        group : group label, optional
+            The group to split; by default the largest. Noise is greater in smaller groups.
+        random_state : int, optional
+            Seeds the split. By default, the engine's seed does.
+        """
+        seed = self.engine.seed_ if random_state is None else random_state
+        return placebo_of(self.counterfactual._asked(), group, seed)
+
+    def decompose(
+        self,
+        *,
+        reference: Any = None,
+        group: Any = None,
+        baseline: Any = None,
+        about: Literal["decisions", "scores"] | None = None,
+        n_boot: int | None = None,
+    ) -> Decomposition:
+        """Split the gap between two groups into direct, indirect and spurious parts.
+
+        People of the `reference` group are given the label of `group` (the direct part), and then
+        the mediators that they would have had in it (the indirect part). The spurious part is what
+        the graph's confounders carry. Accepted paths are a part of their own, and so are inputs or
+        links that the graph lacks.
+
+        Parameters
+        ----------
+        reference, group : group label, or ``{column: label}``, optional
+            The gap is the mean in `group` less that in `reference`. By default, `group` is the most
+            harmed one, and `reference` its comparison. For a continuous attribute, each is a range
+            such as ``(25, 39)``, or a number, which stands for the people nearest it.
+        baseline : recorded column or model, optional
+            Split its gap too, and compare. Name the outcome to see whether the model amplifies the
+            disparity in its data. Rows that lack it are set aside and counted.
+        about : {"decisions", "scores"}, optional
+            What to split; by default the decisions, if the audit has any.
+        n_boot : int, optional
+            Refits on subsamples, for the 95% intervals: 20, or 0 after ``evidence=False``. With 0,
+            only the parts that need no fit have one.
+        """
+        if reference is None or group is None:
+            reference, group = default_sides(self.counterfactual, reference, group)
+        question = self.counterfactual._asked()
+        return decomposition_of(
+            question, reference, group, baseline=baseline, about=about, n_boot=n_boot
+        )
+
+    def situation_test(
+        self,
+        *,
+        counterfactual: bool = True,
+        to: Any = None,
+        features: Any = None,
+        n_neighbors: int = 15,
+        metric: Metric = "gower",
+        tolerance: float = 0.0,
+        confidence: float = 0.95,
+    ) -> SituationResult:
+        """Compare the decisions for a person's neighbours in their own group and in another.
+
+        Each interval is widened by the difference that the neighbours' features would explain. A
+        person with nobody like them in the other group gets neither an interval nor a verdict.
+
+        Parameters
+        ----------
+        counterfactual : bool
+            Whether the second set surrounds the person's counterfactual (Álvarez and Ruggieri). If
+            it surrounds the person, only direct discrimination shows.
+        to : group label, optional
+            The group to compare everyone with; by default, each group's comparison in the audit.
+        features : list of columns, optional
+            What makes two people similar. By default the model's inputs, or a recorded column's
+            parents in the graph, less the sensitive columns.
+        n_neighbors : int
+            In each group. People tied for the last places share them.
+        metric : str or callable
+            As in `lipschitz_fairness`.
+        tolerance : float
+            A person is flagged if the whole interval lies further than this from zero. It is a
+            difference in rates, unlike the audit's.
+        confidence : float
+            The level of each person's interval.
+        """
+        return situation_test_of(
+            self.counterfactual._asked(),
+            counterfactual=counterfactual,
+            to=to,
+            features=features,
+            n_neighbors=n_neighbors,
+            metric=metric,
+            tolerance=tolerance,
+            confidence=confidence,
+        )
+
+    def compare(self, engines: Any) -> Comparison:
+        """Put the audit's question to other engines, and see who is flagged by all, some or none.
+
+        Parameters
+        ----------
+        engines : one, a list, or a dict by name
+            Each is a name such as ``"sequential"``, a class, an engine or a graph. Their graphs may
+            differ, but not their sensitive columns. One that is not fitted is fitted on the audited
+            rows. The audit's own engine is added, and comes first.
+        """
+        return comparison_of(self.counterfactual._followed_up(), by_name(engines, self.engine))
+
+    def conditional_effect(
+        self, by: Hashable, *, to: Hashable | None = None, bins: int = 10
+    ) -> ConditionalEffect:
+        """Average the effects over the real values of one feature, for each group.
+
+        *Ceteris paribus* changes the sensitive column alone. *Mutatis mutandis* also moves its
+        descendants, as the audit does.
+
+        Parameters
+        ----------
+        by : column name
+            Any column of the audited data.
+        to : a column of ``counterfactual.scores``, optional
+            By default each group's own comparison.
+        bins : int
+            A numeric feature with more values is cut into so many equal shares of each group.
+        """
+        return conditional_effect_of(self.counterfactual._followed_up(), by, to, bins)
+
+    @property
+    def _fingerprint(self) -> Fingerprint | None:
+        return self.counterfactual._fingerprint
+
     def plot(self, ax: Any = None) -> Any:
         """Draw each score against its counterfactual, and return the Axes."""
         return self.counterfactual.plot(ax)
@@ -144,6 +328,7 @@ class AuditReport(Result):
             By default, today.
         include : list of results, or dict of them by heading
             Each becomes a section, such as the result of `decompose`, `sensitivity` or `compare`.
+            One that answers another question, as with another threshold or other rows, is refused.
         individuals : bool
             False leaves out every id, row and dot that stands for a person, for publishing.
             It refuses an included result about one person, and a group of one.
@@ -160,7 +345,7 @@ class AuditReport(Result):
         subject = Subject(*parts, decision)
         further = [
             as_section(heading, result._document().shown(individuals))
-            for heading, result in included_results(include)
+            for heading, result in included_results(include, self.counterfactual)
         ]
         facts = subject.facts(model_name, data_name, date)
         whole = page(subject, title or "Fairness audit", facts, further, max_people)

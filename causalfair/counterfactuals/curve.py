@@ -9,6 +9,7 @@ import pandas as pd
 
 from causalfair._utils.arrays import Ints, spread_sample
 from causalfair.counterfactuals.effects import outputs_by_draw
+from causalfair.counterfactuals.fingerprint import Fingerprint
 from causalfair.counterfactuals.groups import Destinations
 from causalfair.counterfactuals.question import Question
 from causalfair.counterfactuals.variants import margin, variants_of
@@ -48,6 +49,7 @@ class Curve(Result):
     threshold: float | None
     favorable: Favorable
     resolving: tuple[Hashable, ...]
+    _fingerprint: Fingerprint | None = None
 
     @property
     def finding(self) -> str:

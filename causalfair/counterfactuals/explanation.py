@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from causalfair.counterfactuals.fingerprint import Fingerprint
 from causalfair.inputs.labels import called, spoken, within
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable
@@ -77,6 +78,7 @@ class Explanation(Result):
     standing: str = "untested"
     tested: bool = True
     label_decides: bool = False
+    _fingerprint: Fingerprint | None = None
 
     @property
     def finding(self) -> str:

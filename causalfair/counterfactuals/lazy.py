@@ -118,7 +118,7 @@ class LazyCounterfactualResult(CounterfactualResult):
 
     @cached_property
     def _sampled(self) -> CounterfactualResult:
-        return answered(self._in_memory, self._grounds)
+        return answered(self._in_memory.sampled(), self._grounds)
 
     @property
     def _plotted(self) -> pd.DataFrame:
@@ -166,7 +166,7 @@ def _examples(question: Question) -> Question:
     """Cut a question down to a few rows of each group, without names, to travel in tasks."""
     first = np.unique(question.groups.of_row, return_index=True)[1]
     rows = np.union1d(first, spread_sample(len(question.data), _EXAMPLES))
-    return without_identifiers(question)[0].take(rows)
+    return without_identifiers(question).take(rows)
 
 
 def _partition_answers(

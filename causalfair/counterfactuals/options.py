@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Floats, Ints
+from causalfair._utils.weights import some
 from causalfair.engines.simulation import MAX_DRAWS
 from causalfair.graph.causal_graph import Continuous
 from causalfair.inputs.bands import Cuts
@@ -21,6 +22,7 @@ from causalfair.inputs.settings import (
     check_share,
     check_switch,
 )
+from causalfair.inputs.weights import weight_column, weights_of
 from causalfair.mechanisms.formulas import Derived
 from causalfair.report.numbers import cell
 
@@ -75,6 +77,15 @@ class Options:
             if name not in known:
                 raise InputTypeError(f"There is no option {name!r}.{suggestion(name, known)}")
         return cls(**given)
+
+    def among(self, data: Any, kept: Any) -> Self:
+        """Keep the weights and cluster ids of the rows that a mask marks, if given as arrays."""
+        options = self
+        if weight_column(data, self.sample_weight) is None:
+            options = replace(self, sample_weight=some(weights_of(data, self.sample_weight), kept))
+        if isinstance(self.cluster, np.ndarray | pd.Series | pd.Index):
+            options = replace(options, cluster=self.cluster[np.asarray(kept)])
+        return options
 
     def without_graph(self) -> Self:
         """Drop the options that stand in for a graph or add to one, for an engine that has them."""

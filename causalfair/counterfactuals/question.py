@@ -4,9 +4,9 @@
 returns, so none can read an option in a way of its own.
 """
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from copy import copy
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -15,7 +15,7 @@ from pandas.api.types import is_list_like
 from sklearn.base import clone
 
 from causalfair._utils.arrays import Bools, Floats, Ints, distinct, spread_sample
-from causalfair._utils.weights import effective_size, some
+from causalfair._utils.weights import effective_size
 from causalfair.counterfactuals.choosing_engine import engine_for, graph_and_engine, with_categories
 from causalfair.counterfactuals.graph_coverage import check_coverage
 from causalfair.counterfactuals.groups import (
@@ -35,7 +35,7 @@ from causalfair.engines.simulation import Simulation, out_of_range
 from causalfair.engines.steps import Step
 from causalfair.graph import CausalGraph
 from causalfair.inputs.clusters import Clusters, read_clusters
-from causalfair.inputs.errors import InputError, listing
+from causalfair.inputs.errors import InputError, collected_warnings, listing, warn
 from causalfair.inputs.groups import (
     check_decided,
     check_known,
@@ -47,8 +47,14 @@ from causalfair.inputs.groups import (
 from causalfair.inputs.models import Scorer, default_threshold, make_scorer, order_notes
 from causalfair.inputs.notes import Note, warned
 from causalfair.inputs.partitions import GroupSample, sample_by_group
-from causalfair.inputs.tables import check_frame, check_unique_index, is_partitioned
+from causalfair.inputs.tables import (
+    check_frame,
+    check_unique_index,
+    is_partitioned,
+    require_columns,
+)
 from causalfair.inputs.weights import weight_column, weights_of
+from causalfair.metrics.clustering import ClusteredRows
 from causalfair.storage.formats import Stored
 
 _PROBE_ROWS = 1000
@@ -109,6 +115,8 @@ class Question(Stored):
     replaced: Mapping[Hashable, Step] = field(default_factory=dict)  # in place of the engine's own
     table: Any = None  # a Dask frame, for which `data` stands
     sample: GroupSample | None = None  # of `table`; None where training rows stand in for it
+    reading_notes: tuple[Note, ...] = ()  # those of `notes` that hold for any model and engine
+    withheld: tuple[Hashable, ...] = ()  # the columns of `data` that a pickle has blanked
 
     @property
     def inputs(self) -> tuple[Hashable, ...]:
@@ -129,6 +137,40 @@ class Question(Stored):
     def adequate(self) -> Bools:
         """By group and destination: whether that comparison is asked for, or has enough people."""
         return adequate_targets(self.groups, self.destinations, self.settings.to)
+
+    @property
+    def cluster_codes(self) -> Ints:
+        """Each row's cluster. Where no rows belong together, each is its own."""
+        return np.arange(len(self.data)) if self.clusters is None else self.clusters.codes
+
+    def clustered(self, rows: Ints) -> ClusteredRows:
+        """Give some rows' weights and clusters, from which the error of their mean follows."""
+        return ClusteredRows(self.weights[rows], self.weights[rows] ** 2, self.cluster_codes[rows])
+
+    def require(self, names: Iterable[Hashable], role: str) -> None:
+        """Check that columns are in the data, and that no pickle left them out."""
+        require_columns(self.data, names := list(names), role)
+        if gone := [name for name in names if name in self.withheld]:
+            raise InputError(
+                f"Column {listing(gone)} was left out when this result was pickled: its many "
+                "distinct values may identify people, and neither the model nor the graph reads "
+                "it. Audit the data again to use it."
+            )
+
+    def sampled(self) -> "Question":
+        """Of a Dask table, ask about its sample alone, and add a note that says so."""
+        if self.sample is None:
+            return self
+        text = f"This uses a sample of the Dask table: all its {len(self.data):,} rows."
+        if self.sample.drawn_from is not None:
+            text = (
+                f"This uses a sample of the Dask table: {len(self.data):,} of its "
+                f"{self.sample.drawn_from:,} rows, in which small groups have more than their "
+                "share. Counts are of the sample."
+            )
+        note = Note(text, "sampled")
+        notes, reading_notes = (*self.notes, note), (*self.reading_notes, note)
+        return replace(self, table=None, sample=None, notes=notes, reading_notes=reading_notes)
 
     def candidates(self) -> list[int]:
         """List the destinations with which some group is, or may be, compared."""
@@ -221,13 +263,13 @@ def ask(
     engine: Any = None,
     beside: Iterable[Any] = (),
     lazily: bool = False,
-    moves_recorded: bool = True,
+    check_equations: bool = True,
 ) -> Question:
     """Read a user's arguments, fit the engine if it is not fitted, and score the table.
 
     `graph` may itself be an engine. A graph that is assumed also covers the inputs of the models
     `beside` this one. With `lazily`, a Dask table is left unread where that is possible.
-    Without `moves_recorded`, the equation of a recorded score is neither fitted nor checked.
+    Without `check_equations`, the caller takes `equation_notes` of the columns that it moves.
     """
     models = [model, *beside]
     graph, engine = graph_and_engine(graph, engine)
@@ -264,8 +306,7 @@ def ask(
     else:
         engine = _fit(engine, data, options.sample_weight, clusters)
         engine.sampled_from_ = sample and sample.drawn_from
-    question = _pose(model, data, engine, options, moves_recorded)
-    notes += question.notes
+    question = _pose(model, data, engine, options, check_equations)
     if clusters is not None:
         notes.append(clusters.note)
     if n_unknown:
@@ -274,13 +315,65 @@ def ask(
         notes.append(Note(text, "unknown_group", "caution"))
     return replace(
         question,
-        notes=tuple(notes),
+        notes=(*notes, *question.notes),
+        reading_notes=tuple(notes),
         clusters=clusters,
         independent=options.cluster is False,
         n_unknown=n_unknown,
         table=table,
         sample=sample,
     )
+
+
+def ask_again(
+    question: Question,
+    *,
+    model: Any = None,
+    engine: CounterfactualEngine | None = None,
+    check_equations: bool = True,
+    **changes: Any,
+) -> Question:
+    """Ask about the same rows with another model, another engine, or some options changed.
+
+    Every setting that is not among the `changes` is inherited. An unfitted engine is fitted on the
+    question's rows, with their weights and clusters.
+    """
+    settings, data = question.settings, question.data
+    names = {each.name for each in fields(Options)}.intersection(vars(settings))
+    inherited: dict[str, Any] = {name: getattr(settings, name) for name in names} | {
+        "sample_weight": question.weights if settings.weighted else None,
+        "bands": {name: each.cuts for name, each in question.groups.bands.items()} or None,
+    }
+    if settings.to is not None:
+        inherited["to"] = question.destinations.goals[question.adequate[0].argmax()]
+    options = Options(**inherited | changes)
+    engine = question.engine if engine is None else engine
+    question.require(data.columns.intersection(engine.graph.nodes), "The graph's node")
+    if engine.__sklearn_is_fitted__():
+        engine = copy(engine)
+    else:
+        engine = _fit(engine, data, options.sample_weight, question.clusters)
+    with collected_warnings() as messages:
+        posed = _pose(
+            question.scorer if model is None else model, data, engine, options, check_equations
+        )
+    question.require(posed.inputs, "The model's input")
+    for message in messages:
+        if message not in question.notes:
+            warn(message)
+    kept = ("weight_column", "clusters", "independent", "n_unknown", "reading_notes", "withheld")
+    return replace(
+        posed,
+        notes=(*question.reading_notes, *posed.notes),
+        **{name: getattr(question, name) for name in kept},
+    )
+
+
+def equation_notes(
+    engine: CounterfactualEngine, scorer: Scorer, data: pd.DataFrame, moved: Sequence[Hashable]
+) -> list[Note]:
+    """Check that the graph covers the columns to be moved, and how well they are fitted."""
+    return [*check_coverage(scorer, moved, data, engine.graph), *engine._fit_notes(moved)]
 
 
 def _known_rows(
@@ -311,13 +404,7 @@ def _known_rows(
         return data, options, 0, notes
     known, n_unknown = known_rows(data, names)
     known, undecided = decided_rows(data, known, groups, recorded)
-    if weight_column(data, options.sample_weight) is None:
-        options = replace(
-            options, sample_weight=some(weights_of(data, options.sample_weight), known)
-        )
-    if isinstance(options.cluster, np.ndarray | pd.Series | pd.Index):
-        options = replace(options, cluster=options.cluster[np.asarray(known)])
-    return data[known], options, n_unknown, [*notes, *undecided]
+    return data[known], options.among(data, known), n_unknown, [*notes, *undecided]
 
 
 def _can_stand_in(model: Any, table: Any, engine: CounterfactualEngine, options: Options) -> bool:
@@ -351,7 +438,7 @@ def _pose(
     data: pd.DataFrame,
     engine: CounterfactualEngine,
     options: Options,
-    moves_recorded: bool,
+    check_equations: bool,
 ) -> Question:
     """Check the options against a fitted engine, and score the rows."""
     graph, schema = engine.graph, engine.schema_
@@ -360,12 +447,12 @@ def _pose(
     schema.encode(data, engine._nodes_in(data, needed=()))  # our messages before the model's own
 
     probe = _probe_rows(engine, data)
-    scorer = make_scorer(model, data, probe, options.pos_label, options.threshold, graph.sensitive)
+    scoring = options.pos_label, options.threshold, graph.sensitive
+    scorer = model if isinstance(model, Scorer) else make_scorer(model, data, probe, *scoring)
     inputs = scorer.inputs or ()
-    notes = [*engine._assumed, *check_coverage(scorer, inputs, data, graph)]
-    notes += engine._fit_notes(
-        inputs if moves_recorded or scorer.recorded is None else graph.parents(scorer.recorded)
-    )
+    notes = list(engine._assumed)
+    if check_equations:
+        notes += equation_notes(engine, scorer, data, inputs)
     free = [n for n in schema.names if n not in graph.sensitive and not engine._chosen_mechanism(n)]
     notes += scorer.issued_notes() + order_notes(scorer, schema.select(free))
     rows = DistinctRows.read(scorer, data, engine._nodes_in(data, inputs))
@@ -404,7 +491,7 @@ def _pose(
     if not set(graph.continuous).isdisjoint(goal):
         sent = engine._simulation(data, goal, accepted, needed=())
         notes += [warned(text, "out_of_range") for text in out_of_range(sent)]
-    if scorer.recorded is not None:  # an edge into the model is an edge into its recorded score
+    if scorer.recorded in graph.nodes:  # an edge into the model is an edge into its recorded score
         seen = accepted.into(graph.outcome).intersection(graph.parents(scorer.recorded))
         accepted = accepted.plus(edges=[(name, scorer.recorded) for name in seen])
     return Question(
@@ -489,7 +576,7 @@ def _check_scores(
             f"{listing(index[bad][:3])}; lowest: {scores.min():g}). Leave out `relative`, or "
             "those rows. If the model predicts a logarithm, audit its exponential."
         )
-    if scorer.recorded is None:
+    if scorer.recorded not in engine.schema_.names:
         return
     column = engine.schema_[scorer.recorded]
     if (coded := np.isin(scores, column.gaps)).any():

@@ -19,6 +19,7 @@ from causalfair.counterfactuals.attribution import explain, locate
 from causalfair.counterfactuals.curve import Curve, curve
 from causalfair.counterfactuals.evidence import Assessment, Evidence, assess
 from causalfair.counterfactuals.explanation import Explanation
+from causalfair.counterfactuals.fingerprint import Fingerprint, fingerprint
 from causalfair.counterfactuals.grounds import Grounds, ground
 from causalfair.counterfactuals.individuals import (
     Sums,
@@ -34,16 +35,15 @@ from causalfair.counterfactuals.individuals import (
 from causalfair.counterfactuals.memorising import has_memorised
 from causalfair.counterfactuals.options import Settings
 from causalfair.counterfactuals.question import Question
-from causalfair.counterfactuals.subgroups.api import harmed_subgroups
-from causalfair.counterfactuals.subgroups.result import Subgroups
+from causalfair.counterfactuals.subgroups import Subgroups, harmed_subgroups
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.graph import GraphCheck
-from causalfair.inputs.errors import InputError, InputTypeError, listing
+from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.groups import named_columns
 from causalfair.inputs.labels import group_index, spoken
-from causalfair.inputs.notes import Note
+from causalfair.inputs.notes import Note, of_kind
 from causalfair.inputs.settings import Favorable, check_count
-from causalfair.inputs.tables import holds_numbers, require_columns
+from causalfair.inputs.tables import holds_numbers
 from causalfair.report import plots
 from causalfair.report.document import Document, Personal, Result, Section
 
@@ -83,7 +83,6 @@ class CounterfactualResult(Result):
     _question: Question
     _grounds: Grounds | None
     _answers: Any  # see `individuals.py`
-    _withheld: tuple[Hashable, ...] = ()  # the columns that a pickle left out
 
     @cached_property
     def individuals(self) -> Any:
@@ -210,7 +209,8 @@ class CounterfactualResult(Result):
             By default, the person's ``counterfactual_group``. Any value of a continuous attribute.
         """
         result, row = self._holding(label)
-        return next(explain(result._question, result._answers, np.array([row]), to))
+        found = next(explain(result._question, result._answers, np.array([row]), to))
+        return replace(found, _fingerprint=self._fingerprint)
 
     def curve(self, label: Hashable | None = None, *, column: Hashable | None = None) -> Curve:
         """Trace the score against a continuous sensitive attribute.
@@ -224,9 +224,11 @@ class CounterfactualResult(Result):
         """
         if label is not None:
             result, row = self._holding(label)
-            return curve(result._question.on(result._question.data), np.array([row]), label, column)
-        question = self._in_memory.on(self._in_memory.data)
-        return curve(question, np.arange(len(question.data)), None, column)
+            question, rows = result._question, np.array([row])
+        else:
+            question, rows = self._in_memory, np.arange(len(self._in_memory.data))
+        found = curve(question.on(question.data), rows, label, column)
+        return replace(found, _fingerprint=self._fingerprint)
 
     def subgroups(
         self,
@@ -255,7 +257,7 @@ class CounterfactualResult(Result):
         names = (
             None if columns is None else named_columns(result._question.data, columns, "columns")
         )
-        self._require(names or [], "The column")
+        result._question.require(names or [], "The column")
         return harmed_subgroups(
             result._question,
             result.individuals,
@@ -281,7 +283,7 @@ class CounterfactualResult(Result):
 
     def plot_arrows(self, x: Hashable, y: Hashable, *, n_people: int = 60, ax: Any = None) -> Any:
         """Draw arrows from a sample of people to their typical counterfactuals, in two columns."""
-        self._require([x, y], "The axis")
+        self._question.require([x, y], "The axis")
         check_count("n_people", n_people, 1)
         question, target = self._sampled._question, self._sampled._answers["_target"].to_numpy()
         group = question.groups.of_row
@@ -340,6 +342,22 @@ class CounterfactualResult(Result):
     def _totals(self) -> pd.DataFrame:
         return self._digest.totals
 
+    def _asked(self) -> Question:
+        """Give the question for a follow-up: about rows in memory, and with the model unchanged."""
+        question = self._in_memory.sampled()
+        question.on(question.data)  # which checks the model
+        return question
+
+    def _followed_up(self) -> "CounterfactualResult":
+        """Give the answers to that question."""
+        self._asked()
+        return self._sampled
+
+    @cached_property
+    def _fingerprint(self) -> Fingerprint | None:
+        """What it answers; None if a release stored it."""
+        return None if of_kind(self._question.notes, "stored") else fingerprint(self._in_memory)
+
     @cached_property
     def _assessment(self) -> Assessment | None:
         question = self._question if self._grounds is None else self._in_memory
@@ -355,24 +373,13 @@ class CounterfactualResult(Result):
         except (InputError, InputTypeError) as error:
             return str(error)
 
-    def _require(self, names: list[Hashable], role: str) -> None:
-        """Check that columns are in the data, and that no pickle left them out."""
-        require_columns(self._question.data, names, role)
-        if gone := [name for name in names if name in self._withheld]:
-            raise InputError(
-                f"Column {listing(gone)} was left out when this result was pickled: its many "
-                "distinct values may identify people, and neither the model nor the graph reads "
-                "it. Audit the data again to use it."
-            )
-
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the columns that may name people, and whatever is quick to compute again."""
-        question, names = without_identifiers(self._question)
         kept = ("_grounds", "_answers", "_assessment", "_graph_check", "flagged")
         state = {
             k: v for k, v in super().__getstate__().items() if k in kept or k not in vars(self)
         }
-        return state | {"_question": question, "_withheld": (*self._withheld, *names)}
+        return state | {"_question": without_identifiers(self._question)}
 
     def __copy__(self) -> Self:
         """Copy every column, unlike a pickle."""
@@ -471,7 +478,7 @@ def scores_of(question: Question, answers: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(by_destination(answers, "score", len(labels)), answers.index, labels)
 
 
-def without_identifiers(question: Question) -> tuple[Question, list[Hashable]]:
+def without_identifiers(question: Question) -> Question:
     """Blank the columns that tell people apart and that neither model nor graph reads.
 
     They stay in the table, since a model may ask for one that it then ignores.
@@ -482,7 +489,8 @@ def without_identifiers(question: Question) -> tuple[Question, list[Hashable]]:
     for name in names:
         data[name] = 0 if holds_numbers(data[name]) else ""
     sample = question.sample and replace(question.sample, rows=data)
-    return replace(question, data=data, sample=sample), names
+    withheld = tuple(dict.fromkeys([*question.withheld, *names]))
+    return replace(question, data=data, sample=sample, withheld=withheld)
 
 
 def _identifies(values: pd.Series) -> bool:

@@ -26,7 +26,7 @@ from causalfair.inputs.libraries.intake import Intake, match_labels
 from causalfair.inputs.libraries.output import Output, Predict, own_rule
 from causalfair.inputs.libraries.reading import check_fitted, model_columns, read_intake, read_model
 from causalfair.inputs.libraries.wrappers import kept_columns, lineage
-from causalfair.inputs.notes import Note, warned
+from causalfair.inputs.notes import Note
 from causalfair.inputs.quantities import as_labels, read_quantity, unmarked
 from causalfair.inputs.tables import check_complete, holds_numbers, require_columns
 
@@ -316,23 +316,6 @@ def default_threshold(scorer: Scorer, scores: Floats, probe: pd.DataFrame) -> fl
     if scorer.probabilities or np.isin(np.r_[scores, scorer(probe)], (0, 1)).all():
         return 0.5
     return None
-
-
-def check_own_threshold(model: Any, scorer: Scorer, probe: pd.DataFrame) -> list[Note]:
-    """Warn where a classifier's `predict` does not decide at the default threshold."""
-    if not (scorer.decides_itself and len(scorer.classes) == 2):
-        return []
-    threshold = 0.5 if scorer.threshold is None else scorer.threshold
-    scores, predicted = scorer.scores_and_classes(probe)
-    decisions = predicted == scorer.classes.index(scorer.pos_label)
-    differs = (decisions != (scores > threshold)) & (np.abs(scores - threshold) > 1e-6)
-    if not differs.any():
-        return []
-    message = (
-        f"The model's own `predict` disagrees with a threshold of {threshold:g} on "
-        f"{differs.mean():.1%} of rows. Pass the `threshold` that is really used."
-    )
-    return [warned(message, "threshold")]
 
 
 def _positive_of(

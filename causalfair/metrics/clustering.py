@@ -115,6 +115,20 @@ class ClusteredRows:
         kept = self.take(rows)
         return kept.design_of_sum(values[rows], np.zeros_like(kept.clusters), np.ones(1))
 
+    def margin(self, values: Any, z: float, second: Any = None) -> float:
+        """Give half the interval of a weighted mean; NaN if the rows are all of one cluster.
+
+        With `second`, it is that of the mean in the rows that it marks less the mean in the rest.
+        """
+        if not np.ptp(self.clusters):
+            return math.nan
+        cell = np.zeros_like(self.clusters) if second is None else np.asarray(second, np.intp)
+        totals = np.bincount(cell, self.weights)
+        residuals = values - (np.bincount(cell, self.weights * values) / totals)[cell]
+        design = self.design_of_sum(values, cell, [-1.0, 1.0][: len(totals)])
+        variance = self.squares @ (residuals / totals[cell]) ** 2 * design.effect
+        return student(z, design.freedom) * math.sqrt(variance)
+
     def design_of_sum(self, values: Any, cell: Any, coefficients: Any) -> Design:
         """The design of a sum over cells, of a coefficient times the cell's mean of `values`."""
         if not len(values):

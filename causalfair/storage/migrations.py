@@ -194,7 +194,8 @@ def _gather_answers(state: State) -> State:
         "test took all rows as independent. Audit again before you rely on it."
     )
     notes = (*question.notes, resolve("Note")(text, "stored", "warning"))
-    kept = {name: state[name] for name in ("_withheld", "_graph_check") if name in state}
+    kept = {name: state[name] for name in ("_graph_check",) if name in state}
+    question = replace(question, withheld=state.get("_withheld", ()))
     return kept | {
         "flagged": _confirmed_first(people[flagged]),
         "_question": replace(question, comparison=comparison, notes=notes),

@@ -122,8 +122,8 @@ def test_other_results_become_sections_and_json_and_name_nobody_when_published(r
     report = cf.audit(model, rows, engine, threshold=0.5)
     results = [
         cf.decompose(model, rows, engine, reference="u", group="v", n_boot=2),
-        cf.sensitivity(model, rows[:60], engine, threshold=0.5),
-        cf.compare(model, rows[:60], {"one": engine, "two": LINEAR}, threshold=0.5),
+        report.sensitivity(strengths=[0.5]),
+        report.compare(LINEAR),
         report.lipschitz,
         report.lipschitz,
     ]

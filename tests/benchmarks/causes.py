@@ -12,8 +12,8 @@ import sys
 import numpy as np
 
 import causalfair as cf
-from tests.analysis.decomposition.test_decomposition import berkeley, census, census_direct_parts
 from tests.counterfactuals.test_half_sampling import intervals
+from tests.followups.test_decomposition import berkeley, census, census_direct_parts
 from tests.graph.test_check import rates, yes_or_no
 
 

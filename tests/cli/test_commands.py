@@ -135,7 +135,6 @@ def test_individuals_can_be_kept_out(run, applicants):
         ([*SCORE, "--missing", "Köln"], "--unknown exclude"),
         ([*SCORE, "--bands", "3,4"], "--bands cuts a continuous"),
         ([*SCORE, "--title", "Loans"], "with --out"),
-        ([*SCORE, "--out", "r.html", "--include", "placebo", "--weight", "id"], "with --weight"),
         ([*SCORE, "--dask"], "Dask reads Parquet"),
         ([*AUDIT, "--model", "data.csv", "--allow-pickle"], "Error"),
         (["audit", "other.csv", *SCORE[2:]], "no file 'other.csv'"),

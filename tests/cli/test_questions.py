@@ -74,8 +74,19 @@ def test_an_included_section_is_the_librarys_result(audited, applicants, section
     sides = {"reference": "None", "group": "Köln"}
     expected = {
         "decomposition": lambda: cf.decompose(*given, **sides, threshold=0.85),
-        "sensitivity": lambda: cf.sensitivity(*given, **asked),
+        "sensitivity": lambda: cf.sensitivity(*given, evidence=False, **asked),
         "engines": lambda: cf.compare(*given[:2], engines, evidence=False, **asked),
         "placebo": lambda: cf.placebo(*given, **asked),
     }[section]()
     assert expected.finding in html.unescape(Path("r.html").read_text("utf-8"))
+
+
+@pytest.mark.slow
+def test_sections_take_weights_and_dask(run, applicants):
+    applicants.assign(w=1 + applicants.index % 3).to_parquet("weighted.parquet")
+    flags = ["--sensitive", "town", "--threshold", "0.85", "--weight", "w", "--dask"]
+    flags += ["--no-evidence", "--out", "r.html", *(f"--include={name}" for name in SECTIONS)]
+    status, _, errors = run("audit", "weighted.parquet", "--score", "score", *flags)
+    assert status == 0, errors
+    page = Path("r.html").read_text("utf-8")
+    assert page.count("This uses a sample of the Dask table") >= len(SECTIONS)

@@ -121,17 +121,3 @@ def test_dask_gives_the_same(survey, report):
     pd.testing.assert_frame_equal(lazy.group.by_group, report.group.by_group)
     with pytest.raises(cf.InputTypeError, match="name of a column"):
         cf.audit(model, frame, linear(), sample_weight=frame["w"])
-
-
-@pytest.mark.parametrize(
-    "ask",
-    [
-        cf.placebo,
-        cf.sensitivity,
-        lambda *given: cf.situation_test(*given, threshold=1),
-        lambda *given: cf.decompose(*given, reference="u", group="v"),
-    ],
-)
-def test_other_analyses_refuse_a_weighted_engine(ask, survey, report):
-    with pytest.raises(cf.InputError, match="cannot use the `sample_weight`"):
-        ask(model, survey, report.engine)

@@ -184,6 +184,7 @@ def test_a_published_result_shows_nobody(examples, name):
 def test_a_result_about_one_person_is_refused(examples, name):
     result = REFUSED[name](examples)
     assert type(result).__name__ == name
+    vars(result).pop("_fingerprint", None)  # or the page may refuse it for its question
     with pytest.raises(cf.InputError, match="about one person"):
         examples.report.to_html(include={"A heading": result}, individuals=False)
 
@@ -258,7 +259,6 @@ def test_every_note_about_raw_cells_has_been_judged():
         "set_aside",
         "bands",
         "open_end",
-        "threshold",
     }
     kinds = set()
     for folder in ("inputs", "cli"):

@@ -27,11 +27,12 @@ from causalfair.auditing.page.subject import (
     not_computed,
 )
 from causalfair.counterfactuals.explanation import Explanation
+from causalfair.counterfactuals.fingerprint import differences, fingerprint
 from causalfair.counterfactuals.individuals import marked
 from causalfair.counterfactuals.lazy import LazyCounterfactualResult
 from causalfair.counterfactuals.result import CounterfactualResult
 from causalfair.graph import CausalGraph, GraphCheck, display
-from causalfair.inputs.errors import InputTypeError, listing
+from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import of_kind
 from causalfair.metrics import group_wording as wording
@@ -106,8 +107,8 @@ def page(
     )
 
 
-def included_results(include: Include) -> list[tuple[str, Result]]:
-    """Read `include` as results, each with a heading of its own."""
+def included_results(include: Include, audit: CounterfactualResult) -> list[tuple[str, Result]]:
+    """Read `include` as results with headings of their own; refuse answers to other questions."""
     if isinstance(include, Mapping):
         given: list[tuple[Any, Any]] = list(include.items())
     else:
@@ -118,6 +119,13 @@ def included_results(include: Include) -> list[tuple[str, Result]]:
             raise InputTypeError(
                 "`include` takes results, such as that of `decompose`; got "
                 f"{type(result).__name__}."
+            )
+        answers = getattr(result, "_fingerprint", None)
+        if answers and (differing := differences(answers, fingerprint(audit._in_memory))):
+            raise InputError(
+                f"The included {type(result).__name__} answers another question than this audit. "
+                f"They differ in {' and in '.join(differing)}. The report's own methods, such as "
+                "`report.sensitivity()`, inherit its question."
             )
         heading = result._document().title if heading is None else str(heading)
         seen[heading] += 1

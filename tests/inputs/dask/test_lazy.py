@@ -141,8 +141,6 @@ def test_bad_arguments_fail_at_the_call(engine, table):
     "call",
     [
         lambda rows, engine: engine.sample(rows, "v"),
-        lambda rows, engine: cf.decompose(linear_score, rows, engine, reference="u", group="v"),
-        lambda rows, engine: cf.compare(linear_score, rows, [engine, cf.OptimalTransport(LINEAR)]),
         lambda rows, engine: cf.lipschitz_fairness(rows["a"], rows[["b"]]),
     ],
 )

@@ -1,1 +1,0 @@
-"""The direct, indirect and spurious parts of a gap between two groups."""

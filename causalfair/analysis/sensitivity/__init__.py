@@ -1,1 +1,0 @@
-"""How far the causal assumptions must fail before a verdict changes."""

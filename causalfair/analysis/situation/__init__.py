@@ -1,1 +1,0 @@
-"""Situation testing: decisions for similar people in two groups."""

@@ -1,1 +1,0 @@
-"""Short rules for where harm is concentrated."""
