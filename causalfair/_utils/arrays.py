@@ -17,20 +17,20 @@ _ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def slices(n_rows: int, width: int, cells: int = 2_000_000) -> list[slice]:
-    """Runs of rows, each small enough to copy."""
+    """Cut rows into runs that are each small enough to copy."""
     size = max(1, cells // max(width, 1))
     return [slice(start, start + size) for start in range(0, n_rows, size)]
 
 
 def first_of_each(codes: Ints) -> Ints:
-    """The position at which each of the codes 0, 1, ... first occurs."""
+    """Find where each of the codes 0, 1, ... first occurs."""
     first = np.empty(codes.max(initial=-1) + 1, dtype=np.intp)
     first[codes[::-1]] = np.arange(len(codes))[::-1]
     return first
 
 
 def distinct(columns: Iterable[Any], n_rows: int) -> tuple[Ints, Ints]:
-    """The first row of each distinct combination of values, and each row's combination."""
+    """Find the first row of each distinct combination of values, and each row's combination."""
     codes, size = np.zeros(n_rows, dtype=np.int64), 1
     for column in columns:
         own, levels = pd.factorize(column, use_na_sentinel=False)
@@ -43,7 +43,7 @@ def distinct(columns: Iterable[Any], n_rows: int) -> tuple[Ints, Ints]:
 
 
 def distinct_rows(matrix: Floats) -> tuple[Ints, Ints]:
-    """As `distinct`. One pass over a hash of each row is quicker than a pass for each column."""
+    """Do as `distinct` for a matrix, but faster, by hashing each row."""
     if matrix.dtype == np.float64:
         hashes = np.zeros(len(matrix), dtype=np.uint64)
         for column in matrix.T:
@@ -60,17 +60,17 @@ def distinct_rows(matrix: Floats) -> tuple[Ints, Ints]:
 
 
 def _all_differ(hashes: NDArray[np.uint64]) -> bool:
-    """Sorting is several times quicker than a hash table."""
+    """Whether no two hashes are equal. Sorting is several times quicker than a hash table."""
     return bool(np.diff(np.sort(hashes)).all())
 
 
 def take_rows(matrix: Floats, rows: Ints) -> Floats:
-    """`matrix[rows]`, but a matrix that is laid out by column stays so."""
+    """Give `matrix[rows]`, keeping a matrix that is laid out by column so."""
     return matrix.T.take(rows, axis=1).T if matrix.flags.f_contiguous else matrix.take(rows, axis=0)
 
 
 def sort_rows(matrix: Floats) -> Floats:
-    """Rows in an order that their values alone decide, so that a fit ignores a shuffle."""
+    """Sort rows by their values alone, so that a fit ignores a shuffle."""
     return matrix[np.lexsort(matrix.T[::-1])]
 
 
@@ -83,17 +83,17 @@ def on_distinct(function: Callable[[Floats], Floats], matrix: Floats) -> Floats:
 
 
 def spread_sample(n_rows: int, limit: int) -> Ints:
-    """At most `limit` evenly spaced positions."""
+    """Pick at most `limit` evenly spaced positions."""
     return np.linspace(0, n_rows - 1, min(n_rows, limit)).round().astype(np.intp)
 
 
 def steady(points: Floats, bits: int = 20) -> Floats:
-    """Rounded, so that the last bits, which a change of units alters, cannot break a tie."""
+    """Round away the last bits, which a change of units alters, so that they break no tie."""
     return np.asarray(np.round(points * 2**bits) / 2**bits)
 
 
 def subsample(strata: Ints, share: float, rng: np.random.Generator) -> Bools:
-    """A random share of each stratum, and at least one row of it."""
+    """Mark a random share of each stratum, and at least one row of it."""
     chosen = np.zeros(len(strata), dtype=bool)
     for stratum in np.unique(strata):
         members = np.flatnonzero(strata == stratum)

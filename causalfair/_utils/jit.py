@@ -11,7 +11,7 @@ OPTIONS = {"nogil": True, "fastmath": {"reassoc", "contract", "nsz"}, "error_mod
 
 
 def compiled(function: Function) -> Function:
-    """Machine code that runs without the GIL, and may add numbers up in any order."""
+    """Compile to machine code that runs without the GIL, and may add up in any order."""
     try:
         return cast(Function, numba.njit(function, cache=True, **OPTIONS))
     except RuntimeError:  # no folder can be written to, so each process compiles afresh

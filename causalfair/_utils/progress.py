@@ -9,6 +9,7 @@ _DELAY_SECONDS = 3
 
 
 def progress(total: int, description: str, unit: str) -> Any:
+    """Make a bar that shows after a few seconds, in a terminal or a notebook."""
     # Plain text, because the widget bar warns wherever ipywidgets is not installed.
     return tqdm(
         total=total,

@@ -26,7 +26,7 @@ def _pools() -> Any:
 
 
 def n_threads() -> int:
-    """The cores to use. Follows `OMP_NUM_THREADS` and `threadpool_limits`."""
+    """Count the cores to use, following `OMP_NUM_THREADS` and `threadpool_limits`."""
     with _lock:
         return 1 if _in_worker.get() else _limits[0][1] if _limits else _allowed()
 
@@ -37,7 +37,7 @@ def _allowed() -> int:
 
 @contextmanager
 def one_thread() -> Iterator[None]:
-    """A context for many small matrix products, which NumPy's and SciPy's threads fight over."""
+    """Limit BLAS to one thread, as NumPy's and SciPy's threads fight over small products."""
     # The limit belongs to the process, so only the last thread to leave may lift it.
     with _lock:
         if _limits:
@@ -61,7 +61,7 @@ def in_parallel(
     most_threads: int | None = None,
     each: int = 4,
 ) -> Iterator[Output]:
-    """The outputs in order, in rounds of `each` item per thread.
+    """Apply a function to items in threads, `each` to a thread at a time, and yield in order.
 
     No thread works while the caller has control, so the caller's own code, such as a user's
     model, need not be safe to run beside anything.
@@ -78,6 +78,8 @@ def in_parallel(
 
 
 def _round(function: Callable[[Item], Output], items: Sequence[Item], threads: int) -> list[Output]:
+    """Apply a function to one round of items in a pool, cancelling the rest after an error."""
+
     def work(item: Item) -> Output:
         _in_worker.set(True)
         return function(item)

@@ -8,16 +8,17 @@ from causalfair._utils.arrays import Floats, Ints
 
 
 def effective_size(weights: Floats) -> float:
-    """Kish's: so many rows of equal weight would give a mean as precisely."""
+    """Give Kish's size: how many rows of equal weight give a mean as precisely."""
     return float(weights.sum() ** 2 / (weights @ weights)) if len(weights) else 0.0
 
 
 def size_of(weights: Floats | None, n_rows: int) -> float:
+    """Give the effective size, or without weights the number of rows."""
     return n_rows if weights is None else effective_size(weights)
 
 
 def effective_sizes(codes: Ints, weights: Floats | None, n_codes: int = 0) -> Any:
-    """By code. Rounded, so that equal weights give whole numbers."""
+    """Give each code's effective size, rounded so that equal weights give whole numbers."""
     if weights is None:
         return np.bincount(codes, minlength=n_codes)
     sums, squares = (np.bincount(codes, each, n_codes) for each in (weights, weights**2))
@@ -25,18 +26,19 @@ def effective_sizes(codes: Ints, weights: Floats | None, n_codes: int = 0) -> An
 
 
 def effective_weights(weights: Floats | None, n_rows: int) -> Floats:
-    """Scaled to sum to the effective size, so that a likelihood claims no more than it knows."""
+    """Scale weights to sum to the effective size, so that a likelihood claims no more."""
     if weights is None or not n_rows:
         return np.ones(n_rows)
     return np.asarray(weights * (weights.sum() / (weights @ weights)))
 
 
 def some(weights: Floats | None, rows: Any) -> Floats | None:
+    """Take the weights of some rows, if there are weights."""
     return None if weights is None else weights[rows]
 
 
 def variance(values: Floats, weights: Floats | None) -> Any:
-    """Along the first axis."""
+    """Give the weighted variance along the first axis."""
     if weights is None:
         return values.var(axis=0)
     return np.average((values - np.average(values, 0, weights)) ** 2, 0, weights)
@@ -49,7 +51,7 @@ def median(values: Floats, weights: Floats | None) -> float:
 
 
 def tally(values: Floats | Ints, weights: Floats | None) -> tuple[Any, Any]:
-    """The distinct values, and the rows or the weight that each has."""
+    """Give the distinct values, and the rows or the weight that each has."""
     if weights is None:
         return np.unique(values, return_counts=True)
     levels, codes = np.unique(values, return_inverse=True)
@@ -62,6 +64,6 @@ def value_order(matrix: Floats, weights: Floats | None) -> Ints:
 
 
 def sorted_with(matrix: Floats, weights: Floats | None) -> tuple[Floats, Floats | None]:
-    """Rows and their weights, in an order that their values alone decide."""
+    """Sort rows and their weights by their values alone."""
     order = value_order(matrix, weights)
     return matrix[order], some(weights, order)

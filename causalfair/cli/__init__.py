@@ -8,8 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import TextIO
 
-from causalfair.cli.arguments import UsageError, parser
-from causalfair.cli.wording import as_flags
+from causalfair.cli.arguments import UsageError, as_flags, parser
 
 _INTERRUPTED = 130  # as shells report Ctrl-C
 

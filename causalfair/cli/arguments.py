@@ -12,6 +12,14 @@ from causalfair._version import __version__
 ENGINES = ("structural", "sequential", "exact", "entropic", "gaussian")
 SECTIONS = ("decomposition", "sensitivity", "engines", "placebo")
 
+_ARGUMENT = re.compile(
+    r"`(sensitive|outcome|threshold|tolerance|pos_label|favorable|resolving|reference|to|bound"
+    r"|n_draws|n_boot|random_state|alpha|confounders|continuous|bands|relative|unknown|min_share"
+    r"|sample_weight)(?:=([^`]*))?`"
+)
+_RENAMED = {"random_state": "seed", "confounders": "confounder", "sample_weight": "weight"}
+_WHOLE = {"`continuous=True`": "--continuous COL", "`relative=True`": "--relative"}
+
 
 class UsageError(ValueError):
     """The flags cannot be parsed."""
@@ -225,3 +233,15 @@ def _count(text: str) -> int:
     if not text.isdecimal():
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 0 or more")
     return int(text)
+
+
+def as_flags(message: str) -> str:
+    """Rewrite a message of the library, so that it names flags in place of Python arguments."""
+
+    def flag(match: re.Match[str]) -> str:
+        name, value = _RENAMED.get(match[1], match[1].replace("_", "-")), match[2] or ""
+        if name in ("bands", "unknown"):
+            value = re.sub(r"""[][ '"]""", "", value)
+        return _WHOLE.get(match[0], f"--{name} {value}".strip())
+
+    return _ARGUMENT.sub(flag, message)

@@ -1,22 +1,28 @@
-"""What a command works on: the table, the graph and the model, under one set of names."""
+"""What a command works on: the table, the graph, the model and the labels that flags name."""
 
+import os
 from argparse import Namespace
-from collections.abc import Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
-from causalfair.cli.graphs import build_graph, columns_of, read_declared, renamed
-from causalfair.cli.labels import positive_class
+import networkx as nx
+
 from causalfair.cli.models import check_table, load_model, text_inputs, wanted_by
-from causalfair.cli.tables import Table, Wanted, fitting, read_table
+from causalfair.cli.tables import Table, Wanted, check_distinct, fitting, read_table
 from causalfair.graph import CausalGraph
-from causalfair.graph.declared import marked
-from causalfair.inputs.errors import InputError
-from causalfair.inputs.labels import spelled_alike
-from causalfair.inputs.notes import Note
+from causalfair.graph.declared import HiddenCause, is_gml, marked
+from causalfair.graph.dot import read_text
+from causalfair.inputs.errors import InputError, listing, plain
+from causalfair.inputs.labels import group_label, spelled_alike
+from causalfair.inputs.libraries.intake import match_labels
+from causalfair.inputs.libraries.output import has_classes
+from causalfair.inputs.libraries.wrappers import layers
+from causalfair.inputs.notes import Note, warned
 from causalfair.inputs.quantities import Numbers, read_quantity
-from causalfair.inputs.tables import holds_numbers
+from causalfair.inputs.tables import holds_numbers, is_partitioned
 
 _ONE_COLUMN = ("outcome", "score", "weight", "cluster")
 _COLUMN_LISTS = ("sensitive", "confounder", "continuous")
@@ -27,6 +33,8 @@ _UNKNOWN = "Pass --unknown exclude to set those rows aside and count them."
 
 @dataclass(frozen=True)
 class Case:
+    """The inputs of a command, with every column under the name that the table has for it."""
+
     options: Namespace  # its columns and its positive class are as in `data`
     data: Any
     graph: CausalGraph | None
@@ -113,6 +121,7 @@ def _as_learnt(model: Any, table: Table, inputs: list[str], missing: list[str]) 
 
 
 def _with_names(options: Namespace, names: Mapping[str, str]) -> Namespace:
+    """Copy the flags, with each column named as in the table."""
     flags = vars(options)
     changed: dict[str, Any] = {flag: names.get(flags[flag]) for flag in _ONE_COLUMN}
     changed |= {flag: [names[name] for name in flags[flag]] for flag in _COLUMN_LISTS}
@@ -121,7 +130,135 @@ def _with_names(options: Namespace, names: Mapping[str, str]) -> Namespace:
 
 
 def _column_or_edge(text: str, names: Mapping[str, str]) -> Any:
+    """Read one --resolving as a column, or as an edge such as "a -> b"."""
     ends = [name.strip().strip('"') for name in text.split("->")] if "->" in text else [text]
     fits = fitting(ends, list(names))
     found = tuple(names[fits[end][0]] if len(fits[end]) == 1 else end for end in ends)
     return found if len(found) > 1 else found[0]
+
+
+def graph_file(options: Namespace) -> Path | None:
+    """Give the path that --graph names, or None if it holds the graph itself."""
+    # Unlike `Path.is_file`, this takes a text too long to be a name.
+    return Path(options.graph) if os.path.isfile(options.graph or "") else None
+
+
+def read_declared(options: Namespace) -> nx.DiGraph:
+    """Read --graph, from a file or from its own text."""
+    text, path = options.graph, graph_file(options)
+    if path is not None:
+        try:
+            text = path.read_text(encoding="utf-8")
+        except UnicodeError:
+            raise InputError(f"The graph in {path.name!r} is not UTF-8. Save it as that.") from None
+    elif not (any(sign in text for sign in "<>{;→←↔") or is_gml(text)):
+        raise InputError(f"--graph {text!r} is neither a file nor a graph such as 'sex -> job'.")
+    return read_text(text)
+
+
+def columns_of(declared: nx.DiGraph) -> list[str]:
+    return [node for node, latent in declared.nodes(data="latent") if not latent]
+
+
+def renamed(declared: nx.DiGraph, names: Mapping[str, str]) -> nx.DiGraph:
+    """Copy a graph with its columns named as in the table."""
+    own = {node: names[node] for node in columns_of(declared)}
+    check_distinct("The graph", own)
+    graph = nx.relabel_nodes(declared, own)
+    hidden = [node for node in graph if isinstance(node, HiddenCause)]
+    return nx.relabel_nodes(graph, {node: HiddenCause(frozenset(graph[node])) for node in hidden})
+
+
+def build_graph(
+    declared: nx.DiGraph, options: Namespace, score: str | None = None
+) -> tuple[CausalGraph, list[Note]]:
+    """Build the graph, adding with a note an outcome or a score that it does not name."""
+    declared, notes = declared.copy(), []
+    outcome = options.outcome or next(iter(marked(declared, "outcome")), None)
+    for name in (name for name in (outcome, score) if name is not None and name not in declared):
+        later = {outcome, score} & set(declared)
+        later |= {node for each in later for node in nx.descendants(declared, each)}
+        causes = set(declared) - later - set(marked(declared, "latent"))
+        declared.add_edges_from((cause, name) for cause in sorted(causes))
+        notes.append(
+            Note(
+                f"The graph does not name {name!r}, so it is taken to depend on "
+                f"{listing(sorted(causes), 30)}.",
+                "added_node",
+                "caution",
+            )
+        )
+    roles = {"sensitive": options.sensitive, "outcome": outcome, "continuous": options.continuous}
+    return CausalGraph(declared, **roles), notes
+
+
+def known_label(text: str, labels: Iterable[Any]) -> Any:
+    """Find the label that is written as `text`. An unknown one is left for the audit to refuse."""
+    known = list(dict.fromkeys(map(plain, labels)))
+    found = match_labels([text], known)
+    return known[found[text]] if found else text
+
+
+def _number(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
+def named_group(flag: str, options: Namespace, data: Any) -> Hashable:
+    """Find the group that --to or --reference names.
+
+    Of a continuous attribute, --to is a number and --reference the name of a band.
+    """
+    if (texts := getattr(options, flag.removeprefix("--"))) is None:
+        return None
+    if len(texts) != len(options.sensitive):
+        raise InputError(f"Give {flag} once for each --sensitive column, in the same order.")
+    parts = []
+    for text, name in zip(texts, options.sensitive, strict=True):
+        if name not in options.continuous:
+            parts.append(known_label(text, _distinct(data, name)))
+        else:
+            parts.append(_number(text) if flag == "--to" else text)
+    return group_label(parts)
+
+
+def positive_class(options: Namespace, model: Any, data: Any) -> tuple[Any, Any, list[Note]]:
+    """Return the --pos-label, and the data with recorded codes as that class against the rest."""
+    if options.pos_label is None:
+        return None, data, []
+    recorded = options.model is None
+    classes = _distinct(data, model) if recorded else _classes(model)
+    outcomes = [] if options.outcome in (None, options.score) else _distinct(data, options.outcome)
+    label = known_label(options.pos_label, [*classes, *outcomes])
+    if not (recorded and label in classes and _are_codes(classes, options)):
+        return label, data, []
+    rest = int(label == 0)
+    data = data.assign(**{model: (data[model] == label).astype(int) * (int(label) - rest) + rest})
+    text = (
+        f"--pos-label makes classes of the numbers in {model!r}: {label:g} against the rest "
+        f"({listing(sorted(set(classes) - {label}), 6)}), which are shown as {rest}. If they are "
+        "scores, pass --threshold."
+    )
+    # The flag may have been meant for the outcome alone.
+    note = warned(text, "classes") if label in outcomes else Note(text, "classes", "caution")
+    return label, data, [note]
+
+
+def _classes(model: Any) -> list[Any]:
+    """List a model's classes. Boosters and regressions know theirs only by number."""
+    return next((list(each.classes_) for each in layers(model) if has_classes(each)), [0, 1])
+
+
+def _are_codes(values: list[Any], options: Namespace) -> bool:
+    """Whether recorded numbers are classes. A tolerance, or a threshold like them, says not."""
+    whole = all(isinstance(value, int | float) and value % 1 == 0 for value in values)
+    as_scores = options.tolerance is not None or not 0 <= (options.threshold or 0) < 1
+    return whole and len(values) > 2 and not as_scores
+
+
+def _distinct(data: Any, name: str) -> list[Any]:
+    """List the values of a column, in memory or on Dask, without its gaps."""
+    values = data[name].dropna().drop_duplicates()
+    return list((values.compute() if is_partitioned(values) else values).tolist())

@@ -8,19 +8,18 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from causalfair.auditing.api import audit
 from causalfair.auditing.result import AuditReport
-from causalfair.cli.case import Case, read_case
-from causalfair.cli.gates import check_gates, excesses
-from causalfair.cli.graphs import build_graph, graph_file, read_declared
-from causalfair.cli.labels import named_group
+from causalfair.cli.arguments import as_flags
+from causalfair.cli.case import Case, build_graph, graph_file, named_group, read_case, read_declared
 from causalfair.cli.parquet import SUFFIXES
 from causalfair.cli.sections import check_page, page_of
-from causalfair.cli.wording import as_flags
 from causalfair.graph import CausalGraph
 from causalfair.inputs.errors import GraphError, InputError, listing
+from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import Note
 from causalfair.report.document import Document, Section
 from causalfair.report.export import check_writable, write_whole
@@ -31,12 +30,12 @@ _SHOWN_PATHS = 20
 def run_audit(options: Namespace) -> tuple[str, int]:
     """Run an audit and write its files. The status is 1 if a limit is passed."""
     _check_outputs(options)
-    check_gates(options)
+    _check_limit(options)
     check_page(options)
     with _scheduler(options):
         case = read_case(options)
         report = _audited(case)
-        excess = excesses(report, options)
+        excess = "" if options.max_harmed is None else _excess(report, options.max_harmed)
         shown = not options.no_individuals
         report._check_audience(shown)
         outputs: dict[Path | None, Callable[[], str]] = {
@@ -47,7 +46,7 @@ def run_audit(options: Namespace) -> tuple[str, int]:
         write_whole({path: render() for path, render in outputs.items() if path is not None})
         text = report._document().to_text(individuals=shown)
     text = as_flags(text).replace("`.flagged`", "--flagged FILE")
-    return "\n\n".join([text, *excess]), 1 if excess else 0
+    return (f"{text}\n\n{excess}", 1) if excess else (text, 0)
 
 
 def _audited(case: Case) -> AuditReport:
@@ -107,6 +106,7 @@ def _scheduler(options: Namespace) -> Iterator[None]:
 
 
 def run_check(options: Namespace) -> tuple[str, int]:
+    """Describe the graph and, if there is a table, test it against that."""
     if options.data is None:
         return _described(*build_graph(read_declared(options), options)).to_text(), 0
     case = read_case(options)
@@ -116,6 +116,7 @@ def run_check(options: Namespace) -> tuple[str, int]:
 
 
 def _described(graph: CausalGraph, notes: list[Note]) -> Document:
+    """Describe a graph's roles, its paths to the outcome, and the columns that are safe."""
     roles = pd.Series(graph.roles(), name="role").rename_axis("node").to_frame()
     sections = [Section("Roles", [roles])]
     if graph.outcome is not None:
@@ -148,3 +149,37 @@ def _same_file(one: Path, other: Path) -> bool:
     return (
         one.samefile(other) if one.exists() and other.exists() else one.resolve() == other.resolve()
     )
+
+
+def _check_limit(options: Namespace) -> None:
+    """Refuse a --max-harmed that the other flags make impossible to check."""
+    if options.max_harmed is not None and options.no_evidence:
+        raise InputError("--max-harmed needs the evidence. Leave out --no-evidence.")
+    if options.max_harmed is not None and options.weight and not options.max_harmed.percent:
+        raise InputError("With --weight, harm is a share and no count. Pass --max-harmed N%.")
+
+
+def _excess(report: AuditReport, limit: Any) -> str:
+    """Say that harm is over the limit, or give "" if it is not.
+
+    A share is of a group's own size, so that a large group cannot dilute a small one's harm.
+    """
+    table, evidence = report.expected, report.evidence
+    if not report.counterfactual.settings.decides:
+        raise InputError("--max-harmed counts decisions, and needs --threshold.")
+    if evidence is None or np.isnan(evidence.p_value):
+        raise InputError(f"--max-harmed cannot be checked. {report.finding}")
+    shown = table[table["harmed_low"] > 0].sort_values("harmed", ascending=False)
+    if not limit.percent:
+        total = round(shown["harmed"].sum())
+        passed = limit.passed_by(total, int(table["n"].sum()))
+        return f"About {total:,} people are harmed: over the limit of {limit}." if passed else ""
+    weighted = report.counterfactual.settings.weighted
+    for row in shown.itertuples():
+        if limit.passed_by(row.harmed if weighted else round(row.harmed), row.n):
+            harmed = "harmed by weight" if weighted else "harmed"
+            return (
+                f"About {row.harmed / row.n:.1%} of group {spoken(row.Index)} are {harmed}: "
+                f"over the limit of {limit}."
+            )
+    return ""

@@ -14,6 +14,7 @@ from causalfair.report.export import check_writable
 
 
 def run_demo(options: Namespace) -> tuple[str, int]:
+    """Audit a model on simulated loans, and compare the flags with the known truth."""
     if options.out is not None:
         check_writable(options.out)
     lending = make_lending()

@@ -4,8 +4,7 @@ from argparse import Namespace
 from typing import Any
 
 from causalfair.auditing.result import AuditReport
-from causalfair.cli.case import Case
-from causalfair.cli.labels import named_group
+from causalfair.cli.case import Case, named_group
 from causalfair.followups.decomposition import Decomposition
 from causalfair.inputs.errors import InputError
 from causalfair.inputs.labels import spoken

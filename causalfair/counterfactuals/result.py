@@ -5,7 +5,7 @@ in memory is the case of one part; `lazy.py` supplies the parts of a Dask table.
 """
 
 from collections.abc import Hashable, Iterator, Sequence
-from copy import deepcopy
+from copy import copy, deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -381,16 +381,10 @@ class CounterfactualResult(Result):
         }
         return state | {"_question": without_identifiers(self._question)}
 
-    def __copy__(self) -> Self:
-        """Copy every column, unlike a pickle."""
-        return self._with(vars(self))
-
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        return self._with(deepcopy(vars(self), memo))
-
-    def _with(self, state: dict[str, Any]) -> Self:
-        other = object.__new__(type(self))
-        vars(other).update(state)
+        """Copy every column, unlike a pickle."""
+        other = copy(self)
+        vars(other).update(deepcopy(vars(self), memo))
         return other
 
     def _doubts(self) -> str:

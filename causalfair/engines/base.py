@@ -159,10 +159,10 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         )
         check_intersections(data[list(graph.grouped)])
         weights = fit_weights(data, graph.grouped, sample_weight)
+        rows = fitted.schema_.encode(data, nodes)
         if weights is not None:
-            fitted.schema_ = reweighted(fitted.schema_, data, weights)
-        fitted._refine(data)
-        rows = fitted.schema_.encode(data, fitted.schema_.names)
+            fitted.schema_, rows = reweighted(fitted.schema_, rows, weights)
+        rows = fitted._refine(data, rows)
         if not isinstance(cluster, Clusters):
             used = [*nodes, weight_column(data, sample_weight)]
             cluster = read_clusters(
@@ -179,7 +179,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     def counterfactual(
         self, data: pd.DataFrame, to: Any, *, resolving: Iterable[Any] = ()
     ) -> pd.DataFrame:
-        """One typical counterfactual for each row.
+        """Give each row its typical counterfactual in another group.
 
         Where a column's counterfactual is a distribution, this takes its median, or its
         likeliest category. Shares and means are therefore right in `sample`, not here.
@@ -211,7 +211,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     def intervene(
         self, data: pd.DataFrame, values: Mapping[Hashable, Any], *, resolving: Iterable[Any] = ()
     ) -> pd.DataFrame:
-        """One typical counterfactual for each row, had any nodes been set to other values.
+        """Give each row its typical counterfactual, had any nodes been set to other values.
 
         A column that is set no longer follows its causes. Its value is never rounded or clipped;
         outside the training range, it warns. `sample` takes the same dict, and gives the draws.
@@ -236,7 +236,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     def sample(
         self, data: pd.DataFrame, to: Any, *, n_draws: int = 64, resolving: Iterable[Any] = ()
     ) -> pd.DataFrame:
-        """Draws from each row's counterfactual distribution.
+        """Draw from each row's counterfactual distribution.
 
         Parameters
         ----------
@@ -270,7 +270,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         return draws.set_axis(pd.MultiIndex.from_arrays(index, names=["draw", *data.index.names]))
 
     def diagnose(self, data: pd.DataFrame, to: Any) -> Diagnosis:
-        """Do the moved rows look like the real target group?
+        """Check whether the moved rows look like the real target group.
 
         The comparison is with the target group's training rows, weighted to resemble the
         moved rows in the columns that stay fixed.
@@ -294,7 +294,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         return diagnose(simulation, self._training)
 
     def summary(self, *, outcome: bool = True) -> pd.DataFrame:
-        """Each node's kind, family, equation, fit and any misfit, as a frame.
+        """Describe each node's kind, family, equation, fit and any misfit, as a frame.
 
         Parameters
         ----------
@@ -324,18 +324,18 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
 
     @abstractmethod
     def steps(self, change: Intervention, nodes: list[Hashable]) -> list[Step]:
-        """For engine authors: how those of `nodes` that the change reaches move, in order."""
+        """For engine authors: list the steps, in order, that move the affected `nodes`."""
 
     @abstractmethod
     def assumptions(self) -> list[str]:
-        """What the engine's counterfactuals rest on, in plain sentences."""
+        """Say what the engine's counterfactuals rest on, in plain sentences."""
 
     def describe(self, node: Hashable) -> Description:
-        """For engine authors: a moving node's row in `summary`."""
+        """For engine authors: give a moving node's row in `summary`."""
         return Description(type(self).__name__, self.training_sample(node).formula())
 
     def _chosen_mechanism(self, node: Hashable) -> object:
-        """What the user asked for in place of the engine's own choice, or None."""
+        """Give the mechanism that the user chose for a node, or None."""
         return None
 
     @property
@@ -345,31 +345,31 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
 
     @property
     def _n_distinct_rows(self) -> int:
-        """For analyses: how many of the training rows differ."""
+        """How many of the training rows differ."""
         if "distinct" not in self._replicates:
             self._replicates["distinct"] = len(distinct_rows(self._training)[0])
         return int(self._replicates["distinct"])
 
     def training_rows(self, names: Iterable[Hashable] | None = None) -> Floats:
-        """For engine authors: encoded columns, by default all, in an order set by their values."""
+        """For engine authors: give encoded columns, by default all, sorted by their values."""
         return self._training if names is None else self._training[:, self.schema_.positions(names)]
 
     def _training_table(self, names: Sequence[Hashable]) -> pd.DataFrame:
-        """For analyses: the same rows as a table, with their labels."""
+        """Decode columns of the training rows into a table."""
         return decode(self.schema_.select(names), self.training_rows(names))
 
     def training_sample(self, node: Hashable, parents: Iterable[Hashable] | None = None) -> Sample:
-        """For engine authors: a node's training rows, with its parents or with other columns."""
+        """For engine authors: give a node's training rows, with its parents or other columns."""
         parents = tuple(self.graph.parents(node) if parents is None else parents)
         return self._sample(self.schema_[node], self.training_rows([node])[:, 0], parents)
 
     def _refitted(self, rows: Ints) -> Self:
-        """For engine authors: a copy fitted on some training rows, with the same column kinds."""
+        """Fit a copy on some of the training rows, with the same column kinds."""
         other = self._on_rows(np.sort(rows))
         return other._relearned(other._training)
 
     def _half_refit(self, index: int) -> Self:
-        """For analyses: a copy fitted on a random half of each group.
+        """Fit a copy on a random half of each group.
 
         It strays from the full fit as far as that strays from the truth. Unlike a resample, a half
         repeats no row: repeats pass for structure where terms are chosen by BIC or out of bag.
@@ -377,7 +377,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         return self._refitted(self._half(index))
 
     def _fit_variants(self, nodes: Iterable[Hashable], count: int) -> list[Self]:
-        """For analyses: copies whose steps for `nodes` differ from these by fitting error.
+        """Make copies whose steps for `nodes` differ from this fit's by fitting error.
 
         There are `count`, or fewer where each needs a refit.
         """
@@ -388,14 +388,13 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         return found
 
     def _refitted_with(self, **settings: Any) -> Self:
-        """For engine authors: a copy with other settings, such as a graph on the same columns."""
+        """Fit a copy with other settings, such as another graph on the same columns."""
         other: Self = copy(self).set_params(**settings)
         table = self._training_table(self.schema_.names)
         other.graph = other._full_graph(table)
         names = [name for name in other.graph.nodes if name in self.schema_.names]
         other.schema_ = Schema(self.schema_.select(names))
-        other._refine(table)
-        rows = self.training_rows(other.schema_.names)
+        rows = other._refine(table, self.training_rows(names))
         order = value_order(rows, self.weights_)
         return other._on_rows(order)._relearned(rows[order])
 
@@ -409,7 +408,10 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         recorded: Hashable | None = None,
         replaced: Mapping[Hashable, Step] | None = None,
     ) -> Simulation:
-        """For analyses: rows on their way to a group. `replaced` steps stand in for its own."""
+        """Prepare to send rows to a target that is already read.
+
+        The `replaced` steps, by their first column, stand in for the engine's own.
+        """
         nodes = self._nodes_in(data, needed)
 
         def steps(change: Intervention) -> list[Step]:
@@ -432,7 +434,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     def _simulation_to_values(
         self, data: pd.DataFrame, values: Mapping[Hashable, Any], resolving: Iterable[Any] = ()
     ) -> Simulation:
-        """For analyses: rows on their way to the values that `intervene` takes."""
+        """Check the values that `intervene` takes, and prepare to send rows to them."""
         check_is_fitted(self)
         check_set_columns(values, self.graph)
         require_columns(data, values, "The graph's node")
@@ -452,7 +454,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         return simulation
 
     def _refuse_weights(self, what: str) -> None:
-        """For analyses that would take each training or audited row once."""
+        """Raise if the fit is weighted, for an analysis that would take each row once."""
         if self.weights_ is not None:
             raise InputError(
                 f"{what} cannot use the `sample_weight` with which this engine was fitted. Fit "
@@ -460,22 +462,22 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
             )
 
     def _fit_notes(self, read: Iterable[Hashable]) -> list[Note]:
-        """For analyses: what to know of the fit, for a model that reads these columns."""
+        """List what to know of the fit, for a model that reads these columns."""
         return self._structure.notes(self.schema_)
 
     def _outside_support(self, simulation: Simulation) -> Bools:
-        """For analyses: whose counterfactual is unlike any training row of the target group."""
+        """Mark the rows whose counterfactual is unlike any training row of the target group."""
         return outside_support(simulation, self._training)
 
     def _stand_ins(self, table: Any) -> pd.DataFrame:
-        """For analyses: training rows of every group, typed like a Dask table that is not read."""
+        """Give training rows of every group, typed like a Dask table, without reading it."""
         require_columns(table._meta, self._nodes_in(table._meta, needed=()), "The graph's node")
         groups = distinct_rows(self.training_rows(self.graph.grouped))[0]
         rows = np.union1d(groups, spread_sample(self.n_training_rows, _STAND_INS))
         return typed_like(table, self.schema_, self._training[rows])
 
     def _nodes_in(self, data: pd.DataFrame, needed: Iterable[Hashable] | None) -> list[Hashable]:
-        """For engine authors: the nodes to read. The outcome is one only if present and needed."""
+        """List the nodes to read from `data`: the outcome only if it is there and `needed`."""
         outcome = self.graph.outcome
         if outcome is None or self.graph.children(outcome):
             return list(self.schema_.names)
@@ -496,7 +498,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         return False
 
     def _changing(self, names: tuple[Hashable, ...]) -> Self:
-        """An engine whose steps follow a change in `names`."""
+        """Give an engine whose steps follow a change in `names`, or refuse."""
         if others := [name for name in names if name not in self.graph.sensitive]:
             raise InputError(
                 f"{type(self).__name__} can only change the group, so it cannot set "
@@ -505,6 +507,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         return self
 
     def _sample(self, column: Column, y: Floats, parents: tuple[Hashable, ...]) -> Sample:
+        """Pair a column's training values with those of its parents, weights and clusters."""
         x = self.training_rows(parents)
         sample = Sample.sorted(column, self.schema_.select(parents), y, x, self.weights_)
         if self._clusters is None:
@@ -513,7 +516,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         return replace(sample, design_effect=design_effect(y, groups, self._clusters))
 
     def _on_rows(self, rows: Ints) -> Self:
-        """A copy that has only some of the training rows, and has not yet learned from them."""
+        """Copy the engine with only some training rows. It has not yet learned from them."""
         other = copy(self)
         other._training, other.weights_ = self._training[rows], some(self.weights_, rows)
         other._clusters = None if self._clusters is None else self._clusters[rows]
@@ -529,6 +532,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         return np.flatnonzero(subsample(strata[first], 0.5, rng)[cluster])
 
     def _replicated(self, nodes: tuple[Hashable, ...], count: int) -> list[Self]:
+        """Make the variants for `_fit_variants`, by refitting on halves."""
         found = []
         with progress(N_REFITS, "Refitting", "refit") as bar:
             for index in range(N_REFITS):
@@ -538,6 +542,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         return found
 
     def _relearned(self, training: Floats) -> Self:
+        """Learn from these encoded rows, dropping what was cached of the earlier fit."""
         self._training, self._replicates = training, Cache()
         self.learn()
         return self
@@ -546,23 +551,25 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         """Refuse bad constructor arguments."""
 
     def _full_graph(self, data: pd.DataFrame) -> CausalGraph:
-        """The graph that a fit starts from."""
+        """Give the graph that a fit starts from."""
         return self.graph.declared
 
-    def _refine(self, data: pd.DataFrame) -> None:
-        """Adapt the graph and the schema to what the table shows."""
+    def _refine(self, data: pd.DataFrame, rows: Floats) -> Floats:
+        """Adapt the graph and the schema to what the table shows, and return `rows` to match."""
+        return rows
 
     def _column(self, node: Hashable, values: pd.Series, tie_break: Floats) -> Column:
-        """Steps of an engine's own making would take a gap's encoding for a number."""
+        """Describe a column. Gaps are refused, as a user's steps would take them for numbers."""
         check_complete([(node, values)])
         return describe_column(node, values, tie_break, sensitive=node in self.graph.sensitive)
 
     def _moving(self) -> list[Hashable]:
+        """List the fitted columns that a sensitive column affects."""
         descendants = self.graph.descendants(*self.graph.sensitive)
         return [node for node in descendants if node in self.schema_.names]
 
     def _may_lack(self, node: Hashable, data: pd.DataFrame) -> bool:
-        """An outcome may be absent, but a column of nearly its name suggests a slip."""
+        """Whether the table may lack a node: only the outcome, unless it seems misspelled."""
         if node != self.graph.outcome or node in data.columns or self.graph.children(node):
             return False
         spare = [name for name in data.columns if name not in self.graph.nodes]
@@ -571,6 +578,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     def _simulation_to_group(
         self, data: pd.DataFrame, to: Any, resolving: Iterable[Any]
     ) -> Simulation:
+        """Check a user's `to` and `resolving`, and prepare to send rows to that group."""
         check_is_fitted(self)
         target = read_target(to, self.graph, self.schema_)
         simulation = self._simulation(
@@ -582,7 +590,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
 
 
 def fit_weights(data: pd.DataFrame, sensitive: Sequence[Hashable], given: Any) -> Floats | None:
-    """With a mean of 1; None where they are all the same."""
+    """Read the weights, scaled to a mean of 1. Give None where they are all the same."""
     if (weights := weights_of(data, given)) is None:
         return None
     check_groups_weigh(data, sensitive, weights)
@@ -593,10 +601,13 @@ def fit_weights(data: pd.DataFrame, sensitive: Sequence[Hashable], given: Any) -
     return np.asarray(weights / weights.mean())
 
 
-def reweighted(schema: Schema, data: pd.DataFrame, weights: Floats) -> Schema:
-    """Each column's counts, and so its mean and scale, by weight."""
-    columns = []
-    for column, values in zip(schema.columns, schema.encode(data, schema.names).T, strict=True):
+def reweighted(schema: Schema, rows: Floats, weights: Floats) -> tuple[Schema, Floats]:
+    """Count each column's values by weight, and return the new schema with `rows` to match.
+
+    The counts set a column's scale, and the scale sets the numbers that encode its gaps.
+    """
+    columns, rows = [], rows.copy()
+    for column, values in zip(schema.columns, rows.T, strict=True):
         state = column.gap_state(values) if column.gaps else np.zeros(len(values), dtype=np.intp)
         there = state == 0
         counts = np.bincount(
@@ -606,7 +617,8 @@ def reweighted(schema: Schema, data: pd.DataFrame, weights: Floats) -> Schema:
         columns.append(
             replace(column, counts=counts * 1.0, gap_counts=gaps) if counts.any() else column
         )
-    return Schema(columns)
+        values[~there] = columns[-1].gap_values[state[~there] - 1]
+    return Schema(columns), rows
 
 
 def design_effect(values: Floats, groups: Floats, clusters: Ints) -> float:
@@ -627,7 +639,7 @@ def design_effect(values: Floats, groups: Floats, clusters: Ints) -> float:
 
 
 def typed_like(table: Any, schema: Schema, rows: Floats) -> pd.DataFrame:
-    """Encoded rows, typed as the table's own would be. No partition is read."""
+    """Decode rows with the dtypes of a Dask table, without reading any partition."""
     empty = table._meta
     columns = {}
     for name in (name for name in empty.columns if name in schema.names):
@@ -648,6 +660,7 @@ def typed_like(table: Any, schema: Schema, rows: Floats) -> pd.DataFrame:
 def lazy_counterfactual(
     move: Callable[[pd.DataFrame], pd.DataFrame], table: Any, examples: pd.DataFrame, schema: Schema
 ) -> Any:
+    """Apply `move` lazily to a Dask table, with the dtypes that it gives `examples`."""
     from dask.dataframe.utils import clear_known_categories
 
     # This checks the arguments now, and fits whatever the engine had left until it was needed.
@@ -668,5 +681,6 @@ def lazy_counterfactual(
 
 
 def _moved(shared: tuple[Any, ...], rows: pd.DataFrame) -> pd.DataFrame:
+    """Move one partition. A stored Dask frame names this function."""
     move, dtypes = shared
     return move(rows).astype(dtypes)

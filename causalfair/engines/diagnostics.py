@@ -100,6 +100,7 @@ class Diagnosis(Result):
 
 
 def diagnose(simulation: Simulation, training: Floats) -> Diagnosis:
+    """Compare the moved rows with the target group's training rows, before and after the move."""
     schema, target = simulation.schema, training[simulation.in_target(training)]
     label = group_label([schema[n].levels[int(code)] for n, code in simulation.target.items()])
     moves = ~simulation.in_target(simulation.factual)
@@ -155,7 +156,7 @@ def diagnose(simulation: Simulation, training: Floats) -> Diagnosis:
 
 
 def balancing_weights(columns: Sequence[Column], rows: Floats, target: Floats) -> Floats:
-    """Weights, of mean 1, that give the target the rows' distribution: the propensity odds."""
+    """Weight the target to resemble the rows, by the propensity odds. The mean is 1."""
     if not columns or len(rows) < _MIN_ROWS:
         return np.ones(len(target))
     side = Column("side", Kind.BINARY, np.array([0.0, 1.0]), np.array([len(target), len(rows)]))
@@ -167,7 +168,7 @@ def balancing_weights(columns: Sequence[Column], rows: Floats, target: Floats) -
 
 
 def distance(column: Column, values: Floats, target: Floats, weights: Floats) -> float:
-    """Total variation between unordered samples, else the Kolmogorov–Smirnov distance."""
+    """Give the total variation for unordered values, and else the Kolmogorov–Smirnov distance."""
     position = np.unique(np.r_[values, target], return_inverse=True)[1]
     signed = np.r_[np.full(len(values), 1 / len(values)), -weights / weights.sum()]
     gaps = np.bincount(position, signed)
@@ -177,7 +178,7 @@ def distance(column: Column, values: Floats, target: Floats, weights: Floats) ->
 def histogram(
     column: Column, samples: Mapping[str, Floats], target: Floats, weights: Floats
 ) -> pd.DataFrame:
-    """Shares of the commonest levels, or densities over intervals."""
+    """Give the shares of the commonest levels, or densities over intervals."""
     sides = {name: (x, np.ones(len(x))) for name, x in samples.items()} | {
         "target": (target, weights)
     }
@@ -204,7 +205,7 @@ def histogram(
 def classifier_auc(
     columns: Sequence[Column], rows: Floats, target: Floats, weights: Floats, n_fixed: int
 ) -> float:
-    """The cross-validated AUC of boosted trees that tell `rows` from `target`."""
+    """Give the cross-validated AUC of boosted trees that tell `rows` from `target`."""
     if min(len(rows), len(target)) < _MIN_ROWS:
         return np.nan
     rng = np.random.default_rng(0)
@@ -231,7 +232,7 @@ def classifier_auc(
 
 
 def compared_columns(simulation: Simulation) -> tuple[list[Hashable], list[Hashable]]:
-    """The features that stay fixed, and those that move."""
+    """List the features that stay fixed, and those that move."""
     graph = simulation.graph
     features = [n for n in simulation.nodes if n != graph.outcome and n not in simulation.target]
     moving = graph.descendants(*simulation.target)
@@ -239,7 +240,7 @@ def compared_columns(simulation: Simulation) -> tuple[list[Hashable], list[Hasha
 
 
 def outside_support(simulation: Simulation, training: Floats) -> Bools:
-    """Rows whose typical counterfactual is unlike any training row of the target group.
+    """Mark the rows whose typical counterfactual is unlike any training row of the target.
 
     The fixed columns are also checked alone: a transport lands its moving columns on real
     rows whether or not the target group has anyone comparable.
@@ -259,6 +260,7 @@ def outside_support(simulation: Simulation, training: Floats) -> Bools:
 
 
 def _unlike(columns: Sequence[Column], rows: Floats, reference: Floats) -> Bools:
+    """Mark the rows that are out of the reference's range, or unusually far from all of it."""
     first, codes = distinct_rows(rows)
     rows, unlike = rows[first], np.zeros(len(first), dtype=bool)
     for column, values, known in zip(columns, rows.T, reference.T, strict=True):
@@ -290,7 +292,10 @@ def _distances(
     skip: Ints | None = None,
     enough: float = 0.0,
 ) -> Floats:
-    """To the nearest of `others`, in standard deviations; the search stops within `enough`."""
+    """Measure each row's distance to the nearest of `others`, in standard deviations.
+
+    A row's search stops once it has found one within `enough`.
+    """
     from causalfair.engines.overlap_kernel import TILE, nearest
 
     scale = np.array([1.0 if column.unordered else column.scale for column in columns])
@@ -312,6 +317,8 @@ def _distances(
 
 @dataclass(frozen=True)
 class FitCheck:
+    """Shows whether mechanisms reproduce the training rows that they were fitted on."""
+
     graph: CausalGraph
     schema: Schema
     training: Floats
@@ -325,6 +332,7 @@ class FitCheck:
         column: Hashable | None,
         ax: Any,
     ) -> Any:
+        """Draw one column's panel, or a panel for each that moves."""
         if not moving or (column is not None and column not in moving):
             raise InputError(f"`column` must be one that moves: {listing(moving) or 'none does'}.")
         if column is not None or ax is not None:
@@ -338,7 +346,7 @@ class FitCheck:
         return [self._panel(*each) for each in panels]
 
     def points(self, step: MechanismStep) -> pd.DataFrame:
-        """Statistics of real rows beside those of simulated rows with the same parents."""
+        """Set statistics of real rows beside those of simulated rows with the same parents."""
         schema, sensitive, rng = self.schema, self.graph.sensitive, np.random.default_rng(self.seed)
         y, x = (self.training[:, schema.positions(n)] for n in (step.columns, step.parents))
         own = np.column_stack([step.column.level_of(y) if isinstance(step, DummiesStep) else y, x])
@@ -371,7 +379,7 @@ class FitCheck:
 
 
 def _drawn(n_rows: int, weights: Floats | None) -> Ints:
-    """Evenly over the rows, or over their weight."""
+    """Pick positions evenly over the rows, or over their weight."""
     if weights is None:
         return spread_sample(n_rows, _ROWS_PER_GROUP)
     count = min(int(np.ceil(effective_size(weights))), _ROWS_PER_GROUP)
@@ -384,6 +392,7 @@ def _by_share(column: Column) -> bool:
 
 
 def _shares(real: Floats, drawn: Floats, levels: Floats) -> list[tuple[str, float, float]]:
+    """Compare each level's simulated and real share, in bins of its fitted chance."""
     points = []
     for level in levels[:_MAX_BINS]:  # the commonest
         hits, simulated = real == level, drawn == level
@@ -393,6 +402,7 @@ def _shares(real: Floats, drawn: Floats, levels: Floats) -> list[tuple[str, floa
 
 
 def _binned(real: Floats, drawn: Floats) -> list[tuple[str, float, float]]:
+    """Compare simulated and real means and percentiles, in bins of the fitted mean."""
     points = []
     # Other draws choose the bins, or chance alone would stretch the fitted values.
     key = np.ma.masked_invalid(drawn[:_FIT_DRAWS]).mean(axis=0).filled(0)
@@ -408,6 +418,7 @@ def _binned(real: Floats, drawn: Floats) -> list[tuple[str, float, float]]:
 
 
 def _bins(key: Floats, most: int) -> list[Any]:
+    """Divide positions into at most `most` bins of equal size, in the order of `key`."""
     # Training rows are sorted by value, so ties must not keep their order.
     order = np.lexsort([np.random.default_rng(0).random(len(key)), key])
     return np.array_split(order, np.clip(len(key) // _ROWS_PER_BIN, 1, most))

@@ -26,6 +26,7 @@ from causalfair.mechanisms.gaps import fit_with_gaps
 
 
 def export(engine: NodewiseEngine) -> Any:
+    """Build a fitted gcm model whose mechanisms are the engine's."""
     engine._refuse_weights("`to_dowhy`")
     graph, schema = engine.graph, engine.schema_
     if graph.confounded:
@@ -52,7 +53,10 @@ def _uniforms(shape: tuple[int, ...]) -> Floats:
 
 
 class NumberMechanism(InvertibleFunctionalCausalModel):  # type: ignore[misc]
-    """gcm passes parents as an unnamed array, in the order of their sorted names."""
+    """One of our mechanisms, as an invertible one of gcm.
+
+    gcm passes parents as an unnamed array, in the order of their sorted names.
+    """
 
     _names: tuple[Hashable, ...] = ()  # of all parents, where the mechanism reads only some
 
@@ -113,6 +117,7 @@ class NumberMechanism(InvertibleFunctionalCausalModel):  # type: ignore[misc]
         return pd.Series(np.ravel(values)).infer_objects()
 
     def _table(self, parents: Any) -> pd.DataFrame:
+        """Name the columns of an array of parents."""
         names: list[Any] = list(self._names or self._parents.names)
         return pd.DataFrame(
             np.reshape(parents, (-1, len(names))), columns=sorted(names)
@@ -123,7 +128,7 @@ class NumberMechanism(InvertibleFunctionalCausalModel):  # type: ignore[misc]
 
 
 class LabelMechanism(NumberMechanism, ProbabilityEstimatorModel):  # type: ignore[misc]
-    """gcm compares labelled columns by their chances."""
+    """The mechanism of a labelled column, which gcm compares by its chances."""
 
     def estimate_probabilities(self, parent_samples: Any) -> Floats:
         x, law = self._encoded(parent_samples), self._mechanism.level_chances(self._column)
@@ -131,7 +136,7 @@ class LabelMechanism(NumberMechanism, ProbabilityEstimatorModel):  # type: ignor
 
 
 def _packed(noise: Floats) -> Any:
-    """gcm takes one column of noise, so Gumbel noise becomes a tuple for each row."""
+    """Pack noise into the one column that gcm takes. Gumbel noise becomes a tuple for each row."""
     if noise.ndim == 1:
         return noise[:, None]
     return np.fromiter(map(tuple, noise), dtype=object, count=len(noise))[:, None]

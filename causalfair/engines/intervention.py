@@ -33,6 +33,7 @@ class Resolving:
 
     @classmethod
     def read(cls, resolving: Any, graph: CausalGraph) -> Self:
+        """Check a user's `resolving` against the graph, and sort it into columns and edges."""
         items = resolving if is_list_like(resolving) else [] if resolving is None else [resolving]
         columns, edges = set(), set()
         for item in chain.from_iterable(map(_unblocked, items)):
@@ -56,6 +57,7 @@ class Resolving:
         return replace(self, columns=self.columns.union(columns), edges=self.edges.union(edges))
 
     def check_free(self, changed: Iterable[Hashable]) -> None:
+        """Refuse to change a column that is held."""
         if held := self.columns.intersection(changed):
             raise InputError(
                 f"`resolving` holds {listing(held)}, which is also being changed. Name only the "
@@ -63,6 +65,7 @@ class Resolving:
             )
 
     def into(self, node: Hashable) -> set[Hashable]:
+        """Give the causes that a node sees at their factual values."""
         return {cause for cause, effect in self.edges if effect == node}
 
     def as_tuple(self) -> tuple[Hashable, ...]:
@@ -70,7 +73,7 @@ class Resolving:
 
 
 def _unblocked(item: Any) -> list[Any]:
-    """A set stands for each of its columns, also at either end of an edge."""
+    """Expand a set into its columns, also where it is one end of an edge."""
     if isinstance(item, set | frozenset):
         return sorted(item, key=str)
     if is_list_like(item) and any(isinstance(end, set | frozenset) for end in item):
@@ -79,6 +82,7 @@ def _unblocked(item: Any) -> list[Any]:
 
 
 def _check_edge(edge: tuple[Any, ...], graph: CausalGraph) -> Edge:
+    """Return an edge, once it is known to be in the graph or to lead into the model."""
     # A model may read a column that is no parent of the outcome.
     into_model = len(edge) == 2 and edge[0] in graph.nodes and edge[1] == graph.outcome is not None
     if edge not in graph.edges and not into_model:
@@ -103,7 +107,7 @@ class Intervention:
     recorded: Hashable | None = None  # a score under audit, which moves after its causes
 
     def affected(self) -> tuple[Hashable, ...]:
-        """The nodes that the change reaches along paths that are not resolved."""
+        """List the nodes that the change reaches along paths that are not resolved."""
         reached = list(self.sensitive)
         for node in self.graph.nodes:
             causes = set(self.graph.parents(node)) - self.resolving.into(node)
@@ -114,7 +118,7 @@ class Intervention:
 
 
 def read_target(to: Any, graph: CausalGraph, schema: Schema) -> dict[Hashable, Hashable]:
-    """`to` by sensitive column: a known label or, for a continuous one, a number or a `Shift`."""
+    """Read `to` by sensitive column: a label or, for a continuous one, a number or `Shift`."""
     target = by_column(to, graph, schema)
     if not all(map(is_hashable, target.values())):
         raise InputError(f"`to` takes one group for each column; got {to!r}.")
@@ -122,7 +126,7 @@ def read_target(to: Any, graph: CausalGraph, schema: Schema) -> dict[Hashable, H
 
 
 def by_column(to: Any, graph: CausalGraph, schema: Schema) -> dict[Hashable, Any]:
-    """In the order of the sensitive columns."""
+    """Turn any form of `to` into a dict, in the order of the sensitive columns."""
     sensitive = graph.sensitive
     if isinstance(to, Mapping):
         target = dict(to)
@@ -144,6 +148,7 @@ def by_column(to: Any, graph: CausalGraph, schema: Schema) -> dict[Hashable, Any
 
 
 def _read(to: Any, column: Column) -> Hashable:
+    """Find the group or the quantity that one column is sent to."""
     if not column.levels:
         return read_quantity(to, column)
     if callable(to):
@@ -176,6 +181,7 @@ class Shift:
             self.label = f"{abs(step[0]):g} {'lower' if step[0] < 0 else 'higher'}"
 
     def __call__(self, values: Floats) -> Floats:
+        """Apply the function, whether it was written for a column or for one number."""
         own = pd.Series(values, name=self.name)
         try:
             moved = self.function(own.copy())
@@ -190,6 +196,7 @@ class Shift:
 
 
 def read_quantity(to: Any, column: Column) -> Hashable:
+    """Read where a continuous attribute is sent: to a number, or by a function."""
     if isinstance(to, Shift):
         return to
     if callable(to):
@@ -203,7 +210,7 @@ def read_quantity(to: Any, column: Column) -> Hashable:
 
 
 def encoded_goal(column: Column, to: Any, own: Floats) -> Floats:
-    """By row, for a group's label too."""
+    """Encode where each row is sent, given its `own` value."""
     if isinstance(to, Shift):
         return to(own)
     return np.full(len(own), float(column.levels.index(to) if column.levels else to))
@@ -223,7 +230,7 @@ def names_a_group(to: Any, graph: CausalGraph, data: pd.DataFrame) -> bool:
 
 
 def _reads_table(function: Any, data: pd.DataFrame, name: Hashable) -> bool:
-    """Tells ``lambda rows: rows.age - 20`` from ``lambda age: age - 20``."""
+    """Whether a function takes the table, as ``lambda rows: rows.age`` does, or a column."""
     try:
         function(data[name].head(2))
     except (AttributeError, KeyError):
@@ -234,6 +241,7 @@ def _reads_table(function: Any, data: pd.DataFrame, name: Hashable) -> bool:
 
 
 def check_set_columns(values: object, graph: CausalGraph) -> None:
+    """Refuse anything but a dict whose keys are nodes of the graph."""
     if not isinstance(values, Mapping):
         raise InputTypeError(
             f"Say what to set as a dict from column to value, not as {type(values).__name__}."
@@ -252,7 +260,7 @@ def check_set_columns(values: object, graph: CausalGraph) -> None:
 def read_values(
     values: Mapping[Hashable, Any], data: pd.DataFrame, schema: Schema
 ) -> dict[Hashable, Floats]:
-    """Encoded values by column and row. Every function sees the rows as they were."""
+    """Encode the values to set, by column and row. Each function sees the factual rows."""
     encoded = {}
     for name, value in values.items():
         column = schema[name]
@@ -276,7 +284,7 @@ def with_whole_sets(
     training: Floats,
     factual: Floats,
 ) -> dict[Hashable, Floats]:
-    """A dummy that is switched on switches off the others of its set."""
+    """Add to `goals` the dummies that must switch off because another is switched on."""
     if not any(schema[name].kind is Kind.BINARY for name in goals if name in among):
         return goals
     goals, columns = dict(goals), schema.select(among)
@@ -298,6 +306,7 @@ def with_whole_sets(
 
 
 def _called(name: Hashable, function: Any, data: pd.DataFrame) -> Any:
+    """Call a user's function on the table, adding to any error what it was given."""
     try:
         return function(data.copy())
     except Exception as error:
@@ -306,6 +315,7 @@ def _called(name: Hashable, function: Any, data: pd.DataFrame) -> Any:
 
 
 def _by_row(column: Column, value: Any, data: pd.DataFrame) -> pd.Series:
+    """Turn a constant or a sequence into one value for each row."""
     name = column.name
     if not is_list_like(value) or (isinstance(value, tuple) and value in column.levels):
         constant = value.item() if isinstance(value, np.ndarray) else value

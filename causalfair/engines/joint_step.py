@@ -56,6 +56,8 @@ _LEAST_WEIGHT = 0.01  # so that a row without counterparts still has a place in 
 
 @dataclass(frozen=True)
 class _Split:
+    """A test on one fixed column, which sends rows to the left of the tree."""
+
     position: int
     value: float
     unordered: bool
@@ -67,7 +69,10 @@ class _Split:
 
 
 class Cells:
-    """A tree that splits for as long as a test finds dependence in either of two groups."""
+    """A tree that divides the fixed columns into cells, within which the moving ones are free.
+
+    It splits for as long as a test finds dependence in either of two groups.
+    """
 
     def __init__(
         self,
@@ -97,6 +102,7 @@ class Cells:
                 pending += [rows[left], rows[~left]]
 
     def of(self, context: Floats) -> Ints:
+        """Give each row's cell."""
         context, cell = self._positions(context), np.empty(len(context), dtype=np.intp)
         pending = [(0, np.arange(len(context)))]
         for index, rows in pending:
@@ -109,16 +115,18 @@ class Cells:
         return cell
 
     def _positions(self, context: Floats) -> Floats:
+        """Give what the tree splits on: each value's rank in training, and the prognosis."""
         positions = [c.nearest_position(x) for c, x in zip(self.fixed, context.T, strict=True)]
         return np.column_stack([*positions, self.prognosis(context)])
 
     def prognosis(self, context: Floats) -> Floats:
-        """Summaries of the fixed columns that predict the moving ones, in either group."""
+        """Summarise the fixed columns by what they predict of the moving ones, in each group."""
         return np.hstack([index(context) for index in self.indexes])
 
     def _best_split(
         self, context: Floats, traits: Floats, first_group: Bools, weights: Floats | None
     ) -> _Split | None:
+        """Find the split on which the traits depend most, if that is beyond chance."""
         groups = (first_group, ~first_group)
 
         def size(rows: Bools) -> float:
@@ -153,6 +161,7 @@ class Cells:
         return offers[best][0] if chance * len(offers) < _SPLIT_BELOW else None
 
     def _offers(self, context: Floats) -> Iterator[_Split]:
+        """List the splits to try: by each common level, or at a few quantiles."""
         for position, values in enumerate(context.T):
             unordered = position < len(self.fixed) and self.fixed[position].unordered
             cuts, counts = np.unique(values, return_counts=True)
@@ -171,7 +180,7 @@ def _ranks(x: Floats, weights: Floats | None) -> Floats:
 
 
 def traits(columns: Sequence[Column], values: Floats, weights: Floats | None = None) -> Floats:
-    """Bounded summaries of rows, whose means shift with location, spread or dependence."""
+    """Summarise rows by bounded numbers whose means shift with location, spread or dependence."""
     parts, ranks = [], []
     for column, x in zip(columns, values.T, strict=True):
         if column.unordered:
@@ -186,7 +195,7 @@ def traits(columns: Sequence[Column], values: Floats, weights: Floats | None = N
 def overlap_weights(
     summaries: Floats, first_group: Bools, cell: Ints, given: Floats | None = None
 ) -> Floats:
-    """Each row's chance of being in the other group (Li, Morgan and Zaslavsky).
+    """Weight each row by its chance of being in the other group (Li, Morgan and Zaslavsky).
 
     From a logistic fit these weights equalise the groups' means of the summaries. A cell is
     never fine enough for confounding to vanish in it, and what is left would pass for an effect.
@@ -218,7 +227,10 @@ class _Group:
 
 
 class JointStep(Step):
-    """Solves for a pair of groups when it is first needed, on training rows alone."""
+    """Moves several columns together, by a transport map within each cell of the fixed ones.
+
+    It solves for a pair of groups when that is first needed, on training rows alone.
+    """
 
     context: tuple[Column, ...] = ()  # `fixed` before their gaps are filled; stored steps have none
     weights: Floats | None = None
@@ -249,6 +261,7 @@ class JointStep(Step):
         self._maps: dict[tuple[Key, Key], tuple[Cells, list[Map]]] = {}
 
     def solve_largest(self) -> None:
+        """Solve for the two largest groups now."""
         keys, counts = np.unique(
             self.training[:, : len(self.sensitive)], axis=0, return_counts=True
         )
@@ -256,6 +269,7 @@ class JointStep(Step):
         self._between(tuple(largest[0]), tuple(largest[1]))
 
     def move(self, cases: Cases, draws: Draws) -> tuple[Floats, Ints]:
+        """Draw one of each case's destinations by its weight, or take the most central."""
         options = self._options(cases)
         own = cases.values[options.query]
         values = np.column_stack(
@@ -273,6 +287,7 @@ class JointStep(Step):
         return values, starts[draws.case] + chosen
 
     def _most_central(self, query: Ints, values: Floats, weights: Floats) -> Ints:
+        """Find each query's destination that is nearest to their weighted mean."""
         points = coordinates(self.moving, values)
         centres = np.column_stack([np.bincount(query, weights * axis) for axis in points.T])
         distance = ((points - centres[query]) ** 2).sum(axis=1).round(9)
@@ -280,6 +295,7 @@ class JointStep(Step):
         return order[first_of_each(query[order])]
 
     def _options(self, cases: Cases) -> Options:
+        """List each case's destinations, from the map of its two groups and its cell."""
         width, parts = len(self.sensitive), []
         first, pair = distinct_rows(np.hstack([cases.seen[:, :width], cases.changed[:, :width]]))
         for index, row in enumerate(first):
@@ -307,6 +323,7 @@ class JointStep(Step):
         return onto_levels(self.moving, options, discrete)
 
     def _group(self, key: Key) -> _Group:
+        """Give a group's training rows, with its trend fitted when first needed."""
         if key not in self._groups:
             members = (self.training[:, : len(key)] == key).all(axis=1)
             rows, weights = self.training[members], some(self.weights, members)
@@ -323,12 +340,14 @@ class JointStep(Step):
         return self._groups[key]
 
     def _between(self, source: Key, target: Key) -> tuple[Cells, list[Map]]:
+        """Give the cells and their maps from one group to another, solving if needed."""
         if (source, target) not in self._maps:
             with one_thread():
                 self._solve(min(source, target), max(source, target))
         return self._maps[source, target]
 
     def _solve(self, first: Key, second: Key) -> None:
+        """Find the cells of two groups, and in each the maps in both directions."""
         a, b = self._group(first), self._group(second)
         summaries = np.vstack([traits(self.moving, each.values, each.weights) for each in (a, b)])
         in_first = np.arange(len(summaries)) < len(a.values)

@@ -49,7 +49,7 @@ class NodewiseEngine(RefiningEngine):
 
     @abstractmethod
     def fit_mechanism(self, sample: Sample) -> Mechanism:
-        """For engine authors: the mechanism of one column, fitted to its training rows."""
+        """For engine authors: fit the mechanism of one column to its training rows."""
 
     def learn(self) -> None:
         self._steps: dict[Hashable, MechanismStep] = {}
@@ -62,6 +62,7 @@ class NodewiseEngine(RefiningEngine):
 
     @property
     def _threads(self) -> int | None:
+        """The most threads to fit in, or None for all."""
         return None if self._concurrent and len(self._training) >= _THREADED_FROM else 1
 
     def _replicated(self, nodes: tuple[Hashable, ...], count: int) -> list[Self]:
@@ -80,6 +81,7 @@ class NodewiseEngine(RefiningEngine):
         return engines
 
     def _varied(self, count: int, node: Hashable) -> list[MechanismStep]:
+        """Vary one node's step: by drawing its mechanism if possible, or else by refits."""
         step = self._step(node)
         rng = np.random.default_rng([self.seed_, self.schema_.names.index(node)])
         with suppress(ConvergenceError):
@@ -94,7 +96,7 @@ class NodewiseEngine(RefiningEngine):
         return steps
 
     def _changing(self, names: tuple[Hashable, ...]) -> Self:
-        """A copy in which `names` have the sensitive columns' place.
+        """Give a copy in which `names` take the place of the sensitive columns.
 
         What is derived, screened out or confounded is then judged for a change in them.
         """
@@ -124,20 +126,23 @@ class NodewiseEngine(RefiningEngine):
 
     @cached_property
     def _variants(self) -> Cache:
+        """The copies that `_changing` has made, by the columns that they change."""
         return Cache()
 
     def _borrow_steps(self, other: Self) -> None:
-        """Takes over the steps that it would fit in just the same way."""
+        """Take over those of another engine's steps that this one would fit the same way."""
         for node in self._leaders(self._moving(), other._steps.keys() - self._steps.keys()):
             with suppress(NotIdentifiedError):
-                if self._recipe(node) == other._recipe(node):
+                if self._step_inputs(node) == other._step_inputs(node):
                     self._steps[node] = other._steps[node]
 
-    def _recipe(self, node: Hashable) -> tuple[object, ...]:
+    def _step_inputs(self, node: Hashable) -> tuple[object, ...]:
+        """Give all that decides how a node's step is fitted."""
         dummies = self._structure.dummies.get(node)
         return self._conditioning(node), self.schema_[node].derived, dummies and dummies.members
 
     def _step(self, node: Hashable) -> MechanismStep:
+        """Give a node's step, fitting it when it is first needed."""
         if (node := self._structure.leader(node)) not in self._steps:
             self._steps[node] = self._new_step(node)
         return self._steps[node]
@@ -149,6 +154,7 @@ class NodewiseEngine(RefiningEngine):
         return self._fitted_step(node, found, self.fit_mechanism, fill_parents=fills)
 
     def _fit_notes(self, read: Iterable[Hashable]) -> list[Note]:
+        """Add a warning for each poorly fitting equation that the model's inputs rest on."""
         known = [name for name in read if name in self.graph.nodes]
         feeding = self._leaders(self._moving(), {*known, *self.graph.ancestors(*known)})
         poor = []
@@ -158,10 +164,10 @@ class NodewiseEngine(RefiningEngine):
                     poor.append(f"that of {node!r} {misfit}")
         if not poor:
             return super()._fit_notes(read)
-        more = f"; and {len(poor) - _NAMED} more, in `summary()`" * (len(poor) > _NAMED)
+        if len(poor) > _NAMED:
+            poor[_NAMED:] = [f"and {len(poor) - _NAMED} more, in `summary()`"]
         text = (
-            f"Effects that pass through a poorly fitting equation may be wrong: "
-            f"{'; '.join(poor[:_NAMED])}{more}."
+            f"Effects that pass through a poorly fitting equation may be wrong: {'; '.join(poor)}."
         )
         return [*super()._fit_notes(read), Note(text, "poor_fit", "warning")]
 

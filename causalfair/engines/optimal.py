@@ -69,6 +69,7 @@ class OptimalTransport(RefiningEngine):
         self.random_state = random_state
 
     def steps(self, change: Intervention, nodes: list[Hashable]) -> list[Step]:
+        """List the joint step, and then the steps of the columns that follow it by rank."""
         if self.graph.continuous:
             raise InputError(
                 f"OptimalTransport matches groups, and {listing(self.graph.continuous)} is "
@@ -119,11 +120,12 @@ class OptimalTransport(RefiningEngine):
                 step.solve_largest()  # so that a solver's failure shows in `fit`
 
     def _usual_steps(self, leave_out: Hashable = None) -> list[Step]:
+        """List the steps for a change in all sensitive columns, with no path held."""
         nodes = [node for node in self.schema_.names if node != leave_out]
         return self.steps(Intervention(self.graph, self.graph.sensitive), nodes)
 
     def _roles(self, change: Intervention) -> tuple[Names, Names, Names]:
-        """The columns to condition on, those that move together, and those that move after.
+        """Divide the columns: those held fixed, those that move together, and those after.
 
         A joint map cannot hold one path fixed, so whatever a resolved path enters once it has
         passed through a moving column goes after, by its rank given its own parents.
@@ -140,6 +142,7 @@ class OptimalTransport(RefiningEngine):
         return context, together, tuple(node for node in affected if node in last)
 
     def _is_joint(self, column: Column) -> bool:
+        """Whether a column can take part in the joint map, under this method."""
         if column.gaps or column.name in self._structure.dummies:
             return False
         if self._solver.method != "gaussian" or column.kind is Kind.CONTINUOUS:
@@ -162,6 +165,7 @@ class OptimalTransport(RefiningEngine):
         return self._rank_steps[node, found]
 
     def describe(self, node: Hashable) -> Description:
+        """Say whether a node moves jointly, by its rank, or by its formula."""
         _, together, after = self._roles(Intervention(self.graph, self.graph.sensitive))
         if node not in together + after:
             return Description("set by the intervention", "")

@@ -1,4 +1,4 @@
-"""The inner loop of the search for a similar training row; see `overlap.py`."""
+"""The inner loop of the search for a similar training row; see `diagnostics.py`."""
 
 from causalfair._utils.arrays import Floats, Ints
 from causalfair._utils.jit import compiled
@@ -10,7 +10,7 @@ TILE = 64
 def nearest(
     rows: Floats, tiles: Floats, apart: Floats, skip: Ints, enough: float, work: Floats, out: Floats
 ) -> None:
-    """Each row's least squared distance, or the first found that is at most `enough`.
+    """Write each row's least squared distance to `out`, or the first that is at most `enough`.
 
     `tiles` holds the other rows by tile, column and place. Where `apart` is above 0, a column
     holds labels, and two that differ add that much. `skip` is the other row to leave out.

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,10 @@ _ROWS_FOR_CODES = 50_000
 
 
 class RefiningEngine(CounterfactualEngine):
-    """Once fitted, its `graph` also has the edges that derived columns and ties call for."""
+    """An engine that finds derived columns, dummies and ties, and allows for gaps.
+
+    Once fitted, its `graph` also has the edges that derived columns and ties call for.
+    """
 
     derived: Derived | None = None
 
@@ -40,44 +43,41 @@ class RefiningEngine(CounterfactualEngine):
             }
         return state
 
-    def __copy__(self) -> Self:
-        other = object.__new__(type(self))
-        other.__dict__ = dict(vars(self))
-        return other
-
     def _full_graph(self, data: pd.DataFrame) -> CausalGraph:
         return with_declared(self.graph.declared, read_declarations(self.derived, data))
 
-    def _refine(self, data: pd.DataFrame) -> None:
+    def _refine(self, data: pd.DataFrame, rows: Floats) -> Floats:
         schema, declarations = self.schema_, read_declarations(self.derived, data)
-        rows = sort_rows(schema.encode(data, schema.names))
         chosen = [name for name in schema.names if self._chosen_mechanism(name) is not None]
+        in_order = sort_rows(rows)
         with one_thread():
-            self.graph, self._structure = discover(self.graph, schema, rows, declarations, chosen)
+            self.graph, self._structure = discover(
+                self.graph, schema, in_order, declarations, chosen
+            )
+            coded = self._coded_columns(data, in_order)
         self.schema_ = Schema(
-            replace(schema[name], derived=name in self._structure.derived)
+            replace(coded.get(name, schema[name]), derived=name in self._structure.derived)
             for name in self.graph.nodes
             if name in schema.names
         )
-        with one_thread():
-            self.schema_ = self._with_codes(data, rows, schema)
+        rows = rows.take(schema.positions(self.schema_.names), axis=1)
+        for name, column in coded.items():
+            rows[:, self.schema_.names.index(name)] = column.encode(data[name])
+        return rows
 
-    def _with_codes(self, data: pd.DataFrame, rows: Floats, schema: Schema) -> Schema:
-        """Take a numeric confounder for labels where its levels matter, as a postcode's do.
+    def _coded_columns(self, data: pd.DataFrame, rows: Floats) -> dict[Hashable, Column]:
+        """Read as labels each numeric confounder whose levels matter, as a postcode's do.
 
-        `rows` are encoded by `schema`. A column that a formula or the user's own equation reads
-        stays a number.
+        A column that a formula or the user's own equation reads stays a number.
         """
-        graph, derived = self.graph, self._structure.derived
+        graph, schema, derived = self.graph, self.schema_, self._structure.derived
         moving = [name for name in self._moving() if name not in derived]
         own = [n for n in schema.names if self._chosen_mechanism(n) is not None]
         kept = {*graph.sensitive, *self._moving(), *own, *derived}
         kept = kept.union(*map(graph.parents, [*own, *derived]))
-        numbers = [
-            c for c in self.schema_.columns if not (c.name in kept or c.levels or c.quantity)
-        ]
+        numbers = [c for c in schema.columns if not (c.name in kept or c.levels or c.quantity)]
         if not (moving and (numbers := [c for c in numbers if len(c.values) <= MAX_LEVELS])):
-            return self.schema_
+            return {}
         chosen = spread_sample(len(rows), _ROWS_FOR_CODES)
 
         def encoded(names: Iterable[Hashable]) -> Floats:
@@ -91,16 +91,14 @@ class RefiningEngine(CounterfactualEngine):
             for c in numbers
             if levels_matter(encoded([c.name])[:, 0], group, responses)
         }
-        return Schema(
-            replace(coded[c.name], coded=True) if c.name in coded else c
-            for c in self.schema_.columns
-        )
+        return {name: replace(column, coded=True) for name, column in coded.items()}
 
     def _column(self, node: Hashable, values: pd.Series, tie_break: Floats) -> Column:
         sensitive = node in self.graph.sensitive
         return describe_column(node, values, tie_break, sensitive=sensitive, codes=True)
 
     def _conditioning(self, node: Hashable) -> Conditioning:
+        """Choose the columns given which a node keeps its rank."""
         given = self._structure.given.get(node)
         if given is None:
             return conditioning(self.graph, self.schema_, node)
@@ -111,12 +109,12 @@ class RefiningEngine(CounterfactualEngine):
         return Conditioning(given)
 
     def _leaders(self, nodes: Iterable[Hashable], among: Iterable[Hashable]) -> list[Hashable]:
-        """The nodes that have a step of their own."""
+        """Keep the nodes, of those `among`, that have a step: one for each set of dummies."""
         among = set(among)
         return [n for n in nodes if n in among and self._structure.leader(n) == n]
 
     def _step_sample(self, node: Hashable, given: tuple[Hashable, ...]) -> Sample:
-        """What a node's step is fitted on; for a dummy, that is its category."""
+        """Give the rows that a node's step is fitted on; for a dummy, those of its category."""
         if (dummies := self._structure.dummies.get(node)) is None:
             return self.training_sample(node, given)
         return self._sample(dummies, dummies.level_of(self.training_rows(dummies.members)), given)
@@ -129,6 +127,7 @@ class RefiningEngine(CounterfactualEngine):
         *,
         fill_parents: bool = True,
     ) -> MechanismStep:
+        """Make a node's step, from its formula if it is derived and else by `fit`."""
         sample = self._step_sample(node, found.given)
         with one_thread():
             mechanism = self._structure.derived.get(node) or fit_with_gaps(

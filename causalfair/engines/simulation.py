@@ -52,7 +52,7 @@ class Block:
     state: Ints | None = None  # by row and draw; None while each row has one state
 
     def weights(self) -> Floats:
-        """The share of its row's draws that each state holds."""
+        """Give the share of its row's draws that each state holds."""
         if self.state is None:
             return np.ones(len(self.owner))
         return np.asarray(
@@ -61,7 +61,10 @@ class Block:
 
 
 class States:
-    """A column is kept as it was drawn, so that a step costs no more in a wider table."""
+    """The counterfactuals of a block while they are drawn. Equal draws of a row are one state.
+
+    A column is kept as it was drawn, so that a step costs no more in a wider table.
+    """
 
     def __init__(self, start: Floats) -> None:
         self.start = np.asfortranarray(start)  # by row: the columns that all its draws share
@@ -75,7 +78,7 @@ class States:
         return self._drawn.keys().isdisjoint(columns)
 
     def values(self, columns: list[int]) -> Floats:
-        """By state."""
+        """Give the values of some columns, with a row for each state."""
         table = np.empty((len(self.owner), len(columns)), order="F")
         for values, column in zip(table.T, columns, strict=True):
             own, then = self._drawn.get(column, (self.start[:, column], None))
@@ -86,12 +89,12 @@ class States:
         return table
 
     def store(self, columns: list[int], values: Floats) -> None:
-        """By state."""
+        """Set the values of some columns, from a row for each state."""
         for column, own in zip(columns, values.T, strict=True):
             self._drawn[column] = np.ascontiguousarray(own), self.state
 
     def split(self, taken: Ints, n_options: int) -> Ints:
-        """Part the draws that took different options. Returns one draw of each new state."""
+        """Split the states whose draws took different options. Return one draw of each."""
         n_draws = len(taken) // len(self.start)
         state = self.owner.repeat(n_draws) if self.state is None else self.state
         if self.state is None or len(self.owner) < len(state):
@@ -106,7 +109,10 @@ class States:
 
 
 class Simulation:
-    """The rows of a table, sent to one group. `steps` says how an intervention moves `nodes`."""
+    """The rows of a table on their way to a target.
+
+    `steps` gives the steps by which an intervention moves `nodes`.
+    """
 
     def __init__(
         self,
@@ -144,11 +150,11 @@ class Simulation:
 
     @cached_property
     def _alike(self) -> Ints:
-        """Rows that are alike share a block, where their equal counterfactuals can merge."""
+        """An order in which similar rows share a block, where equal counterfactuals merge."""
         return np.lexsort(self.factual.T[::-1])
 
     def blocks(self, n_draws: int | None) -> Iterator[Block]:
-        """Blocks that cover every row that changes group; `None` draws means the typical one."""
+        """Draw the rows that change group, block by block; for `None`, the typical draw."""
         names = list(self.target)
         differs = self.factual[:, self.schema.positions(names)] != self.goals
         first, pattern = distinct_rows(differs)
@@ -169,14 +175,14 @@ class Simulation:
             )
 
     def typical(self) -> Floats:
-        """One typical counterfactual per row, encoded."""
+        """Give each row's typical counterfactual, encoded."""
         values = self.factual.copy()
         for block in self.blocks(None):
             values[block.rows] = block.values
         return values
 
     def draws(self, n_draws: int) -> Floats:
-        """Every draw, encoded, by draw and row."""
+        """Give every draw, encoded, by draw and row."""
         values = np.tile(self.factual, (n_draws, 1, 1))
         for block in self.blocks(n_draws):
             values[:, block.rows] = block.values[
@@ -185,7 +191,7 @@ class Simulation:
         return values
 
     def towards(self, targets: Sequence[dict[Hashable, Hashable]], choice: Ints) -> Self:
-        """The same rows, each sent to the one of `targets` that `choice` gives it."""
+        """Copy the simulation, with each row sent to the one of `targets` in `choice`."""
         other = copy(self)
         other.goals = np.empty_like(self.goals)
         for each in np.unique(choice):
@@ -193,7 +199,7 @@ class Simulation:
         return other
 
     def setting(self, goals: Mapping[Hashable, Floats]) -> Self:
-        """The same rows, with nodes set to an encoded value for each row."""
+        """Copy the simulation, with nodes set to an encoded value for each row."""
         self.resolving.check_free(goals)
         other, names = copy(self), [name for name in self.nodes if name in goals]
         other.target = dict.fromkeys(names, np.nan)  # the rows share no one target
@@ -201,7 +207,7 @@ class Simulation:
         return other
 
     def by(self, steps: Callable[[Intervention], list[Step]]) -> Self:
-        """The same rows with the same random numbers, under other steps."""
+        """Copy the simulation, with the same random numbers and other steps."""
         other = copy(self)
         other.steps, other._alike = steps, self._alike
         return other
@@ -213,7 +219,7 @@ class Simulation:
         return np.asarray(np.equal(groups, list(codes.values())).all(axis=1))
 
     def frame(self, rows: Ints, values: Floats, columns: Iterable[Hashable]) -> pd.DataFrame:
-        """Encoded counterfactuals of `rows` as a table like the data."""
+        """Decode counterfactuals of `rows` into a table like the data."""
         columns = list(columns)
         moved = [name for name in self.nodes if name in columns]
         return self.schema.overwrite(
@@ -227,6 +233,7 @@ class Simulation:
         return goals
 
     def _block_rows(self, steps: list[Step], n_draws: int) -> int:
+        """Choose how many rows a block may have, so that its memory is bounded."""
         columns = [self.schema[name] for step in steps for name in step.columns]
         widest = max((len(c.values) for c in columns if c.kind in _TABLED), default=1)
         per_row = max(n_draws if any(step.random for step in steps) else 1, _FEWEST_DRAWS)
@@ -234,6 +241,7 @@ class Simulation:
         return max(1, most // per_row)
 
     def _run(self, rows: Ints, steps: list[Step], n_draws: int | None) -> Block:
+        """Carry one block through all the steps."""
         factual = take_rows(self.factual, rows)
         states = States(factual.copy(order="F"))
         states.start[:, self.schema.positions(self.target)] = self.goals[rows]
@@ -244,6 +252,7 @@ class Simulation:
     def _advance(
         self, states: States, step: Step, rows: Ints, factual: Floats, n_draws: int | None
     ) -> None:
+        """Carry a block through one step, asking it once for each distinct case."""
         columns, parents = map(self.schema.positions, (step.columns, step.parents))
         # A unit is a row while its draws agree in the parents, and otherwise a state.
         by_row = states.shared(parents)
@@ -321,6 +330,7 @@ class Simulation:
 
 
 def warn_of_setting(simulation: Simulation) -> None:
+    """Warn of values outside the training range, and of blocks that cannot follow."""
     for text in out_of_range(simulation):
         warn(text)
     goals, graph = simulation.target, simulation.graph
@@ -336,7 +346,7 @@ def warn_of_setting(simulation: Simulation) -> None:
 
 
 def out_of_range(simulation: Simulation) -> list[str]:
-    """What to say of each column that is set beyond the values seen in training."""
+    """Write a warning for each column that is set beyond the values seen in training."""
     texts, schema = [], simulation.schema
     for name, goals in zip(simulation.target, simulation.goals.T, strict=True):
         column, own = schema[name], simulation.factual[:, schema.positions([name])[0]]
@@ -382,6 +392,7 @@ def uniforms(state: Words, dimension: int, n_draws: int) -> Floats:
 
 @lru_cache(maxsize=256)
 def _sobol(dimension: int, n_draws: int) -> NDArray[np.uint32]:
+    """Give one dimension of a Sobol sequence, as integers."""
     sequence = qmc.Sobol(dimension + 1, scramble=False, bits=_BITS, rng=0)
     points = sequence.random_base2((n_draws - 1).bit_length())[:n_draws, dimension]
     words: NDArray[np.uint32] = (points * 2**_BITS).astype(np.uint32)
@@ -389,7 +400,7 @@ def _sobol(dimension: int, n_draws: int) -> NDArray[np.uint32]:
 
 
 def _mix(x: Words) -> Words:
-    """The SplitMix64 finaliser."""
+    """Scramble bits by the SplitMix64 finaliser."""
     x = x + np.uint64(0x9E3779B97F4A7C15)
     x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)

@@ -45,7 +45,7 @@ class Step(ABC):
 
     @abstractmethod
     def move(self, cases: Cases, draws: Draws) -> tuple[Floats, Ints]:
-        """Rows of new values, and the row that each draw takes."""
+        """Return rows of new values, and the row that each draw takes."""
 
 
 @dataclass
@@ -95,13 +95,14 @@ def _is_coarse(column: Column) -> bool:
 
 @dataclass(frozen=True)
 class Conditioning:
-    """What a column keeps its rank given, where it is moved on its own."""
+    """The columns given which a column keeps its rank, where it is moved on its own."""
 
     given: tuple[Hashable, ...]
     held: tuple[Hashable, ...] = ()  # read at their factual values, as they only tell of the noise
     moving: tuple[Hashable, ...] = ()  # partners, which must keep their own noise
 
     def step(self, column: Column, mechanism: Mechanism) -> MechanismStep:
+        """Make the step that moves a column by a mechanism fitted on these columns."""
         if self.held:
             mechanism = _Holding(mechanism, [self.given.index(name) for name in self.held])
         if isinstance(column, Dummies):
@@ -109,7 +110,10 @@ class Conditioning:
         return MechanismStep(column, self.given, mechanism)
 
     def check_resolving(self, node: Hashable, resolving: Resolving) -> None:
-        """A partner that is held while its causes change no longer stands for its noise."""
+        """Refuse a resolved path through a column that shares the node's hidden cause.
+
+        Held while its causes change, that column would no longer stand for its noise.
+        """
         cut = any(map(resolving.into, (node, *self.moving)))
         if self.moving and (cut or resolving.columns.intersection(self.moving)):
             raise NotIdentifiedError(
@@ -120,6 +124,7 @@ class Conditioning:
 
 
 def conditioning(graph: CausalGraph, schema: Schema, node: Hashable) -> Conditioning:
+    """Choose what a node must be given to allow for hidden causes, or refuse if nothing does."""
     if not graph.confounded:
         return Conditioning(graph.parents(node))
     found = entanglement(graph, node)
@@ -156,7 +161,10 @@ def conditioning(graph: CausalGraph, schema: Schema, node: Hashable) -> Conditio
 def check_joint(
     graph: CausalGraph, together: Collection[Hashable], given: Collection[Hashable]
 ) -> None:
-    """For columns that move as one, given others. Hidden causes among themselves do no harm."""
+    """Refuse to move columns as one if a hidden cause links them to what they are given.
+
+    Hidden causes among the columns themselves do no harm.
+    """
     if not graph.confounded:
         return
     tied = {*graph.sensitive, *graph.descendants(*graph.sensitive)}.intersection(given)
@@ -180,7 +188,7 @@ def _refusal(graph: CausalGraph, node: Hashable, reason: str) -> NotIdentifiedEr
 
 
 def unheld(mechanism: Mechanism) -> Mechanism:
-    """The mechanism as it was fitted."""
+    """Give the mechanism as it was fitted, without any `_Holding` around it."""
     return mechanism.mechanism if isinstance(mechanism, _Holding) else mechanism
 
 

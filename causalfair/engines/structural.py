@@ -84,7 +84,7 @@ class StructuralModel(NodewiseEngine):
         outcome: Hashable | None = None,
         random_state: int | None = 0,
     ) -> Self:
-        """An engine that runs on copies of a fitted ``dowhy.gcm`` model's mechanisms.
+        """Make an engine that runs on copies of a fitted ``dowhy.gcm`` model's mechanisms.
 
         `fit` then learns only each column's labels and range. gcm cannot invert a classifier, so
         its chances are coupled by Gumbel-max noise. Mechanisms from `to_dowhy` are fitted again.
@@ -109,7 +109,7 @@ class StructuralModel(NodewiseEngine):
         return cls(graph, mechanisms=mechanisms, random_state=random_state)
 
     def to_dowhy(self) -> Any:
-        """A fitted ``dowhy.gcm.InvertibleStructuralCausalModel`` with this engine's mechanisms.
+        """Export the mechanisms as a fitted ``dowhy.gcm.InvertibleStructuralCausalModel``.
 
         An ordered column's noise is a standard normal score, and an unordered one's is a tuple of
         Gumbel numbers. Values stay within the range seen in training. gcm draws one
@@ -121,7 +121,7 @@ class StructuralModel(NodewiseEngine):
         return export(self)
 
     def summary(self, *, outcome: bool = True) -> pd.DataFrame:
-        """Each node's kind, family, equation, fit and any misfit, as a frame.
+        """Describe each node's kind, family, equation, fit and any misfit, as a frame.
 
         For a parametric node, ``scale`` is what its coefficients act on, and ``coefficients`` is
         the call that gives them.
@@ -139,7 +139,7 @@ class StructuralModel(NodewiseEngine):
         return frame
 
     def coefficients(self, column: Hashable) -> pd.DataFrame:
-        """The coefficients of a column's equation, in its parents' own units.
+        """Give the coefficients of a column's equation, in its parents' own units.
 
         A label is set against the commonest one, and of two numbers against the lower. The errors
         take the chosen terms as given; with sample weights they are the sandwich's.
@@ -167,6 +167,7 @@ class StructuralModel(NodewiseEngine):
             return table(parts)
 
     def _parts(self, node: Hashable) -> list[LinearPredictor]:
+        """List the linear predictors of a node's equation; none if it is not parametric."""
         step = self._step(node)
         return parts_of(unheld(step.mechanism), self._step_sample(node, step.parents))
 
@@ -185,15 +186,16 @@ class StructuralModel(NodewiseEngine):
         return check.plot(self._leaders(self._moving(), self.graph.nodes), self._step, column, ax)
 
     def _chosen_mechanism(self, node: Hashable) -> object:
-        """The node's entry in `mechanisms`, or None."""
+        """Give the node's entry in `mechanisms`, or None."""
         return (self.mechanisms or {}).get(node)
 
     @property
     def _concurrent(self) -> bool:
-        """A user's estimator or equation is never assumed to be safe in threads."""
+        """Whether threads are safe, which is never assumed of a user's estimator or equation."""
         return all(isinstance(choice, str | None) for choice in (self.mechanisms or {}).values())
 
     def _check_settings(self) -> None:
+        """Refuse a `mechanisms` that is no dict, or has an entry that cannot be used."""
         if not isinstance(self.mechanisms, Mapping | None):
             raise InputTypeError(
                 f"`mechanisms` must be a dict from column to mechanism; got {self.mechanisms!r}."

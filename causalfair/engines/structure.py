@@ -35,21 +35,21 @@ _SCREENED_ROWS = 20_000
 
 @dataclass(frozen=True)
 class Structure:
+    """What a fit found in its table, beyond the declared graph."""
+
     derived: Mapping[Hashable, Formula] = field(default_factory=dict)
     stranded: tuple[Formula, ...] = ()  # relations that the graph cannot keep
     dummies: Mapping[Hashable, Dummies] = field(default_factory=dict)  # by each of the members
     ties: Mapping[Hashable, list[Hashable]] = field(default_factory=dict)
-    given: Mapping[Hashable, tuple[Hashable, ...]] = field(
-        default_factory=dict
-    )  # if not all parents
+    given: Mapping[Hashable, Names] = field(default_factory=dict)  # where not all the parents
     screened: tuple[Hashable, ...] = ()
 
     def leader(self, node: Hashable) -> Hashable:
-        """The node under which its step is kept: of a set of dummies, the first."""
+        """Give the node that holds a node's step: itself, or the first of its dummies."""
         return self.dummies[node].members[0] if node in self.dummies else node
 
     def whole_sets(self, resolving: Resolving) -> Resolving:
-        """What is accepted of one dummy is accepted of its category."""
+        """Extend what is accepted of one dummy to the others of its category."""
         sets = self.dummies
         return resolving.plus(
             columns=[m for name in resolving.columns if name in sets for m in sets[name].members],
@@ -57,6 +57,7 @@ class Structure:
         )
 
     def notes(self, schema: Schema) -> list[Note]:
+        """Describe each finding for the user."""
         notes = schema.notes()
         if self.derived:
             text = f"Recomputed in every counterfactual: {_equations(self.derived.values())}."
@@ -102,11 +103,13 @@ def _equations(formulas: Iterable[Formula]) -> str:
 
 
 def _joined(items: list[str]) -> str:
-    return "; ".join(items[:_SHOWN]) + f"; and {len(items) - _SHOWN} more" * (len(items) > _SHOWN)
+    if len(items) > _SHOWN:
+        items = [*items[:_SHOWN], f"and {len(items) - _SHOWN} more"]
+    return "; ".join(items)
 
 
 def with_declared(graph: CausalGraph, declarations: Mapping[Hashable, Declaration]) -> CausalGraph:
-    """The graph with each declared column as an effect of its sources."""
+    """Add edges to the graph, so that each declared column is an effect of its sources."""
     dag = graph.to_networkx()
     for name, declaration in declarations.items():
         if name in graph.sensitive:
@@ -129,7 +132,10 @@ def discover(
     declarations: Mapping[Hashable, Declaration],
     chosen: Collection[Hashable],
 ) -> tuple[CausalGraph, Structure]:
-    """`chosen` are the columns whose mechanism the user has set."""
+    """Find the table's derived columns, dummies, ties and idle parents, and refine the graph.
+
+    `chosen` are the columns whose mechanism the user has set, which are left as they are.
+    """
     declared = {
         name: DeclaredFormula(
             each,
@@ -139,7 +145,7 @@ def discover(
         )
         for name, each in declarations.items()
     }
-    derived, stranded = find_derived(graph, schema, rows, declared, chosen)
+    derived, stranded = _find_derived(graph, schema, rows, declared, chosen)
     dag = graph.to_networkx()
     for name, formula in derived.items():
         _put_after(dag, name, formula.source_names)
@@ -156,7 +162,7 @@ def discover(
         for names in [[features[i] for i in members]]
     ]
     dummies = {name: each for each in sets for name in each.members}
-    ties = _ties(graph, schema, rows, features, dummies)
+    ties = _ties_in_blocks(graph, schema, rows, features, dummies)
     for name, others in ties.items():
         _link(dag, others, [name])
     given = {name: formula.source_names for name, formula in derived.items()}
@@ -171,14 +177,17 @@ def discover(
 
 
 def _link(dag: nx.DiGraph, causes: Collection[Hashable], effects: Collection[Hashable]) -> None:
-    """Adds each edge that closes no circle."""
+    """Add each edge from a cause to an effect that closes no circle."""
     for cause, effect in product(causes, effects):
         if not dag.has_edge(cause, effect) and not nx.has_path(dag, effect, cause):
             dag.add_edge(cause, effect)
 
 
 def _put_after(dag: nx.DiGraph, name: Hashable, sources: Collection[Hashable]) -> None:
-    """Where a column was declared before its own source, its causes take its place there."""
+    """Make a column an effect of its sources.
+
+    Where it was declared as a cause of one, its own causes take its place there.
+    """
     dag.add_nodes_from([name, *sources])
     earlier = set(sources).union(*(nx.ancestors(dag, source) for source in sources))
     for child in [child for child in dag[name] if child in earlier]:
@@ -188,7 +197,7 @@ def _put_after(dag: nx.DiGraph, name: Hashable, sources: Collection[Hashable]) -
 
 
 def _join(dag: nx.DiGraph, members: Names, order: Names) -> Names:
-    """Gives a set of dummies the same causes, and returns those."""
+    """Give a set of dummies the same causes, and return those."""
     later = set(members).union(*(nx.descendants(dag, name) for name in members))
     causes = {cause for name in members for cause in dag.pred[name]} - later
     dag.add_edges_from(product(causes, members))
@@ -197,13 +206,14 @@ def _join(dag: nx.DiGraph, members: Names, order: Names) -> Names:
     return tuple(name for name in order if name in causes)
 
 
-def _ties(
+def _ties_in_blocks(
     graph: CausalGraph,
     schema: Schema,
     rows: Floats,
     names: list[Hashable],
     dummies: Mapping[Hashable, Dummies],
 ) -> dict[Hashable, list[Hashable]]:
+    """Find the tied columns within each block. A set of dummies counts as one column."""
     ties = {}
     for block in graph.blocks:
         columns = [dummies.get(name) or schema[name] for name in block if name in names]
@@ -213,7 +223,7 @@ def _ties(
             for c in dict.fromkeys(columns)
             for own in [rows[:, schema.positions(members[c.name])]]
         }
-        for name, others in find_ties(list(dict.fromkeys(columns)), values).items():
+        for name, others in _tied_columns(list(dict.fromkeys(columns)), values).items():
             ties[members[name][0]] = [each for other in others for each in members[other]]
     return ties
 
@@ -221,33 +231,36 @@ def _ties(
 def _screened(
     graph: CausalGraph, schema: Schema, rows: Floats, parents: Mapping[Hashable, Names]
 ) -> dict[Hashable, Names]:
-    """Whatever predicts the group stays too, or a weak confounder would pass for an effect."""
+    """Choose the parents to keep, for each column that has too many to search.
+
+    Whatever predicts the group stays too, or a weak confounder would pass for an effect.
+    """
     wide = {name: each for name, each in parents.items() if len(each) > _MANY_PARENTS}
     if not wide:
         return {}
-    screen, moving = _ParentSelector(schema, rows), set(graph.descendants(*graph.sensitive))
+    selector, moving = _ParentSelector(schema, rows), set(graph.descendants(*graph.sensitive))
     fixed = [name for name in schema.names if name not in {*moving, *graph.sensitive}]
-    vital = set(graph.sensitive).union(*(screen.choose(s, fixed, []) for s in graph.sensitive))
+    vital = set(graph.sensitive).union(*(selector.choose(s, fixed, []) for s in graph.sensitive))
     found = {}
     for name, offered in wide.items():
         kept = [parent for parent in offered if parent in vital]
         if set(kept).isdisjoint(graph.sensitive):  # a small effect must not become none
-            kept += screen.choose(name, [p for p in offered if p in moving], kept, least=1)
-        kept += screen.choose(name, [p for p in offered if p not in kept], kept)
+            kept += selector.choose(name, [p for p in offered if p in moving], kept, least=1)
+        kept += selector.choose(name, [p for p in offered if p not in kept], kept)
         found[name] = tuple(parent for parent in offered if parent in kept)
     return found
 
 
-def find_derived(
+def _find_derived(
     graph: CausalGraph,
     schema: Schema,
     rows: Floats,
     declared: Mapping[Hashable, Formula],
     chosen: Collection[Hashable],
 ) -> tuple[dict[Hashable, Formula], list[Formula]]:
-    """The formulas to recompute, and those of columns that the graph wrongly holds fixed.
+    """Decide which column of each exact relation is the derived one.
 
-    `chosen` are the columns whose mechanism the user has set, which is respected.
+    Return the formulas to recompute, and those of columns that the graph wrongly holds fixed.
     """
     moving = {*graph.sensitive, *graph.descendants(*graph.sensitive)}
     derived, stranded, order = dict(declared), dict[Hashable, Formula](), nx.DiGraph()
@@ -260,7 +273,7 @@ def find_derived(
     columns, table = schema.select(names), rows[:, schema.positions(names)]
 
     def likeliest(formula: Formula) -> tuple[object, ...]:
-        """A computed column matches to the last bit, and its sources have a life of their own."""
+        """Rank a formula: best if it matches to the last bit and its sources vary freely."""
         column, x = formula.column, rows[:, schema.positions(formula.source_names)]
         closed, own = (
             not isinstance(formula, LookupTable),
@@ -313,16 +326,16 @@ def find_derived(
 
 
 def _dependence(formula: Formula, x: Floats) -> float:
-    """How closely the sources go together, by rank."""
+    """Measure how closely a formula's sources go together, by rank."""
     x = np.column_stack([gaps_as_nan(c, v) for c, v in zip(formula.sources, x.T, strict=True)])
     ranks = x[~np.isnan(x).any(axis=1)].argsort(axis=0, kind="stable").argsort(axis=0)
     return round(float(np.abs(np.corrcoef(ranks, rowvar=False)).mean()), 6)
 
 
-def find_ties(
+def _tied_columns(
     columns: Sequence[Column], values: Mapping[Hashable, Floats]
 ) -> dict[Hashable, list[Hashable]]:
-    """For each column, the earlier ones with which it rules out some combinations.
+    """Find, for each column, the earlier ones with which it rules out some combinations.
 
     Loosely related columns keep their own noise, which carries their dependence well enough, and
     an invented order among them would only add error. Labels come before amounts.
@@ -347,7 +360,7 @@ def find_ties(
 
 
 def _cells(column: Column, values: Floats) -> Ints:
-    """Labels, gaps and point masses each have a cell; other amounts fall into a few bins."""
+    """Bin a column. Labels, gaps and point masses each get a cell, and the rest share a few."""
     if column.levels or len(column.values) <= _BINS:
         return np.unique(values, return_inverse=True)[1]
     common = column.values[column.counts >= column.counts.sum() / _FEW_VALUES]
@@ -358,7 +371,7 @@ def _cells(column: Column, values: Floats) -> Ints:
 
 
 def _ruled_out(first: Ints, second: Ints) -> float:
-    """The rows that the empty cells would hold if the columns were independent, less chance."""
+    """Count the rows that independence would put in the empty cells, less a margin."""
     shape = first.max() + 1, second.max() + 1
     seen = np.bincount(first * shape[1] + second, minlength=shape[0] * shape[1]).reshape(shape)
     expected = np.outer(seen.sum(axis=1), seen.sum(axis=0)) / len(first)
@@ -382,7 +395,7 @@ class _ParentSelector:
     def choose(
         self, name: Hashable, offered: Sequence[Hashable], kept: Sequence[Hashable], least: int = 0
     ) -> list[Hashable]:
-        """Those of `offered` that clearly help to predict `name` given `kept`; at least `least`."""
+        """Pick those `offered` that clearly predict `name` given `kept`; at least `least`."""
         rest, chosen, offered = self.moments, list[Hashable](), list(offered)
         for other in kept:
             rest = self._given(rest, other)
@@ -395,18 +408,21 @@ class _ParentSelector:
         return chosen
 
     def _gain(self, rest: Floats, name: Hashable, other: Hashable) -> float:
+        """Score how much `other` helps to predict `name`, less a penalty for its size."""
         own, new = self.at[name], self.at[other]
         spread = np.diag(rest) + 1e-6
         squares = rest[own][:, new] ** 2 / np.outer(spread[own], spread[new])
         return float(self.n_rows * squares.sum() - 2 * (squares.size - 1) - np.log(self.n_rows))
 
     def _given(self, rest: Floats, name: Hashable) -> Floats:
+        """Partial a column out of a matrix of moments."""
         at = self.at[name]
         inverse = np.linalg.inv(rest[np.ix_(at, at)] + 1e-6 * np.eye(len(at)))
         return np.asarray(rest - rest[:, at] @ inverse @ rest[at])
 
 
 def _features(column: Column, values: Floats) -> Floats:
+    """Turn a column into normal scores, or indicators of its commonest levels."""
     parts = [
         np.equal.outer(x, np.arange(max(1, min(len(each.values) - 1, _SCREENED_LEVELS)))) * 1.0
         if each.unordered

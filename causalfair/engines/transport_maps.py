@@ -30,17 +30,19 @@ _NEGLIGIBLE = 1e-5  # of a row's mass
 
 @dataclass(frozen=True)
 class Solver:
+    """Solves one transport problem with POT, and refuses any plan that is not valid."""
+
     method: str
     regularization: float
     max_iter: int | None
     max_pairs: int
 
     def sorts(self, dimensions: int) -> bool:
-        """On a line the exact plan comes from sorting, and needs no matrix."""
+        """Whether sorting gives the exact plan, as on a line, so that no matrix is needed."""
         return self.method == "exact" and dimensions == 1
 
     def plan(self, source: Floats, a: Floats, target: Floats, b: Floats) -> Any:
-        """The coupling, dense or sparse, of weighted points under squared distance."""
+        """Couple weighted points under squared distance. The plan is dense or sparse."""
         import ot
 
         a, b = a / a.sum(), b / b.sum()
@@ -65,6 +67,7 @@ class Solver:
         return plan
 
     def _simplex(self, a: Floats, b: Floats, costs: Floats) -> tuple[Floats, bool]:
+        """Solve exactly, and say whether the plan is optimal."""
         import ot
 
         limit = self.max_iter or _SIMPLEX_ITERATIONS
@@ -75,7 +78,7 @@ class Solver:
         return plan, log["result_code"] == 1
 
     def _sinkhorn(self, a: Floats, b: Floats, costs: Floats) -> Floats:
-        """Potentials stay in the log domain, and start from those of a blurrier problem."""
+        """Solve with entropy, in the log domain, starting from blurrier problems."""
         import ot
 
         costs /= float(a @ costs @ b) or 1.0
@@ -103,7 +106,10 @@ class Solver:
 
 
 def _costs(source: Floats, a: Floats, target: Floats, b: Floats) -> Floats:
-    """Centring leaves the plan as it is, but keeps the gap in means out of the costs' scale."""
+    """Give squared distances between centred points.
+
+    Centring leaves the plan as it is, but keeps the gap in means out of the costs' scale.
+    """
     costs: Floats = cdist(steady(source - a @ source), steady(target - b @ target), "sqeuclidean")
     return costs
 
@@ -118,6 +124,8 @@ class Options:
 
 
 class Map(Protocol):
+    """Sends rows of one group to their possible destinations in another."""
+
     def __call__(self, values: Floats) -> Options: ...
 
 
@@ -136,6 +144,7 @@ class GaussianMap:
         target: Floats,
         weights: tuple[Floats | None, Floats | None] = (None, None),
     ) -> Self:
+        """Fit the map from the means and covariances of two weighted samples."""
         from ot.gaussian import bures_wasserstein_mapping
 
         if not columns:
@@ -154,7 +163,7 @@ class GaussianMap:
 
 
 def _covariance(points: Floats, weights: Floats | None) -> Floats:
-    """Invertible even for a handful of rows, or for columns that copy each other."""
+    """Estimate a covariance that is invertible even for few rows, or for copied columns."""
     n_rows, width = size_of(weights, len(points)), points.shape[1]
     centred = points - np.average(points, 0, weights)
     centred *= np.sqrt(effective_weights(weights, len(points)))[:, None]
@@ -190,7 +199,10 @@ def onto_levels(columns: Sequence[Column], options: Options, discrete: list[int]
 
 
 class Cloud:
-    """A group's rows, with duplicates merged into anchors. A pattern is the discrete part."""
+    """A group's rows as a solver takes them.
+
+    Equal rows merge into one anchor. A row's pattern is its values in the discrete columns.
+    """
 
     def __init__(
         self,
@@ -213,7 +225,7 @@ class Cloud:
         self.patterns = self.values[first][:, ~smooth]
 
     def batch(self, index: int, n_batches: int) -> tuple[Ints, Floats]:
-        """Every n-th of the sorted rows, so that each batch resembles the whole."""
+        """Give the anchors and weights of every n-th sorted row, which resemble the whole."""
         anchors, codes = np.unique(self.anchor[index::n_batches], return_inverse=True)
         return anchors, np.bincount(codes, self.weights[index::n_batches]).astype(float)
 
@@ -228,6 +240,7 @@ class _Flows:
 
     @classmethod
     def of(cls, plan: Any, anchors: Ints, target: Cloud, reached: Ints) -> "_Flows":
+        """Sum a plan by source anchor and target pattern."""
         patterns, column = np.unique(target.pattern[reached], return_inverse=True)
 
         def by_pattern(weights: Floats) -> Any:
@@ -244,7 +257,7 @@ class _Flows:
 
     @classmethod
     def merged(cls, parts: Sequence["_Flows"]) -> "_Flows":
-        """One entry for each anchor and pattern, in that order."""
+        """Add up flows into one entry for each anchor and pattern, in that order."""
         anchor = np.concatenate([part.anchor for part in parts]).astype(np.intp)
         pattern = np.concatenate([part.pattern for part in parts])
         width = pattern.max() + 1
@@ -301,14 +314,17 @@ class Matching:
         return Options(flows.anchor, moved, flows.sums[:, 0])
 
     def _along_a_line(self, values: Floats) -> Options:
-        """Interpolation keeps the map increasing, and exact at the anchors."""
+        """Map one column by interpolation, which is increasing and exact at anchors."""
         departures = self.flows.sums[:, 1] / self.flows.sums[:, 0]
         moved = values @ self.slope + np.interp(values, self.anchors[:, 0], departures)
         return Options(np.arange(len(values)), moved, np.ones(len(values)))
 
 
 def match(a: Cloud, b: Cloud, solver: Solver) -> tuple[Matching, Matching, int]:
-    """The maps in both directions, and how many pairs there were if too many for one solve."""
+    """Solve for the maps in both directions, in batches if need be.
+
+    The third value is the number of pairs if there were too many for one solve, and else 0.
+    """
     pairs, n_batches = len(a.values) * len(b.values), 1
     if pairs > solver.max_pairs and not solver.sorts(a.points.shape[1]):
         n_batches = math.ceil(

@@ -1,6 +1,8 @@
 """dowhy's permutation test of a graph (Eulig et al.), on a sample of the rows."""
 
-from collections.abc import Hashable
+import random
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,7 +13,6 @@ import pandas as pd
 from joblib import parallel_config
 
 from causalfair._utils.arrays import Floats, Ints
-from causalfair._utils.global_rng import borrowed_random_state
 from causalfair.graph.dag import Dag
 from causalfair.graph.rows import (
     MIN_ROWS,
@@ -202,3 +203,16 @@ def falsify(
         fit[FalsifyConst.N_TESTS],
         n_permutations=len(fit[FalsifyConst.PERM_VIOLATIONS]),
     )
+
+
+@contextmanager
+def borrowed_random_state(seed: int) -> Iterator[None]:
+    """Seed NumPy's and Python's global generators, and put both back afterwards."""
+    of_numpy, of_python = np.random.get_state(), random.getstate()  # noqa: NPY002
+    np.random.seed(seed)  # noqa: NPY002
+    random.seed(seed)
+    try:
+        yield
+    finally:
+        np.random.set_state(of_numpy)  # noqa: NPY002
+        random.setstate(of_python)

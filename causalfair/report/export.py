@@ -26,18 +26,19 @@ JSON_FORMAT = 2
 
 
 class Exported(ABC):
-    """Says what of it goes into JSON."""
+    """An object that says what of it goes into JSON."""
 
     @abstractmethod
     def _content(self) -> dict[str, Any]: ...
 
 
 def to_json(content: Mapping[str, Any]) -> str:
+    """Write strict JSON, with undefined figures as null and infinite ones as text."""
     return json.dumps(_jsonable(content), allow_nan=False)
 
 
 def to_csv(frame: pd.DataFrame) -> str:
-    """With a byte-order mark, without which a spreadsheet garbles accents."""
+    """Write CSV with a byte-order mark, without which a spreadsheet garbles accents."""
     table = frame.set_axis(frame.index.to_flat_index()).rename_axis(frame.index.name or "row")
     table = table.reset_index(allow_duplicates=True).astype(object).map(_as_text)
     text: str = table.rename(columns=_as_text).to_csv(index=False, lineterminator="\r\n")
@@ -45,14 +46,14 @@ def to_csv(frame: pd.DataFrame) -> str:
 
 
 def _as_text(value: Any) -> Any:
-    """A spreadsheet would run text that starts like a formula; an apostrophe keeps it text."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     value = spoken(value) if isinstance(value, tuple) else value
     formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
     return f"'{value}" if formula else value
 
 
 def _unpacked(value: Any) -> Any:
-    """As a mapping or a list, if it holds other values."""
+    """Turn a result, table, dataclass or array into a mapping or a list."""
     if isinstance(value, Exported):
         return value._content()
     if is_partitioned(value):
@@ -68,6 +69,7 @@ def _unpacked(value: Any) -> Any:
 
 
 def _jsonable(value: Any) -> Any:
+    """Turn any value into the types that JSON has."""
     value = plain(value)
     if not isinstance(value, str | int | float):  # most are, and a table has millions
         value = _unpacked(value)

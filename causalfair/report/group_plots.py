@@ -24,6 +24,7 @@ Frames = Mapping[Hashable, pd.DataFrame]
 
 
 def in_words(metric: str) -> str:
+    """Spell out a metric's name."""
     return _WORDS.get(metric, metric.replace("_", " "))
 
 
@@ -44,7 +45,7 @@ def _key(ax: Any, **style: Any) -> Any:
 
 
 def _finish(ax: Any, labels: tuple[str, str, str], legend: Mapping[Any, Any]) -> Any:
-    """The legend goes beside the curves, which leave no corner free."""
+    """Label the axes and title, and put the legend beside the curves, which leave no room."""
     finish(ax, labels[0], labels[1], legend)
     ax.set_title(labels[2], fontsize="medium")
     box = ax.get_legend()
@@ -63,7 +64,7 @@ def roc(
     title: str,
     ax: Any,
 ) -> Any:
-    """`iso_accuracy` holds each line's intercept and slope."""
+    """Draw each group's ROC curve. `iso_accuracy` holds each line's intercept and slope."""
     ax, legend = axes(ax), {}
     for label, curve in curves.items():
         style = _style(label, order)
@@ -97,7 +98,7 @@ def by_threshold(
     labels: tuple[str, str, str],
     ax: Any,
 ) -> Any:
-    """Frames of estimate, low and high, indexed by the threshold."""
+    """Draw each group's estimate, low and high along the threshold."""
     ax, legend = axes(ax), {}
     for label, curve in curves.items():
         style, (value, low, high) = _style(label, order), curve.to_numpy().T
@@ -111,7 +112,7 @@ def by_threshold(
             color=style["color"],
             alpha=0.13,
             lw=0,
-            step="post" * steps or None,
+            step="post" if steps else None,
         )
         line = "steps-post" if steps else "default"
         legend[label] = ax.plot(curve.index, value, drawstyle=line, markevery=[], **style)[0]
@@ -134,6 +135,7 @@ def by_threshold(
 def calibration(
     curves: Frames, order: Sequence[Hashable], diagonal: bool, labels: tuple[str, str, str], ax: Any
 ) -> Any:
+    """Draw each group's outcome rate against its mean score, bin by bin."""
     ax, legend = axes(ax), {}
     scores = pd.concat([curve["mean_score"] for curve in curves.values()])
     # Where all groups share the same few scores, their intervals would hide one another.
@@ -154,7 +156,7 @@ def calibration(
 
 
 def densities(frames: Frames, used: Mapping[Hashable, float | None], title: str, ax: Any) -> Any:
-    """A row per group, each scaled to its own peak."""
+    """Draw each group's scores in a row of its own, scaled to its own peak."""
     ax, legend = axes(ax), {}
     styles: dict[str, dict[str, Any]] = {
         "everyone": {"color": COLOURS[0], "fill": True, "alpha": 0.6},

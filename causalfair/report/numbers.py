@@ -10,6 +10,7 @@ _MOST_DECIMALS = 12
 
 
 def cell(value: Any) -> str:
+    """Write any value of a table for a reader."""
     if isinstance(value, tuple):
         return " / ".join(map(str, value))
     if pd.api.types.is_bool(value):
@@ -32,14 +33,14 @@ def cell(value: Any) -> str:
 
 
 def significant(value: float, digits: int = 12) -> str:
-    """Without trailing zeros; by default, a setting as it was typed."""
+    """Write a number without trailing zeros; by default, a setting as it was typed."""
     text = np.format_float_positional(float(value), digits, fractional=False, trim="-")
     whole, point, decimals = text.partition(".")
     return (f"{int(whole):,}" if abs(value) >= 1000 else whole) + point + decimals
 
 
 def apart(value: float, limit: float | None = None, decimals: int = 2) -> str:
-    """With as many more decimals as it takes to show on which side of `limit` it lies."""
+    """Write a number with enough decimals to show on which side of `limit` it lies."""
     if not math.isfinite(value):
         return cell(float(value))
     while limit is not None and decimals < _MOST_DECIMALS:
@@ -50,14 +51,14 @@ def apart(value: float, limit: float | None = None, decimals: int = 2) -> str:
 
 
 def score_text(value: float, threshold: float | None) -> str:
-    """As `cell`, but on the right side of the threshold."""
+    """Write a score as `cell` does, but never rounded across the threshold."""
     if value % 1 == 0:
         return f"{value + 0.0:,.0f}"
     return apart(value, threshold, len(cell(float(value)).partition(".")[2]))
 
 
 def chance(share: float) -> str:
-    """An estimate is never certain, and a bare majority is no tie."""
+    """Write an estimated chance, never as certain, and a bare majority never as 50%."""
     if math.isnan(share):
         return "–"
     if not 0.01 <= share <= 0.99:
@@ -66,6 +67,7 @@ def chance(share: float) -> str:
 
 
 def p_text(p_value: float) -> str:
+    """Write a p-value, never rounded across 0.05."""
     return "under 0.001" if p_value < 0.001 else apart(p_value, 0.05, 3)
 
 

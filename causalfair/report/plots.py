@@ -35,6 +35,7 @@ _SETTINGS_LOCK = threading.Lock()
 
 
 def axes(ax: Any) -> Any:
+    """Return the user's Axes, or else those of a new figure."""
     if ax is not None:
         return ax
     import matplotlib.pyplot as plt
@@ -45,11 +46,12 @@ def axes(ax: Any) -> Any:
 
 
 def literal(label: Hashable) -> str:
-    """A user's text as it is: dollar signs would otherwise start mathematics."""
+    """Escape a user's text, in which dollar signs would start mathematics."""
     return re.sub(r"[\x00-\x09\x0b-\x1f]", " ", spoken(label)).replace("$", r"\$")
 
 
 def finish(ax: Any, x: Hashable, y: Hashable, legend: Mapping[Any, Any] | None = None) -> Any:
+    """Label the axes, add a legend of artists by label, and return the Axes."""
     ax.set_xlabel(literal(x))
     ax.set_ylabel(literal(y))
     if legend:
@@ -63,7 +65,7 @@ def finish(ax: Any, x: Hashable, y: Hashable, legend: Mapping[Any, Any] | None =
 
 
 def score_scatter(points: Mapping[str, pd.DataFrame], threshold: float | None, ax: Any) -> Any:
-    """Factual against counterfactual scores; the first set of points is the background."""
+    """Draw factual against counterfactual scores. The first set is the background."""
     ax, legend = axes(ax), {}
     for (label, frame), colour in zip(points.items(), (GREY, *COLOURS), strict=False):
         if len(frame):
@@ -78,7 +80,7 @@ def score_scatter(points: Mapping[str, pd.DataFrame], threshold: float | None, a
 
 
 def arrows(start: pd.DataFrame, end: pd.DataFrame, kinds: pd.Series, ax: Any) -> Any:
-    """An arrow for each row between two frames of the same two columns."""
+    """Draw an arrow for each row, between two frames of the same two columns."""
     ax, legend = axes(ax), {}
     tail, head = np.empty((2, len(start), 2))
     for i, axis in enumerate((ax.xaxis, ax.yaxis)):
@@ -99,7 +101,7 @@ def arrows(start: pd.DataFrame, end: pd.DataFrame, kinds: pd.Series, ax: Any) ->
 
 
 def distributions(shares: pd.DataFrame, ax: Any) -> Any:
-    """The columns before, after and target: densities over intervals, or shares of levels."""
+    """Draw before, after and target: as densities over intervals, or shares of levels."""
     ax, legend = axes(ax), {}
     colours = {"before": COLOURS[1], "after": COLOURS[0], "target": "#c8c8c8"}
     if isinstance(shares.index, pd.IntervalIndex):
@@ -118,7 +120,7 @@ def distributions(shares: pd.DataFrame, ax: Any) -> Any:
 
 
 def effect_boxes(effects: Mapping[str, pd.Series], ax: Any) -> Any:
-    """The spread of individual effects, with whiskers from the 5th to the 95th percentile."""
+    """Draw the spread of effects, with whiskers from the 5th to the 95th percentile."""
     ax = axes(ax)
     rows = -np.arange(len(effects))
     drawn = ax.boxplot(
@@ -138,7 +140,7 @@ def effect_boxes(effects: Mapping[str, pd.Series], ax: Any) -> Any:
 
 
 def effect_curves(curves: Mapping[str, pd.DataFrame], by: Hashable, ax: Any) -> Any:
-    """Two curves with intervals for each pair of groups; frames are indexed by the feature."""
+    """Draw two curves with intervals for each pair of groups, along the frames' index."""
     ax, legend, levels = axes(ax), {}, []
     styles = {"mutatis_mutandis": ("-", "o"), "ceteris_paribus": ("--", "s")}
     for (pair, frame), colour in zip(curves.items(), cycle(COLOURS), strict=False):
@@ -162,7 +164,7 @@ def effect_curves(curves: Mapping[str, pd.DataFrame], by: Hashable, ax: Any) -> 
 
 
 def intervals(frame: pd.DataFrame, label: str, ax: Any) -> Any:
-    """A dot and a line for each row of estimate, low and high."""
+    """Draw a dot and a line for each row of estimate, low and high."""
     ax, rows = axes(ax), -np.arange(len(frame))
     estimate, low, high = frame.to_numpy().T
     ax.hlines(rows, low, high, color=COLOURS[0])
@@ -180,14 +182,18 @@ def waterfall(
     label: str,
     ax: Any,
 ) -> Any:
-    """From one named score to another, a bar for each step."""
+    """Draw a bar for each step from one named score to another."""
     ax, legend, sizes = axes(ax), {}, steps.to_numpy(dtype=float)
     levels, rows = start[1] + np.r_[0, sizes.cumsum()], -np.arange(len(steps) + 2)
     ax.use_sticky_edges = False
     ax.barh(rows[1:-1], sizes, 0.6, levels[:-1], color=np.where(sizes >= 0, *COLOURS[:2]).tolist())
     ax.vlines(levels, rows[1:], rows[:-1], color=GREY, linewidth=0.8, zorder=0)
     ax.scatter([start[1], end[1]], rows[[0, -1]], color="black", zorder=3)
-    texts = [cell(start[1]), *("+" * int(size > 0) + cell(size) for size in sizes), cell(end[1])]
+    texts = [
+        cell(start[1]),
+        *(f"+{cell(size)}" if size > 0 else cell(size) for size in sizes),
+        cell(end[1]),
+    ]
     edges = [start[1], *np.maximum(levels[:-1], levels[1:]), end[1]]
     for text, edge, row in zip(texts, edges, rows, strict=True):
         ax.annotate(text, (edge, row), (6, 0), textcoords="offset points", va="center")
@@ -199,7 +205,7 @@ def waterfall(
 
 
 def parts(tables: Mapping[str, pd.DataFrame], label: str, ax: Any) -> Any:
-    """Bars with intervals, from frames of estimate, low and high; "through" rows are paler."""
+    """Draw bars with intervals, from frames of estimate, low and high. "Through" rows are paler."""
     ax, legend, height = axes(ax), {}, 0.76 / len(tables)
     names = list(dict.fromkeys(name for table in tables.values() for name in table.index))
     names.sort(key=lambda name: (name == "outside", name == "spurious"))
@@ -218,7 +224,7 @@ def parts(tables: Mapping[str, pd.DataFrame], label: str, ax: Any) -> Any:
 def departures(
     curves: Mapping[str, pd.Series], levels: Mapping[str, float], label: str, ax: Any
 ) -> Any:
-    """A line over strength for each curve, and a level line for each case without a strength."""
+    """Draw each curve over its strength, and a level line for each case without one."""
     ax, legend = axes(ax), {}
     styles = cycle(product("os^D", COLOURS))
     for (name, curve), (marker, colour) in zip(curves.items(), styles, strict=False):
@@ -231,7 +237,7 @@ def departures(
 
 
 def frontier_plot(points: pd.DataFrame, efficient: pd.DataFrame, x: str, y: str, ax: Any) -> Any:
-    """Both frames hold unfairness and accuracy, by (estimator, setting)."""
+    """Draw accuracy against unfairness, from two frames by (estimator, setting)."""
     ax, legend = axes(ax), {}
     efficient = efficient[np.isfinite(efficient).all(axis=1)]
     curves = points.groupby(level=0, sort=False)
@@ -259,7 +265,7 @@ def score_curve(
     label: str,
     ax: Any,
 ) -> Any:
-    """`points` holds a score and its interval, by value. `own` is a person's real point."""
+    """Draw a score and its interval along an attribute. `own` is a person's real point."""
     ax, name = axes(ax), points.index.name
     legend = {f"had {name} been this": ax.plot(points.index, points["score"], color=COLOURS[0])[0]}
     if points["low"].notna().all():
@@ -276,7 +282,7 @@ def score_curve(
 def gaps(
     worst: pd.DataFrame, sample: pd.DataFrame, bound: float | None, metric: str, ax: Any
 ) -> Any:
-    """Distance against score gap. The worst pairs are close, so the scale is logarithmic."""
+    """Draw score gap against distance, on a log scale since the worst pairs are close."""
     ax, legend = axes(ax), {}
     ax.set_xscale("log")
     layers = (("random pairs", sample, GREY), ("each row's worst pair", worst, COLOURS[0]))
@@ -298,7 +304,7 @@ def gaps(
 
 
 def against_diagonal(points: dict[str, pd.DataFrame], x: str, y: str, ax: Any) -> Any:
-    """Two figures for each person, which should agree; the first set is the background."""
+    """Draw two figures that should agree for each person. The first set is the background."""
     ax, legend = axes(ax), {}
     for (label, frame), colour, marker in zip(
         points.items(), (GREY, *COLOURS), "os^", strict=False
@@ -317,7 +323,7 @@ def against_diagonal(points: dict[str, pd.DataFrame], x: str, y: str, ax: Any) -
 def aucs(
     frame: pd.DataFrame, label: str, ax: Any, together: tuple[float, float, float] | None = None
 ) -> Any:
-    """Rows of estimate, low and high, between guessing and certainty."""
+    """Draw rows of AUC, low and high, between guessing and certainty."""
     ax = intervals(frame, label, ax)
     legend = {"guessing": ax.axvline(0.5, color=GREY, linestyle=":")}
     if together is not None:
@@ -328,7 +334,7 @@ def aucs(
 
 
 def dependences(tests: pd.DataFrame, ax: Any) -> Any:
-    """A bar for each row's ``effect_size``, coloured by ``violated``."""
+    """Draw a bar for each row's ``effect_size``, coloured by ``violated``."""
     ax, legend, rows = axes(ax), {}, -np.arange(len(tests))
     for label, violated, colour in (("violated", True, COLOURS[1]), ("not violated", False, GREY)):
         if (chosen := tests["violated"].to_numpy() == violated).any():
@@ -339,7 +345,7 @@ def dependences(tests: pd.DataFrame, ax: Any) -> Any:
 
 
 def panels(n_panels: int) -> Any:
-    """Axes in rows of three."""
+    """Make a figure with Axes in rows of three, and return those."""
     import matplotlib.pyplot as plt
 
     across = min(n_panels, 3)
@@ -349,7 +355,7 @@ def panels(n_panels: int) -> Any:
 
 
 def calibration(points: pd.DataFrame, column: Hashable, unit: str, ax: Any) -> Any:
-    """Rows of ``group``, ``statistic``, ``fitted`` and ``observed``, around the diagonal."""
+    """Draw ``observed`` against ``fitted``, by ``group`` and ``statistic``."""
     ax = axes(ax)
     legend: dict[Hashable, Any] = {}
     by_group = points.groupby("group", sort=False)
@@ -374,6 +380,8 @@ def calibration(points: pd.DataFrame, column: Hashable, unit: str, ax: Any) -> A
 
 @dataclass(frozen=True)
 class Picture:
+    """A figure as an image that travels inside HTML."""
+
     source: str
     caption: str
     width: int  # in pixels

@@ -8,7 +8,7 @@
 """
 
 from functools import cache
-from typing import Any
+from typing import Any, Self
 
 from causalfair.storage.imports import STABLE_MODULE, resolve
 from causalfair.storage.migrations import MIGRATIONS, State
@@ -19,6 +19,12 @@ _STAMP = "_pickle_format"
 
 class Stored:
     """Base of the classes that users store, and of every class that has a migration."""
+
+    def __copy__(self) -> Self:
+        """Copy every attribute as it is, including what a pickle would leave out or convert."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        return other
 
     def __getstate__(self) -> State:
         state: Any = super().__getstate__()

@@ -10,8 +10,8 @@ from dowhy import gcm
 from dowhy.gcm.ml import create_linear_regressor, create_logistic_regression_classifier
 
 import causalfair as cf
-from causalfair._utils.global_rng import borrowed_random_state
 from causalfair.engines.diagnostics import FitCheck
+from causalfair.graph.falsification import borrowed_random_state
 from tests.support import LINEAR, linear_table
 
 
