@@ -16,7 +16,7 @@ from causalfair.auditing.result import AuditReport
 from causalfair.cli.arguments import as_flags
 from causalfair.cli.case import Case, build_graph, graph_file, named_group, read_case, read_declared
 from causalfair.cli.parquet import SUFFIXES
-from causalfair.cli.sections import check_page, page_of
+from causalfair.followups.decomposition import Decomposition
 from causalfair.graph import CausalGraph
 from causalfair.inputs.errors import GraphError, InputError, listing
 from causalfair.inputs.labels import spoken
@@ -26,12 +26,17 @@ from causalfair.report.export import check_writable, write_whole
 
 _SHOWN_PATHS = 20
 
+_HEADING = ("title", "model_name", "data_name", "decision", "date")
+_MOST_GROUPS = 4
+
+Sections = dict[str, Any]  # results by heading
+
 
 def run_audit(options: Namespace) -> tuple[str, int]:
     """Run an audit and write its files. The status is 1 if a limit is passed."""
     _check_outputs(options)
     _check_limit(options)
-    check_page(options)
+    _check_page(options)
     with _scheduler(options):
         case = read_case(options)
         report = _audited(case)
@@ -39,7 +44,7 @@ def run_audit(options: Namespace) -> tuple[str, int]:
         shown = not options.no_individuals
         report._check_audience(shown)
         outputs: dict[Path | None, Callable[[], str]] = {
-            options.out: lambda: page_of(report, case),
+            options.out: lambda: _page_of(report, case),
             options.json: lambda: report.to_json(individuals=shown),
             options.flagged: report.to_csv,
         }
@@ -183,3 +188,46 @@ def _excess(report: AuditReport, limit: Any) -> str:
                 f"over the limit of {limit}."
             )
     return ""
+
+
+def _check_page(options: Namespace) -> None:
+    """Refuse flags for the page where no page is written."""
+    for flag in (*_HEADING, "include"):
+        if getattr(options, flag) and options.out is None:
+            raise InputError(f"--{flag.replace('_', '-')} is for the page. Name that with --out.")
+
+
+def _page_of(report: AuditReport, case: Case) -> str:
+    """Write the report's page, with the sections of --include."""
+    options = case.options
+    sections: Sections = {}
+    for name in dict.fromkeys(options.include):
+        try:
+            sections |= _sections(name, report, options)
+        except InputError as error:
+            raise InputError(f"--include {name}: {error}") from None
+    heading = {flag: getattr(options, flag) for flag in _HEADING}
+    return report.to_html(**heading, include=sections, individuals=not options.no_individuals)
+
+
+def _sections(name: str, report: AuditReport, options: Namespace) -> Sections:
+    if name == "sensitivity":
+        return {"If the assumptions are wrong": report.sensitivity()}
+    if name == "placebo":
+        return {"A placebo audit": report.placebo()}
+    if name == "engines":
+        engines = {each: each for each in ("structural", "sequential")}
+        return {"Other engines": report.compare(engines | {options.engine: report.engine})}
+    found = [report.decompose()] if report.graph.continuous else _decompositions(report, options)
+    return {f"The gap between {spoken(d.reference)} and {spoken(d.group)}": d for d in found}
+
+
+def _decompositions(report: AuditReport, options: Namespace) -> list[Decomposition]:
+    """Split the gaps from --reference, or else the largest group, to --to or the next largest."""
+    groups = list(report.summary()["n"].nlargest(_MOST_GROUPS + 1).index)
+    target, rows = report.counterfactual.settings.to, report.counterfactual._in_memory.data
+    reference = named_group("--reference", options, rows)
+    if reference is None:
+        reference = next(group for group in groups if group != target)
+    others = [g for g in groups if g != reference] if target in (None, reference) else [target]
+    return [report.decompose(reference=reference, group=group) for group in others[:_MOST_GROUPS]]

@@ -16,6 +16,7 @@ from causalfair.inputs.tables import holds_numbers
 
 _MOST_VALUES = 100  # so that any whole age can be a limit
 _QUANTILES = 40
+_RARE = "a label that nobody else has"
 _MOST_NAMED = 3
 _BEAM = 6
 # What a condition must add to a chi-squared statistic, beyond the price of choosing its column.
@@ -78,9 +79,13 @@ class Ranges(Binned):
 
 
 class Levels(Binned):
-    """A column of labels, each of which is a bin."""
+    """A column of labels. Each is a bin, but those of a single row share one."""
 
     def __init__(self, name: Hashable, values: pd.Series) -> None:
+        if (
+            (counts := values.value_counts()).eq(1).any()
+        ):  # a rule that named one would name a person
+            values = values.astype(object).mask(values.isin(counts.index[counts == 1]), _RARE)
         codes, seen = pd.factorize(values)
         labels = sorted_labels(seen)
         position = np.append(flat_index(labels).get_indexer(flat_index(seen)), len(labels))

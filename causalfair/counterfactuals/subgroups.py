@@ -4,7 +4,7 @@ Rules are found on one half of the rows, and tested and measured on the other.
 """
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -38,6 +38,7 @@ COLUMNS = ["n", "share", "harm", "harm_low", "harm_high", "harm_elsewhere"]
 FEWEST_ROWS = 15  # of a subgroup, in each half
 _MOST_SEARCHED = 30_000
 _LEVEL = 0.05
+_EVEN = 1 / 3  # standard deviation over mean; for a share, that is nine in ten harmed
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -78,6 +79,12 @@ class Subgroups(Result):
         """The result in plain words."""
         if reasons := of_kind(self.notes, "undefined"):
             return f"No subgroup stands out. {reasons[0]}"
+        by_group = of_kind(self.notes, "harm_by_group")
+        if self.rules.empty and by_group:
+            return (
+                f"{by_group[0]} No subgroup stands out within a group: no short rule on the other "
+                "columns marks out people who are clearly harmed more than the rest of theirs."
+            )
         if self.rules.empty:
             return (
                 f"No subgroup stands out: no short rule on {listing(self.columns, 6)} marks out "
@@ -91,10 +98,11 @@ class Subgroups(Result):
             else f"the score would be better by {harm} on average in another group (95% interval "
             f"{low} to {high}), against {others} for"
         )
-        return (
+        concentrated = (
             f"Harm is concentrated where {rule}. That is {people(int(row['n']))}, or "
             f"{row['share']:.1%} of all. Among them, {found} everyone else."
         )
+        return " ".join([*by_group, concentrated])
 
     def _amount(self, value: float) -> str:
         return cell(value) if self.measure == "loss" else f"{value:.1%}"
@@ -118,7 +126,7 @@ class Subgroups(Result):
         ]
 
     def _document(self) -> Document:
-        notes = [note for note in self.notes if note.kind != "undefined"]
+        notes = [note for note in self.notes if note.kind not in ("undefined", "harm_by_group")]
         parts = self._parts()
         if parts:  # a table in a terminal would cut a long rule short
             numbers = pd.RangeIndex(1, len(self.rules) + 1, name="rule")
@@ -195,6 +203,8 @@ def harmed_subgroups(
             min_share=min_share,
             seed=seed,
         )
+        # A rule must beat its members' own groups, so none can show that a whole group is harmed.
+        notes += _most_harmed_group(question, harm, above=rules["harm"].max() if len(rules) else 0)
     return Subgroups(
         rules,
         members,
@@ -206,6 +216,36 @@ def harmed_subgroups(
         tuple(notes),
         fingerprint(question),
     )
+
+
+def _most_harmed_group(question: Question, harm: Harm, above: float) -> list[Note]:
+    """Describe the most harmed group, if its harm is over `above` and clearly over the others'."""
+    rows = np.flatnonzero(harm.weights > 0)
+    values, weights, group = harm.values[rows], harm.weights[rows], question.groups.of_row[rows]
+    means, large = stratum_means(values, weights, group), np.bincount(group)[group] >= FEWEST_ROWS
+    worst = np.argmax(np.where(large, means, -np.inf))
+    inside, mean = group == group[worst], means[worst]
+    p_value = _p_value(replace(harm, strata=np.zeros_like(harm.strata)), rows, inside)
+    if mean <= above or p_value >= _LEVEL / len(question.groups):
+        return []
+    others = np.average(values[~inside], weights=weights[~inside])
+    spread = np.sqrt(np.average((values[inside] - mean) ** 2, weights=weights[inside]))
+    label = question.groups.labels[group[worst]]
+    if spread <= _EVEN * mean:
+        opening = f"Harm is spread evenly over {question.groups.called(label)}"
+    else:
+        opening = f"Harm is greatest {question.groups.within(label)}"
+    if not harm.is_rate:
+        write = question.settings.effect_text
+        figures = (
+            f"the score would be better by {write(mean)} on average, against {write(others)} for"
+        )
+    elif question.settings.weighted:
+        figures = f"by weight, {mean:.1%} are flagged as harmed, against {others:.1%} of"
+    else:
+        count = f"{values[inside].sum():,.0f} of its {people(int(inside.sum()))} ({mean:.1%})"
+        figures = f"{count} are flagged as harmed, against {others:.1%} of"
+    return [Note(f"{opening}: {figures} everyone else.", "harm_by_group")]
 
 
 def _reason_not_to_search(harm: Harm, evidence: Evidence | None, others: set[Hashable]) -> str:

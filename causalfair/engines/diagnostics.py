@@ -15,12 +15,12 @@ from causalfair.engines.simulation import Simulation
 from causalfair.engines.steps import DummiesStep, MechanismStep
 from causalfair.graph import CausalGraph
 from causalfair.inputs.bands import Bands
-from causalfair.inputs.columns import Column, Kind, Schema, decode, gaps_as_nan
+from causalfair.inputs.columns import Column, Schema, decode, gaps_as_nan
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import group_codes, group_label, spoken
 from causalfair.inputs.notes import Note
 from causalfair.mechanisms.cases import Sample
-from causalfair.mechanisms.families.cumulative_link import fit_cumulative
+from causalfair.mechanisms.conditional_mean import group_odds
 from causalfair.metrics.guessing import fit_booster
 from causalfair.report import plots
 from causalfair.report.document import Document, Personal, Result, Section, cell
@@ -159,11 +159,8 @@ def balancing_weights(columns: Sequence[Column], rows: Floats, target: Floats) -
     """Weight the target to resemble the rows, by the propensity odds. The mean is 1."""
     if not columns or len(rows) < _MIN_ROWS:
         return np.ones(len(target))
-    side = Column("side", Kind.BINARY, np.array([0.0, 1.0]), np.array([len(target), len(rows)]))
-    y = np.repeat(side.values, [len(target), len(rows)])
-    fit = fit_cumulative(Sample.sorted(side, tuple(columns), y, np.vstack([target, rows])))
-    chances = np.maximum(fit.probabilities(target), 1e-6)
-    odds: Floats = chances[:, 1] / chances[:, 0]
+    both = np.vstack([target, rows])
+    odds = group_odds(columns, both, np.arange(len(both)) < len(target))
     return np.asarray(odds / odds.mean())
 
 

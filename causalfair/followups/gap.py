@@ -33,9 +33,7 @@ from causalfair.inputs.columns import decode, filled
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.inputs.one_hot import is_ordered, is_quantity
 from causalfair.mechanisms.cases import Cases, Draws, Sample
-from causalfair.mechanisms.conditional_mean import ConditionalMean
-from causalfair.mechanisms.families.cumulative_link import fit_cumulative
-from causalfair.mechanisms.gaps import without_gaps
+from causalfair.mechanisms.conditional_mean import ConditionalMean, group_odds
 from causalfair.mechanisms.supplied import KnownEquation
 
 PARTS = ("total", "direct", "indirect", "accepted", "spurious", "outside")
@@ -379,11 +377,9 @@ def _confounded_part(gap: Gap, start: Ints, end: Ints) -> float:
     in_group, weights = np.isin(rows, end), some(_fit_weights(question), rows)
     sample = Sample.sorted(column, parents, y, x[in_group], some(weights, in_group))
     means = on_distinct(ConditionalMean(sample, linear=len(y) < _FEW_ROWS), x)
-    odds = np.ones(len(y))
+    odds: Floats = np.ones(len(y))
     with suppress(ConvergenceError):
-        sample = Sample.sorted(column, parents, in_group * 1.0, x, weights)
-        chances = fit_cumulative(without_gaps(sample)).probabilities(filled(parents, x[in_group]))
-        odds = chances[:, 0].clip(1e-9) / chances[:, 1].clip(1e-9)
+        odds = group_odds(parents, x, in_group, weights)
     odds = np.minimum(odds, odds.mean() * np.sqrt(len(odds)))  # so that no one row decides
     fitted = np.average(means[~in_group], weights=question.weights[start])
     missed = np.average(y - means[in_group], weights=odds * question.weights[end])

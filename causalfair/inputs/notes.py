@@ -10,10 +10,12 @@ Severity: TypeAlias = Literal["info", "caution", "warning"]
 _DETAILS = "The details quote the data, so only the analyst's copy has them."
 # The kinds of note that can quote a cell or name a row, with what a published copy says instead.
 _QUOTING = {
+    "failed_candidate": "A candidate failed.",
     "gaps_read": "Some cells are gaps, or were read as gaps.",
     "labels_rewritten": "The model is given some labels in the form that it learnt.",
     "leading_zeros": "A column with leading zeros is read as numbers, and may hold codes.",
     "model_inputs": "The table may differ from the model's training data, which can change scores.",
+    "not_computed": "A measure could not be computed.",
     "out_of_range": "A column is set outside its training range, so effects are extrapolated.",
     "outcome_not_used": "The outcome is not used.",
     "skipped_lines": "Some lines were skipped as headers, units, totals or remarks.",

@@ -1,11 +1,12 @@
-"""The mean of a column given its parents, for questions that need no individual noise."""
+"""A conditional mean and the odds of a group, for questions that need no individual noise."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
 
-from causalfair._utils.arrays import Floats
-from causalfair.inputs.columns import Column, filled
+from causalfair._utils.arrays import Bools, Floats
+from causalfair.inputs.columns import Column, Kind, filled
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.cases import Probabilities, Sample
 from causalfair.mechanisms.families.cumulative_link import fit_cumulative
@@ -52,3 +53,16 @@ class ConditionalMean:
         if self.chances is not None:
             return self.chances(x)[:, 1]
         return np.zeros(len(x)) if self.trend is None else self.trend(x)[:, 0]
+
+
+def group_odds(
+    columns: Sequence[Column], x: Floats, own: Bools, weights: Floats | None = None
+) -> Floats:
+    """Estimate, for each of the `own` rows, the odds that a row like it is among the others.
+
+    Weighted by these odds, the `own` rows resemble the others in the columns of `x`.
+    """
+    side = Column("side", Kind.BINARY, np.array([0.0, 1.0]), np.bincount(own) * 1.0)
+    sample = Sample.sorted(side, tuple(columns), own * 1.0, x, weights)
+    chances = fit_cumulative(without_gaps(sample)).probabilities(filled(columns, x[own]))
+    return np.asarray(chances[:, 0].clip(1e-9) / chances[:, 1].clip(1e-9))

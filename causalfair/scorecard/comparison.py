@@ -177,7 +177,8 @@ class ModelComparison(Result):
             Section("Groups", [groups, f"Ratios are to group {listing([self.reference])}."]),
             Section("Notes", [[*method, *self.notes]]),
         ]
-        return Document("Models compared", self.finding, sections, self.plot, publishable=True)
+        publishable = bool(groups["n"].min() > 1)  # a group of one has one person's figures
+        return Document("Models compared", self.finding, sections, self.plot, publishable)
 
 
 def compare_models(

@@ -337,7 +337,9 @@ def _lipschitz_ratio(model: Any, people: Panel, table: TrainingTable, notes: lis
     try:
         result = lipschitz_fairness(scores, people.X.drop(columns=table.sensitive))
     except InputError as error:  # such as missing values, which some estimators accept
-        notes.append(Note(f"The Lipschitz measure is undefined. {error}", "undefined", "caution"))
+        notes.append(
+            Note(f"The Lipschitz measure is undefined. {error}", "not_computed", "caution")
+        )
         return np.nan
     ratios, weights = result.individuals["ratio"].to_numpy(), people.sampling.weights
     ratio = np.quantile(ratios, _STEEP_QUANTILE, method="inverted_cdf", weights=weights)

@@ -21,6 +21,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import causalfair as cf
+from causalfair.counterfactuals.subgroup_search import binned
 from causalfair.inputs.notes import _QUOTING
 from causalfair.report.document import Deferred, Document, Personal, Result, Section
 from tests.support import LINEAR, linear_table
@@ -269,3 +270,10 @@ def test_every_note_about_raw_cells_has_been_judged():
                         kind.value for kind in call.args[1:2] if isinstance(kind, ast.Constant)
                     }
     assert kinds - set(_QUOTING) == about_columns
+
+
+def test_a_rule_cannot_name_a_label_of_one_person(examples):
+    column = binned("job", examples.rows.job.astype("category"))
+    texts = [column.in_words(np.arange(column.n_bins) == i) for i in range(column.n_bins - 1)]
+    assert "job is Clerk" in texts
+    assert not PERSONAL.search(" ".join(texts))
