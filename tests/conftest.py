@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
 
 import causalfair as cf
+from causalfair.mechanisms import reuse
 from tests.support import ENGINES, LINEAR, PUBLIC, linear_table
 
 matplotlib.use("Agg")
@@ -34,6 +35,14 @@ def pytest_runtest_setup():
 def _one_thread_per_worker():
     with threadpool_limits(1):
         yield
+
+
+@pytest.fixture(autouse=True)
+def _fresh_equations():
+    """A test that patches the fitting code must neither borrow an equation nor lend one."""
+    reuse._IN_USE.clear()
+    yield
+    reuse._IN_USE.clear()
 
 
 @pytest.fixture(autouse=True)

@@ -21,6 +21,7 @@ from causalfair.mechanisms.families.negative_binomial import could_be_count, fit
 from causalfair.mechanisms.families.point_masses import Hurdle, could_be_censored, fit_censored
 from causalfair.mechanisms.flexible.continuous import fit_continuous
 from causalfair.mechanisms.flexible.levels import fit_levels
+from causalfair.mechanisms.reuse import reused
 from causalfair.mechanisms.supplied import Custom
 
 
@@ -65,6 +66,7 @@ def fit_mechanism(sample: Sample, choice: object, seed: int) -> Mechanism:
         ) from error
 
 
+@reused
 def _automatic(sample: Sample) -> Mechanism:
     """Fit the families that suit the column's kind, and return the best."""
     column = sample.column

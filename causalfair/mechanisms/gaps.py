@@ -20,6 +20,7 @@ from causalfair.mechanisms.base import (
 from causalfair.mechanisms.cases import Cases, Draws, Probabilities, Sample, look_up
 from causalfair.mechanisms.families.multinomial import fit_multinomial
 from causalfair.mechanisms.noise import Abduction, GumbelNoise, Ranks, Uniforms
+from causalfair.mechanisms.reuse import reused
 
 Fit = Callable[[Sample], Mechanism]
 
@@ -66,6 +67,7 @@ def _fit_filled(fit: Fit, sample: Sample) -> Mechanism:
     return Filled(fit(without_gaps(sample)), sample.parents)
 
 
+@reused
 def _fit_state(sample: Sample) -> Mechanism:
     n_states = len(sample.column.values)
     return GumbelMax(*fit_multinomial(sample, n_states), n_states)

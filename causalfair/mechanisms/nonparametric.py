@@ -37,6 +37,7 @@ from causalfair.mechanisms.families.point_masses import Hurdle
 from causalfair.mechanisms.noise import MAX_SCORE, ContinuousLaw, NormalScores
 from causalfair.mechanisms.regression.basis import Basis
 from causalfair.mechanisms.regression.smoother import Trend
+from causalfair.mechanisms.reuse import reused
 
 _ROWS_PER_COLUMN = 8
 _ROWS_PER_CURVE = 400
@@ -230,6 +231,7 @@ def _shrunk(tree: Any, sums: Floats, sizes: Floats, smoothing: Floats) -> Floats
     return means
 
 
+@reused
 def fit_nonparametric(sample: Sample) -> Mechanism:
     """Fit the forest-based mechanism that suits the column's kind."""
     column = sample.column
