@@ -28,6 +28,7 @@ from .followups.placebo import PlaceboResult
 from .followups.sensitivity import Sensitivity
 from .followups.situation import SituationResult
 from .graph import CausalGraph, Falsification, GraphCheck, Identification
+from .graph.draft import GraphDraft, suggest_graph
 from .inputs.errors import (
     AuditWarning,
     ConvergenceError,
@@ -64,6 +65,7 @@ __all__ = [
     "Explanation",
     "Falsification",
     "GraphCheck",
+    "GraphDraft",
     "GraphError",
     "GroupResult",
     "Identification",
@@ -104,6 +106,7 @@ __all__ = [
     "proxies",
     "sensitivity",
     "situation_test",
+    "suggest_graph",
     "tradeoff",
     "unawareness",
 ]

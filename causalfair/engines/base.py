@@ -39,6 +39,7 @@ from causalfair.engines.simulation import MAX_DRAWS, Simulation, out_of_range, w
 from causalfair.engines.steps import NotIdentifiedError, Step
 from causalfair.engines.structure import Structure
 from causalfair.graph import CausalGraph
+from causalfair.graph.dag import require_directed
 from causalfair.inputs.clusters import Clusters, read_clusters
 from causalfair.inputs.columns import Column, Schema, decode
 from causalfair.inputs.errors import (
@@ -130,6 +131,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
                 f"`graph` must be a CausalGraph, not {type(self.graph).__name__}. "
                 "Write `CausalGraph(edges, sensitive=...)`."
             )
+        require_directed(self.graph, "An engine")
         self._check_settings()
         if sample_weight is not None and not self.takes_weights:
             raise InputError(

@@ -10,9 +10,9 @@ from pandas.api.types import is_list_like
 
 from causalfair.graph import display
 from causalfair.graph.check import GraphCheck, check_graph
-from causalfair.graph.dag import Dag, paths, roles, target
+from causalfair.graph.dag import Dag, paths, possible_effects, roles, target
 from causalfair.graph.declared import Edge as Edge
-from causalfair.graph.declared import check_size, from_pairs, marked
+from causalfair.graph.declared import HiddenCause, add_undirected, check_size, from_pairs, marked
 from causalfair.graph.dot import read_text
 from causalfair.graph.falsification import Falsification, falsify
 from causalfair.graph.identification import Identification, identify
@@ -25,14 +25,15 @@ class CausalGraph(Dag):
     """A directed acyclic graph over the columns of a table. It draws itself in Jupyter.
 
     `nodes`, `edges`, `parents` and the like speak of columns only: a path that runs through
-    latent nodes alone counts as an edge. A graph holds at most 500 nodes.
+    latent nodes alone counts as an edge. They leave out the edges in `undirected`. A graph holds
+    at most 500 nodes.
 
     Parameters
     ----------
     edges : str, iterable of pairs or networkx.DiGraph
         DOT text (the ``digraph { }`` wrapper is optional; names with spaces go in double
         quotes), or ``(cause, effect)`` pairs. In text, ``a <-> b`` is a hidden common cause,
-        and ``a, b [block=1]`` makes a block.
+        ``a -- b`` an edge of unknown direction, and ``a, b [block=1]`` makes a block.
     sensitive : column name or list of them
         The attribute to intervene on. It may have parents.
     outcome : column name, optional
@@ -74,6 +75,7 @@ class CausalGraph(Dag):
         sensitive: Hashable | Sequence[Hashable],
         mediators: Hashable | Collection[Hashable | Set[Hashable]],
         confounders: Hashable | Sequence[Hashable] = (),
+        uncertain: Hashable | Sequence[Hashable] = (),
         outcome: Hashable | None = None,
         continuous: Continuous = False,
     ) -> Self:
@@ -89,25 +91,30 @@ class CausalGraph(Dag):
         confounders : list of column names
             Point to everything else. A drawing links them to the sensitive columns without an
             arrow, since nobody claims that they cause those.
+        uncertain : list of column names
+            Each may be a confounder or a mediator, so ``--`` joins it to the sensitive columns.
+            They form a block, which points to the mediators and the outcome.
         outcome : column name, optional
         continuous : bool, or list of sensitive columns
             Those that are quantities, such as age.
         """
-        causes, common = map(_as_names, (sensitive, confounders))
+        causes, common, unsure = map(_as_names, (sensitive, confounders, uncertain))
         stages = _stages(mediators) + ([] if outcome is None else [[outcome]])
         effects = [name for stage in stages for name in stage]
-        names = common + causes + effects
+        names = common + causes + unsure + effects
         check_size(len(names))
         if repeated := {name for name in names if names.count(name) > 1}:
             raise GraphError(f"{listing(repeated)} is listed twice. Give each column one role.")
         graph = nx.DiGraph()
         graph.add_nodes_from(names)
         graph.add_edges_from(product(common, causes), link=True)
-        graph.add_edges_from(product(common, effects))
-        graph.add_edges_from(product(causes, effects))
+        graph.add_edges_from(product(common, unsure + effects))
+        graph.add_edges_from(product(causes + unsure, effects))
+        for cause, column in product(causes, unsure):
+            add_undirected(graph, cause, column)
         for earlier, later in combinations(stages, 2):
             graph.add_edges_from(product(earlier, later))
-        for number, stage in enumerate(stages):
+        for number, stage in enumerate([*stages, unsure]):
             graph.add_nodes_from(stage, block=number)
         return cls(graph, sensitive=causes, outcome=outcome, continuous=continuous)
 
@@ -156,8 +163,39 @@ class CausalGraph(Dag):
         graph._origin = self.declared
         return graph
 
+    def edit(
+        self, *, add: str | Iterable[Edge] = (), remove: str | Iterable[Edge] = ()
+    ) -> "CausalGraph":
+        """Return a copy with some edges added, turned or removed.
+
+        Parameters
+        ----------
+        add, remove : DOT text, or ``(cause, effect)`` pairs
+            An edge that is added replaces any between the same two columns. Removing one removes
+            whichever joins them.
+        """
+        added, removed = (
+            read_text(e) if isinstance(e, str) else from_pairs(e) for e in (add, remove)
+        )
+        graph = self.to_networkx()
+        if absent := [
+            e for e in removed.edges if not graph.to_undirected(as_view=True).has_edge(*e)
+        ]:
+            raise GraphError(f"There is no edge between {listing(absent[0])} to remove.")
+        graph.remove_edges_from(way for e in (*added.edges, *removed.edges) for way in (e, e[::-1]))
+        graph.add_nodes_from(added)
+        graph.add_nodes_from(marked(added, "latent"), latent=True)
+        graph.add_edges_from(added.edges(data=True))
+        graph.remove_nodes_from([n for n in removed if isinstance(n, HiddenCause)])
+        return CausalGraph(
+            graph, sensitive=self._sensitive, outcome=self._outcome, continuous=self._continuous
+        )
+
     def roles(self) -> dict[Hashable, str]:
-        """Each node's role: sensitive, confounder, mediator, outcome, unaffected or latent."""
+        """Each node's role: sensitive, confounder, mediator, outcome, unaffected or latent.
+
+        A column that is a mediator for only some directions of the ``--`` edges is uncertain.
+        """
         return roles(self)
 
     def paths(self, to: Hashable | None = None) -> list[tuple[Hashable, ...]]:
@@ -167,10 +205,11 @@ class CausalGraph(Dag):
     def safe_columns(self) -> list[Hashable]:
         """The columns that descend neither from a sensitive column nor from the outcome.
 
-        If the graph is right, a model that reads only these is counterfactually fair.
+        If the graph is right, a model that reads only these is counterfactually fair, whichever
+        way its ``--`` edges point.
         """
         unsafe = [*self._sensitive, *([] if self._outcome is None else [self._outcome])]
-        reached = {*unsafe, *self.descendants(*unsafe)}
+        reached = {*unsafe, *possible_effects(self, unsafe)}
         return [node for node in self._nodes if node not in reached]
 
     def check(
@@ -267,7 +306,7 @@ class CausalGraph(Dag):
     def _identity(self) -> tuple[Hashable, ...]:
         edges = frozenset(self._declared.edges)
         marks = self.latent, self._sensitive, self._continuous, self._outcome, self.blocks
-        return self._nodes, edges, marks
+        return self._nodes, edges, self._undirected, marks
 
 
 def _as_names(names: Any) -> list[Hashable]:

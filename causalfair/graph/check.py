@@ -1,8 +1,8 @@
 """Testing the independences that a graph implies, and finding the edges that it lacks."""
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 import networkx as nx
@@ -12,7 +12,7 @@ import pandas as pd
 from causalfair._utils.arrays import Floats
 from causalfair._utils.progress import progress
 from causalfair._utils.threads import one_thread
-from causalfair.graph.dag import Dag
+from causalfair.graph.dag import Dag, possible_effects
 from causalfair.graph.declared import Edge, HiddenCause, project, reach
 from causalfair.graph.independence import NEGLIGIBLE, Dependence, IndependenceTest
 from causalfair.graph.rows import MIN_ROWS, ExactRelations, check_alpha, generator, read_rows
@@ -222,11 +222,22 @@ def _tied(graph: Dag, blocks: Iterable[Given]) -> nx.DiGraph:
 
     An order inside a block would be invented. It could pass on an effect of the group to a column
     that the engine holds fixed, and so hide the missing edge.
+
+    Columns that edges of unknown direction join get a hidden cause too, and share all their
+    parents. What the copy implies then holds whichever way those edges point.
     """
-    declared = graph.to_networkx()
+    declared, both_ways = graph.directed_part(), graph.to_networkx()
+
+    def tie(names: Collection[Hashable]) -> None:
+        declared.add_node(cause := HiddenCause(frozenset(names)), latent=True)
+        declared.add_edges_from((cause, name) for name in names)
+
     for block in blocks:
-        declared.add_node(cause := HiddenCause(frozenset(block)), latent=True)
-        declared.add_edges_from((cause, name) for name in block)
+        tie(block)
+    for joined in (each for each in nx.strongly_connected_components(both_ways) if len(each) > 1):
+        parents = {parent for name in joined for parent in declared.pred[name]} - joined
+        declared.add_edges_from(product(parents, joined))
+        tie(joined)
     return declared
 
 
@@ -258,7 +269,7 @@ def _missing_edges(
     level: float,
 ) -> pd.DataFrame:
     """Suggest an edge for each failed pair, strongest first, unless earlier ones explain it."""
-    moving = {*graph.sensitive, *graph.descendants(*graph.sensitive)}
+    moving = {*graph.sensitive, *possible_effects(graph, graph.sensitive)}
     mended = implications
     rows: list[tuple[Any, ...]] = []
     for pair in failed:

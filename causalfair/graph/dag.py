@@ -8,7 +8,15 @@ from itertools import combinations
 import networkx as nx
 
 from causalfair._utils.pickling import Cache
-from causalfair.graph.declared import Edge, HiddenCause, marked, project, reach
+from causalfair.graph.declared import (
+    Edge,
+    HiddenCause,
+    add_undirected,
+    marked,
+    project,
+    reach,
+    undirected,
+)
 from causalfair.inputs.errors import GraphError, listing, suggestion
 from causalfair.storage.formats import Stored
 
@@ -22,6 +30,7 @@ class Dag(Stored):
     """
 
     _continuous: tuple[Hashable, ...] = ()
+    _undirected: tuple[Edge, ...] = ()
 
     def __init__(
         self,
@@ -43,12 +52,19 @@ class Dag(Stored):
             )
         self._continuous = tuple(name for name in self._sensitive if name in continuous)
         self._outcome = outcome
+        unknown = undirected(declared)
+        declared.remove_edges_from(unknown)
+        for name, _ in unknown:
+            self._known(name, "An end of `--`,")
         self._check()
         self._graph, self._shared = project(self._declared)
         # By name and with the outcome last, so that the order of declaration changes nothing.
         self._nodes = tuple(
             nx.lexicographical_topological_sort(self._graph, key=lambda n: (n == outcome, str(n)))
         )
+        place = {node: i for i, node in enumerate(self._nodes)}
+        pairs = sorted((place[a], place[b]) for a, b in unknown if place[a] < place[b])
+        self._undirected = tuple((self._nodes[a], self._nodes[b]) for a, b in pairs)
 
     @property
     def sensitive(self) -> tuple[Hashable, ...]:
@@ -79,6 +95,20 @@ class Dag(Stored):
     def edges(self) -> tuple[Edge, ...]:
         """All ``(cause, effect)`` pairs."""
         return tuple((node, child) for node in self._nodes for child in self.children(node))
+
+    @property
+    def undirected(self) -> tuple[Edge, ...]:
+        """The pairs joined by ``--``, of which either may be the cause. They are not in `edges`."""
+        return self._undirected
+
+    @property
+    def uncertain(self) -> tuple[Hashable, ...]:
+        """The columns that ``--`` edges may or may not make effects of a sensitive column."""
+        if not self._undirected:
+            return ()
+        sure = {*self._sensitive, *self.descendants(*self._sensitive)}
+        possible = possible_effects(self, self._sensitive) - sure
+        return tuple(node for node in self._nodes if node in possible)
 
     @property
     def latent(self) -> tuple[Hashable, ...]:
@@ -121,7 +151,15 @@ class Dag(Stored):
         """A copy as a ``networkx.DiGraph``.
 
         Each hidden cause is a node with ``latent=True``, and a block's columns share a ``block``.
+        An edge of unknown direction is an edge each way, with ``undirected=True``.
         """
+        graph = self.directed_part()
+        for left, right in self._undirected:
+            add_undirected(graph, left, right)
+        return graph
+
+    def directed_part(self) -> nx.DiGraph:
+        """The same copy without the edges of unknown direction."""
         graph = nx.DiGraph()
         graph.add_nodes_from(self._declared)
         graph.add_nodes_from(marked(self._declared, "latent"), latent=True)
@@ -181,11 +219,33 @@ def _require(node: Hashable, graph: nx.DiGraph, role: str) -> None:
         )
 
 
+def require_directed(graph: Dag, what: str) -> None:
+    """Refuse a graph that has edges of unknown direction, for `what` needs a single graph."""
+    if graph.undirected:
+        edges = listing((f"{a} -- {b}" for a, b in graph.undirected), 5)
+        raise GraphError(
+            f"{what} needs every edge to have a direction, and these have none: {edges}. Give them "
+            "one with `graph.edit(add='cause -> effect')`, or pass the graph to `audit`, which "
+            "covers each direction, and take one from `report.graphs['graph']`."
+        )
+
+
+def possible_effects(graph: Dag, causes: Iterable[Hashable]) -> set[Hashable]:
+    """Find the nodes that a path may reach from `causes`, whichever way `--` edges point."""
+    found, both_ways = set[Hashable](), graph.to_networkx()
+    for cause in causes:
+        # A sure cause of it is never its effect, and so passes nothing on.
+        allowed = set(both_ways) - set(graph.ancestors(cause))
+        found |= nx.descendants(both_ways.subgraph(allowed), cause)
+    return found
+
+
 def roles(graph: Dag) -> dict[Hashable, str]:
-    """Give each node its role: sensitive, confounder, mediator, outcome, unaffected or latent."""
+    """Give each node its role; see `CausalGraph.roles`."""
     found = dict.fromkeys(graph.nodes, "unaffected")
     found |= {node: "confounder" for node in _on_back_doors(graph) if node in found}
     found |= dict.fromkeys(graph.descendants(*graph.sensitive), "mediator")
+    found |= dict.fromkeys(graph.uncertain, "uncertain")
     found |= dict.fromkeys(graph.sensitive, "sensitive")
     if graph.outcome is not None:
         found[graph.outcome] = "outcome"
@@ -215,6 +275,7 @@ def target(graph: Dag, column: Hashable | None, argument: str) -> Hashable:
 
 def paths(graph: Dag, to: Hashable | None) -> list[tuple[Hashable, ...]]:
     """List every path from a sensitive column to `to` or the outcome, shortest first."""
+    require_directed(graph, "`paths`")
     end = target(graph, to, "to")
     between = [*graph.ancestors(end), end]
     count: dict[Hashable, int] = {}

@@ -38,6 +38,20 @@ def add_bidirected(graph: nx.DiGraph, left: Hashable, right: Hashable) -> None:
     graph.add_edges_from([(cause, left), (cause, right)])
 
 
+def add_undirected(graph: nx.DiGraph, left: Hashable, right: Hashable) -> None:
+    """Add an edge of unknown direction, as a marked edge each way, unless an arrow settles it."""
+    if left == right:
+        raise GraphError(f"The graph holds `{left} -- {left}`. Join two different columns.")
+    if not (graph.has_edge(left, right) or graph.has_edge(right, left)):
+        graph.add_edges_from([(left, right), (right, left)], undirected=True)
+
+
+def undirected(graph: nx.DiGraph) -> list[Edge]:
+    """List both ways of each edge of unknown direction. One way alone is a plain edge."""
+    ways = [(a, b) for a, b, unknown in graph.edges(data="undirected") if unknown is True]
+    return [(a, b) for a, b in ways if graph.get_edge_data(b, a, {}).get("undirected")]
+
+
 def check_size(n_nodes: int) -> None:
     if n_nodes > MAX_NODES:
         raise GraphError(
@@ -47,7 +61,7 @@ def check_size(n_nodes: int) -> None:
 
 
 def from_pairs(edges: Any) -> nx.DiGraph:
-    """Copy pairs or a networkx graph into a graph marked only `latent`, `block` and `link`."""
+    """Copy pairs or a networkx graph into a graph that has only the marks that are read."""
     graph = nx.DiGraph()
     if isinstance(edges, nx.Graph):
         if not edges.is_directed():
@@ -57,6 +71,7 @@ def from_pairs(edges: Any) -> nx.DiGraph:
             hidden = marks.get("latent") or marks.get("observed") == "no"  # the second is dowhy's
             graph.add_node(node, latent=bool(hidden), block=marks.get("block"))
         graph.add_edges_from(linked(edges), link=True)
+        graph.add_edges_from(undirected(edges), undirected=True)
         edges = edges.edges()
     if not is_list_like(edges):
         raise InputTypeError(

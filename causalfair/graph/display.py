@@ -23,13 +23,16 @@ MAX_DRAWN_EDGES = 1000
 
 def to_line(graph: Dag) -> str:
     """Write the graph as one line of DOT statements."""
-    return "; ".join(_statements(graph, "{} [latent]", "{} <-> {}"))
+    return "; ".join(_statements(graph, "{} [latent]", "{} <-> {}", "{} -- {}"))
 
 
 def to_dot(graph: Dag) -> str:
     """Write the graph as DOT text, which Graphviz reads too."""
     lines = _statements(
-        graph, "{} [latent=true, style=dashed]", "{} -> {} [dir=both, style=dashed]"
+        graph,
+        "{} [latent=true, style=dashed]",
+        "{} -> {} [dir=both, style=dashed]",
+        "{} -> {} [dir=none]",
     )
     return "digraph {\n" + "".join(f"    {line};\n" for line in lines) + "}"
 
@@ -42,19 +45,22 @@ def to_dagitty(graph: Dag) -> str:
     marks[graph.outcome] = " [outcome]"
     lines = [name(node) + marks.get(node, "") for node in children]
     lines += [f"{name(node)} -> {name(child)}" for node in children for child in children[node]]
+    lines += [f"{name(left)} -- {name(right)}" for left, right in graph.undirected]
     # DAGitty has no blocks. Like them, a bidirected edge allows dependence and gives no order.
     unordered = [pair for block in graph.blocks for pair in combinations(block, 2)]
     lines += [f"{name(left)} <-> {name(right)}" for left, right in [*bidirected, *unordered]]
     return "dag {\n" + "".join(f"{line}\n" for line in lines) + "}"
 
 
-def _statements(graph: Dag, latent: str, both: str) -> list[str]:
-    """List the graph's DOT statements, with these templates for latent nodes and hidden causes."""
+def _statements(graph: Dag, latent: str, both: str, neither: str) -> list[str]:
+    """List the DOT statements, with templates for a latent node and for two arrowheads or none."""
     children, bidirected = _parts(graph)
     effects = {child for each in children.values() for child in each}
+    effects.update(*graph.undirected)
     shown = {node: each for node, each in children.items() if each or node not in effects}
     return [
         *write_statements(shown),
+        *(neither.format(*map(quote, ends)) for ends in graph.undirected),
         *(both.format(*map(quote, ends)) for ends in bidirected),
         *(latent.format(quote(node)) for node in graph.latent),
         *(
@@ -66,7 +72,7 @@ def _statements(graph: Dag, latent: str, both: str) -> list[str]:
 
 def _parts(graph: Dag) -> tuple[Adjacency, list[list[Hashable]]]:
     """Return each named node's children, and the bidirected edges, in a fixed order."""
-    declared = graph.to_networkx()
+    declared = graph.directed_part()
     place = {node: i for i, node in enumerate((*graph.nodes, *graph.latent))}
     children = {node: sorted(declared[node], key=place.__getitem__) for node in place}
     pairs = [sorted(n.ends, key=place.__getitem__) for n in declared if isinstance(n, HiddenCause)]
@@ -129,13 +135,19 @@ def _diagram(graph: Dag) -> diagram.Diagram:
         [role.get(node, "latent") for node in place],
         sorted((place[cause], place[effect]) for cause, effect in drawn.edges),
         {(place[cause], place[effect]) for cause, effect in linked(drawn)},
+        {(place[a], place[b]) for a, b, unknown in drawn.edges(data="undirected") if unknown},
     )
 
 
 def _drawn(graph: Dag) -> nx.DiGraph:
-    """Merge each block into its first column, unless a path leaves the block and comes back."""
-    drawn = graph.to_networkx()
-    for block in graph.blocks:
+    """Merge each block into its first column, unless a path leaves the block and comes back.
+
+    An edge of unknown direction runs down the page, and its ends keep boxes of their own.
+    """
+    drawn, unsure = graph.directed_part(), set[Hashable]().union(*graph.undirected)
+    drawn.add_edges_from(graph.undirected, undirected=True)
+    settled = ([name for name in block if name not in unsure] for block in graph.blocks)
+    for block in (each for each in settled if len(each) > 1):
         merged = nx.relabel_nodes(drawn, dict.fromkeys(block, block[0]))
         merged.remove_edges_from([(block[0], block[0])])
         merged.add_node(block[0], members=sorted(map(str, block)))

@@ -8,7 +8,14 @@ from itertools import islice, pairwise, product
 
 import networkx as nx
 
-from causalfair.graph.declared import add_bidirected, check_labels, check_size, from_gml, is_gml
+from causalfair.graph.declared import (
+    add_bidirected,
+    add_undirected,
+    check_labels,
+    check_size,
+    from_gml,
+    is_gml,
+)
 from causalfair.graph.dot_syntax import Block, Chain, Defaults, Marks, parse
 from causalfair.graph.other_formats import parse_other
 from causalfair.inputs.errors import GraphError, listing
@@ -39,8 +46,8 @@ def read_text(text: str, *, dagitty: bool = False) -> nx.DiGraph:
             "repeated edges and layout, or join lists of nodes: `{a b} -> {c d}`."
         )
     if opening := _DAGITTY.match(text):
-        if opening[1] != "dag":
-            raise GraphError(f"The text is a {opening[1]!r}. Orient every edge, and save a 'dag'.")
+        if opening[1] not in ("dag", "pdag"):
+            raise GraphError(f"The text is a {opening[1]!r}. Save it as a 'dag' or a 'pdag'.")
         dagitty = True
     if _OLD_DAGITTY.match(text):
         raise GraphError(
@@ -74,6 +81,7 @@ class _Reader:
         self.header: tuple[str, ...] = ()
         self.nodes: dict[str, Marks] = {}
         self.edges: dict[tuple[str, str, str, Hashable], Marks] = {}
+        self.undirected: list[tuple[str, str]] = []
         self.n_written = 0
 
     def read(self, block: Block) -> None:
@@ -89,6 +97,8 @@ class _Reader:
         for (left, arrow, right, _), marks in self.edges.items():
             if "invis" not in marks.get("style", ""):  # such an edge only steers the layout
                 self._draw(graph, name[left], arrow, name[right], marks)
+        for left, right in self.undirected:
+            add_undirected(graph, left, right)
         return graph
 
     def _block(self, block: Block, scope: _Scope) -> None:
@@ -140,22 +150,19 @@ class _Reader:
 
     def _draw(self, graph: nx.DiGraph, left: str, arrow: str, right: str, marks: Marks) -> None:
         """Add an edge in the direction that its arrow and marks give, or refuse it."""
-        if arrow == "<->":
-            at_left = at_right = True
-        elif arrow == "<-" and self.dagitty:
-            at_left, at_right = True, False
-        else:
-            at_left, at_right = _arrowheads(arrow, marks)
+        if (heads := _arrowheads(arrow, marks, self.dagitty)) is None:
+            raise GraphError(
+                f"The edge {left!r} {arrow} {right!r} has no direction that can be read. Write "
+                "`cause -> effect`, `a -- b` where either may be the cause, or `a <-> b` for a "
+                "hidden common cause, and put double quotes around a name that contains an arrow."
+            )
+        at_left, at_right = heads
         if at_left and at_right:
             add_bidirected(graph, left, right)
         elif at_left or at_right:
             graph.add_edge(*((left, right) if at_right else (right, left)))
         else:
-            raise GraphError(
-                f"The edge {left!r} {arrow} {right!r} has no direction that can be read. Write "
-                "every edge as `cause -> effect`, or as `a <-> b` for a hidden common cause, and "
-                "put double quotes around a name that contains an arrow."
-            )
+            self.undirected.append((left, right))
 
 
 def _separated(chain: Chain, wrapped: bool) -> list[Chain]:
@@ -192,13 +199,15 @@ def _names(nodes: Mapping[str, Marks]) -> dict[str, str]:
     return names
 
 
-def _arrowheads(arrow: str, marks: Marks) -> tuple[bool, bool]:
-    """Say whether an edge points at its left end, and at its right: neither, if unclear."""
+def _arrowheads(arrow: str, marks: Marks, dagitty: bool) -> tuple[bool, bool] | None:
+    """Say whether an edge points at its left end, and at its right; None if that is unclear."""
+    if arrow == "<->" or (arrow == "<-" and dagitty):
+        return True, arrow == "<->"
     direction = marks.get("dir", "").lower() or ("forward" if arrow == "->" else "none")
     tail, head = (marks.get(end, "").lower() for end in ("arrowtail", "arrowhead"))
     # In a partial ancestral graph, a circle marks an end that may or may not be an arrowhead.
     if arrow not in ("->", "--") or (direction == "both" and "odot" in (tail, head)):
-        return False, False
+        return None
     return (
         direction in ("back", "both") and tail != "none",
         direction in ("forward", "both") and head != "none",

@@ -106,7 +106,9 @@ def _grammar(dagitty: bool) -> Any:
     separator = sign(pp.one_of("; ,"))
     statements <<= (separator | setting | (chain if dagitty else defaults | chain))[...]
 
-    header = pp.Group(pp.Opt(keyword("strict")) + keyword("dag" if dagitty else "digraph|graph"))
+    header = pp.Group(
+        pp.Opt(keyword("strict")) + keyword("dag|pdag" if dagitty else "digraph|graph")
+    )
     graph = making(lambda t: Block(t[2], t[1], tuple(t[0])), header + title + braces)
     bare = making(lambda t: Block(list(t)), pp.And([statements]))
     whole = (graph + separator[...])[1, ...] + (bare if dagitty else pp.Empty()) | bare

@@ -13,7 +13,7 @@ import pandas as pd
 from joblib import parallel_config
 
 from causalfair._utils.arrays import Floats, Ints
-from causalfair.graph.dag import Dag
+from causalfair.graph.dag import Dag, require_directed
 from causalfair.graph.rows import (
     MIN_ROWS,
     ExactRelations,
@@ -144,6 +144,7 @@ def falsify(
     cluster: Any,
 ) -> Falsification:
     """Compare the graph's violated independences with those of graphs whose nodes are shuffled."""
+    require_directed(graph, "`falsify`")
     check_alpha(alpha)
     check_count("max_rows", max_rows, MIN_ROWS, MAX_ROWS)
     check_count("n_permutations", n_permutations, int(np.ceil(1 / alpha)))

@@ -6,7 +6,7 @@ from functools import partial
 
 import networkx as nx
 
-from causalfair.graph.dag import Dag
+from causalfair.graph.dag import Dag, require_directed
 from causalfair.inputs.errors import listing
 from causalfair.inputs.notes import Note
 from causalfair.report.document import Document, Result, Section
@@ -60,6 +60,7 @@ class Identification(Result):
 
 def identify(graph: Dag, outcome: Hashable) -> Identification:
     """Seek an adjustment set, and failing that a front door, for the total effect on `outcome`."""
+    require_directed(graph, "`identify`")
     result = partial(Identification, sensitive=graph.sensitive, outcome=outcome)
     if outcome not in graph.descendants(*graph.sensitive):
         return result("no path", ())

@@ -47,6 +47,7 @@ _STYLES = {
     "sensitive": _Style("#f9c4a0", "#d55e00", weight=3),
     "confounder": _Style("#fbf3b0", "#b08900", radius=0),
     "mediator": _Style("#c3e2f7", "#2b8cc9", radius=13),
+    "uncertain": _Style("#efd3e6", "#b0589a", weight=2),
     "outcome": _Style("#a9e3cf", "#009e73", weight=3, radius=0),
     "unaffected": _Style("#e6e6e6", "#8a8a8a"),
     "latent": _Style("#ffffff", "#8a8a8a", radius=13, dashed=True),
@@ -69,7 +70,7 @@ class Box:
 
 @dataclass(frozen=True)
 class Arrow:
-    """An edge's route. Without a head it is a link, which claims no cause."""
+    """An edge's route. Without a head, it does not say which end is the cause."""
 
     route: list[Point]
     style: _Style
@@ -105,11 +106,12 @@ def arrange(
     roles: Sequence[str],
     edges: Sequence[tuple[int, int]],
     links: Collection[tuple[int, int]] = (),
+    undirected: Collection[tuple[int, int]] = (),
 ) -> Diagram:
     """Lay out a graph whose nodes come causes first.
 
     A name is a column's, or a list of those in a block. An edge is a pair of positions, and those
-    among `links` get no head.
+    among `links` or `undirected` get no head. A link is dashed.
     """
     labels = [_wrapped(name) if isinstance(name, str) else _block_lines(name) for name in names]
     styles = [_STYLES[role] for role in roles]
@@ -134,7 +136,9 @@ def arrange(
     arrows = []
     for route, edge in zip(layout.routes, edges, strict=True):
         style = replace(styles[edge[0]], dashed=True) if edge in links else styles[edge[0]]
-        arrows.append(Arrow(list(map(centred, route)), style, has_head=edge not in links))
+        style = _STYLES["uncertain"] if edge in undirected else style
+        has_head = edge not in links and edge not in undirected
+        arrows.append(Arrow(list(map(centred, route)), style, has_head))
     return Diagram(boxes, arrows, key, width, y + 10 + _PAD)
 
 

@@ -105,6 +105,7 @@ NAMES = {
     "GapNoise": "mechanisms.gaps:_GapNoise",
     "GaussianMap": "engines.transport_maps:GaussianMap",
     "GraphCheck": "graph.check:GraphCheck",
+    "GraphDraft": "graph.draft:GraphDraft",
     "Grounds": "counterfactuals.grounds:Grounds",
     "GroupBounds": "counterfactuals.bounds:GroupBounds",
     "GroupMembers": "metrics.group_data:Members",

@@ -69,7 +69,8 @@ def test_the_graph_is_a_copy():
     [
         ("s -> a -> b -> a", {}, "cycle: a -> b -> a"),
         ("s -> s", {}, "cycle: s -> s"),
-        ("s -- a", {}, "cause -> effect"),
+        ("s -> a -- a", {}, "two different columns"),
+        ("s -- u; u [latent]", {}, "is declared latent"),
         ("a <- s", {}, "cause -> effect"),
         ("s → a", {}, "cause -> effect"),
         ("s -> {a b", {}, "Cannot read"),

@@ -116,12 +116,10 @@ def test_an_edge_points_where_its_arrowheads_are(text, expected):
         "dir=none",
         "arrowhead=none",
         "dir=both arrowtail=none arrowhead=none",
-        "dir=both arrowtail=odot",
     ],
 )
-def test_an_edge_without_a_direction_is_refused_by_name(marks):
-    with pytest.raises(cf.GraphError, match="'job' -> 'pay' has no direction"):
-        read_text(f"sex -> job; job -> pay [{marks}]")
+def test_an_edge_without_an_arrowhead_is_of_unknown_direction(marks):
+    assert arrows(f"job -> pay [{marks}]") == {"job>pay", "pay>job"}
 
 
 def test_numbered_nodes_are_named_by_their_labels():
@@ -129,7 +127,7 @@ def test_numbered_nodes_are_named_by_their_labels():
     assert arrows(nodes + "0 -> 1 -> 2 }") == {"Age>weekly hours", "weekly hours>2"}
     assert arrows('2020 [label="Last year"]; a [label=Age]; a -> 2020') == {"a>2020"}
     with pytest.raises(cf.GraphError, match="'Age' -> 'weekly hours' has no direction"):
-        read_text(nodes + "0 -> 1 [dir=none] }")
+        read_text(nodes + "0 -> 1 [dir=both arrowtail=odot] }")
     with pytest.raises(cf.GraphError, match="Several nodes are labelled 'Age'"):
         read_text(nodes + "2 [label=Age] }")
 

@@ -64,15 +64,18 @@ def test_our_edges_are_the_arrows_that_graphviz_draws():
         rng = random.Random(seed)
         text = f"{rng.choice(['', 'strict '])}digraph {{ {statements(rng, 0)} }}"
         edges = drawn(text)
-        if any(not heads or (len(heads) == 2 and a == b) for (a, b), heads in edges):
-            with pytest.raises(cf.GraphError, match=r"no direction|two different columns"):
+        if any(len(heads) != 1 and a == b for (a, b), heads in edges):
+            with pytest.raises(cf.GraphError, match="two different columns"):
                 read_text(text)
             continue
         expected = set()
-        for (a, b), heads in edges:
+        for (a, b), heads in (edge for edge in edges if edge[1]):
             hidden = HiddenCause(frozenset((a, b)))
             causes = [hidden] * 2 if len(heads) == 2 else [a if heads == [b] else b]
             expected |= set(zip(causes, heads, strict=True))
+        for (a, b), heads in edges:
+            if not heads and expected.isdisjoint(ways := {(a, b), (b, a)}):
+                expected |= ways
         assert set(read_text(text).edges) == expected, text
         compared += 1
     assert compared > 0.7 * n_texts

@@ -39,17 +39,6 @@ def test_the_graph_is_that_of_dot(text, dot):
     assert content(text) == content(dot)
 
 
-@pytest.mark.parametrize("text", [TETRAD.format("start --- pay"), "graph TD\nsex-->start---pay"])
-def test_an_edge_without_an_arrow_is_dots(text):
-    def outcome(text):
-        try:
-            return content(text)[1:]
-        except cf.GraphError as error:
-            return str(error)
-
-    assert outcome(text) == outcome("sex -> start; start -- pay")
-
-
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -59,7 +59,7 @@ def test_dagitty_model_code():
     ("text", "message"),
     [
         ("dag { s -> y }", "No node is marked `exposure`"),
-        ("pdag { s [exposure] s -- y }", "Orient every edge"),
+        ("pag { s [exposure] s @-@ y }", "as a 'dag' or a 'pdag'"),
         ("dag { s [exposure] k [selected] s -> k }", "selection bias"),
         ("dag { s [exposure] s <-> s }", "two different columns"),
     ],

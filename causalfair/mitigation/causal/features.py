@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 from causalfair._utils.arrays import Floats, sort_rows, spread_sample
 from causalfair._utils.threads import one_thread
 from causalfair.graph import CausalGraph
+from causalfair.graph.dag import require_directed
 from causalfair.inputs.columns import Column, Kind, Schema, filled, filled_columns
 from causalfair.inputs.errors import ConvergenceError, InputError, InputTypeError, listing
 from causalfair.inputs.kinds import describe_column, row_signature
@@ -356,6 +357,7 @@ class CausalFeatures(TransformerMixin, Correction):  # type: ignore[misc]
         graph = self.graph
         if not isinstance(graph, CausalGraph):
             raise InputTypeError(f"`graph` must be a CausalGraph, not {type(graph).__name__}.")
+        require_directed(graph, type(self).__name__)
         check_count("level", self.level, 1, 3)
         if self.level == 1 and not self._kept():
             raise InputError(
