@@ -38,7 +38,7 @@ def test_the_parts_are_those_of_the_three_functions(table, model):
 def test_it_reads_finding_then_people_then_assumptions(table, model):
     report = cf.audit(model, table, LINEAR, favorable="low")
     for text in (repr(report), report._repr_html_()):
-        landmarks = [f"{len(report.flagged)} of 2,000", report.flagged.index[0], "A low score is"]
+        landmarks = ["There is evidence that s", report.flagged.index[0], "A low score is"]
         positions = [text.index(landmark) for landmark in landmarks]
         assert positions == sorted(positions)
     assert repr(pickle.loads(pickle.dumps(report))) == repr(report)

@@ -78,9 +78,9 @@ def test_the_first_screen_stands_alone(page, risk):
     assert "graph is right" not in page.inner_text("main")
 
 
-def test_the_top_the_table_and_the_list_give_the_same_counts(page):
-    stated = r"names (\d+) as harmed and (\d+) as favoured"
-    top = re.search(stated, page.inner_text("#findings")).groups()
+def test_the_next_steps_the_table_and_the_list_give_the_same_counts(page, risk):
+    harmed = risk.flagged["harmed"]
+    top = str(harmed.sum()), str((~harmed).sum())
     total = table_with(page, "flagged as harmed").loc["All groups"]
     assert top == tuple(total[["flagged as harmed", "flagged as favoured"]])
     assert f"the {top[0]} people flagged as harmed" in page.inner_text("#what-to-do-next")
