@@ -5,9 +5,8 @@ from typing import Any, Literal
 
 from causalfair.auditing.measures import group_part, lipschitz_part
 from causalfair.auditing.result import AuditReport
-from causalfair.counterfactuals.lazy import result_of
 from causalfair.counterfactuals.options import Options
-from causalfair.counterfactuals.question import ask
+from causalfair.counterfactuals.over_graphs import audit_result
 from causalfair.graph.causal_graph import Continuous
 from causalfair.inputs.bands import Cuts
 from causalfair.inputs.errors import InputError, InputTypeError
@@ -23,6 +22,7 @@ def audit(
     engine: Any = None,
     sensitive: Hashable | Sequence[Hashable] | None = None,
     confounders: Hashable | Sequence[Hashable] = (),
+    uncertain: Hashable | Sequence[Hashable] = (),
     outcome: Hashable | None = None,
     continuous: Continuous = False,
     derived: Derived | None = None,
@@ -68,6 +68,9 @@ def audit(
         In place of a graph. The model's other inputs are then mediators in no known order.
     confounders : list of column names
         With `sensitive`: the columns that it does not affect, such as age. They stay as they are.
+    uncertain : list of column names
+        With `sensitive`: up to five columns that may be confounders or mediators. The audit tries
+        each both ways, as it does a graph's ``--`` edges; see `AuditReport.graphs`.
     outcome : column name, optional
         With `sensitive`: what the model predicts, for the groups' error rates.
     continuous : bool, or list of sensitive columns
@@ -137,10 +140,9 @@ def audit(
     """
     given = dict(locals())
     options = Options.read({name: given[name] for name in Options.__dataclass_fields__})
-    question = ask(model, data, graph, options, engine=engine)
+    question, counterfactual = audit_result(model, data, graph, options, engine=engine)
     if reference is not None:
         reference = question.groups.labels[question.groups.named(reference)]
-    counterfactual = result_of(question)
     notes, skipped, group, lipschitz = list(counterfactual.notes), {}, None, None
     try:
         group = group_part(question, reference, min_share, notes)

@@ -37,6 +37,10 @@ from causalfair.report.export import JSON_FORMAT, to_csv, to_json, written
 from causalfair.report.page import to_page
 
 _LIPSCHITZ_KEYS = ("finding", "constant", "finite_constant", "bound", "metric")
+_GRAPH_KEYS = (
+    *("edges", "undirected", "sensitive", "outcome"),
+    *("latent", "confounded", "continuous", "blocks"),
+)
 _GROUP_KEYS = (
     *("finding", "by_group", "disparities", "distances", "criteria"),
     *("reference", "threshold", "confidence", "impact", "min_share", "n_unknown"),
@@ -105,8 +109,16 @@ class AuditReport(Result):
 
     @property
     def graph(self) -> CausalGraph:
-        """The graph that was used, with the edges that derived columns and ties added."""
-        return self.engine.graph
+        """The graph that was used, with the edges that derived columns and ties added.
+
+        A partly known graph is as it was given, and `engine.graph` is the one that shows the least.
+        """
+        return self.counterfactual._graph
+
+    @property
+    def graphs(self) -> pd.DataFrame:
+        """The verdict and the counts under each graph; see `CounterfactualResult.graphs`."""
+        return self.counterfactual.graphs
 
     def explain(self, label: Hashable, *, to: Hashable | None = None) -> Explanation:
         """What would differ for one person; see `CounterfactualResult.explain`."""
@@ -261,17 +273,18 @@ class AuditReport(Result):
             confidence=confidence,
         )
 
-    def compare(self, engines: Any) -> Comparison:
-        """Put the audit's question to other engines, and see who is flagged by all, some or none.
+    def compare(self, engines: Any = ()) -> Comparison:
+        """Put the audit's question to other engines or graphs, and see how far they agree.
 
         Parameters
         ----------
         engines : one, a list, or a dict by name
             Each is a name such as ``"sequential"``, a class, an engine or a graph. Their graphs may
             differ, but not their sensitive columns. One that is not fitted is fitted on the audited
-            rows. The audit's own engine is added, and comes first.
+            rows. The audit's own engine is added, and comes first. A partly known graph
+            gets a row for each of its directions, so its audit needs no argument here.
         """
-        return comparison_of(self.counterfactual._followed_up(), by_name(engines, self.engine))
+        return comparison_of(self.counterfactual, by_name(engines, self.engine))
 
     def conditional_effect(
         self, by: Hashable, *, to: Hashable | None = None, bins: int = 10
@@ -344,7 +357,7 @@ class AuditReport(Result):
         parts = self.counterfactual, self.group, self.lipschitz, self.skipped, self.notes
         subject = Subject(*parts, decision)
         further = [
-            as_section(heading, result._document().shown(individuals))
+            as_section(heading, result._displayed().shown(individuals))
             for heading, result in included_results(include, self.counterfactual)
         ]
         facts = subject.facts(model_name, data_name, date)
@@ -360,7 +373,7 @@ class AuditReport(Result):
             As in `to_html`.
         """
         self._check_audience(individuals)
-        result, graph = self.counterfactual, self.engine.graph
+        result, graph = self.counterfactual, self.graph
         rows = ["individuals"] if individuals else []
         tables = [getattr(result, name) for name in ("individuals", "scores") if individuals]
         if tables and is_partitioned(tables[0]):
@@ -372,10 +385,7 @@ class AuditReport(Result):
             "n_rows": result.n_rows,
             "n_unknown": result.n_unknown,
             "settings": asdict(result.settings),
-            "graph": _picked(
-                graph,
-                ["edges", "sensitive", "outcome", "latent", "confounded", "continuous", "blocks"],
-            ),
+            "graph": _picked(graph, _GRAPH_KEYS),
             "engine": {
                 "name": type(self.engine).__name__,
                 "random_state": self.engine.seed_,
@@ -384,6 +394,7 @@ class AuditReport(Result):
             "counterfactual": {
                 "summary": result.summary(),
                 "expected": result._assessment and result.expected,
+                "graphs": result._assessment and result.graphs,
                 "evidence": self.evidence and asdict(self.evidence),
                 "cautions": resolved(list(result.cautions), individuals),
                 **dict(zip(("individuals", "scores"), tables, strict=False)),

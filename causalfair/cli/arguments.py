@@ -15,7 +15,7 @@ SECTIONS = ("decomposition", "sensitivity", "engines", "placebo")
 _ARGUMENT = re.compile(
     r"`(sensitive|outcome|threshold|tolerance|pos_label|favorable|resolving|reference|to|bound"
     r"|n_draws|n_boot|random_state|alpha|confounders|continuous|bands|relative|unknown|min_share"
-    r"|sample_weight)(?:=([^`]*))?`"
+    r"|sample_weight|uncertain)(?:=([^`]*))?`"
 )
 _RENAMED = {"random_state": "seed", "confounders": "confounder", "sample_weight": "weight"}
 _WHOLE = {"`continuous=True`": "--continuous COL", "`relative=True`": "--relative"}
@@ -110,6 +110,13 @@ def _add_audit(command: argparse.ArgumentParser) -> None:
         default=[],
         metavar="COL",
         help="without --graph: not affected by the group",
+    )
+    add(
+        "--uncertain",
+        action="append",
+        default=[],
+        metavar="COL",
+        help="without --graph: may be a confounder or a mediator; both are tried",
     )
     add("--trust", action="append", default=[], metavar="TYPE", help="a type that skops may load")
     add("--allow-pickle", action="store_true", help="load a pickle or joblib file, which runs code")

@@ -25,7 +25,7 @@ from causalfair.inputs.quantities import Numbers, read_quantity
 from causalfair.inputs.tables import holds_numbers, is_partitioned
 
 _ONE_COLUMN = ("outcome", "score", "weight", "cluster")
-_COLUMN_LISTS = ("sensitive", "confounder", "continuous")
+_COLUMN_LISTS = ("sensitive", "confounder", "uncertain", "continuous")
 _PANDAS_GAPS = ("", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NULL", "null", "None")
 _NO_GAPS = "No row is dropped for you: fill in the values, or remove the rows."
 _UNKNOWN = "Pass --unknown exclude to set those rows aside and count them."
@@ -51,8 +51,9 @@ def read_case(options: Namespace) -> Case:
     flags |= {name: [] for name in (*_COLUMN_LISTS, "resolving")} | vars(options)
     options = Namespace(**flags)
     declared = None if options.graph is None else read_declared(options)
-    if declared is not None and options.confounder:
-        raise InputError("--confounder stands in for a graph. Leave out one of the two.")
+    for flag in ("confounder", "uncertain"):
+        if declared is not None and flags[flag]:
+            raise InputError(f"--{flag} stands in for a graph. Leave out one of the two.")
     nodes = [] if declared is None else columns_of(declared)
     named = [name for flag in _COLUMN_LISTS for name in flags[flag]]
     named += [flags[flag] for flag in _ONE_COLUMN if flags[flag] is not None]
@@ -151,7 +152,7 @@ def read_declared(options: Namespace) -> nx.DiGraph:
             text = path.read_text(encoding="utf-8")
         except UnicodeError:
             raise InputError(f"The graph in {path.name!r} is not UTF-8. Save it as that.") from None
-    elif not (any(sign in text for sign in "<>{;→←↔") or is_gml(text)):
+    elif not (any(sign in text for sign in [*"<>{;→←↔", " -- "]) or is_gml(text)):
         raise InputError(f"--graph {text!r} is neither a file nor a graph such as 'sex -> job'.")
     return read_text(text)
 

@@ -61,6 +61,7 @@ def _audited(case: Case) -> AuditReport:
         causes: dict[str, Any] = {
             "sensitive": options.sensitive,
             "confounders": options.confounder,
+            "uncertain": options.uncertain,
             "outcome": options.outcome,
             "continuous": options.continuous,
         }
@@ -124,7 +125,7 @@ def _described(graph: CausalGraph, notes: list[Note]) -> Document:
     """Describe a graph's roles, its paths to the outcome, and the columns that are safe."""
     roles = pd.Series(graph.roles(), name="role").rename_axis("node").to_frame()
     sections = [Section("Roles", [roles])]
-    if graph.outcome is not None:
+    if graph.outcome is not None and not graph.undirected:
         try:
             paths = [" -> ".join(map(str, path)) for path in graph.paths()]
         except GraphError as error:  # too many to list
@@ -169,17 +170,28 @@ def _excess(report: AuditReport, limit: Any) -> str:
 
     A share is of a group's own size, so that a large group cannot dilute a small one's harm.
     """
-    table, evidence = report.expected, report.evidence
+    evidence, graphs = report.evidence, report.counterfactual._range
     if not report.counterfactual.settings.decides:
         raise InputError("--max-harmed counts decisions, and needs --threshold.")
     if evidence is None or np.isnan(evidence.p_value):
         raise InputError(f"--max-harmed cannot be checked. {report.finding}")
+    weighted = report.counterfactual.settings.weighted
+    if graphs is None or not graphs.rivals:
+        return _over_limit(report.expected, limit, weighted)
+    # A doubt must not clear a model, so the limit has to hold under every graph.
+    for label, each in zip(graphs.table.index, graphs.assessments, strict=True):
+        if text := _over_limit(each.expected, limit, weighted):
+            return f"If {label}: {text}"
+    return ""
+
+
+def _over_limit(table: pd.DataFrame, limit: Any, weighted: bool) -> str:
+    """Say how the expected counts under one graph pass the limit, or nothing."""
     shown = table[table["harmed_low"] > 0].sort_values("harmed", ascending=False)
     if not limit.percent:
         total = round(shown["harmed"].sum())
         passed = limit.passed_by(total, int(table["n"].sum()))
         return f"About {total:,} people are harmed: over the limit of {limit}." if passed else ""
-    weighted = report.counterfactual.settings.weighted
     for row in shown.itertuples():
         if limit.passed_by(row.harmed if weighted else round(row.harmed), row.n):
             harmed = "harmed by weight" if weighted else "harmed"

@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from causalfair.counterfactuals.lazy import result_of
 from causalfair.counterfactuals.options import Options
-from causalfair.counterfactuals.question import ask
+from causalfair.counterfactuals.over_graphs import audit_result
 from causalfair.counterfactuals.result import CounterfactualResult
 
 
@@ -29,4 +28,4 @@ def counterfactual_fairness(
     CounterfactualResult
         For a Dask frame, a `LazyCounterfactualResult`.
     """
-    return result_of(ask(model, data, engine, Options.read(options), lazily=True))
+    return audit_result(model, data, engine, Options.read(options), lazily=True)[1]

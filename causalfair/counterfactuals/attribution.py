@@ -55,6 +55,7 @@ def explain(
                 found,
                 chosen=_why_chosen(question, row, named=to is not None),
                 standing=Standing(answers["_standing"].iloc[row]).name.lower(),
+                assumption="" if question.graphs is None else question.graphs.assumption,
                 tested=bool(was_audited and targets[row] == own[row]),
                 label_decides=bool(was_audited and answers[f"_label {targets[row]}"].iloc[row]),
             )

@@ -43,10 +43,13 @@ class GroupBounds(NamedTuple):
         return least, float(np.clip(most, least, at_stake))
 
 
-def group_bounds(comparison: GroupComparison, group: int, to: int) -> GroupBounds | None:
+def group_bounds(
+    comparison: GroupComparison, group: int, to: int, *, sharp: bool = True
+) -> GroupBounds | None:
     """Bound one group's harm against another. None where the gap is not the effect.
 
     Nor are there bounds for a continuous attribute, since nobody is seen at just the other value.
+    Without `sharp`, they run from nobody to all who could have had a better decision.
     """
     question = comparison.question
     if not (question.rule.decides and comparison.is_direct) or question.groups.bands or to == group:
@@ -61,7 +64,7 @@ def group_bounds(comparison: GroupComparison, group: int, to: int) -> GroupBound
         return None
     at_stake = float(np.average(levels[member] < question.rule.best, weights=weights[member]))
     size = float(comparison.means.sizes[group])
-    if comparison.means.sizes[to] < MIN_GROUP_ROWS:
+    if not sharp or comparison.means.sizes[to] < MIN_GROUP_ROWS:
         return GroupBounds((Limit(0, 0),), (Limit(at_stake, 0),), size, at_stake, 0.0, "")
     design, clusters = comparison.adjustment.stated_terms()[rows], comparison.clusters[rows]
     found = harm_bounds(design, member, levels, question.rule.best, weights, clusters)

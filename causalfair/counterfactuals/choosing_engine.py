@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Sequence, Sized
 from copy import copy
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -82,9 +83,9 @@ def engine_for(
     )
     if (complete or graph is not None) and _names_roles(options):
         raise InputError(
-            "`sensitive`, `confounders`, `outcome` and `continuous` stand in for a graph. Leave "
-            "them out, or leave out the graph. To choose an engine without a graph, name it, as in "
-            '`engine="sequential"`.'
+            "`sensitive`, `confounders`, `uncertain`, `outcome` and `continuous` stand in for a "
+            "graph. Leave them out, or leave out the graph. To choose an engine without a graph, "
+            'name it, as in `engine="sequential"`.'
         )
     if complete:
         return _as_given(engine, graph, options)
@@ -117,7 +118,7 @@ def engine_on(graph: CausalGraph, kind: Any, random_state: int | None) -> Counte
 
 def _names_roles(options: Options) -> bool:
     named = options.sensitive is not None or options.outcome is not None
-    return named or _any(options.confounders) or bool(options.continuous)
+    return named or _any(options.confounders) or _any(options.uncertain) or bool(options.continuous)
 
 
 def _any(columns: Any) -> bool:
@@ -148,34 +149,50 @@ def _assumed_graph(
     """Let the group affect every input of the models but the confounders, in no known order."""
     if options.sensitive is None:
         raise InputTypeError("Pass a graph, or name the `sensitive` column to do without one.")
-    rows = check_frame(data.head(_PROBE_ROWS, npartitions=-1) if is_partitioned(data) else data)
+    rows = _some_rows(data)
     sensitive, outcome = named_columns(rows, options.sensitive, "sensitive"), options.outcome
-    confounders = []
-    if _any(options.confounders):
-        confounders = named_columns(rows, options.confounders, "confounders")
+    confounders, uncertain = (
+        named_columns(rows, names, role) if _any(names := getattr(options, role)) else []
+        for role in ("confounders", "uncertain")
+    )
     require_columns(rows, [] if outcome is None else [outcome], "The outcome")
-    scoring = options.pos_label, options.threshold
-    read = [name for model in models for name in model_inputs(model, rows, *scoring)]
+    read = inputs_of(models, rows, options)
     for name, declaration in read_declarations(options.derived, rows).items():
         read += [name, *declaration.dtypes]
 
     recorded = [model for model in models if isinstance(model, str)]
     if outcome in read and outcome not in recorded:
         raise InputError(f"The model reads the outcome {outcome!r}. Leave out `outcome`.")
-    taken = {*sensitive, *confounders, *recorded, outcome}
+    taken = {*sensitive, *confounders, *uncertain, *recorded, outcome}
     block = {name for name in read if name not in taken and _can_move(rows[name])}
     dag = CausalGraph.from_roles(
         sensitive=sensitive,
         confounders=confounders,
+        uncertain=uncertain,
         mediators=[block, set(recorded) - {outcome}],
         outcome=outcome,
     ).to_networkx()
     # Nobody said that these are independent of each other.
     dag.add_nodes_from(sensitive, block="sensitive")
     dag.add_nodes_from(confounders, block="confounders")
+    # As a mediator, an uncertain column is in no known order with the others.
+    dag.remove_edges_from(product(uncertain, block))
+    dag.add_nodes_from([*uncertain, *block], block="mediators")
     graph = CausalGraph(dag, sensitive=sensitive, outcome=outcome, continuous=options.continuous)
-    text = _assumption(sensitive, confounders, len(recorded) == len(models))
+    text = _assumption(sensitive, [*confounders, *uncertain], len(recorded) == len(models))
+    if uncertain:
+        text += f" The audit also tries {listing(uncertain, 6)} as affected by it."
     return graph, (Note(text, "assumed_graph", "caution"),)
+
+
+def _some_rows(data: Any) -> pd.DataFrame:
+    return check_frame(data.head(_PROBE_ROWS, npartitions=-1) if is_partitioned(data) else data)
+
+
+def inputs_of(models: Sequence[Any], data: Any, options: Options) -> list[Hashable]:
+    """List the columns that some models read, before any engine is fitted."""
+    rows, scoring = _some_rows(data), (options.pos_label, options.threshold)
+    return [name for model in models for name in model_inputs(model, rows, *scoring)]
 
 
 def _can_move(values: pd.Series) -> bool:

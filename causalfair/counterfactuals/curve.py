@@ -16,6 +16,7 @@ from causalfair.counterfactuals.variants import margin, variants_of
 from causalfair.inputs.bands import as_typed, round_quantiles
 from causalfair.inputs.errors import InputError, collected_warnings, listing, plain
 from causalfair.inputs.labels import spoken
+from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable
 from causalfair.report import plots
 from causalfair.report.document import Document, Result, Section, cell, people
@@ -50,6 +51,7 @@ class Curve(Result):
     favorable: Favorable
     resolving: tuple[Hashable, ...]
     _fingerprint: Fingerprint | None = None
+    notes: tuple[Note, ...] = ()
 
     @property
     def finding(self) -> str:

@@ -51,6 +51,9 @@ class Evidence(Result):
     label_offsets : bool
         Whether the label works against what passes through other columns, as in a corrected
         model. `found` then follows the total effect.
+    n_graphs, n_found : int
+        How many graphs a partly known one stands for, and under how many there is evidence. `found`
+        then needs all of them, and `p_value` and `harm_ruled_out` are the largest.
     """
 
     found: bool
@@ -61,6 +64,8 @@ class Evidence(Result):
     n_replicates: int
     label_decides: int = 0
     label_offsets: bool = False
+    n_graphs: int = 1
+    n_found: int | None = None  # None for a single graph
 
     def _document(self) -> Document:
         if np.isnan(self.p_value):
@@ -71,7 +76,12 @@ class Evidence(Result):
             f"There is {'' if self.found else 'no '}evidence that the group changes the "
             f"{self.about} ({_p_in_words(self.p_value)})."
         )
-        if not self.found:
+        if self.n_found and not self.found:
+            finding = (
+                f"There is evidence that the group changes the {self.about} under {self.n_found} "
+                f"of the {self.n_graphs} possible graphs, and not under the rest."
+            )
+        elif not self.found:
             finding += " That does not show that it changes none."
         return Document(
             "Evidence", finding, [Section("Method", [self._method()])], publishable=True

@@ -23,6 +23,7 @@ _NOT_FLAGGED = {
     "unsupported": "This person is not flagged: the audit found no evidence of such an effect on "
     "people like them.",
     "unstable": "This person is not flagged: the difference below may be fitting error.",
+    "disputed": "This person is not flagged, since not every possible graph flags them.",
 }
 _WHY_CHOSEN = {
     "named": "it was asked for",
@@ -48,9 +49,12 @@ class Explanation(Result):
     chosen : {"named", "only", "group", None}
         Why this is the comparison: it was named, there is no other, or it is that of the person's
         whole group.
-    standing : {"flagged", "unlikely", "unsupported", "unstable", "untested"}
+    standing : {"flagged", "unlikely", "unsupported", "unstable", "disputed", "untested"}
         Whether the audit flags the person, or why not: they pass no limit, there is no evidence of
-        such a change for people like them, or fitting error could undo it.
+        such a change for people like them, fitting error could undo it, or another of the possible
+        graphs does not flag them.
+    assumption : str
+        Of a partly known graph, what the one that is explained assumes.
     tested : bool
         Whether this is the comparison that `standing` speaks of.
     label_decides : bool
@@ -79,6 +83,7 @@ class Explanation(Result):
     tested: bool = True
     label_decides: bool = False
     _fingerprint: Fingerprint | None = None
+    assumption: str = ""
 
     @property
     def finding(self) -> str:
@@ -110,6 +115,12 @@ class Explanation(Result):
         if self.standing in _NOT_FLAGGED:
             opening = _NOT_FLAGGED[self.standing if self.tested else "unlikely"]
             sentences = [opening, *sentences]
+        if self.assumption:
+            lead = (
+                f"This assumes that {self.assumption}. Of the possible graphs, that one shows the "
+                "least overall, and another may show more for this person."
+            )
+            sentences.insert(0, lead)
         if self.chosen in _WHY_CHOSEN:
             untested = "" if self.tested else ", and was not checked for fitting error"
             sentences.append(

@@ -202,8 +202,11 @@ def _weigh(reference: Question, clusters: Ints) -> tuple[Grounds, Ints]:
     real = (grounds.main.test.pairs < ALPHA) | (grounds.scores.test.pairs < ALPHA)
     with one_thread():
         doubts = form_doubts(comparison, trial, [p for p in compared if real[p] and not exact])
+        sharp = grounds.main.sides[0] | (not reference.brief)
         bounds = {
-            group: found for group, to in compared if (found := group_bounds(comparison, group, to))
+            group: found
+            for group, to in compared
+            if (found := group_bounds(comparison, group, to, sharp=sharp[group, to]))
         }
     return replace(grounds, doubts=doubts, bounds=bounds), chosen
 

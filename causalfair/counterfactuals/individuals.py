@@ -43,12 +43,13 @@ class Standing(IntEnum):
     UNLIKELY = 2  # even by the fitted equations, they pass no limit
     UNSUPPORTED = 3  # there is no evidence of such a change for people like them
     UNSTABLE = 4  # fitting error could undo it
+    DISPUTED = 5  # another of the possible graphs does not flag them
 
 
 def variants_for_people(question: Question, grounds: Grounds | None) -> Variants:
     """Get the variants on which flags are tried, and from which `n_boot` takes its intervals."""
     if not question.settings.n_boot:
-        if grounds is None or not question.settings.can_flag:
+        if question.counts_only or grounds is None or not question.settings.can_flag:
             return []
         if not (grounds.main.sides.any() or grounds.scores.test.overall < ALPHA):
             return []
@@ -63,7 +64,10 @@ def answer(question: Question, grounds: Grounds | None, variants: Variants) -> p
     question, effects = settle(question, range(len(question.destinations)))
     own = effects.at(target)
     swapped = None if grounds is None or grounds.label is None else label_effects(question)
-    standing, errors = judge(question, own, grounds, variants, swapped)
+    tested_on = None if question.counts_only else grounds
+    standing, errors = judge(question, own, tested_on, variants, swapped)
+    if question.graphs is not None:
+        standing[_disputed(question, standing, better_off(question, own))] = Standing.DISPUTED
     flagged, defined = standing == Standing.FLAGGED, (target >= 0) & settings.can_flag
     columns = {
         "group": flat_index(question.groups.labels)[question.groups.of_row],
@@ -75,7 +79,7 @@ def answer(question: Question, grounds: Grounds | None, variants: Variants) -> p
         "flagged": maybe_flags(flagged, defined),
         "harmed": maybe_flags(flagged & better_off(question, own), defined),
         "borderline": maybe_flags(borderline(question, own), defined),
-        "extrapolated": _extrapolated(question, target),
+        "extrapolated": _extrapolated(question, np.where(question.counts_only, -1, target)),
     }
     if settings.n_boot:
         columns["effect_low"], columns["effect_high"] = _interval(question, own, errors)
@@ -90,7 +94,7 @@ def answer(question: Question, grounds: Grounds | None, variants: Variants) -> p
         "_weight": question.weights,
         "_draws": question.draws,
         "_standing": standing,
-        "_likely": exceeds_limits(settings, own.mean, own.flip),
+        "_likely": exceeds_limits(settings, own.mean, own.flip) & (standing != Standing.DISPUTED),
         "_by_label": by_label,
     }
     scores = question.scores[:, None] + question.unit[:, None] * effects.mean
@@ -145,6 +149,22 @@ def judge(
         Standing.UNLIKELY,
     )
     return standing.astype(np.int8), errors
+
+
+def _disputed(question: Question, standing: Ints, harmed: Bools) -> Bools:
+    """Mark the flagged whom another of the possible graphs does not flag in the same direction."""
+    flagged = standing == Standing.FLAGGED
+    agreed = flagged.copy()
+    for rival, grounds in question.graphs.rivals:
+        if not len(rows := np.flatnonzero(agreed)):
+            break
+        asked = rival.on(question.data.take(rows))
+        asked, effects = settle(asked, asked.candidates())
+        own, variants = effects.at(asked.targets()), variants_for_people(asked, grounds)
+        swapped = None if grounds is None or grounds.label is None else label_effects(asked)
+        theirs = judge(asked, own, grounds, variants, swapped)[0]
+        agreed[rows] = (theirs == Standing.FLAGGED) & (better_off(asked, own) == harmed[rows])
+    return np.asarray(flagged & ~agreed)
 
 
 def _supported(question: Question, own: Effects, grounds: Grounds) -> tuple[Bools, Bools]:

@@ -27,7 +27,7 @@ from causalfair.counterfactuals.result import (
     CounterfactualResult,
     Digest,
     answered,
-    evaluate,
+    assessed,
     prepare,
     scores_of,
     without_identifiers,
@@ -150,9 +150,13 @@ class LazyCounterfactualResult(CounterfactualResult):
 
 def result_of(question: Question) -> CounterfactualResult:
     """Answer a question: at once for a table in memory, and lazily for a Dask frame."""
+    return result_given(*prepare(question))
+
+
+def result_given(question: Question, grounds: Grounds | None) -> CounterfactualResult:
+    """Do the same for a question whose evidence is already weighed."""
     if question.table is None:
-        return evaluate(question)
-    question, grounds = prepare(question)
+        return assessed(answered(question, grounds))
     examples, variants = _examples(question), variants_for_people(question, grounds)
     # They show the result's dtypes, and fit what the engine left until it was needed.
     example = answer(examples, grounds, variants)

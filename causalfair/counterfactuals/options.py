@@ -33,6 +33,7 @@ class Options:
 
     sensitive: Hashable | Sequence[Hashable] | None = None
     confounders: Hashable | Sequence[Hashable] = ()
+    uncertain: Hashable | Sequence[Hashable] = ()
     outcome: Hashable | None = None
     continuous: Continuous = False
     derived: Derived | None = None
@@ -90,7 +91,13 @@ class Options:
     def without_graph(self) -> Self:
         """Drop the options that stand in for a graph or add to one, for an engine that has them."""
         return replace(
-            self, sensitive=None, confounders=(), outcome=None, continuous=False, derived=None
+            self,
+            sensitive=None,
+            confounders=(),
+            uncertain=(),
+            outcome=None,
+            continuous=False,
+            derived=None,
         )
 
 

@@ -4,7 +4,7 @@
 returns, so none can read an option in a way of its own.
 """
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple, Self
@@ -117,6 +117,9 @@ class Question(Stored):
     sample: GroupSample | None = None  # of `table`; None where training rows stand in for it
     reading_notes: tuple[Note, ...] = ()  # those of `notes` that hold for any model and engine
     withheld: tuple[Hashable, ...] = ()  # the columns of `data` that a pickle has blanked
+    graphs: Any = None  # a `GraphRange`, where the engine's graph is one of several possible
+    counts_only: bool = False  # nobody's flag is tested, and nobody is checked for extrapolation
+    brief: bool = False  # one of many: fewer variants, and sharp bounds only where harm is shown
 
     @property
     def inputs(self) -> tuple[Hashable, ...]:
@@ -264,18 +267,23 @@ def ask(
     beside: Iterable[Any] = (),
     lazily: bool = False,
     check_equations: bool = True,
+    directing: Callable[..., tuple[CounterfactualEngine, Options]] | None = None,
 ) -> Question:
     """Read a user's arguments, fit the engine if it is not fitted, and score the table.
 
     `graph` may itself be an engine. A graph that is assumed also covers the inputs of the models
     `beside` this one. With `lazily`, a Dask table is left unread where that is possible.
     Without `check_equations`, the caller takes `equation_notes` of the columns that it moves.
+    For a partly known graph, `directing` takes the engine, the table and the options, and gives
+    an engine and options for one graph.
     """
     models = [model, *beside]
     graph, engine = graph_and_engine(graph, engine)
     declared = graph or getattr(engine, "graph", None)
     data, options, n_unknown, notes = _known_rows(models, data, declared, options or Options())
     engine = engine_for(models, data, graph, engine, options)
+    if directing is not None and engine.graph.undirected:
+        engine, options = directing(engine, data, options)
     table, sample = data if is_partitioned(data) else None, None
     fitted = engine.__sklearn_is_fitted__()
     if table is not None:

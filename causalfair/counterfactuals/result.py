@@ -20,6 +20,7 @@ from causalfair.counterfactuals.curve import Curve, curve
 from causalfair.counterfactuals.evidence import Assessment, Evidence, assess
 from causalfair.counterfactuals.explanation import Explanation
 from causalfair.counterfactuals.fingerprint import Fingerprint, fingerprint
+from causalfair.counterfactuals.graph_range import GraphRange, tabulate
 from causalfair.counterfactuals.grounds import Grounds, ground
 from causalfair.counterfactuals.individuals import (
     Sums,
@@ -37,7 +38,7 @@ from causalfair.counterfactuals.options import Settings
 from causalfair.counterfactuals.question import Question
 from causalfair.counterfactuals.subgroups import Subgroups, harmed_subgroups
 from causalfair.engines.base import CounterfactualEngine
-from causalfair.graph import GraphCheck
+from causalfair.graph import CausalGraph, GraphCheck
 from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.groups import named_columns
 from causalfair.inputs.labels import group_index, spoken
@@ -166,6 +167,20 @@ class CounterfactualResult(Result):
         return self._assessment.expected.copy()
 
     @property
+    def graphs(self) -> pd.DataFrame:
+        """A row for each graph that the audit covers: one, unless some edges have no direction.
+
+        The index says what the ``graph`` assumes. ``found`` and ``p_value`` are its evidence, and
+        ``harmed`` and ``favored`` its expected counts in all groups together. ``mean_effect`` is
+        that of one ``group``, the worst off under any of the graphs.
+        """
+        if self._range is not None:
+            return self._range.table.copy()
+        table = tabulate(self._question, [Assessment(self.expected, self.evidence)])
+        index = pd.Index(["as declared"], name="assumption")
+        return table.assign(graph=[self.engine.graph.declared]).set_axis(index)
+
+    @property
     def evidence(self) -> Evidence | None:
         """Whether the group changes decisions beyond chance; None if that was not weighed."""
         return self._assessment and self._assessment.evidence
@@ -181,6 +196,8 @@ class CounterfactualResult(Result):
         check = None if isinstance(self._graph_check, str) else self._graph_check
         of_bounds = () if self._assessment is None else self._assessment.notes
         serious = [note for note in of_bounds if note.severity != "info"]
+        if self._range is not None:
+            serious += self._range.cautions
         return *serious, *wording.cautions(self._question, self._totals, check)
 
     def summary(self) -> pd.DataFrame:
@@ -228,7 +245,8 @@ class CounterfactualResult(Result):
         else:
             question, rows = self._in_memory, np.arange(len(self._in_memory.data))
         found = curve(question.on(question.data), rows, label, column)
-        return replace(found, _fingerprint=self._fingerprint)
+        notes = () if self._range is None else self._range.notes
+        return replace(found, _fingerprint=self._fingerprint, notes=notes)
 
     def subgroups(
         self,
@@ -346,12 +364,12 @@ class CounterfactualResult(Result):
         """Give the question for a follow-up: about rows in memory, and with the model unchanged."""
         question = self._in_memory.sampled()
         question.on(question.data)  # which checks the model
-        return question
+        return question if self._range is None else self._range.alone(question)
 
     def _followed_up(self) -> "CounterfactualResult":
         """Give the answers to that question."""
-        self._asked()
-        return self._sampled
+        question = self._asked()
+        return self._sampled if self._range is None else assessed(answered(question, self._grounds))
 
     @cached_property
     def _fingerprint(self) -> Fingerprint | None:
@@ -361,7 +379,18 @@ class CounterfactualResult(Result):
     @cached_property
     def _assessment(self) -> Assessment | None:
         question = self._question if self._grounds is None else self._in_memory
-        return assess(question, self._grounds, self._digest.sums, self._totals.sum())
+        found = assess(question, self._grounds, self._digest.sums, self._totals.sum())
+        return found if self._range is None else self._range.widened(found)
+
+    @property
+    def _range(self) -> GraphRange | None:
+        """The findings under each possible graph, if the one given was only partly known."""
+        graphs: GraphRange | None = self._question.graphs
+        return graphs
+
+    @property
+    def _graph(self) -> CausalGraph:
+        return self.engine.graph if self._range is None else self._range.graph
 
     @cached_property
     def _graph_check(self) -> GraphCheck | str:
@@ -369,7 +398,7 @@ class CounterfactualResult(Result):
         question = self._in_memory
         cluster = False if question.clusters is None else question.clusters.codes
         try:
-            return self.engine.graph.check(question.data, cluster=cluster)
+            return self._graph.check(question.data, cluster=cluster)
         except (InputError, InputTypeError) as error:
             return str(error)
 
@@ -415,7 +444,8 @@ class CounterfactualResult(Result):
     def _affected(self) -> list[Any]:
         if self._assessment is None:
             return []
-        return wording.expected_in_words(self._assessment, self.settings)
+        parts = wording.expected_in_words(self._assessment, self.settings)
+        return parts if self._range is None else [*self._range.parts(self._question), *parts]
 
     def _nodes(self) -> pd.DataFrame:
         nodes = self.engine.summary(outcome=self.engine.graph.outcome in self._question.inputs)
@@ -453,8 +483,11 @@ def prepare(question: Question) -> tuple[Question, Grounds | None]:
 
 def evaluate(question: Question) -> CounterfactualResult:
     """Answer a question about a table in memory."""
-    result = answered(*prepare(question))
-    # Now, while the model is as it was.
+    return assessed(answered(*prepare(question)))
+
+
+def assessed(result: CounterfactualResult) -> CounterfactualResult:
+    """Work out a result's counts now, while the model is as it was."""
     vars(result)["_assessment"] = result._assessment
     return result
 

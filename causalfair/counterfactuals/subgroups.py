@@ -251,6 +251,8 @@ def _most_harmed_group(question: Question, harm: Harm, above: float) -> list[Not
 def _reason_not_to_search(harm: Harm, evidence: Evidence | None, others: set[Hashable]) -> str:
     """Say why a search would be pointless; nothing, if it would not."""
     counted = harm.weights > 0
+    if evidence is not None and evidence.n_found and not evidence.found:
+        return "Only some of the possible graphs show harm, so none was sought. Audit one of them."
     if not others:
         return "There is no column to search but the sensitive ones."
     if counted.sum() < 4 * FEWEST_ROWS:

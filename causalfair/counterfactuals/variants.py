@@ -22,6 +22,7 @@ from causalfair.inputs.errors import ConvergenceError, collected_warnings
 Variants = Sequence[CounterfactualEngine]
 
 _FOR_TOTALS = 24  # variants, on which the error of a sum over people is measured
+_IN_BRIEF = 8  # Student's t holds the level with so few, and widens the intervals a little
 _FEWEST = 4
 _DRAWS = 12_000  # of all rows to all destinations, for each variant
 _DRAWS_PER_PAIR = 800  # the fewest, however many groups there are
@@ -35,13 +36,13 @@ _STEADY = 1200  # variants, were every change within fitting error
 
 
 def variants_of(
-    question: Question, count: int = _FOR_TOTALS, inputs: Iterable[Hashable] | None = None
+    question: Question, count: int | None = None, inputs: Iterable[Hashable] | None = None
 ) -> Variants:
     """Get variants of a question's engine, in the equations behind its inputs or behind others.
 
     There are fewer than `count` where each needs a refit.
     """
-    engine = question.engine
+    engine, count = question.engine, count or (_IN_BRIEF if question.brief else _FOR_TOTALS)
     nodes = engine._nodes_in(question.data, question.inputs if inputs is None else inputs)
     variants = engine._fit_variants(nodes, max(count, _FOR_TOTALS))
     if len(variants) < _FEWEST:

@@ -88,7 +88,9 @@ class _Finding:
     def text(self) -> str:
         """Join the sentences that must be said, and as many more as there is room for."""
         opening, more = f"There is evidence that {self._claim()}", list[str]()
-        if not self.evidence.found:
+        if self.evidence.n_found:
+            lead, *more = self.question.graphs.sentences(self.question, self._claim(), self.table)
+        elif not self.evidence.found:
             lead = f"No evidence was found that {self._claim()}, and {self._ruled_out()}."
         elif self.evidence.about == "decisions":
             who, *more = self._decisions()
@@ -100,6 +102,8 @@ class _Finding:
             )
         else:
             lead = f"{opening}: {self._scores()}."
+        if self.question.graphs is not None and not self.evidence.n_found:
+            lead = f"All graphs agree: {lead[0].lower()}{lead[1:]}"
         order = [lead, *more, self._label(), self._flagged()]
         kept = [lead, self._label()]
         for sentence in [*more, self._flagged()]:
@@ -114,7 +118,7 @@ class _Finding:
         if question.groups.quantities and question.settings.to is not None:
             cause = f"having {question.groups.called(question.settings.to)}"
         claim = f"{cause} changes {whose} {about}"
-        if question.settings.resolving:
+        if question.settings.resolving or (question.graphs and question.graphs.accepted(question)):
             claim += " beyond the accepted paths"
         if of_kind(question.notes, "proxy_outside_graph"):
             claim += " through the columns in the graph"
@@ -229,14 +233,16 @@ class _Finding:
         if not settings.can_flag:
             return _TO_FLAG
         if not self.evidence.found:
-            return "" if flagged else "Nobody is flagged."
+            under = " under all of them" if self.evidence.n_found else ""
+            return "" if flagged else f"Nobody is flagged{under}."
         if not flagged:
             return "No single person can be named."
         if not settings.decides:
             return f"For {people(flagged)}, the score differs by over {settings.tolerance_text}."
         if self.evidence.about == "scores":
             return ""
-        return f"The list names {harmed:,} as harmed and {flagged - harmed:,} as favoured."
+        who = "The list names" if self.evidence.n_graphs == 1 else "Every graph flags the same"
+        return f"{who} {harmed:,} as harmed and {flagged - harmed:,} as favoured."
 
     def _ruled_out(self) -> str:
         """Give the upper bound on harm, with what it assumes and which groups it covers."""
@@ -291,7 +297,9 @@ def _unchecked(question: Question, counts: pd.Series) -> str:
     other = "different" if settings.to is None else spoken(settings.to)
     had, asked = f"had their {sensitive} been {other}", counts["weight_asked"] or 1
     opening = "Fitting error was not measured, so this may be noise:"
-    if not settings.decides:
+    if question.graphs is not None:
+        lead = f"{opening} {question.graphs.extent(question)}."
+    elif not settings.decides:
         size = settings.effect_text(counts["size"] / asked)
         lead = f"{opening} people's scores would differ by {size} on average {had}."
     elif settings.weighted:
@@ -465,7 +473,7 @@ def assumptions(question: Question) -> list[str]:
         f"The score comes from {question.scorer.name}{positive}. A {settings.favorable} score is "
         f"favourable.{decision}",
         "This graph is assumed to be right, and to leave out no common cause: "
-        f"{in_brief(engine.graph)}",
+        f"{in_brief(engine.graph if question.graphs is None else question.graphs.graph)}",
         *engine.assumptions(),
     ]
     if settings.relative:

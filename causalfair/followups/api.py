@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from causalfair.counterfactuals.choosing_engine import graph_and_engine
 from causalfair.counterfactuals.options import Options
+from causalfair.counterfactuals.over_graphs import audit_result
 from causalfair.counterfactuals.question import Question, ask
 from causalfair.counterfactuals.result import CounterfactualResult, evaluate
 from causalfair.engines.structural import StructuralModel
@@ -68,8 +69,9 @@ def compare(
     `graph`, or the one that `sensitive` stands in for.
     """
     named = by_name(engines)
-    question = ask(model, data, graph, Options.read(options), engine=next(iter(named.values())))
-    return comparison_of(evaluate(question.sampled()), named)
+    first = next(iter(named.values()))
+    _, result = audit_result(model, data, graph, Options.read(options), engine=first)
+    return comparison_of(result, named)
 
 
 def conditional_effect(

@@ -19,7 +19,7 @@ def orientations(graph: Dag, inputs: Collection[Hashable]) -> list[nx.DiGraph]:
     No way makes a cycle, or puts a column between two sensitive ones to which it is joined so.
     """
     inputs = [name for name in inputs if name in graph.nodes]
-    deciding, found = _deciding_edges(graph, inputs), dict[Hashable, nx.DiGraph]()
+    deciding, found = deciding_edges(graph, inputs), dict[Hashable, nx.DiGraph]()
     for count, partial in enumerate(_directed(graph, graph.directed_part(), deciding)):
         dag = _completed(graph, partial)
         found.setdefault(_equations(graph, dag, inputs), dag)
@@ -35,7 +35,7 @@ def orientations(graph: Dag, inputs: Collection[Hashable]) -> list[nx.DiGraph]:
     return list(found.values())
 
 
-def _deciding_edges(graph: Dag, inputs: Sequence[Hashable]) -> list[Edge]:
+def deciding_edges(graph: Dag, inputs: Collection[Hashable]) -> list[Edge]:
     """List the edges of unknown direction that may lie between the group and the inputs."""
     both_ways = graph.to_networkx()
     if graph.confounded:  # a column is then moved given its ancestors' causes too
@@ -45,7 +45,9 @@ def _deciding_edges(graph: Dag, inputs: Sequence[Hashable]) -> list[Edge]:
         nx.add_cycle(both_ways, block)
     if len(graph.sensitive) == 1:  # it is set, so its own causes change nothing
         both_ways.remove_edges_from(list(both_ways.in_edges(graph.sensitive)))
-    between = moving & reach(both_ways.reverse(), inputs) | set(graph.sensitive)
+    between = moving & reach(both_ways.reverse(), set(inputs) & set(both_ways)) | set(
+        graph.sensitive
+    )
     return [edge for edge in graph.undirected if between.issuperset(edge)]
 
 

@@ -15,7 +15,7 @@ import re
 import textwrap
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence, Sized
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from inspect import getmembers_static
 from os import PathLike
@@ -24,7 +24,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from causalfair.inputs.errors import InputError
-from causalfair.inputs.notes import Note
+from causalfair.inputs.notes import Note, of_kind
 from causalfair.report.export import JSON_FORMAT, Exported, to_json, written
 from causalfair.report.numbers import cell as cell
 from causalfair.report.numbers import p_text
@@ -186,7 +186,7 @@ class Result(Stored, Exported, ABC):
     @property
     def finding(self) -> str:
         """The result in plain words."""
-        finding: str = resolved(self._document().finding, individuals=True)
+        finding: str = resolved(self._displayed().finding, individuals=True)
         return finding
 
     def to_json(self, path: str | PathLike[str] | None = None) -> str:
@@ -214,10 +214,23 @@ class Result(Stored, Exported, ABC):
         return content | ({"summary": self.summary()} if hasattr(self, "summary") else {})
 
     def __repr__(self) -> str:
-        return self._document().to_text()
+        return self._displayed().to_text()
 
     def _repr_html_(self) -> str:
-        return self._document().to_html()
+        return self._displayed().to_html()
+
+    def _displayed(self) -> Document:
+        """Describe the result, and open with the graph that it assumes if others are possible."""
+        document = self._document()
+        if not (premises := of_kind(getattr(self, "notes", ()), "one_graph")):
+            return document
+
+        def premised(text: Any) -> Any:
+            if isinstance(text, Personal):
+                return Personal(premised(text.part), premised(text.instead))
+            return text and f"{premises[0]} {text}"
+
+        return replace(document, finding=premised(document.finding))
 
 
 class _Table(NamedTuple):

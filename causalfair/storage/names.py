@@ -106,6 +106,7 @@ NAMES = {
     "GaussianMap": "engines.transport_maps:GaussianMap",
     "GraphCheck": "graph.check:GraphCheck",
     "GraphDraft": "graph.draft:GraphDraft",
+    "GraphRange": "counterfactuals.graph_range:GraphRange",
     "Grounds": "counterfactuals.grounds:Grounds",
     "GroupBounds": "counterfactuals.bounds:GroupBounds",
     "GroupMembers": "metrics.group_data:Members",

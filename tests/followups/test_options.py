@@ -82,6 +82,7 @@ CASES = {
     "engine": Case({"engine": "gaussian"}),
     "sensitive": Case(ONE_LINE),
     "confounders": Case({"confounders": ["z"]}, ONE_LINE),
+    "uncertain": Case({"uncertain": ["z"]}, ONE_LINE),
     "outcome": Case({"outcome": "y"}, ONE_LINE, EVERY),
     "continuous": Case({"graph": None, "sensitive": "age", "continuous": True}),
     "derived": Case({"derived": {"c": lambda d: d.a * np.cos(d.z)}}, ONE_LINE | {"model": with_c}),

@@ -66,6 +66,7 @@ _ROLES = {
     "sensitive": "Defines the groups. The audit imagines it different.",
     "confounder": "May go with the group, but is not caused by it. It stays as it is.",
     "mediator": "Is affected by the group, so it changes when the group does.",
+    "uncertain": "May be a cause of the group or an effect. The audit tries both.",
     "outcome": "What really happened, or was decided.",
     "unaffected": "Is not affected by the group. It stays as it is.",
     "latent": "A cause that was not recorded.",
@@ -436,6 +437,8 @@ def _not_flagged(subject: Subject) -> str:
     reasons = ["their chance of another decision was under half"] if subject.decided else []
     if subject.result.settings.tolerance is not None:
         reasons.append("the change in their score stayed within the limit")
+    if subject.result._range is not None:
+        reasons.append("one of the possible graphs did not flag them")
     if subject.result.settings.evidence:
         reasons.append("fitting error could explain the change")
     return (
@@ -522,7 +525,7 @@ def basis(subject: Subject) -> Section:
         f"To say what would have happened in another group, the audit needs a graph of what causes "
         f"what. {origin} The four-fifths rule does not depend on it.",
         _graph_verdict(subject.result._graph_check),
-        *_graph(subject.result.engine.graph),
+        *_graph(subject.result._graph),
         Section("Assumptions", [_assumptions(subject)]),
         Section("Limits", [_LIMITS_OF_A_FLAG]),
     ]
@@ -561,6 +564,8 @@ def _graph(graph: CausalGraph) -> list[Any]:
     caption = "The graph. An arrow runs from a cause to what it affects; the table is its key."
     if display.links(graph):
         caption += " A dashed line without a head says only that two columns may go together."
+    if graph.undirected:
+        caption += " A solid line without a head is an arrow whose direction is not known."
     return [Figure(graph.to_svg(), caption), table]
 
 
@@ -648,7 +653,7 @@ def appendix(subject: Subject) -> Section:
 
 def _check_in_full(subject: Subject) -> list[Any]:
     """Show the graph's tests, and its edges if there are too many to draw."""
-    graph, parts = subject.result.engine.graph, list[Any]()
+    graph, parts = subject.result._graph, list[Any]()
     if isinstance(found := subject.result._graph_check, str):
         unchecked = "The graph was not checked against the data."
         parts.append(Personal(f"{unchecked} {found}", instead=unchecked))

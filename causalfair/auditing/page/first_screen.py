@@ -11,7 +11,13 @@ from causalfair.report.numbers import people
 
 # Which argument to pass is for the analyst, and the appendix has it.
 _ADVICE = re.compile(r"(?<=\.) Pass (the )?`\w+`[\w `]*\.")
-_OF_THE_GRAPH = ("graph_rejected", "assumed_graph", "proxy_outside_graph", "broken_relation")
+_OF_THE_GRAPH = (
+    "graph_rejected",
+    "graphs_disagree",
+    "assumed_graph",
+    "proxy_outside_graph",
+    "broken_relation",
+)
 
 
 def findings(subject: Subject) -> list[Section]:
@@ -26,7 +32,8 @@ def findings(subject: Subject) -> list[Section]:
             "proven."
         )
         if subject.decided and result.evidence and result.evidence.found:
-            meaning = f"Report the estimate as the size of the harm. {meaning}"
+            figure = "estimate" if result.evidence.n_graphs == 1 else "range"
+            meaning = f"Report the {figure} as the size of the harm. {meaning}"
         parts.append(Linked(meaning, WORDS))
     elif len(result.flagged) and result.evidence is None:
         parts.append(Linked("A flag alone does not show that a person was harmed.", WORDS))
@@ -132,6 +139,11 @@ def _actions(subject: Subject) -> list[Any]:
             f"Send the model back to its owner. Ask which inputs carry the effect of "
             f"{subject.attribute}, whether each is justified, and whether a model with less of "
             "that effect would do the job as well."
+        )
+    elif result.evidence and result.evidence.n_found:
+        steps.append(
+            "Do not clear the model yet: under some of the possible graphs there is evidence of an "
+            "effect. Find out which graph is right, or act as if it were one of those."
         )
     if harmed := _to_review(subject):
         review = f"Review the cases of the {people(harmed)} flagged as harmed."
