@@ -18,6 +18,7 @@ nav:
       - engines.md
       - checking.md
       - explaining.md
+      - decisions.md
       - subgroups.md
       - uncertainty.md
       - large-tables.md

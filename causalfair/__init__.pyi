@@ -24,6 +24,7 @@ from .followups.api import (
 from .followups.comparison import Comparison
 from .followups.conditional_effect import ConditionalEffect
 from .followups.decomposition import Decomposition
+from .followups.periods import Periods
 from .followups.placebo import PlaceboResult
 from .followups.sensitivity import Sensitivity
 from .followups.situation import SituationResult
@@ -77,6 +78,7 @@ __all__ = [
     "ModelComparison",
     "Note",
     "OptimalTransport",
+    "Periods",
     "PlaceboResult",
     "ProbableGroupResult",
     "ProxyResult",

@@ -27,6 +27,8 @@ def test_no_output_is_stored(path):
 def test_it_runs_and_says_which_data_it_used(path, simulated, request, monkeypatch):
     if simulated:
         monkeypatch.delenv("CAUSALFAIR_DATA", raising=False)
+    elif "CAUSALFAIR_DATA" not in path.read_text("utf-8"):
+        pytest.skip("This notebook has simulated data only.")
     else:
         request.getfixturevalue("public")
     monkeypatch.delenv("MPLBACKEND", raising=False)

@@ -3,15 +3,18 @@
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any, Literal
 
-from causalfair.auditing.measures import group_part, lipschitz_part
+import numpy as np
+
+from causalfair.auditing.measures import group_parts, lipschitz_part
 from causalfair.auditing.result import AuditReport
-from causalfair.counterfactuals.options import Options
+from causalfair.counterfactuals.options import Options, Threshold
 from causalfair.counterfactuals.over_graphs import audit_result
 from causalfair.graph.causal_graph import Continuous
 from causalfair.inputs.bands import Cuts
 from causalfair.inputs.errors import InputError, InputTypeError
 from causalfair.inputs.settings import Favorable
 from causalfair.mechanisms.formulas import Derived
+from causalfair.metrics.group_result import GroupResult
 
 
 def audit(
@@ -27,7 +30,10 @@ def audit(
     continuous: Continuous = False,
     derived: Derived | None = None,
     to: Any = None,
-    threshold: float | None = None,
+    threshold: Threshold = None,
+    grades: Sequence[Hashable] | None = None,
+    top_k: float | None = None,
+    within: Hashable | Sequence[Hashable] | None = None,
     tolerance: float | None = None,
     relative: bool = False,
     sample_weight: Any = None,
@@ -83,9 +89,18 @@ def audit(
         at least 50 rows in which it would be better off, unless another is clearly better still.
         For a continuous attribute, it is a number or a function such as ``lambda age: age - 20``;
         by default, values across the range are tried.
-    threshold : float, optional
+    threshold : float, list of them, or "median", optional
         A decision is ``score > threshold``. By default the model's own, or else 0.5 for
-        probabilities and for scores that are all 0 or 1; otherwise there is none.
+        probabilities and for scores that are all 0 or 1; otherwise there is none. Several cut the
+        score into grades. ``"median"`` is that of all scores, rows of unknown group included.
+    grades : list, optional
+        The classes of a model or a recorded column, worst first; or names for the bands that
+        `threshold` makes. A person is harmed if they would have had a better grade.
+    top_k : int or share, optional
+        The best so many scores make a shortlist. A person is harmed if they would have made it
+        while the others stayed as they are. All who tie for the last place are on it.
+    within : column name or list of them, optional
+        With `top_k`: each pool, such as a vacancy, has a list of its own.
     tolerance : float, optional
         Also flag people whose score would differ by more than this. It is in units of the score,
         so is not applied to the group criteria, which compare rates.
@@ -144,8 +159,11 @@ def audit(
     if reference is not None:
         reference = question.groups.labels[question.groups.named(reference)]
     notes, skipped, group, lipschitz = list(counterfactual.notes), {}, None, None
+    cuts: tuple[GroupResult, ...] = ()
     try:
-        group = group_part(question, reference, min_share, notes)
+        cuts = group_parts(question, reference, min_share, notes)
+        # Whoever reads the measures of one cut alone must not be shown a cut that passes.
+        group = min(cuts, key=lambda cut: np.fmin(cut.impact["impact_ratio"].min(), np.inf))
         notes += group.notes
     except InputError as error:
         skipped["group"] = f"Not computed. {error}"
@@ -154,4 +172,11 @@ def audit(
         notes += lipschitz.notes
     except (InputError, InputTypeError) as error:
         skipped["lipschitz"] = f"Not computed. {error}"
-    return AuditReport(counterfactual, lipschitz, group, skipped, tuple(notes))
+    return AuditReport(
+        counterfactual,
+        lipschitz,
+        group,
+        skipped,
+        tuple(notes),
+        cuts if question.rule.grades else (),
+    )

@@ -22,34 +22,24 @@ from causalfair.metrics.group_result import GroupResult
 from causalfair.metrics.lipschitz import LipschitzResult, lipschitz_fairness
 
 
-def group_part(
+def group_parts(
     question: Question, reference: Hashable | None, min_share: float, notes: list[Note]
-) -> GroupResult:
-    """Compare the groups' rates, over all the rows of a Dask table too."""
+) -> tuple[GroupResult, ...]:
+    """Compare the groups' rates at each cut between levels, over all rows of a Dask table too."""
     table, data, outcome = question.table, question.data, question.engine.graph.outcome
     sensitive, known = list(question.groups.columns), outcome in data.columns
-    scores, groups, repeats = (
-        _compared(question, Outputs(question.scores, question.levels)),
-        data[sensitive],
-        None,
-    )
+    compared = _compared(question, Outputs(question.scores, question.levels))
+    groups, repeats = data[sensitive], None
     values = data[outcome] if known else None
     weights = question.weights if question.settings.weighted else None
     cluster = question.clusters and question.clusters.codes
     if table is not None:
         names = [*sensitive, outcome] if known else sensitive
-        parts = gather(
-            partial(
-                _counted,
-                without_identifiers(question).take(np.arange(1)),
-                question.clusters,
-                names,
-            ),
-            table,
-        )
+        example = without_identifiers(question).take(np.arange(1))
+        parts = gather(partial(_counted, example, question.clusters, names), table)
         reduced, repeats = joined(parts)
         weights, cluster = reduced.get("sample_weight"), reduced.get("cluster")
-        scores, groups = reduced["scores"].iloc[:, 0].to_numpy(), reduced["given"][sensitive]
+        compared, groups = reduced["scores"].iloc[:, 0].to_numpy(), reduced["given"][sensitive]
         values = reduced["given"][outcome] if known else None
     try:
         truth = _outcome(question, values, None if repeats is None else repeats.counts)
@@ -57,20 +47,32 @@ def group_part(
         truth = None
         text = f"The outcome is not used. {error}"
         notes.append(Note(text, "outcome_not_used", "caution"))
-    threshold = 0.5 if question.settings.own_decisions else question.settings.threshold
-    scored = read_scored(
-        truth,
-        _tied(scores, threshold),
-        question.groups.labelled(groups),
-        threshold=threshold,
-        pos_label=None,
-        sample_weight=weights,
-        strata=None,
-        repeats=repeats,
-        cluster=cluster,
-    )
-    result = compare_groups(scored, reference, question.settings.favorable, min_share=min_share)
-    return replace(result, n_unknown=question.n_unknown)
+
+    def at_cut(level: int) -> GroupResult:
+        rule, settings = question.rule, question.settings
+        scores, threshold = compared, rule.cuts[:: rule.sign][level - 1] if rule.cuts else None
+        if _by_levels(question):
+            scores, threshold = ((compared >= level) == (rule.sign > 0)) * 1.0, 0.5
+        scored = read_scored(
+            truth,
+            _tied(scores, threshold),
+            question.groups.labelled(groups),
+            threshold=threshold,
+            pos_label=None,
+            sample_weight=weights,
+            strata=None,
+            repeats=repeats,
+            cluster=cluster,
+        )
+        is_plain = not (rule.grades or rule.shortlist) and settings.recorded is None
+        return replace(
+            compare_groups(scored, reference, settings.favorable, min_share=min_share),
+            n_unknown=question.n_unknown,
+            _measure=settings.measure,
+            _decision="" if is_plain else rule.at_least(level),
+        )
+
+    return tuple(map(at_cut, range(1, max(question.rule.best, 1) + 1)))
 
 
 def lipschitz_part(question: Question, bound: float | None) -> LipschitzResult:
@@ -78,7 +80,7 @@ def lipschitz_part(question: Question, bound: float | None) -> LipschitzResult:
     sample = question.sample
     features = [n for n in question.features() if n not in question.engine.graph.sensitive]
     if not features:
-        raise InputError("The model reads no column other than the sensitive ones.")
+        raise InputError("No column other than the sensitive ones says who is similar.")
     rows = question.data[features]
     rows = rows if rows.index.is_unique else rows.reset_index(drop=True)
     result = lipschitz_fairness(question.scores, rows, bound=bound)
@@ -92,14 +94,17 @@ def lipschitz_part(question: Question, bound: float | None) -> LipschitzResult:
     if not (question.data if sample is None else sample.rows).index.is_unique:
         text = "The index repeats, so the Lipschitz check names rows by their position."
         notes.append(Note(text, "labels_by_position"))
-    return replace(result, notes=tuple(notes), sampled_from=sampled_from)
+    measure = "score" if question.scorer.recorded is None else "value"
+    return replace(result, notes=tuple(notes), sampled_from=sampled_from, _measure=measure)
+
+
+def _by_levels(question: Question) -> bool:
+    """Say whether no cut on the scores gives the decisions, so that those are compared instead."""
+    return question.settings.own_decisions or question.rule.shortlist is not None
 
 
 def _compared(question: Question, outputs: Outputs) -> Floats:
-    """Give the scores or, where no cut on them gives the model's decisions, 1 for its class."""
-    if not question.settings.own_decisions:
-        return outputs.scores
-    return outputs.levels if question.rule.sign > 0 else 1 - outputs.levels
+    return outputs.levels if _by_levels(question) else outputs.scores
 
 
 def _counted(
@@ -133,7 +138,7 @@ def _outcome(question: Question, values: pd.Series | None, repeats: Ints | None)
     if values is None:
         raise InputError(f"The data has no column {outcome!r}.")
     if outcome == question.scorer.recorded:
-        raise InputError(f"Column {outcome!r} is itself the score under audit.")
+        raise InputError(f"Column {outcome!r} is itself under audit.")
     if not (seen := values.notna().to_numpy()).any():
         raise InputError(f"Column {outcome!r} is missing in every row.")
     check_complete([(outcome, values[seen])], None if repeats is None else repeats[seen])

@@ -10,6 +10,7 @@ import pandas as pd
 
 from causalfair.auditing.page.contents import Include, as_section, included_results, page, versions
 from causalfair.auditing.page.subject import Subject, not_computed
+from causalfair.counterfactuals.amounts import has_gaps
 from causalfair.counterfactuals.curve import Curve
 from causalfair.counterfactuals.evidence import Evidence
 from causalfair.counterfactuals.explanation import Explanation
@@ -20,6 +21,7 @@ from causalfair.engines.base import CounterfactualEngine
 from causalfair.followups.comparison import Comparison, by_name, comparison_of
 from causalfair.followups.conditional_effect import ConditionalEffect, conditional_effect_of
 from causalfair.followups.decomposition import Decomposition, decomposition_of, default_sides
+from causalfair.followups.periods import Periods, periods_of
 from causalfair.followups.placebo import PlaceboResult, placebo_of
 from causalfair.followups.sensitivity import STRENGTHS, Sensitivity, sensitivity_of
 from causalfair.followups.situation import SituationResult, situation_test_of
@@ -56,6 +58,7 @@ class AuditReport(Result):
     counterfactual : CounterfactualResult, or LazyCounterfactualResult for a Dask frame
     lipschitz : LipschitzResult or None
     group : GroupResult or None
+        With grades, it is that of the cut with the lowest impact ratio; `impact` has every cut.
     skipped : dict
         For each of ``"lipschitz"`` and ``"group"`` that is None, the reason.
     notes : tuple of Note
@@ -67,6 +70,7 @@ class AuditReport(Result):
     group: GroupResult | None
     skipped: dict[str, str]
     notes: tuple[Note, ...]
+    _cuts: tuple[GroupResult, ...] = ()  # with grades: for each but the worst, it or a better one
 
     @property
     def flagged(self) -> pd.DataFrame:
@@ -91,6 +95,39 @@ class AuditReport(Result):
     def expected(self) -> pd.DataFrame:
         """By group, how many people's decisions change; see `CounterfactualResult.expected`."""
         return self.counterfactual.expected
+
+    @property
+    def transitions(self) -> pd.DataFrame:
+        """The moves between grades; see `CounterfactualResult.transitions`."""
+        return self.counterfactual.transitions
+
+    @property
+    def places(self) -> pd.DataFrame:
+        """Each group's places on a shortlist; see `CounterfactualResult.places`."""
+        return self.counterfactual.places
+
+    @property
+    def gaps(self) -> pd.DataFrame:
+        """The raw and adjusted gaps in a recorded amount; see `CounterfactualResult.gaps`."""
+        return self.counterfactual.gaps
+
+    @property
+    def shortfalls(self) -> pd.DataFrame:
+        """Who is furthest from comparable people; see `CounterfactualResult.shortfalls`."""
+        return self.counterfactual.shortfalls
+
+    @property
+    def impact(self) -> pd.DataFrame:
+        """The adverse-impact table of `GroupResult.impact`.
+
+        With grades there is one for each cut, under the grade that people have ``at_least``.
+        """
+        if self.group is None:
+            raise InputError(self.skipped["group"])
+        if not self._cuts:
+            return self.group.impact
+        grades = self.counterfactual._question.rule.grades[1:]
+        return pd.concat([cut.impact for cut in self._cuts], keys=grades, names=["at_least"])
 
     @property
     def evidence(self) -> Evidence | None:
@@ -131,6 +168,21 @@ class AuditReport(Result):
     def subgroups(self, columns: Any = None, **options: Any) -> Subgroups:
         """Where harm is concentrated; see `CounterfactualResult.subgroups`."""
         return self.counterfactual.subgroups(columns, **options)
+
+    def by(self, column: Any, *, against: Hashable = "rest") -> Periods:
+        """Audit each period or segment, and say what changed, allowing for their number.
+
+        A change in a group's gap is split into who applied and how they were treated.
+
+        Parameters
+        ----------
+        column : column name, or a value for each row
+            Such as the year or the region. The group must not affect it.
+        against : "rest", "previous", or one of its values
+            What each is compared with: all the others together, the one before, or that one.
+        """
+        level = self._cuts.index(self.group) + 1 if self._cuts and self.group else 1
+        return periods_of(self.counterfactual, column, against, level)
 
     def sensitivity(
         self,
@@ -355,7 +407,7 @@ class AuditReport(Result):
             if not isinstance(text, str | None):
                 raise InputTypeError(f"`{name}` must be text; got {type(text).__name__}.")
         parts = self.counterfactual, self.group, self.lipschitz, self.skipped, self.notes
-        subject = Subject(*parts, decision)
+        subject = Subject(*parts, decision, self._cuts)
         further = [
             as_section(heading, result._displayed().shown(individuals))
             for heading, result in included_results(include, self.counterfactual)
@@ -372,13 +424,21 @@ class AuditReport(Result):
         path, individuals
             As in `to_html`.
         """
+        return written(to_json(self._json_content(individuals)), path)
+
+    def _json_content(self, individuals: bool) -> dict[str, Any]:
         self._check_audience(individuals)
         result, graph = self.counterfactual, self.graph
         rows = ["individuals"] if individuals else []
         tables = [getattr(result, name) for name in ("individuals", "scores") if individuals]
         if tables and is_partitioned(tables[0]):
             tables = in_memory(*tables)
-        content = {
+        further = ["transitions"] if result._question.rule.grades else []
+        if result.settings.top_k is not None:
+            further = ["places"]
+        elif has_gaps(result._question) and result._assessment:
+            further = ["gaps", "shortfalls"] if individuals else ["gaps"]
+        return {
             "format": JSON_FORMAT,
             "versions": versions(),
             "finding": self.finding,
@@ -397,14 +457,15 @@ class AuditReport(Result):
                 "graphs": result._assessment and result.graphs,
                 "evidence": self.evidence and asdict(self.evidence),
                 "cautions": resolved(list(result.cautions), individuals),
+                **_picked(result, further),
                 **dict(zip(("individuals", "scores"), tables, strict=False)),
             },
             "lipschitz": self.lipschitz and _picked(self.lipschitz, [*_LIPSCHITZ_KEYS, *rows]),
             "group": self.group and _picked(self.group, _GROUP_KEYS),
+            **({"impact": self.impact} if self._cuts else {}),
             "skipped": {k: resolved(not_computed(v), individuals) for k, v in self.skipped.items()},
             "notes": resolved(list(self.notes), individuals),
         }
-        return written(to_json(content), path)
 
     def to_csv(self, path: str | PathLike[str] | None = None) -> str:
         """The flagged people for a spreadsheet. Text that starts like a formula gets an apostrophe.
@@ -432,7 +493,7 @@ class AuditReport(Result):
             *self.counterfactual._findings(),
             Section(
                 "Group fairness",
-                [group.finding, *group._tables()]
+                [part for cut in self._cuts or [group] for part in [cut.finding, *cut._tables()]]
                 if group
                 else [not_computed(self.skipped["group"])],
             ),

@@ -15,7 +15,7 @@ SECTIONS = ("decomposition", "sensitivity", "engines", "placebo")
 _ARGUMENT = re.compile(
     r"`(sensitive|outcome|threshold|tolerance|pos_label|favorable|resolving|reference|to|bound"
     r"|n_draws|n_boot|random_state|alpha|confounders|continuous|bands|relative|unknown|min_share"
-    r"|sample_weight|uncertain)(?:=([^`]*))?`"
+    r"|sample_weight|uncertain|grades|top_k|within)(?:=([^`]*))?`"
 )
 _RENAMED = {"random_state": "seed", "confounders": "confounder", "sample_weight": "weight"}
 _WHOLE = {"`continuous=True`": "--continuous COL", "`relative=True`": "--relative"}
@@ -121,7 +121,15 @@ def _add_audit(command: argparse.ArgumentParser) -> None:
     add("--trust", action="append", default=[], metavar="TYPE", help="a type that skops may load")
     add("--allow-pickle", action="store_true", help="load a pickle or joblib file, which runs code")
     add("--keep-codes", action="store_true", help="a saved booster learnt -999 as a number")
-    add("--threshold", type=float, metavar="T", help="a decision is score > T")
+    add(
+        "--threshold",
+        type=_threshold,
+        metavar="T",
+        help="a decision is score > T; or 'median'; or several, as in 0.8,0.93, for grades",
+    )
+    add("--grades", type=_names, metavar="C,B,A", help="the classes or bands, worst first")
+    add("--top-k", type=_top_k, metavar="N", help="a shortlist of the best N, or N%%")
+    add("--within", action="append", default=[], metavar="COL", help="each has its own shortlist")
     add("--tolerance", type=float, metavar="T", help="also flag effects larger than T")
     add(
         "--engine", choices=ENGINES, default=ENGINES[0], help="the last three are optimal transport"
@@ -173,6 +181,7 @@ def _add_outputs(add: Any) -> None:
         metavar="N",
         help="exit 1 on evidence of harm to over N people, or to over N%% of a group",
     )
+    add("--by", metavar="COL", help="also audit each period or segment, and say what changed")
     add("--no-evidence", action="store_true", help="save time by not measuring fitting error")
 
 
@@ -225,7 +234,7 @@ def _separator(text: str) -> str:
 def _names(text: str) -> list[str]:
     rows = csv.reader([" ".join(text.splitlines())], skipinitialspace=True)
     if not any(names := [name.strip() for name in next(rows)]):
-        raise argparse.ArgumentTypeError("name the columns, with commas between them")
+        raise argparse.ArgumentTypeError("give the names with commas between them")
     return names
 
 
@@ -234,6 +243,27 @@ def _numbers(text: str) -> list[float]:
         return [float(part) for part in text.split(",")]
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not a list such as 25,40,60") from None
+
+
+def _threshold(text: str) -> Any:
+    if text == "median":
+        return text
+    try:
+        cuts = [float(part) for part in text.split(",")]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is no number, list, or 'median'") from None
+    if re.fullmatch(r"-?\d+,\d+", text):  # 0,5 or 50,000 would silently make two cuts
+        raise argparse.ArgumentTypeError(
+            f"{text!r} could be one number or two. Write one without a comma, or two as "
+            f"{text.replace(',', '.0,')}"
+        )
+    return cuts if len(cuts) > 1 else cuts[0]
+
+
+def _top_k(text: str) -> float:
+    if not re.fullmatch(r"\d+|\d*\.\d+|\d*\.?\d+ ?%", text):
+        raise argparse.ArgumentTypeError(f"{text!r} is neither a count nor a share such as 10%")
+    return int(text) if text.isdecimal() else float(text.rstrip("%")) / (100 if "%" in text else 1)
 
 
 def _count(text: str) -> int:

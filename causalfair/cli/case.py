@@ -24,8 +24,8 @@ from causalfair.inputs.notes import Note, warned
 from causalfair.inputs.quantities import Numbers, read_quantity
 from causalfair.inputs.tables import holds_numbers, is_partitioned
 
-_ONE_COLUMN = ("outcome", "score", "weight", "cluster")
-_COLUMN_LISTS = ("sensitive", "confounder", "uncertain", "continuous")
+_ONE_COLUMN = ("outcome", "score", "weight", "cluster", "by")
+_COLUMN_LISTS = ("sensitive", "confounder", "uncertain", "continuous", "within")
 _PANDAS_GAPS = ("", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NULL", "null", "None")
 _NO_GAPS = "No row is dropped for you: fill in the values, or remove the rows."
 _UNKNOWN = "Pass --unknown exclude to set those rows aside and count them."
@@ -46,7 +46,7 @@ def read_case(options: Namespace) -> Case:
     """Read the graph, the model and the columns of the table that they and the flags name."""
     # `check` has only some of the flags.
     flags: dict[str, Any] = dict.fromkeys(
-        [*_ONE_COLUMN, "model", "id", "dask", "scheduler", "unknown", "pos_label"]
+        [*_ONE_COLUMN, "model", "id", "dask", "scheduler", "unknown", "pos_label", "grades"]
     )
     flags |= {name: [] for name in (*_COLUMN_LISTS, "resolving")} | vars(options)
     options = Namespace(**flags)
@@ -83,6 +83,7 @@ def read_case(options: Namespace) -> Case:
         check_table(model, data, options)
     model = options.score if model is None else model
     options.pos_label, data, recoded = positive_class(options, model, data)
+    options.grades = named_grades(options, model, data)
     return Case(options, data, graph, model, [*notes, *recoded])
 
 
@@ -94,7 +95,8 @@ def _outcome_of(declared: Any) -> Any:
 
 def _complete(options: Namespace) -> dict[str, str]:
     """Give the columns that may have no gap, and what to do about one."""
-    advice = {} if options.weight is None else {options.weight: _NO_GAPS}
+    whole = (options.weight, options.by, *options.within)
+    advice = {name: _NO_GAPS for name in whole if name is not None}
     if options.unknown == "exclude":
         return advice
     names = [name for name in (options.score, *options.sensitive) if name is not None]
@@ -247,6 +249,14 @@ def positive_class(options: Namespace, model: Any, data: Any) -> tuple[Any, Any,
     return label, data, [note]
 
 
+def named_grades(options: Namespace, model: Any, data: Any) -> Any:
+    """Find the classes that --grades names. The names of bands stay as they were typed."""
+    if options.grades is None or options.threshold is not None:
+        return options.grades
+    classes = _distinct(data, model) if options.model is None else _classes(model)
+    return [known_label(text, classes) for text in options.grades]
+
+
 def _classes(model: Any) -> list[Any]:
     """List a model's classes. Boosters and regressions know theirs only by number."""
     return next((list(each.classes_) for each in layers(model) if has_classes(each)), [0, 1])
@@ -255,7 +265,9 @@ def _classes(model: Any) -> list[Any]:
 def _are_codes(values: list[Any], options: Namespace) -> bool:
     """Whether recorded numbers are classes. A tolerance, or a threshold like them, says not."""
     whole = all(isinstance(value, int | float) and value % 1 == 0 for value in values)
-    as_scores = options.tolerance is not None or not 0 <= (options.threshold or 0) < 1
+    cut = options.threshold or 0
+    as_scores = options.tolerance is not None or isinstance(cut, str | list) or not 0 <= cut < 1
+    as_scores |= options.top_k is not None or options.grades is not None
     return whole and len(values) > 2 and not as_scores
 
 

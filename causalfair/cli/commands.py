@@ -17,12 +17,13 @@ from causalfair.cli.arguments import as_flags
 from causalfair.cli.case import Case, build_graph, graph_file, named_group, read_case, read_declared
 from causalfair.cli.parquet import SUFFIXES
 from causalfair.followups.decomposition import Decomposition
+from causalfair.followups.periods import Periods
 from causalfair.graph import CausalGraph
 from causalfair.inputs.errors import GraphError, InputError, listing
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import Note
 from causalfair.report.document import Document, Section
-from causalfair.report.export import check_writable, write_whole
+from causalfair.report.export import check_writable, to_json, write_whole
 
 _SHOWN_PATHS = 20
 
@@ -43,15 +44,24 @@ def run_audit(options: Namespace) -> tuple[str, int]:
         excess = "" if options.max_harmed is None else _excess(report, options.max_harmed)
         shown = not options.no_individuals
         report._check_audience(shown)
+        periods = None if options.by is None else report.by(options.by)
         outputs: dict[Path | None, Callable[[], str]] = {
-            options.out: lambda: _page_of(report, case),
-            options.json: lambda: report.to_json(individuals=shown),
+            options.out: lambda: _page_of(report, case, periods),
+            options.json: lambda: _json_of(report, periods, shown),
             options.flagged: report.to_csv,
         }
         write_whole({path: render() for path, render in outputs.items() if path is not None})
         text = report._document().to_text(individuals=shown)
+        if periods is not None:
+            text += f"\n\n{periods._document().to_text(individuals=shown)}"
     text = as_flags(text).replace("`.flagged`", "--flagged FILE")
     return (f"{text}\n\n{excess}", 1) if excess else (text, 0)
+
+
+def _json_of(report: AuditReport, periods: Periods | None, individuals: bool) -> str:
+    """Write the report's JSON, with the result of --by under ``by``."""
+    content = report._json_content(individuals)
+    return to_json(content if periods is None else content | {"by": periods._content()})
 
 
 def _audited(case: Case) -> AuditReport:
@@ -72,6 +82,9 @@ def _audited(case: Case) -> AuditReport:
         data,
         to=named_group("--to", options, data),
         threshold=options.threshold,
+        grades=options.grades,
+        top_k=options.top_k,
+        within=options.within,
         tolerance=options.tolerance,
         relative=options.relative,
         engine=options.engine,
@@ -209,10 +222,10 @@ def _check_page(options: Namespace) -> None:
             raise InputError(f"--{flag.replace('_', '-')} is for the page. Name that with --out.")
 
 
-def _page_of(report: AuditReport, case: Case) -> str:
-    """Write the report's page, with the sections of --include."""
+def _page_of(report: AuditReport, case: Case, periods: Periods | None) -> str:
+    """Write the report's page, with the sections of --by and --include."""
     options = case.options
-    sections: Sections = {}
+    sections: Sections = {} if periods is None else {f"By {periods.column}": periods}
     for name in dict.fromkeys(options.include):
         try:
             sections |= _sections(name, report, options)

@@ -67,6 +67,26 @@ def _why_chosen(question: Question, row: int, *, named: bool) -> Literal["named"
     return "only" if (~question.stays[question.groups.of_row[row]]).sum() == 1 else "group"
 
 
+def _ranks(question: Question, row: int, moved: float) -> tuple[int, int, int] | None:
+    """Give a person's rank on a shortlist, that of a `moved` score, and their pool's places."""
+    if (shortlist := question.rule.shortlist) is None:
+        return None
+    pool = shortlist.pools_of(question.data.take([row]))
+    merits = question.rule.sign * np.array([question.scores[row], moved])
+    own, other = shortlist.ranks(pool, merits, merits[:1]).tolist()
+    return own, other, int(shortlist.places[pool[0]])
+
+
+def _measure(question: Question) -> str:
+    """Name what a person's expected score is, also where it only codes their decision."""
+    scorer = question.scorer
+    if scorer.grades:
+        return "grade"
+    if scorer.recorded is None or not question.gives_labels:
+        return question.settings.measure
+    return f"chance of {scorer.recorded} being {1 if scorer.positive is None else scorer.positive}"
+
+
 def locate(question: Question, label: Hashable) -> Ints:
     """Find the positions of the rows that have a label."""
     rows = question.data.index.to_flat_index().get_indexer_for(flat_index([label]))
@@ -127,7 +147,7 @@ class _Batch:
         )
         score, effects = question.scores[row], self.effects(())
         effect, flip = effects.mean[person], effects.flip[person]
-        unit = question.unit[row]
+        unit, rule = question.unit[row], question.rule
         group, other = self._labels(person)
         return Explanation(
             label=plain(label),
@@ -147,6 +167,13 @@ class _Batch:
             has_favorable=bool(question.levels[row] == question.rule.best)
             if question.rule.decides
             else None,
+            recorded=question.settings.recorded,
+            grade=rule.grades[int(question.levels[row])] if rule.grades else None,
+            gains=bool(effects.gain[person] >= effects.loss[person]) if rule.decides else None,
+            ranks=_ranks(question, row, score + unit * effect),
+            _measure=_measure(question),
+            _coded=bool(question.scorer.grades)
+            or (question.gives_labels and question.settings.recorded is not None),
         )
 
     def _labels(self, person: int) -> list[Hashable]:

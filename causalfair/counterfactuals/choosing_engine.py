@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence, Sized
 from copy import copy
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from typing import Any
@@ -18,7 +19,7 @@ from causalfair.engines.structural import StructuralModel
 from causalfair.graph import CausalGraph
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.groups import named_columns
-from causalfair.inputs.kinds import describe_column
+from causalfair.inputs.kinds import MAX_LEVELS, describe_column
 from causalfair.inputs.models import model_inputs, with_model_categories
 from causalfair.inputs.notes import Note
 from causalfair.inputs.quantities import read_quantity
@@ -34,6 +35,8 @@ ENGINES: dict[str, Callable[..., CounterfactualEngine]] = {
     "gaussian": partial(OptimalTransport, method="gaussian"),
 }
 _PROBE_ROWS = 2000
+_POOL_ROWS = 4  # the fewest on average, for an equation to have a term for each pool
+_MIXED_GROUPS = 5  # the largest, whose shares describe a pool
 
 
 def graph_and_engine(graph: Any, engine: Any) -> tuple[CausalGraph | None, Any]:
@@ -160,6 +163,10 @@ def _assumed_graph(
     for name, declaration in read_declarations(options.derived, rows).items():
         read += [name, *declaration.dtypes]
 
+    # Nobody changes pool, so where `with_pools` has not made it a confounder, the model may.
+    taken = {*sensitive, *confounders, outcome}
+    confounders += [name for name in options.pools if name in read and name not in taken]
+
     recorded = [model for model in models if isinstance(model, str)]
     if outcome in read and outcome not in recorded:
         raise InputError(f"The model reads the outcome {outcome!r}. Leave out `outcome`.")
@@ -191,8 +198,40 @@ def _some_rows(data: Any) -> pd.DataFrame:
 
 def inputs_of(models: Sequence[Any], data: Any, options: Options) -> list[Hashable]:
     """List the columns that some models read, before any engine is fitted."""
-    rows, scoring = _some_rows(data), (options.pos_label, options.threshold)
+    rows, scoring = _some_rows(data), (options.pos_label, options.cut, options.graded_classes)
     return [name for model in models for name in model_inputs(model, rows, *scoring)]
+
+
+def with_pools(
+    data: Any, options: Options, groups: list[Hashable], amounts: list[Hashable]
+) -> tuple[Any, Options]:
+    """Add a shortlist's pools to the confounders of a graph that is to be assumed.
+
+    Where they are too many for an equation to have a term for each, a new column holds each
+    pool's mix of the sensitive `groups` or `amounts`. Adjusting for that compares people within
+    pools just the same (Mundlak's device).
+    """
+
+    def computed(values: Any) -> Any:
+        return values.compute() if is_partitioned(values) else values
+
+    given = options.confounders
+    names = named_columns(getattr(data, "_meta", data), given, "confounders") if _any(given) else []
+    for pool in (name for name in options.pools if name not in {*names, *groups, *amounts}):
+        sizes = computed(data[pool].value_counts())
+        if (sizes > 0).sum() <= min(MAX_LEVELS, sizes.sum() / _POOL_ROWS):
+            names.append(pool)
+            continue
+        mix = {f"mean {name}": data[name] for name in amounts}
+        for name in groups:
+            common = computed(data[name].value_counts()).nlargest(_MIXED_GROUPS).index[1:]
+            mix |= {f"share of {name} {each}": data[name].isin([each]) * 1.0 for each in common}
+        for what, values in mix.items():
+            means = computed(values.groupby(data[pool], observed=True).mean())
+            lazily = {"meta": (pool, float)} if is_partitioned(data) else {}
+            names.append(added := f"{what} in the {pool}")
+            data = data.assign(**{added: data[pool].map(means, **lazily).astype(float)})
+    return data, replace(options, confounders=names)
 
 
 def _can_move(values: pd.Series) -> bool:

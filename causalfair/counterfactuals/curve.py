@@ -20,6 +20,7 @@ from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable
 from causalfair.report import plots
 from causalfair.report.document import Document, Result, Section, cell, people
+from causalfair.report.numbers import Cutoffs
 
 _POINTS = 21
 _ENDS = np.array([0.005, 0.995])  # further out, too few people show what the equations are
@@ -47,9 +48,10 @@ class Curve(Result):
     label: Hashable | None
     own: tuple[float, float]
     n_rows: int
-    threshold: float | None
+    threshold: Cutoffs
     favorable: Favorable
     resolving: tuple[Hashable, ...]
+    _measure: str = "score"
     _fingerprint: Fingerprint | None = None
     notes: tuple[Note, ...] = ()
 
@@ -57,9 +59,10 @@ class Curve(Result):
     def finding(self) -> str:
         """The curve in plain words."""
         scores, name = self.points["score"], self.points.index.name
-        whose = "the mean score" if self.label is None else "this person's expected score"
+        whose = "the mean" if self.label is None else "this person's expected"
+        whose += f" {self._measure}"
         had = f"Had {'everyone' if self.label is None else 'they'} had the same {name}"
-        opening = f"{had}, {whose}" if self.label is None else whose.capitalize()
+        opening = f"{had}, {whose}" if self.label is None else whose[0].upper() + whose[1:]
         if self.resolving:
             opening = f"Beyond the accepted paths, {opening[0].lower()}{opening[1:]}"
         if scores.min() == scores.max():
@@ -67,7 +70,7 @@ class Curve(Result):
         low, high = scores.idxmin(), scores.idxmax()
         finding = (
             f"{opening} would run from {cell(scores[low])} at {name} {low:g} to "
-            f"{cell(scores[high])} at {high:g}; a {self.favorable} score is favourable."
+            f"{cell(scores[high])} at {high:g}; a {self.favorable} {self._measure} is favourable."
         )
         if self.points["low"].isna().any():
             return f"{finding} Fitting error was not measured, so this may be noise."
@@ -86,7 +89,7 @@ class Curve(Result):
             self.points,
             None if self.label is None else self.own,
             self.threshold,
-            f"{whose} score ({self.favorable} is favourable)",
+            f"{whose} {self._measure} ({self.favorable} is favourable)",
             ax,
         )
 
@@ -97,7 +100,7 @@ class Curve(Result):
         if self.resolving:
             note += f" Except what is accepted as fair, and so held: {listing(self.resolving, 30)}."
         return Document(
-            f"Score by {name}, for {who}",
+            f"{self._measure[0].upper()}{self._measure[1:]} by {name}, for {who}",
             self.finding,
             [Section("Curve", [self.points, note])],
             self.plot,
@@ -147,6 +150,7 @@ def curve(question: Question, rows: Ints, label: Hashable | None, column: Hashab
         settings.threshold,
         settings.favorable,
         settings.resolving,
+        settings.measure,
     )
 
 

@@ -34,8 +34,8 @@ class Effects(NamedTuple):
 
     @property
     def flip(self) -> Floats:
-        """The chance of another decision."""
-        return np.asarray((self.gain + self.loss).round(12))
+        """The chance of another decision; of grades, that of a move in the likelier direction."""
+        return np.asarray(np.maximum(self.gain, self.loss))
 
     def at(self, destination: Ints) -> "Effects":
         """Pick one destination for each row; -1 picks none."""
@@ -71,7 +71,8 @@ def rescore(
         column.take(differs, out=key, mode="clip")
     first, same = distinct_rows(keys.T)
     scored = differs[first]
-    found = question.outputs(simulation.frame(rows[scored], take_rows(values, scored), columns))
+    frame = simulation.frame(rows[scored], take_rows(values, scored), columns)
+    found = question.outputs(frame, owners[scored])
     factual = question.scores[owners]
     scores, levels = factual.copy(), question.levels[owners]
     scores[differs], levels[differs] = found.scores[same], found.levels[same]

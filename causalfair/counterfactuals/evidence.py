@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Floats
+from causalfair.counterfactuals.amounts import adjusted_gains, has_gaps
 from causalfair.counterfactuals.counts import Estimates, mean_gains
 from causalfair.counterfactuals.effects import first_draws
 from causalfair.counterfactuals.grounds import Grounds
@@ -18,6 +19,7 @@ from causalfair.inputs.errors import InputError
 from causalfair.inputs.labels import group_index
 from causalfair.inputs.notes import Note
 from causalfair.report.document import Document, Result, Section, people
+from causalfair.report.numbers import amount
 
 _MANY = 0.05  # of a group
 
@@ -67,18 +69,19 @@ class Evidence(Result):
     n_graphs: int = 1
     n_found: int | None = None  # None for a single graph
 
-    def _document(self) -> Document:
+    def _document(self, measures: str = "the scores") -> Document:
         if np.isnan(self.p_value):
             return Document(
                 "Evidence", "No two groups are large enough to compare.", [], publishable=True
             )
+        changed = "the decisions" if self.about == "decisions" else measures
         finding = (
-            f"There is {'' if self.found else 'no '}evidence that the group changes the "
-            f"{self.about} ({_p_in_words(self.p_value)})."
+            f"There is {'' if self.found else 'no '}evidence that the group changes "
+            f"{changed} ({_p_in_words(self.p_value)})."
         )
         if self.n_found and not self.found:
             finding = (
-                f"There is evidence that the group changes the {self.about} under {self.n_found} "
+                f"There is evidence that the group changes {changed} under {self.n_found} "
                 f"of the {self.n_graphs} possible graphs, and not under the rest."
             )
         elif not self.found:
@@ -111,7 +114,7 @@ class Assessment(NamedTuple):
 
     expected: pd.DataFrame
     evidence: Evidence | None
-    notes: tuple[Note, ...] = ()  # on the bounds
+    notes: tuple[Note, ...] = ()  # on the bounds and the gaps
     refuted: tuple[int, ...] = ()  # the groups whose fitted count lay outside their bounds
 
 
@@ -132,6 +135,9 @@ def assess(
     trial = Trial.run(question, asked, variants, grounds.trial)
     asked = asked & (sums.sizes > 0)[:, None]
     gains = mean_gains(trial.scores, grounds.scores.calibration, gains.value)
+    notes: tuple[Note, ...] = ()
+    if has_gaps(question) and not grounds.exact:
+        gains, notes = _by_adjusted_gaps(question, sums, gains)
     if trial.decisions is None:
         ruled_out = np.where(asked, gains.high, 0).max()
     else:
@@ -155,8 +161,33 @@ def assess(
         grounds,
         sums,
         own_rows,
-        Assessment(_expected(question, sums, decisions, gains), evidence),
+        Assessment(_expected(question, sums, decisions, gains), evidence, notes),
     )
+
+
+def _by_adjusted_gaps(
+    question: Question, sums: Sums, fitted: Estimates
+) -> tuple[Estimates, tuple[Note, ...]]:
+    """Put a recorded amount's adjusted gaps in place of the equations' means, and say so."""
+    assert question.comparison is not None
+    gaps = adjusted_gains(question, sums.sizes, sums.per_person(sums.scores[:, None])[:, 0])
+    known = ~np.isnan(gaps.value)
+    pairs = np.arange(len(known)), question.comparison
+    if not (used := known[pairs] & (question.comparison >= 0)).any():
+        return fitted, ()
+    group = int(np.where(used, sums.sizes * gaps.value[pairs], -np.inf).argmax())
+    write = question.settings.effect_text if question.settings.relative else amount
+    by_gap, by_fit = (write(question.rule.sign * e.value[pairs][group]) for e in (gaps, fitted))
+    text = (
+        "The adjusted gap needs no equation, and is the figure to quote. Single people’s effects "
+        "come from fitted equations, so their mean can differ: "
+        f"{question.groups.within(question.groups.labels[group])} it is {by_fit}, for a gap of "
+        f"{by_gap}."
+    )
+    value, low, high = np.where(
+        known, [gaps.value, gaps.low, gaps.high], [fitted.value, fitted.low, fitted.high]
+    )
+    return Estimates(value, low, high, fitted.errors), (Note(text, "adjusted_gap"),)
 
 
 def _bounded(
@@ -166,7 +197,7 @@ def _bounded(
 
     `own_rows` says whether the audited rows are those on which the bounds were found.
     """
-    table, notes, refuted = found.expected.reset_index(drop=True), [], []
+    table, notes, refuted = found.expected.reset_index(drop=True), list(found.notes), []
     if question.rule.decides and not moving_causes(question):  # the label alone, or nothing
         table["at_least"] = table["at_most"] = table["harmed"]
     for row, group in enumerate(np.flatnonzero(sums.sizes).tolist()):

@@ -13,7 +13,7 @@ from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable
 from causalfair.report import plots
 from causalfair.report.document import Document, Result, Section, cell
-from causalfair.report.numbers import chance, score_text, significant
+from causalfair.report.numbers import Cutoffs, chance, score_text, significant
 
 _BARS = 12
 _NOTABLE = 0.2  # of the largest contribution
@@ -61,6 +61,14 @@ class Explanation(Result):
         Whether the label alone would change their decision or, without decisions, their score.
     relative : bool
         Whether `effect` and `contributions` are shares of `score`.
+    recorded : column name or None
+        The column that `score` is, where no model was audited.
+    grade : label or None
+        The person's own, where there are grades.
+    gains : bool or None
+        Whether a change of decision is likelier to be for the better.
+    ranks : tuple of three ints, or None
+        On a shortlist: their rank, that of `counterfactual_score`, and the places in their pool.
     """
 
     label: Hashable
@@ -70,7 +78,7 @@ class Explanation(Result):
     counterfactual_score: float
     effect: float
     flip_probability: float
-    threshold: float | None
+    threshold: Cutoffs
     favorable: Favorable
     contributions: pd.Series
     changes: pd.DataFrame
@@ -82,6 +90,12 @@ class Explanation(Result):
     standing: str = "untested"
     tested: bool = True
     label_decides: bool = False
+    recorded: Hashable | None = None
+    grade: Hashable | None = None
+    gains: bool | None = None
+    ranks: tuple[int, int, int] | None = None
+    _measure: str = "score"
+    _coded: bool = False  # the score only codes the decision, so a letter does not quote it
     _fingerprint: Fingerprint | None = None
     assumption: str = ""
 
@@ -102,7 +116,7 @@ class Explanation(Result):
             steps * (self.score if self.relative else 1),
             (f"if {self._within(self.counterfactual_group)}", self.counterfactual_score),
             self.threshold,
-            f"score ({self.favorable} is favourable)",
+            f"{self._measure} ({self.favorable} is favourable)",
             ax,
         )
 
@@ -110,7 +124,7 @@ class Explanation(Result):
         """Write the letter. `decision` is the favourable one in the user's words: "approved"."""
         if self.group == self.counterfactual_group:
             return f"This person is already {self._within(self.group)}, so nothing would differ."
-        decision = decision or "given the favourable decision"
+        decision = decision or ("on the list" if self.ranks else "given the favourable decision")
         sentences = [self._as_is(decision), self._otherwise(decision), self._label(decision)]
         if self.standing in _NOT_FLAGGED:
             opening = _NOT_FLAGGED[self.standing if self.tested else "unlikely"]
@@ -138,40 +152,64 @@ class Explanation(Result):
         return self.tested and self.standing in ("unsupported", "unstable")
 
     def _as_is(self, decision: str) -> str:
-        opening = f"This person scores {score_text(self.score, self.threshold)}"
+        score, measure = score_text(self.score, self.threshold), self._measure
+        opening = (
+            f"This person's {measure} is {score}"
+            if self.recorded
+            else f"This person scores {score}"
+        )
         if self.has_favorable is None:
-            return f"{opening}; a {self.favorable} score is favourable."
-        opening += f" and is {decision}" if self.has_favorable else f" and is not {decision}"
-        if self.threshold is None:
+            return f"{opening}; a {self.favorable} {measure} is favourable."
+        state = f"{'' if self.has_favorable else 'not '}{decision}"
+        if self.grade is not None:
+            state = f"in grade {spoken(self.grade)}"
+        if self._coded:
+            return f"This person is {state}."
+        opening += f", and they are {state}" if self.recorded else f" and is {state}"
+        if self.ranks:
+            return f"{opening}: they rank {self.ranks[0]:,}, and the list takes {self.ranks[2]:,}."
+        if self.threshold is None or isinstance(self.threshold, tuple) or self.grade is not None:
             return f"{opening}."
-        return f"{opening}: that takes {favorable_score(self.favorable, self.threshold)}."
+        return f"{opening}: that takes {favorable_score(self.favorable, self.threshold, measure)}."
+
+    def _other_decision(self, decision: str) -> str:
+        """Name the change of decision, to follow "would" or, with -ing, "chance of"."""
+        if self.grade is not None:
+            return f"be in a {'better' if self.gains else 'worse'} grade"
+        return f"{'not ' if self.has_favorable else ''}be {decision}"
 
     def _otherwise(self, decision: str) -> str:
         other = called(self.counterfactual_group, self.quantities)
         score = score_text(self.counterfactual_score, self.threshold)
         opening = "With" if self.quantities else "Had they been in"
         sentence = f"{opening} {other} instead of {spoken(self.group)}, "
+        flip = f"chance of {self._other_decision(decision).replace('be ', 'being ', 1)}"
+        likelihood = chance(self.flip_probability)
         if self._may_be_noise:
-            return f"{sentence}the fitted equations put their score at {score}, but may err."
-        sentence += f"they would score {score} on average"
+            name, value = (flip, likelihood) if self._coded else (self._measure, score)
+            return f"{sentence}the fitted equations put their {name} at {value}, but may err."
+        if self._coded:
+            return f"{sentence}their {flip} would be {likelihood}."
+        sentence += f"their {self._measure} would be" if self.recorded else "they would score"
+        sentence += f" {score} on average"
         if self.relative:
             sentence += f" ({self._size(self.effect)} {'higher' if self.effect > 0 else 'lower'})"
+        if self.ranks:
+            sentence += f", which ranks {self.ranks[1]:,}"
         if self.has_favorable is None:
             return f"{sentence}."
-        being = "not being" if self.has_favorable else "being"
-        likelihood = chance(self.flip_probability)
-        return f"{sentence}, and their chance of {being} {decision} would be {likelihood}."
+        return f"{sentence}, and their {flip} would be {likelihood}."
 
     def _label(self, decision: str) -> str:
         if not self.label_decides or self.has_favorable is None:
             return ""
-        be = "not be" if self.has_favorable else "be"
-        return f"With that label and nothing else changed, they would {be} {decision}."
+        change = "be in another grade" if self.grade is not None else self._other_decision(decision)
+        return f"With that label and nothing else changed, they would {change}."
 
     def _reasons(self) -> str:
         shares = [(name, share) for name, share in self.contributions.items() if share]
         if not shares:
-            return "Nothing that the score goes by would make a difference."
+            return f"Nothing that the {self._measure} goes by would make a difference."
         sign = np.sign(self.effect or shares[0][1])
         notable = [(n, s) for n, s in shares if abs(s) >= _NOTABLE * abs(shares[0][1])]
         along = [(n, s) for n, s in notable if s * sign > 0] or shares[:1]
@@ -193,7 +231,8 @@ class Explanation(Result):
         else:
             change = f"is {factual} and has a chance of {chance(likelihood)} of being different"
         verb = "raises" if share > 0 else "lowers"
-        return f"{spoken(name)}, which {change}; that {verb} the score by {self._size(share)}"
+        size = self._size(share)
+        return f"{spoken(name)}, which {change}; that {verb} the {self._measure} by {size}"
 
     def _size(self, effect: float) -> str:
         return f"{significant(100 * abs(effect), 3)}%" if self.relative else cell(abs(effect))
@@ -210,13 +249,12 @@ class Explanation(Result):
     def _table(self) -> pd.DataFrame:
         """Tabulate the changes, the largest contribution first."""
         changes, shares = self.changes, self.contributions.reindex(self.changes.index)
-        scale = 100 if self.relative else 1
+        scale, unit = (100, " (%)") if self.relative else (1, "")
         columns = {
             "as is": list(map(_value, changes["factual"])),
             "typical counterpart": list(map(_value, changes["counterfactual"])),
             "chance of a change": list(map(chance, changes["change_probability"])),
-            "effect on the score (%)" if self.relative else "effect on the score": shares.to_numpy()
-            * scale,
+            f"effect on the {self._measure}{unit}": shares.to_numpy() * scale,
         }
         order = np.argsort(-shares.abs().to_numpy(), kind="stable")
         return pd.DataFrame(columns, changes.index).iloc[order]
@@ -229,9 +267,10 @@ class Explanation(Result):
         return Document(f"Row {spoken(self.label)}", self.finding, sections, self.plot)
 
 
-def favorable_score(favorable: Favorable, threshold: float) -> str:
+def favorable_score(favorable: Favorable, threshold: float, measure: str) -> str:
+    """Say which scores get the favourable decision."""
     side = "above" if favorable == "high" else "at or below"
-    return f"a score {side} the cut-off of {significant(threshold)}"
+    return f"a {measure} {side} the cut-off of {significant(threshold)}"
 
 
 def _value(value: Any) -> str:

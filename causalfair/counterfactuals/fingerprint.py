@@ -12,11 +12,11 @@ from causalfair.counterfactuals.question import Question
 
 Fingerprint: TypeAlias = dict[str, Any]
 
-DECISION = ("threshold", "own_decisions")
+DECISION = ("threshold", "own_decisions", "grades", "top_k", "within")
 FLAGS = ("tolerance", "relative", "to")
 ENGINE = ("graph", "engine")
-# The first three only set the precision. The scores and the weights show the last two.
-_IMMATERIAL = ("n_draws", "n_boot", "evidence", "pos_label", "weighted")
+# The first three only set the precision. The scores and the weights show the rest.
+_IMMATERIAL = ("n_draws", "n_boot", "evidence", "pos_label", "weighted", "recorded")
 _CALLED = {
     "rows": "the rows",
     "scores": "the model's scores",

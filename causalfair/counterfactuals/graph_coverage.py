@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from causalfair._utils.arrays import Ints
+from causalfair._utils.arrays import Floats, Ints
+from causalfair.counterfactuals.rule import DecisionRule
 from causalfair.graph import CausalGraph
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import group_codes
@@ -56,6 +57,30 @@ def check_coverage(
         )
         notes.append(warned(text, "proxy_outside_graph"))
     return notes
+
+
+def pool_notes(
+    rule: DecisionRule, data: pd.DataFrame, graph: CausalGraph, group: Ints, scores: Floats
+) -> list[Note]:
+    """Warn where a shortlist's pools are a common cause that the graph lacks."""
+    if not (outside := [name for name in rule.within if name not in graph.nodes]):
+        return []
+    pools = group_codes(data[outside])[0]
+    sizes, largest = np.bincount(pools), group == np.bincount(group).argmax()
+
+    def differs_by_pool(values: Floats) -> bool:
+        between = (np.bincount(pools, values - values.mean()) ** 2 / sizes).sum()
+        return bool(between > values.var() * stats.chi2.isf(_ASSOCIATED_BELOW, len(sizes) - 1))
+
+    beyond_group = scores - pd.Series(scores).groupby(group).transform("mean").to_numpy()
+    if not (differs_by_pool(largest * 1.0) and differs_by_pool(beyond_group)):
+        return []
+    text = (
+        f"Both the groups and the scores differ by {listing(outside)}, which the graph lacks. The "
+        "verdict and the bounds allow for that, but the estimates and the list may not. Add it to "
+        "the graph as a confounder, or each pool's share of each group if there are many pools."
+    )
+    return [warned(text, "pools")]
 
 
 def proxies_outside(

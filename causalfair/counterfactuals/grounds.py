@@ -127,11 +127,12 @@ def _reference(question: Question) -> tuple[Question, Ints]:
     """Put the question to the rows on which evidence is weighed, and number their clusters.
 
     They are the engine's own, unless the model cannot score those, or only the batch says which
-    rows belong together.
+    rows belong together or compete for a shortlist.
     """
     engine, groups = question.engine, question.groups
     own_clusters = question.clusters is not None and engine._clusters is None
-    if set(question.inputs) <= set(engine.graph.nodes) and not own_clusters:
+    needs_batch = own_clusters or question.rule.shortlist is not None
+    if set(question.inputs) <= set(engine.graph.nodes) and not needs_batch:
         rows = _thinned(groups.on(engine._training_table(groups.columns)).of_row)
         weights = np.ones(len(rows)) if engine.weights_ is None else engine.weights_[rows]
         codes = rows if engine._clusters is None or question.independent else engine._clusters[rows]
@@ -140,9 +141,14 @@ def _reference(question: Question) -> tuple[Question, Ints]:
                 as_batch(engine, question.data, rows)
             )
             return replace(reference, weights=weights), pd.factorize(codes)[0]
+    return sorted_rows(question)
+
+
+def sorted_rows(question: Question) -> tuple[Question, Ints]:
+    """Sort a question's rows by their values, thin them if many, and number their clusters."""
     order = np.lexsort([question.weights, *encoded_inputs(question).T[::-1]])
     order = order[question.weights[order] > 0]
-    rows = order[_thinned(groups.of_row[order])]
+    rows = order[_thinned(question.groups.of_row[order])]
     codes = rows if question.clusters is None else question.clusters.codes[rows]
     return question.take(rows), pd.factorize(codes)[0]
 

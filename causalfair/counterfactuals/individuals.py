@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from causalfair._utils.arrays import Bools, Floats, Ints, distinct
+from causalfair.counterfactuals.amounts import list_order
 from causalfair.counterfactuals.effects import (
     Effects,
     better_off,
@@ -22,6 +23,7 @@ from causalfair.counterfactuals.effects import (
 )
 from causalfair.counterfactuals.grounds import Grounds
 from causalfair.counterfactuals.question import Question
+from causalfair.counterfactuals.transitions import grade_chances
 from causalfair.counterfactuals.variants import (
     PersonErrors,
     Variants,
@@ -85,6 +87,7 @@ def answer(question: Question, grounds: Grounds | None, variants: Variants) -> p
         columns["effect_low"], columns["effect_high"] = _interval(question, own, errors)
         stability = np.maximum(*errors.stability(own, settings.tolerance))
         columns["flag_stability"] = np.where(defined, stability, np.nan)
+    columns |= _of_the_rule(question, target, own) | list_order(question, grounds, own.mean)
     label = _label_signs(question, swapped)
     by_label = (label > 0).any(axis=1) | (label[np.arange(len(target)), target] < 0)
     columns |= {
@@ -106,6 +109,29 @@ def answer(question: Question, grounds: Grounds | None, variants: Variants) -> p
     }.items():
         columns |= {f"_{name} {i}": each for i, each in enumerate(table.T)}
     return pd.DataFrame(columns, index=question.data.index)
+
+
+def _of_the_rule(question: Question, target: Ints, own: Effects) -> dict[str, Any]:
+    """Give the columns that only a shortlist has, or only grades."""
+    rule = question.rule
+    if (shortlist := rule.shortlist) is not None:
+        pools, real = shortlist.pools_of(question.data), rule.sign * question.scores
+        moved = real + rule.sign * question.unit * np.nan_to_num(own.mean)
+        return {
+            "rank": shortlist.ranks(pools, real, real),
+            "counterfactual_rank": pd.arrays.IntegerArray(
+                shortlist.ranks(pools, moved, real), target < 0
+            ),
+        }
+    if not rule.grades:
+        return {}
+    chances, order = grade_chances(question, target, own.flip), flat_index(rule.grades)
+    codes = {
+        "grade": question.levels.astype(int),
+        "counterfactual_grade": np.where(target >= 0, chances.argmax(axis=1), -1),
+    }
+    columns = {name: pd.Categorical.from_codes(each, order, True) for name, each in codes.items()}
+    return columns | {f"_grade {level}": each for level, each in enumerate(chances.T)}
 
 
 def judge(
@@ -245,6 +271,8 @@ def worst_first(flagged: pd.DataFrame) -> Ints:
     """Order rows: the harmed first, then by the chance of a flip and the size of the effect."""
     # Single precision, since the last bits of equal effects differ between batches.
     keys = [flagged["effect"].abs().astype(np.float32), flagged["flip_probability"].fillna(0)]
+    if "_size" in flagged:  # see `list_order`
+        keys = [flagged["_need"], flagged["_size"]]
     return np.lexsort([-np.asarray(key, dtype=float) for key in [*keys, marked(flagged, "harmed")]])
 
 
@@ -274,6 +302,7 @@ def totals(question: Question, answers: pd.DataFrame) -> pd.DataFrame:
     terms = answers[["score", "effect", *marks(answers)]].assign(
         n=1,
         favorable=answers["_level"] == question.rule.best,
+        lowest=answers["_level"] == 0,
         size=effect.abs(),
         flips=answers["flip_probability"],
         moved=effect.notna(),
@@ -298,6 +327,8 @@ class Sums(NamedTuple):
     flips: Floats
     by_label: Floats  # those to whom the label alone makes the difference
     gains: Floats  # the effects, counted so that more is better
+    scores: Floats  # by group alone
+    moves: Floats  # by group, real level, and level at the group's comparison
 
     @classmethod
     def of(cls, question: Question, answers: pd.DataFrame) -> Self:
@@ -317,6 +348,13 @@ class Sums(NamedTuple):
             ).swapaxes(1, 2)
 
         effects = (moved - scores[:, None]) / question.settings.unit(scores)[:, None]
+        moves = np.zeros((count, question.rule.best + 1, question.rule.best + 1))
+        real = np.nan_to_num(levels).astype(int)
+        if question.rule.grades:
+            chances = by_destination(answers, "grade", len(question.rule.grades))
+            np.add.at(moves, (group, real), weights[:, None] * chances)
+        else:  # with two levels, the counts of harmed and favoured say who moves where
+            np.add.at(moves, (group, real, real), weights)
         return cls(
             np.bincount(group, minlength=count),
             np.bincount(group, weights, count) * 1.0,
@@ -324,6 +362,8 @@ class Sums(NamedTuple):
             sums(gain, loss),
             sums(label > 0, label < 0),
             sums(question.rule.sign * effects)[0],
+            np.bincount(group, weights * scores, count) * 1.0,
+            moves,
         )
 
     def per_person(self, table: Floats) -> Floats:

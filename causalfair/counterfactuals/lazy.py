@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from causalfair._utils.arrays import spread_sample
 from causalfair.counterfactuals.explanation import Explanation
 from causalfair.counterfactuals.grounds import Grounds
 from causalfair.counterfactuals.individuals import (
@@ -28,9 +27,9 @@ from causalfair.counterfactuals.result import (
     Digest,
     answered,
     assessed,
+    examples_of,
     prepare,
     scores_of,
-    without_identifiers,
 )
 from causalfair.counterfactuals.variants import Variants
 from causalfair.inputs.errors import InputError, plain
@@ -38,7 +37,6 @@ from causalfair.inputs.partitions import gather, in_memory, map_rows, sample_by_
 from causalfair.inputs.tables import check_unique_index
 from causalfair.report.document import Document
 
-_EXAMPLES = 200
 _MOST_EXPLAINED = 1000
 _PLOTTED_PER_GROUP = 2000
 
@@ -63,7 +61,7 @@ class LazyCounterfactualResult(CounterfactualResult):
     @cached_property
     def scores(self) -> Any:
         """A Dask frame with a column for each group: the expected score had the row been in it."""
-        select = partial(scores_of, _examples(self._question))
+        select = partial(scores_of, examples_of(self._question))
         return self._answers.map_partitions(select, meta=select(self._answers._meta))
 
     def persist(self) -> "LazyCounterfactualResult":
@@ -90,7 +88,7 @@ class LazyCounterfactualResult(CounterfactualResult):
 
     @cached_property
     def _pass(self) -> _Pass:
-        if not (parts := gather(partial(_passed, _examples(self._question)), self._answers)):
+        if not (parts := gather(partial(_passed, examples_of(self._question)), self._answers)):
             raise InputError("`data` has no rows.")
         digests, worst, plotted = zip(*parts, strict=True)
         totals, sums, flagged = zip(*digests, strict=True)
@@ -157,20 +155,13 @@ def result_given(question: Question, grounds: Grounds | None) -> CounterfactualR
     """Do the same for a question whose evidence is already weighed."""
     if question.table is None:
         return assessed(answered(question, grounds))
-    examples, variants = _examples(question), variants_for_people(question, grounds)
+    examples, variants = examples_of(question), variants_for_people(question, grounds)
     # They show the result's dtypes, and fit what the engine left until it was needed.
     example = answer(examples, grounds, variants)
     meta = _with_data(example.iloc[:0], question.table._meta)
     shared = examples, grounds, variants, example.dtypes
     answers = map_rows(_partition_answers, shared, question.table, meta)
     return LazyCounterfactualResult(question, grounds, answers)
-
-
-def _examples(question: Question) -> Question:
-    """Cut a question down to a few rows of each group, without names, to travel in tasks."""
-    first = np.unique(question.groups.of_row, return_index=True)[1]
-    rows = np.union1d(first, spread_sample(len(question.data), _EXAMPLES))
-    return without_identifiers(question).take(rows)
 
 
 def _partition_answers(

@@ -2,17 +2,19 @@
 
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
-from typing import Any, Literal, Self
+from numbers import Integral
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_list_like
 
-from causalfair._utils.arrays import Floats, Ints
+from causalfair._utils.arrays import Floats
 from causalfair._utils.weights import some
 from causalfair.engines.simulation import MAX_DRAWS
 from causalfair.graph.causal_graph import Continuous
 from causalfair.inputs.bands import Cuts
-from causalfair.inputs.errors import InputTypeError, suggestion
+from causalfair.inputs.errors import InputError, InputTypeError, plain, suggestion
 from causalfair.inputs.settings import (
     Favorable,
     check_choice,
@@ -24,7 +26,9 @@ from causalfair.inputs.settings import (
 )
 from causalfair.inputs.weights import weight_column, weights_of
 from causalfair.mechanisms.formulas import Derived
-from causalfair.report.numbers import cell
+from causalfair.report.numbers import Cutoffs, cell
+
+Threshold: TypeAlias = float | Sequence[float] | Literal["median"] | None
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +42,10 @@ class Options:
     continuous: Continuous = False
     derived: Derived | None = None
     to: Any = None
-    threshold: float | None = None
+    threshold: Threshold = None
+    grades: Sequence[Hashable] | None = None
+    top_k: float | None = None
+    within: Hashable | Sequence[Hashable] | None = None
     tolerance: float | None = None
     relative: bool = False
     sample_weight: Any = None
@@ -61,7 +68,9 @@ class Options:
         check_share("min_share", self.min_share)
         check_choice("unknown", self.unknown, ("raise", "exclude"))
         check_favorable(self.favorable)
-        check_number("threshold", self.threshold)
+        self._check_threshold()
+        self._check_grades()
+        self._check_shortlist()
         check_number("tolerance", self.tolerance, minimum=0)
         check_count("n_draws", self.n_draws, 1, MAX_DRAWS)
         check_count("n_boot", self.n_boot, 0)
@@ -69,6 +78,76 @@ class Options:
         check_switch("relative", self.relative)
         if isinstance(self.resolving, Iterator):  # it may be read more than once
             object.__setattr__(self, "resolving", tuple(self.resolving))
+
+    @property
+    def cuts(self) -> tuple[float, ...]:
+        """The numbers that `threshold` gives, in ascending order."""
+        if self.threshold is None or isinstance(self.threshold, str):
+            return ()
+        return tuple(np.sort(np.ravel(self.threshold)).tolist())
+
+    @property
+    def cut(self) -> float | None:
+        """The threshold, if it is one number."""
+        return self.cuts[0] if len(self.cuts) == 1 else None
+
+    @property
+    def grade_names(self) -> tuple[Hashable, ...]:
+        """The grades, worst first; none if they were not given."""
+        return () if self.grades is None else tuple(map(plain, self.grades))
+
+    @property
+    def graded_classes(self) -> tuple[Hashable, ...]:
+        """The grades, if they are what the model itself gives, and not bands of its score."""
+        return self.grade_names if self.threshold is None else ()
+
+    @property
+    def pools(self) -> tuple[Hashable, ...]:
+        """The columns that `within` names."""
+        names: Any = () if self.within is None else self.within
+        return tuple(names) if is_list_like(names) else (names,)
+
+    def _check_threshold(self) -> None:
+        if isinstance(self.threshold, str) and self.threshold == "median":
+            return
+        if not isinstance(self.threshold, list | tuple | np.ndarray | pd.Index | pd.Series):
+            check_number("threshold", self.threshold)
+            return
+        for cut in (cuts := list(self.threshold)):
+            check_number("threshold", cut)
+        if not cuts or None in cuts or len(set(cuts)) < len(cuts):
+            raise InputError(f"`threshold` must list different numbers; got {cuts!r}.")
+
+    def _check_grades(self) -> None:
+        if self.grades is None:
+            return
+        if not is_list_like(self.grades, allow_sets=False) or isinstance(self.grades, Iterator):
+            raise InputTypeError(f"`grades` must be a list, worst first; got {self.grades!r}.")
+        names = self.grade_names
+        if len(set(names)) < max(len(names), 2):
+            raise InputError(f"`grades` must list two or more different names; got {names!r}.")
+        if self.threshold is not None:
+            if len(names) != (bands := max(len(self.cuts), 1) + 1):
+                raise InputError(f"`threshold` makes {bands} bands, for {len(names)} `grades`.")
+        elif self.favorable != "high" or self.pos_label not in (None, names[-1]):
+            raise InputError(
+                "`grades` go from worst to best, which says what is favourable. Leave out "
+                "`pos_label` and `favorable`."
+            )
+
+    def _check_shortlist(self) -> None:
+        if self.top_k is None:
+            if self.pools:
+                raise InputError("`within` names the pools of a shortlist. Pass `top_k` too.")
+            return
+        check_number("top_k", self.top_k)
+        if not (self.top_k >= 1 if isinstance(self.top_k, Integral) else 0 < self.top_k < 1):
+            raise InputError(
+                "`top_k` must be a whole number of places, or a share between 0 and 1; got "
+                f"{self.top_k!r}."
+            )
+        if self.threshold is not None or self.grades is not None:
+            raise InputError("`top_k` decides by rank. Leave out `threshold` and `grades`.")
 
     @classmethod
     def read(cls, given: Mapping[str, Any]) -> Self:
@@ -102,46 +181,11 @@ class Options:
 
 
 @dataclass(frozen=True)
-class DecisionRule:
-    """How a model's output becomes a decision. A higher level is better for the person."""
-
-    favorable: Favorable
-    cuts: tuple[float, ...] = ()  # a score's level is the number of these that it exceeds
-    class_levels: tuple[int, ...] = ()  # or, by class, the level of the model's own prediction
-
-    @property
-    def decides(self) -> bool:
-        """Whether there are decisions at all, and not only scores."""
-        return bool(self.cuts or self.class_levels)
-
-    @property
-    def sign(self) -> int:
-        """1 where a higher score is better for the person, and else -1."""
-        return 1 if self.favorable == "high" else -1
-
-    @property
-    def best(self) -> int:
-        """The level of the most favourable decision. The least favourable is 0."""
-        return max(self.class_levels, default=len(self.cuts))
-
-    def levels(self, scores: Floats, classes: Ints | None = None) -> Floats:
-        """Give each output's decision as a level; NaN if there are no decisions."""
-        if not self.decides:
-            return np.full(scores.shape, np.nan)
-        if self.class_levels:
-            assert classes is not None
-            levels = np.array(self.class_levels)[classes]
-        else:
-            levels = np.searchsorted(self.cuts, scores, side="left")
-        return np.asarray(levels if self.favorable == "high" else self.best - levels, dtype=float)
-
-
-@dataclass(frozen=True)
 class Settings:
     """The arguments of an audit, with defaults resolved."""
 
     to: Hashable | None
-    threshold: float | None
+    threshold: Cutoffs
     tolerance: float | None
     pos_label: Hashable | None
     favorable: Favorable
@@ -152,11 +196,30 @@ class Settings:
     relative: bool = False
     weighted: bool = False
     own_decisions: bool = False  # the model's `predict` decides, and no threshold
+    grades: tuple[Hashable, ...] | None = None
+    top_k: float | None = None
+    within: tuple[Hashable, ...] = ()
+    recorded: Hashable | None = None  # the column that is audited, in place of a model
 
     @property
     def decides(self) -> bool:
         """Whether there are decisions, and not only scores."""
-        return self.threshold is not None or self.own_decisions
+        return self.threshold is not None or self.own_decisions or self.top_k is not None
+
+    @property
+    def of_amounts(self) -> bool:
+        """Whether a recorded amount such as pay is audited, and no decision is made of it."""
+        return self.recorded is not None and not self.decides
+
+    @property
+    def measure(self) -> str:
+        """What sentences call a person's figure: "score", or a recorded column's name."""
+        return "score" if self.recorded is None else str(self.recorded)
+
+    @property
+    def measures(self) -> str:
+        """The same for many people."""
+        return "scores" if self.recorded is None else str(self.recorded)
 
     @property
     def can_flag(self) -> bool:

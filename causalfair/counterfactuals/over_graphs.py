@@ -16,10 +16,10 @@ from causalfair.counterfactuals import wording
 from causalfair.counterfactuals.choosing_engine import engine_on, inputs_of
 from causalfair.counterfactuals.evidence import Assessment
 from causalfair.counterfactuals.graph_range import GraphRange, tabulate
-from causalfair.counterfactuals.lazy import _examples, result_given, result_of
+from causalfair.counterfactuals.lazy import result_given, result_of
 from causalfair.counterfactuals.options import Options
 from causalfair.counterfactuals.question import Question, ask, ask_again
-from causalfair.counterfactuals.result import CounterfactualResult, prepare
+from causalfair.counterfactuals.result import CounterfactualResult, examples_of, prepare
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.graph import CausalGraph
 from causalfair.graph.orientations import deciding_edges, orientations
@@ -119,7 +119,7 @@ def _over_graphs(first: Question, directions: Directions, options: Options) -> C
         directions.doubts,
         tuple(assessments),
         weakest,
-        tuple((_examples(prepared[i][0]), prepared[i][1]) for i in others),
+        tuple((examples_of(prepared[i][0]), prepared[i][1]) for i in others),
         tuple(cautions),
     )
     question, grounds = prepared[weakest]

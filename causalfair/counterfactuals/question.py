@@ -7,6 +7,7 @@ returns, so none can read an option in a way of its own.
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,8 +17,13 @@ from sklearn.base import clone
 
 from causalfair._utils.arrays import Bools, Floats, Ints, distinct, spread_sample
 from causalfair._utils.weights import effective_size
-from causalfair.counterfactuals.choosing_engine import engine_for, graph_and_engine, with_categories
-from causalfair.counterfactuals.graph_coverage import check_coverage
+from causalfair.counterfactuals.choosing_engine import (
+    engine_for,
+    graph_and_engine,
+    with_categories,
+    with_pools,
+)
+from causalfair.counterfactuals.graph_coverage import check_coverage, pool_notes
 from causalfair.counterfactuals.groups import (
     Destinations,
     Goal,
@@ -28,7 +34,16 @@ from causalfair.counterfactuals.groups import (
     own_destinations,
     read_groups,
 )
-from causalfair.counterfactuals.options import DecisionRule, Options, Settings
+from causalfair.counterfactuals.options import Options, Settings
+from causalfair.counterfactuals.rule import (
+    DecisionRule,
+    Entrants,
+    check_rule,
+    rule_notes,
+    rule_of_classes,
+    rule_of_scores,
+    with_ordered_grades,
+)
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.intervention import Resolving, read_target
 from causalfair.engines.simulation import Simulation, out_of_range
@@ -76,8 +91,10 @@ class DistinctRows:
     rest: Ints  # codes the columns that the model is given and the engine does not read
 
     @classmethod
-    def read(cls, scorer: Scorer, data: pd.DataFrame, nodes: list[Hashable]) -> Self:
-        """Find the rows that agree in the nodes and in all else that the model is given."""
+    def read(
+        cls, scorer: Scorer, data: pd.DataFrame, nodes: list[Hashable], pools: Sequence[Hashable]
+    ) -> Self:
+        """Find the rows that agree in the nodes, their pool, and all else that the model gets."""
 
         def codes(columns: list[Hashable]) -> Ints:
             try:
@@ -86,7 +103,13 @@ class DistinctRows:
                 return np.arange(len(data))
 
         rest = codes([name for name in scorer.columns if name not in nodes])
-        return cls(*distinct([rest, codes(nodes)], len(data)), rest)
+        return cls(*distinct([rest, codes([*nodes, *pools])], len(data)), rest)
+
+    def parted_by(self, bars: Floats | None) -> Self:
+        """Keep apart the counterfactuals of people who need different scores for a place."""
+        if bars is None:
+            return self
+        return replace(self, rest=distinct([self.rest, bars], len(bars))[1])
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,6 +148,22 @@ class Question(Stored):
     def inputs(self) -> tuple[Hashable, ...]:
         """The columns that the model uses."""
         return self.scorer.inputs or ()
+
+    @property
+    def decided_by(self) -> tuple[Hashable, ...]:
+        """The columns on which a decision depends: the model's, and those that name a pool."""
+        return tuple(dict.fromkeys([*self.inputs, *self.rule.within]))
+
+    @property
+    def gives_labels(self) -> bool:
+        """Whether the scores only code the decisions, as where those are recorded."""
+        scorer = self.scorer
+        return scorer.positive is not None or scorer.looks_binary or bool(scorer.grades)
+
+    @cached_property
+    def bars(self) -> Floats | None:
+        """What each row needs for a place on a shortlist, while the others stay as they are."""
+        return self.rule.bars(self.data, self.scores)
 
     @property
     def unit(self) -> Floats:
@@ -195,9 +234,12 @@ class Question(Stored):
         """Give the number of draws that each of some rows gets."""
         return np.full(len(rows), self.settings.n_draws) if self.draws is None else self.draws[rows]
 
-    def outputs(self, rows: pd.DataFrame) -> Outputs:
-        """Put any rows to the model."""
-        return _outputs(self.scorer, self.rule, rows)
+    def outputs(self, rows: pd.DataFrame, owners: Ints | None = None) -> Outputs:
+        """Put any rows to the model. Counterfactual ones need their `owners` among the data."""
+        if owners is None or self.bars is None:
+            return _outputs(self.scorer, self.rule, rows)
+        scores = self.scorer(rows)
+        return Outputs(scores, self.rule.levels(scores, bars=self.bars[owners]))
 
     def simulation(
         self, rows: Ints, destination: int, resolving: Resolving | None = None
@@ -222,14 +264,14 @@ class Question(Stored):
         check_known(data, engine.graph.sensitive)
         nodes = engine._nodes_in(data, self.inputs)
         engine.schema_.encode(data, nodes)  # our messages before the model's own
-        rows = DistinctRows.read(self.scorer, data, nodes)
+        rows = DistinctRows.read(self.scorer, data, nodes, self.rule.within)
         scores, levels = (each[rows.twin] for each in self.outputs(data.take(rows.first)))
         _check_scores(engine, self.scorer, self.settings.relative, scores, data.index)
         return replace(
             self,
             data=data,
             groups=self.groups.on(data),
-            distinct=rows,
+            distinct=rows.parted_by(self.rule.bars(data, scores)),
             scores=scores,
             levels=levels,
             weights=_weights(data, self.weight_column),
@@ -280,7 +322,8 @@ def ask(
     models = [model, *beside]
     graph, engine = graph_and_engine(graph, engine)
     declared = graph or getattr(engine, "graph", None)
-    data, options, n_unknown, notes = _known_rows(models, data, declared, options or Options())
+    asked = options or Options()
+    everyone, data, options, n_unknown, notes = _known_rows(models, data, declared, asked)
     engine = engine_for(models, data, graph, engine, options)
     if directing is not None and engine.graph.undirected:
         engine, options = directing(engine, data, options)
@@ -312,9 +355,11 @@ def ask(
     if fitted:
         engine = copy(engine)
     else:
-        engine = _fit(engine, data, options.sample_weight, clusters)
+        rows = table_to_fit(models, data, options.graded_classes)
+        engine = _fit(engine, rows, options.sample_weight, clusters)
         engine.sampled_from_ = sample and sample.drawn_from
-    question = _pose(model, data, engine, options, check_equations)
+    entrants = Entrants(everyone, asked.sample_weight, engine.graph.sensitive)
+    question = _pose(model, data, engine, options, check_equations, entrants)
     if clusters is not None:
         notes.append(clusters.note)
     if n_unknown:
@@ -360,11 +405,15 @@ def ask_again(
     if engine.__sklearn_is_fitted__():
         engine = copy(engine)
     else:
-        engine = _fit(engine, data, options.sample_weight, question.clusters)
-    with collected_warnings() as messages:
-        posed = _pose(
-            question.scorer if model is None else model, data, engine, options, check_equations
+        rows = table_to_fit(
+            [settings.recorded if model is None else model], data, options.graded_classes
         )
+        engine = _fit(engine, rows, options.sample_weight, question.clusters)
+    entrants = Entrants(data, options.sample_weight, engine.graph.sensitive)
+    if model is None:  # its shortlist may have ranked more rows than these
+        model, entrants = question.scorer, entrants._replace(ranked=question.rule.shortlist)
+    with collected_warnings() as messages:
+        posed = _pose(model, data, engine, options, check_equations, entrants)
     question.require(posed.inputs, "The model's input")
     for message in messages:
         if message not in question.notes:
@@ -386,10 +435,11 @@ def equation_notes(
 
 def _known_rows(
     models: list[Any], data: Any, graph: Any, options: Options
-) -> tuple[Any, Options, int, list[Note]]:
+) -> tuple[Any, Any, Options, int, list[Note]]:
     """Set aside, or refuse, the rows whose group or recorded score is not known.
 
-    Returns the other rows, the options for them, how many lack a group, and notes on the reading.
+    Returns all rows as they were read, the known ones, the options for those, how many lack a
+    group, and notes on the reading.
     """
     data = data if is_partitioned(data) else check_frame(data)
     names: list[Hashable] = []
@@ -404,15 +454,21 @@ def _known_rows(
     amounts = [name for name in names if continuous is True or name in listed]
     groups = [name for name in names if name not in amounts]
     recorded = [model for model in models if isinstance(model, str) and model in data.columns]
-    data, notes = read_roles(data, groups, [*amounts, *recorded], outcome)
+    require_columns(data, options.pools, "The `within`")
+    if options.graded_classes:  # they are labels, even where they look like numbers
+        data, notes = read_roles(data, [*groups, *recorded], amounts, outcome)
+    else:
+        data, notes = read_roles(data, groups, [*amounts, *recorded], outcome)
+    if graph is None and options.pools:
+        data, options = with_pools(data, options, groups, amounts)
     if options.unknown == "raise" or not names:
         if not is_partitioned(data):  # a Dask frame is checked as it is read
             check_known(data, names)
             check_decided(data, recorded)
-        return data, options, 0, notes
+        return data, data, options, 0, notes
     known, n_unknown = known_rows(data, names)
     known, undecided = decided_rows(data, known, groups, recorded)
-    return data[known], options.among(data, known), n_unknown, [*notes, *undecided]
+    return data, data[known], options.among(data, known), n_unknown, [*notes, *undecided]
 
 
 def _can_stand_in(model: Any, table: Any, engine: CounterfactualEngine, options: Options) -> bool:
@@ -421,16 +477,27 @@ def _can_stand_in(model: Any, table: Any, engine: CounterfactualEngine, options:
         [model] if isinstance(model, str) else getattr(model, "feature_names_in_", table.columns)
     )
     plain = options.sample_weight is None and (options.cluster is None or options.cluster is False)
+    plain &= options.top_k is None and not options.graded_classes
     return plain and len(engine.graph.sensitive) == 1 and set(given) <= set(engine.schema_.names)
 
 
 def _clusters(data: Any, graph: CausalGraph, options: Options) -> Clusters | None:
     if not set(graph.sensitive) <= set(data.columns):  # the engine says so in its own words
         return None
-    used = [*graph.nodes, weight_column(data, options.sample_weight)]
+    used = [*graph.nodes, *options.pools, weight_column(data, options.sample_weight)]
     return read_clusters(
         data, options.cluster, sensitive=graph.sensitive, used=used, continuous=graph.continuous
     )
+
+
+def table_to_fit(
+    models: list[Any], data: pd.DataFrame, grades: tuple[Hashable, ...]
+) -> pd.DataFrame:
+    """Give the table to fit an engine on, in which a recorded column has its grades' order."""
+    for model in models if grades else ():
+        if isinstance(model, str) and model in data.columns:
+            data = with_ordered_grades(data, model, grades)
+    return data
 
 
 def _fit(
@@ -447,6 +514,7 @@ def _pose(
     engine: CounterfactualEngine,
     options: Options,
     check_equations: bool,
+    entrants: Entrants,
 ) -> Question:
     """Check the options against a fitted engine, and score the rows."""
     graph, schema = engine.graph, engine.schema_
@@ -455,33 +523,33 @@ def _pose(
     schema.encode(data, engine._nodes_in(data, needed=()))  # our messages before the model's own
 
     probe = _probe_rows(engine, data)
-    scoring = options.pos_label, options.threshold, graph.sensitive
+    scoring = options.pos_label, options.cut, graph.sensitive, options.graded_classes
     scorer = model if isinstance(model, Scorer) else make_scorer(model, data, probe, *scoring)
     inputs = scorer.inputs or ()
+    check_rule(scorer, options, engine, accepted.columns)
     notes = list(engine._assumed)
     if check_equations:
         notes += equation_notes(engine, scorer, data, inputs)
     free = [n for n in schema.names if n not in graph.sensitive and not engine._chosen_mechanism(n)]
     notes += scorer.issued_notes() + order_notes(scorer, schema.select(free))
-    rows = DistinctRows.read(scorer, data, engine._nodes_in(data, inputs))
-    threshold, rule = options.threshold, DecisionRule(options.favorable)
-    if own_decisions := threshold is None and scorer.decides_itself:
-        by_class = tuple(int(each == scorer.pos_label) for each in scorer.classes)
-        rule = replace(rule, class_levels=by_class)
+    rows = DistinctRows.read(scorer, data, engine._nodes_in(data, inputs), options.pools)
+    rule = rule_of_classes(scorer, options)
+    own_decisions = rule.decides
     scores, levels = (each[rows.twin] for each in _outputs(scorer, rule, data.take(rows.first)))
     _check_scores(engine, scorer, options.relative, scores, data.index)
-    if threshold is None and not own_decisions:
-        threshold = default_threshold(scorer, scores, probe)
+    if options.threshold is not None or options.top_k is not None:
+        rule = rule_of_scores(rule, scorer, options, scores, entrants)
+    elif not own_decisions and (usual := default_threshold(scorer, scores, probe)) is not None:
         stated = scorer.probabilities or scorer.threshold is not None
-        scorer = replace(scorer, looks_binary=threshold is not None and not stated)
-    if threshold is not None:
-        rule = replace(rule, cuts=(threshold,))
-        levels = rule.levels(scores)
+        rule, scorer = rule.cut_at((usual,)), replace(scorer, looks_binary=not stated)
+    bars, cuts = rule.bars(data, scores), () if own_decisions else rule.cuts
+    if not own_decisions:
+        levels = rule.levels(scores, bars=bars)
 
     groups, destinations = read_groups(engine, data, goal, options.bands, scorer, probe)
     settings = Settings(
         to=goal_label(goal),
-        threshold=threshold,
+        threshold=cuts[0] if len(cuts) == 1 else cuts or None,
         tolerance=options.tolerance,
         pos_label=scorer.pos_label,
         favorable=options.favorable,
@@ -492,10 +560,17 @@ def _pose(
         relative=bool(options.relative),
         weighted=options.sample_weight is not None,
         own_decisions=own_decisions,
+        grades=options.grade_names or None,
+        top_k=options.top_k,
+        within=options.pools,
+        recorded=scorer.recorded,
     )
     weights = _weights(data, options.sample_weight)
-    notes += _limit_notes(options, scorer) + _fit_notes(engine, settings, weights)
+    notes += rule_notes(rule, scorer, settings.weighted) + _tolerance_notes(options)
+    notes += _fit_notes(engine, settings, weights)
     notes += group_notes(groups, destinations, settings.to)
+    if not engine._assumed:
+        notes += pool_notes(rule, data, graph, groups.of_row, scores)
     if not set(graph.continuous).isdisjoint(goal):
         sent = engine._simulation(data, goal, accepted, needed=())
         notes += [warned(text, "out_of_range") for text in out_of_range(sent)]
@@ -511,7 +586,7 @@ def _pose(
         resolving=accepted,
         groups=groups,
         destinations=destinations,
-        distinct=rows,
+        distinct=rows.parted_by(bars),
         scores=scores,
         levels=levels,
         weights=weights,
@@ -522,7 +597,7 @@ def _pose(
 
 def _outputs(scorer: Scorer, rule: DecisionRule, rows: pd.DataFrame) -> Outputs:
     scores, classes = scorer.scores_and_classes(rows) if rule.class_levels else (scorer(rows), None)
-    return Outputs(scores, rule.levels(scores, classes))
+    return Outputs(scores, rule.levels(scores, classes, rule.bars(rows, scores)))
 
 
 def _weights(data: pd.DataFrame, sample_weight: Any) -> Floats:
@@ -530,16 +605,12 @@ def _weights(data: pd.DataFrame, sample_weight: Any) -> Floats:
     return np.ones(len(data)) if weights is None else weights
 
 
-def _limit_notes(options: Options, scorer: Scorer) -> list[Note]:
-    """Warn of a threshold or a tolerance that is unlikely to be meant."""
-    notes, threshold, tolerance = [], options.threshold, options.tolerance
-    if options.relative and tolerance is not None and tolerance >= 1:
-        text = f"A relative tolerance is a share: {tolerance:g} means {tolerance:,.0%}."
-        notes.append(warned(text, "threshold"))
-    if threshold is not None and scorer.probabilities and not 0 <= threshold <= 1:
-        text = f"The threshold of {threshold:g} is no probability, so no decision can flip."
-        notes.append(warned(text, "threshold"))
-    return notes
+def _tolerance_notes(options: Options) -> list[Note]:
+    """Warn of a tolerance that is unlikely to be meant."""
+    if not options.relative or (tolerance := options.tolerance) is None or tolerance < 1:
+        return []
+    text = f"A relative tolerance is a share: {tolerance:g} means {tolerance:,.0%}."
+    return [warned(text, "threshold")]
 
 
 def _fit_notes(engine: CounterfactualEngine, settings: Settings, weights: Floats) -> list[Note]:
@@ -584,7 +655,7 @@ def _check_scores(
             f"{listing(index[bad][:3])}; lowest: {scores.min():g}). Leave out `relative`, or "
             "those rows. If the model predicts a logarithm, audit its exponential."
         )
-    if scorer.recorded not in engine.schema_.names:
+    if scorer.recorded not in engine.schema_.names or scorer.grades:
         return
     column = engine.schema_[scorer.recorded]
     if (coded := np.isin(scores, column.gaps)).any():

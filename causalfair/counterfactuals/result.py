@@ -13,8 +13,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from causalfair._utils.arrays import Ints
-from causalfair.counterfactuals import wording
+from causalfair._utils.arrays import Ints, spread_sample
+from causalfair.counterfactuals import amounts, wording
 from causalfair.counterfactuals.attribution import explain, locate
 from causalfair.counterfactuals.curve import Curve, curve
 from causalfair.counterfactuals.evidence import Assessment, Evidence, assess
@@ -35,8 +35,10 @@ from causalfair.counterfactuals.individuals import (
 )
 from causalfair.counterfactuals.memorising import has_memorised
 from causalfair.counterfactuals.options import Settings
+from causalfair.counterfactuals.places import places_section, places_table
 from causalfair.counterfactuals.question import Question
 from causalfair.counterfactuals.subgroups import Subgroups, harmed_subgroups
+from causalfair.counterfactuals.transitions import transitions, transitions_section
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.graph import CausalGraph, GraphCheck
 from causalfair.inputs.errors import InputError, InputTypeError
@@ -47,14 +49,20 @@ from causalfair.inputs.settings import Favorable, check_count
 from causalfair.inputs.tables import holds_numbers
 from causalfair.report import plots
 from causalfair.report.document import Document, Personal, Result, Section
+from causalfair.report.numbers import Cutoffs
 
 _SHOWN = 10
+_EXAMPLES = 200
 _STORED_LABELS = 100  # the most in a column that nothing reads, for a pickle to keep it
 _HEADINGS = {
     "group": "group",
     "score": "score",
+    "grade": "grade",
+    "rank": "rank",
     "counterfactual_group": "if in",
     "counterfactual_score": "score there",
+    "counterfactual_grade": "grade there",
+    "counterfactual_rank": "rank there",
     "effect": "effect",
     "flip_probability": "flip chance",
     "flag_stability": "stability",
@@ -73,7 +81,8 @@ class Digest(NamedTuple):
     @classmethod
     def of(cls, question: Question, answers: pd.DataFrame) -> Self:
         """Digest one part of a table."""
-        flagged = answers.loc[marked(answers, "flagged"), public_columns(answers)]
+        names = [*public_columns(answers), *answers.columns.intersection(["_size", "_need"])]
+        flagged = answers.loc[marked(answers, "flagged"), names]
         return cls(totals(question, answers), Sums.of(question, answers), flagged)
 
 
@@ -95,6 +104,10 @@ class CounterfactualResult(Result):
         not by fitting error), ``harmed`` (flagged, and better off there), ``borderline`` (other
         draws could reverse the flag) and ``extrapolated`` (the counterfactual is unlike anyone in
         that group). With ``n_boot``, also ``effect_low``, ``effect_high`` and ``flag_stability``.
+
+        With grades, also ``grade`` and the likeliest ``counterfactual_grade``; the flip is then a
+        move in the likelier direction. With `top_k`, also ``rank`` within the pool, and the
+        ``counterfactual_rank`` that ``counterfactual_score`` would have among the others.
         """
         return self._answers[public_columns(self._answers)]
 
@@ -105,15 +118,19 @@ class CounterfactualResult(Result):
 
     @cached_property
     def flagged(self) -> pd.DataFrame:
-        """The flagged rows, worst first: the harmed, then by flip probability and effect."""
+        """The flagged rows, worst first: the harmed, then by flip probability and effect.
+
+        For a recorded amount, the order is by the effect's share of it, and then by the amount.
+        """
         rows = self._digest.flagged
-        return rows.iloc[worst_first(rows)]
+        return rows.iloc[worst_first(rows)][public_columns(rows)]
 
     @property
     def notes(self) -> tuple[Note, ...]:
         """Cautions, and why any figure is missing."""
         of_bounds = () if self._assessment is None else self._assessment.notes
-        return *self._question.notes, *wording.counted_notes(self._totals), *of_bounds
+        of_list = amounts.order_notes(self._question, self._grounds, self._digest.flagged)
+        return *self._question.notes, *wording.counted_notes(self._totals), *of_bounds, *of_list
 
     @property
     def n_rows(self) -> int:
@@ -131,8 +148,8 @@ class CounterfactualResult(Result):
         return self._question.settings
 
     @property
-    def threshold(self) -> float | None:
-        """The threshold that was used, if any."""
+    def threshold(self) -> Cutoffs:
+        """The threshold that was used, if any; a tuple where several make grades."""
         return self.settings.threshold
 
     @property
@@ -153,9 +170,10 @@ class CounterfactualResult(Result):
         ``comparison_group``, and ``favored`` would have lost it. These are sums of flip
         probabilities, less what fitting error adds, and are missing without decisions.
         ``mean_effect`` is in the score's units, or with `relative` the mean of people's own shares.
-        Each has a 95% interval in ``_low`` and ``_high``. Those assume that people keep their rank.
-        ``at_least`` and ``at_most`` limit the number harmed, sampling error included, however
-        people in the two groups are paired.
+        For a recorded amount it is the adjusted gap of `gaps`, with `relative` over the group's
+        mean. Each has a 95% interval in ``_low`` and ``_high``. Those assume that people keep
+        their rank. ``at_least`` and ``at_most`` limit the number harmed, sampling error included,
+        however people in the two groups are paired.
 
         With weights, ``n`` counts rows, ``harmed / n`` and ``favored / n`` are weighted shares, and
         ``weight`` is the group's share of all the weight.
@@ -181,6 +199,52 @@ class CounterfactualResult(Result):
         return table.assign(graph=[self.engine.graph.declared]).set_axis(index)
 
     @property
+    def transitions(self) -> pd.DataFrame:
+        """By (``group``, ``grade``): how many would have had each grade in the comparison group.
+
+        A row adds up to the people who have that grade. Moves to a better grade add up to
+        ``harmed`` in `expected`, and those to a worse one to ``favored``.
+        """
+        if not self.settings.decides:
+            raise InputError("Transitions count decisions. Pass `threshold` or `grades`.")
+        return transitions(self._question, self._digest.sums.moves, self.expected)
+
+    @property
+    def places(self) -> pd.DataFrame:
+        """By group: its ``places`` on the shortlist and its ``exposure``, as they are and if fair.
+
+        The ``counterfactual_`` ones are with ``everyone_in`` one group, ranked anew, and the places
+        have a 95% interval. Each column of places adds up to the list's length, as people who tie
+        share theirs. Exposure is the mean of 1 / log2(1 + position) over all a group's people.
+        """
+        if self.settings.top_k is None:
+            raise InputError("Places are those of a shortlist. Pass `top_k`.")
+        return self._places.copy()
+
+    @property
+    def gaps(self) -> pd.DataFrame:
+        """By group, for a recorded amount: its ``mean``, and the gap to its comparison group.
+
+        ``raw_gap`` and ``adjusted_gap`` are the other group's amount less its own. ``raw_share``
+        and ``adjusted_share`` are those over what it would have without the gap. ``cost`` is ``n``
+        times an adjusted gap that is to its harm. ``_low`` and ``_high`` are 95% intervals.
+        """
+        if not amounts.has_gaps(self._question):
+            raise InputError("This needs a recorded amount without a threshold, and groups.")
+        return amounts.gaps_table(self._question, self._totals, self.expected)
+
+    @property
+    def shortfalls(self) -> pd.DataFrame:
+        """Who is furthest from comparable people of the comparison group, in a recorded amount.
+
+        It lists the members of each worse-off group whose ``amount`` is worse than the
+        ``comparable_amount``, which is typical of people there with the same confounders and
+        accepted columns. They are ordered by the ``shortfall`` as a ``share`` of that. Of a large
+        Dask table, only the sample is searched.
+        """
+        return amounts.shortfalls_table(self._in_memory, self.gaps)
+
+    @property
     def evidence(self) -> Evidence | None:
         """Whether the group changes decisions beyond chance; None if that was not weighed."""
         return self._assessment and self._assessment.evidence
@@ -203,6 +267,7 @@ class CounterfactualResult(Result):
     def summary(self) -> pd.DataFrame:
         """Give a row per group: its size, its mean effect, and counts of its flags.
 
+        The effects are those of `individuals`, from the fitted equations.
         With weights, the counts are of rows, and the means and ``flag_rate`` are weighted.
         """
         groups, sums = self._question.groups, self._totals
@@ -297,7 +362,7 @@ class CounterfactualResult(Result):
             "flagged, harmed": harmed,
         }
         points = {k: rows.loc[own, ["score", "counterfactual_score"]] for k, own in kinds.items()}
-        return plots.score_scatter(points, self.threshold, ax)
+        return plots.score_scatter(points, self.threshold, self.settings.measure, ax)
 
     def plot_arrows(self, x: Hashable, y: Hashable, *, n_people: int = 60, ax: Any = None) -> Any:
         """Draw arrows from a sample of people to their typical counterfactuals, in two columns."""
@@ -393,6 +458,11 @@ class CounterfactualResult(Result):
         return self.engine.graph if self._range is None else self._range.graph
 
     @cached_property
+    def _places(self) -> pd.DataFrame:
+        self._asked()
+        return places_table(self._question, examples_of(self._question))
+
+    @cached_property
     def _graph_check(self) -> GraphCheck | str:
         """The test of the graph against the data, or why none could be made."""
         question = self._in_memory
@@ -404,7 +474,7 @@ class CounterfactualResult(Result):
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the columns that may name people, and whatever is quick to compute again."""
-        kept = ("_grounds", "_answers", "_assessment", "_graph_check", "flagged")
+        kept = ("_grounds", "_answers", "_assessment", "_graph_check", "_places", "flagged")
         state = {
             k: v for k, v in super().__getstate__().items() if k in kept or k not in vars(self)
         }
@@ -433,19 +503,40 @@ class CounterfactualResult(Result):
         sizes = self._totals["n"]
         return [self._question.groups.labels[group] for group in sizes.index[sizes == 1]]
 
+    def _order(self) -> str:
+        """Say how the list is ordered, where that is not by the size of the effect."""
+        return " ".join(amounts.order_notes(self._question, self._grounds, self._digest.flagged))
+
     def _people(self) -> Section:
-        parts = []
+        parts: list[Any] = []
         if total := len(self.flagged):
             shown = f"The worst {min(_SHOWN, total)} of {total:,}; `.flagged` has all."
-            table = self.flagged.head(_SHOWN).filter(_HEADINGS).rename(columns=_HEADINGS)
-            parts = [shown + self._doubts(), self.settings.shown(table)]
+            measure = self.settings.measure
+            headings = {n: text.replace("score", measure) for n, text in _HEADINGS.items()}
+            table = self.settings.shown(self.flagged.head(_SHOWN).filter(_HEADINGS))
+            if self._question.gives_labels and self.settings.recorded is not None:
+                table = table.drop(columns=table.filter(regex="score|effect").columns)
+            parts = [shown + self._doubts(), self._order(), table.rename(columns=headings)]
         return Section("People flagged", parts)
 
     def _affected(self) -> list[Any]:
         if self._assessment is None:
             return []
-        parts = wording.expected_in_words(self._assessment, self.settings)
+        parts = wording.expected_in_words(self._question, self._totals, self._assessment)
         return parts if self._range is None else [*self._range.parts(self._question), *parts]
+
+    def _of_the_rule(self) -> list[Section | Personal]:
+        """Give the section that only grades have, or a shortlist, or a recorded amount."""
+        question = self._question
+        if self._assessment is None:
+            return []
+        if question.rule.grades:
+            return [transitions_section(self.transitions)]
+        if question.rule.shortlist:
+            return [places_section(self.places, question)]
+        if amounts.has_gaps(question):
+            return [amounts.shortfalls_section(question, self.shortfalls)]
+        return []
 
     def _nodes(self) -> pd.DataFrame:
         nodes = self.engine.summary(outcome=self.engine.graph.outcome in self._question.inputs)
@@ -459,10 +550,13 @@ class CounterfactualResult(Result):
     def _findings(self) -> list[Section | Personal]:
         """Give the sections that follow the finding."""
         summary = self.summary().drop(columns=["mean_absolute_effect", "flag_rate"])
+        if self.settings.recorded is not None:  # the table above has the means
+            summary = summary.drop(columns=["mean_score", "mean_effect"])
         summary = self.settings.shown(summary).rename(columns={"harmed": "flagged_as_harmed"})
         return [
             Section("Cautions", [list(self.cautions)]),
             Section("Who is affected", self._affected()),
+            *self._of_the_rule(),
             Personal(self._people()),
             Section("Flags by group", [summary]),
         ]
@@ -505,12 +599,19 @@ def scores_of(question: Question, answers: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(by_destination(answers, "score", len(labels)), answers.index, labels)
 
 
+def examples_of(question: Question) -> Question:
+    """Cut a question down to a few rows of each group, without names, to travel in Dask's tasks."""
+    first = np.unique(question.groups.of_row, return_index=True)[1]
+    rows = np.union1d(first, spread_sample(len(question.data), _EXAMPLES))
+    return without_identifiers(question).take(rows)
+
+
 def without_identifiers(question: Question) -> Question:
     """Blank the columns that tell people apart and that neither model nor graph reads.
 
     They stay in the table, since a model may ask for one that it then ignores.
     """
-    used = {*question.engine.graph.nodes, *question.inputs, question.weight_column}
+    used = {*question.engine.graph.nodes, *question.decided_by, question.weight_column}
     data = question.data.copy()
     names = [name for name, values in data.items() if name not in used and _identifies(values)]
     for name in names:

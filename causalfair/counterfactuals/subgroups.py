@@ -95,7 +95,7 @@ class Subgroups(Result):
         found = (
             f"{harm} are harmed (95% interval {low} to {high}), against {others} of"
             if self.measure == "harmed"
-            else f"the score would be better by {harm} on average in another group (95% interval "
+            else f"people would be better off by {harm} on average in another group (95% interval "
             f"{low} to {high}), against {others} for"
         )
         concentrated = (
@@ -122,7 +122,7 @@ class Subgroups(Result):
             pd.DataFrame(table),
             f"The rules were found on {self.n_searched:,} rows, and tested and measured on "
             f"{self.n_estimated:,} others. They may overlap. They say where harm is, not what "
-            f"causes it. A {self.favorable} score is favourable.",
+            "causes it.",
         ]
 
     def _document(self) -> Document:

@@ -204,7 +204,7 @@ def encoded_inputs(question: Question) -> Floats:
     engine, data = question.engine, question.data
     nodes = engine._nodes_in(data, question.inputs)
     values = engine.schema_.encode(data, nodes)[:, engine.schema_.positions(nodes)]
-    outside = (data[name].astype(object).map(str) for name in question.inputs if name not in nodes)
+    outside = (data[n].astype(object).map(str) for n in question.decided_by if n not in nodes)
     return np.column_stack([values, *(pd.factorize(each, sort=True)[0] for each in outside)])
 
 
@@ -316,6 +316,9 @@ class Trial:
                         question.scores[people] / unit, drawn.scores[..., here] / unit, *place
                     )
                     if question.rule.decides:
-                        decisions.record(question.levels[people], drawn.levels[..., here], *place)
+                        # A person counts once, by however many grades they move.
+                        steps = drawn.levels[..., here] - question.levels[people]
+                        decisions.record(np.zeros(len(people)), np.sign(steps), *place)
+                        decisions.by_row[row[here], pair[1]] = steps[0].mean(axis=0)
                 bar.update(len(asked[sources]))
         return cls(sample, asked, n_draws, scores, decisions if question.rule.decides else None)

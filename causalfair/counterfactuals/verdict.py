@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from causalfair._utils.arrays import Bools, Floats, Ints
+from causalfair._utils.arrays import Bools, Floats, Ints, distinct
 from causalfair.counterfactuals.groups import MIN_GROUP_ROWS, Groups
 from causalfair.counterfactuals.question import Question
 from causalfair.engines.intervention import Intervention, Shift, encoded_goal
@@ -35,6 +35,7 @@ ALPHA = 0.05
 _LEVELS = 8  # of a category, the commonest, which are tested one by one
 _OUTSIDE_LEVELS = 50
 _MODIFIERS = 16  # features of the confounders with which an effect may vary
+_UNEQUAL_SHARES = 0.01  # the p-value below which an amount's gap is taken to vary
 _STEPS = 20  # into which a continuous attribute is cut
 _NEIGHBOURS = 0.2  # the share of people who stand for one of its values
 
@@ -63,6 +64,7 @@ class Verdict:
     decisions: Gap | None
     scores: Gap | None
     inputs: Test | None  # whether anything that the model reads, but the label, differs by group
+    same_share: Bools | None = None  # nothing shows that an amount's gap is not one share for all
 
 
 def adjusted_test(pairs: Floats, others: Floats | None = None) -> Test:
@@ -178,7 +180,7 @@ class GroupComparison:
         nodes = engine._nodes_in(question.data, question.inputs)
         self._encoded = engine.schema_.encode(question.data, nodes)
         self.confounder_names = _adjustment_set(question)
-        self.confounders = self._as_confounders(self.confounder_names)
+        self.confounders = self._within_pools(self._as_confounders(self.confounder_names))
         if not question.independent:
             self.clusters = shared_units(self.confounders, question.groups.of_row, clusters)
         scores = np.log(question.scores) if question.settings.relative else question.scores
@@ -203,14 +205,32 @@ class GroupComparison:
             return Verdict(None, None, self._test_edges())
         found = self._contrasts(self.means)
         decisions, scores = (self._gap(found, response) for response in (0, 1))
-        return Verdict(
-            decisions if self.question.rule.decides else None, scores, self._test_inputs()
-        )
+        decides, inputs = self.question.rule.decides, self._test_inputs()
+        return Verdict(decisions if decides else None, scores, inputs, self._same_share())
 
     def pair_errors(self, responses: Floats) -> Floats:
         """Give the standard errors of other responses' gaps, by group, destination and response."""
         errors = self._contrasts(self._means(self.adjustment, responses)).cautious_errors
         return errors[: self.testable.size].reshape(*self.testable.shape, -1)
+
+    def with_accepted(self, but: Hashable | None = None) -> list[Confounder]:
+        """Give the confounders and the accepted columns, in which comparable people are alike."""
+        question, resolving = self.question, self.question.resolving
+        accepted = {*resolving.columns, *(cause for cause, _ in resolving.edges)}
+        accepted -= {*question.groups.columns, question.scorer.recorded}
+        names = [*self.confounder_names, *(n for n in question.engine.graph.nodes if n in accepted)]
+        return self._within_pools(self._as_confounders(n for n in names if n != but))
+
+    def _within_pools(self, confounders: list[Confounder]) -> list[Confounder]:
+        """Add a shortlist's pools, in place of the confounders that they imply.
+
+        Groups may apply to different pools, and people compete only within their own.
+        """
+        if not (shortlist := self.question.rule.shortlist) or not shortlist.within:
+            return confounders
+        first, pools = distinct([shortlist.pools_of(self.question.data)], len(self.clusters))
+        varying = [each for each in confounders if (each.values != each.values[first][pools]).any()]
+        return [*varying, Confounder(pools * 1.0, True)]
 
     def _adjustment(self, confounders: list[Confounder], responses: Floats) -> Adjustment:
         groups: Groups = self.question.groups
@@ -254,12 +274,27 @@ class GroupComparison:
         moving = set(moving_causes(self.question))
         read = [name for name in self.question.inputs if name in moving]
         score = _normal_scores(self.blind_scores)[:, None]
-        modifiers = [*(each for c in self.confounders for each in _features(c))][:_MODIFIERS]
+        modifiers = [*(each for c in self.confounders for each in features_of(c))][:_MODIFIERS]
         rest = self.adjustment.residuals(score)[:, 0]
         others = [*self._input_features(read), *(rest * (z - z.mean()) for z in modifiers)]
         means = self._means(self.adjustment, np.column_stack([score, *others]))
         shares = np.r_[0.5, np.full(len(others), 0.5 / max(len(others), 1))]
         return self._input_test((self._contrasts(means).p_values / shares).min(axis=1))
+
+    def _same_share(self) -> Bools | None:
+        """Mark the pairs whose recorded amounts could differ by one factor for everyone.
+
+        Their logarithms then spread alike in both groups, and have the same gap along every
+        confounder.
+        """
+        question = self.question
+        if not question.settings.of_amounts or (question.scores <= 0).any():
+            return None
+        rest = self._means(self.adjustment, np.log(question.scores)[:, None]).residuals[:, 0]
+        modifiers = [*(each for c in self.confounders for each in features_of(c))][:_MODIFIERS]
+        signs = np.column_stack([np.abs(rest), *(rest * (z - z.mean()) for z in modifiers)])
+        p_values = self._contrasts(self._means(self.adjustment, signs)).p_values
+        return self._by_pair(p_values.min(axis=1) * signs.shape[1]) > _UNEQUAL_SHARES
 
     def _test_edges(self) -> Test | None:
         """Test the arrows that leave the group and are not accepted; no effect passes otherwise."""
@@ -311,13 +346,13 @@ class GroupComparison:
     def _input_features(self, names: Iterable[Hashable]) -> Iterator[Floats]:
         """Describe inputs by indicators of their labels and gaps, and by their level and spread."""
         for each in self._as_confounders(names):
-            for feature in _features(each):
+            for feature in features_of(each):
                 yield feature
                 if not each.unordered:
                     yield feature**2
 
 
-def _features(column: Confounder) -> list[Floats]:
+def features_of(column: Confounder) -> list[Floats]:
     """Give a column's normal scores, or indicators of its commonest labels."""
     if np.ptp(column.values) == 0:
         return []

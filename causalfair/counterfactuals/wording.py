@@ -9,17 +9,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from causalfair.counterfactuals.amounts import adjustment_in_words, gaps_parts, gaps_table, has_gaps
 from causalfair.counterfactuals.effects import first_draws
 from causalfair.counterfactuals.evidence import Assessment, Evidence
+from causalfair.counterfactuals.explanation import favorable_score
 from causalfair.counterfactuals.groups import MIN_GROUP_ROWS, MIN_TARGET_ROWS
-from causalfair.counterfactuals.options import Settings
 from causalfair.counterfactuals.question import Question
 from causalfair.graph import GraphCheck
 from causalfair.graph.display import in_brief
 from causalfair.inputs.errors import listing
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import Note, of_kind
-from causalfair.report.numbers import cell, people
+from causalfair.report.numbers import amount, cell, people, percent, significant
 
 MOST_WORDS = 60
 
@@ -28,6 +29,8 @@ _OFTEN = 0.05
 _MANY_ROWS = 50
 _BESIDE_THE_FINDING = (
     "threshold",
+    "classes_without_order",
+    "pools",
     "proxy_outside_graph",
     "broken_relation",
     "memorised",
@@ -65,6 +68,9 @@ def finding(question: Question, totals: pd.DataFrame, assessment: Assessment | N
         refuted=[group in assessment.refuted for group in totals.index],
         other=[None if pd.isna(label) is True else groups.within(label) for label in compared],
     )
+    if has_gaps(question):
+        gaps = gaps_table(question, totals, assessment.expected).reset_index(drop=True)
+        table = table.join(gaps.drop(columns=["n", "comparison_group"]))
     asked = table[table["other"].notna() & (table["place"] != table["other"])]
     if asked.empty:
         return f"Nobody can be judged: everyone is already {table['place'].iloc[0]}."
@@ -90,6 +96,8 @@ class _Finding:
         opening, more = f"There is evidence that {self._claim()}", list[str]()
         if self.evidence.n_found:
             lead, *more = self.question.graphs.sentences(self.question, self._claim(), self.table)
+        elif has_gaps(self.question):
+            lead, *more = self._gaps()
         elif not self.evidence.found:
             lead = f"No evidence was found that {self._claim()}, and {self._ruled_out()}."
         elif self.evidence.about == "decisions":
@@ -113,11 +121,17 @@ class _Finding:
 
     def _claim(self) -> str:
         question, about = self.question, self.evidence.about
-        whose = "this model's" if question.scorer.recorded is None else "the recorded"
+        changed, recorded = f"this model's {about}", question.settings.recorded
+        if recorded is not None:
+            changed = f"the recorded {recorded}"
+            if question.gives_labels:
+                changed = f"the decisions recorded in {recorded!r}"
+            elif about == "decisions":
+                changed = f"the decisions on {recorded}"
         cause = " or ".join(map(str, question.groups.columns))
         if question.groups.quantities and question.settings.to is not None:
             cause = f"having {question.groups.called(question.settings.to)}"
-        claim = f"{cause} changes {whose} {about}"
+        claim = f"{cause} changes {changed}"
         if question.settings.resolving or (question.graphs and question.graphs.accepted(question)):
             claim += " beyond the accepted paths"
         if of_kind(question.notes, "proxy_outside_graph"):
@@ -130,10 +144,10 @@ class _Finding:
             first, *others = harmed
             count = self._between(first) if first.refuted else self._count(first, "harmed")
             ending = (
-                f": {count} are harmed, as they would have had the favourable decision "
+                f": {count} are harmed, as they would have had {self.question.rule.gain} "
                 f"{first.other}"
             )
-            return [ending, self._floor(first), *self._others(others)]
+            return [ending, *self._class_order(), self._floor(first), *self._others(others)]
         bound = self._ruled_out()
         if favoured := self._shown("favored"):
             ending = (
@@ -142,6 +156,58 @@ class _Finding:
             )
             return [ending, f"{bound[0].upper()}{bound[1:]}."]
         return [f", but not of who is harmed here; {bound}"]
+
+    def _class_order(self) -> list[str]:
+        """Say what is assumed of several classes that were given no order."""
+        if not of_kind(self.question.notes, "classes_without_order"):
+            return []
+        end = "best" if self.question.rule.sign > 0 else "worst"
+        return [f"That takes {self.question.settings.pos_label!r} for the {end} class."]
+
+    def _gaps(self) -> list[str]:
+        """Give a recorded amount's verdict and gaps, and then further sentences.
+
+        They are of the group whose gap costs most, among those with a clear one if any.
+        """
+        question, table = self.question, self.table
+        large = table["n"] >= min(MIN_GROUP_ROWS, table["n"].max())
+        clear = large & (table["cost_low"] > 0)
+        row = next(table.iloc[np.lexsort([table["cost"], large, clear])[-1:]].itertuples())
+        verdict = f"There is evidence that {self._claim()}."
+        if not self.evidence.found:
+            verdict = f"No evidence was found that {self._claim()}, which does not rule it out."
+        sign = 1 if row.adjusted_gap >= 0 else -1
+
+        def size(gap: float, share: float) -> str:
+            part = "" if np.isnan(share) else f" ({percent(abs(share))})"
+            return f"{amount(abs(gap))}{part} {'lower' if gap >= 0 else 'higher'}"
+
+        def between(name: str, write: Any) -> str:
+            ends = sorted(sign * getattr(row, f"adjusted_{name}_{end}") for end in ("low", "high"))
+            return " to ".join(map(write, ends))
+
+        interval = f"95% interval {between('gap', amount)}"
+        if not np.isnan(row.adjusted_share):
+            interval += f", or {between('share', percent)}"
+        adjusted, how = size(row.adjusted_gap, row.adjusted_share), adjustment_in_words(question)
+        gaps = f"{adjusted} {row.place} than {row.other} {how}".strip()
+        if not np.isnan(row.raw_gap):
+            gaps = f"{size(row.raw_gap, row.raw_share)} {row.place} than {row.other}"
+            same = np.isclose(row.raw_gap, row.adjusted_gap)
+            gaps += (
+                ", with nothing adjusted"
+                if same and not how
+                else f", and {adjusted} {how or 'by the equations'}"
+            )
+        opening = "The mean" if question.graphs is None else "Under one possible graph, the mean"
+        sentences = [f"{verdict} {opening} is {gaps} ({interval})."]
+        if row.cost > 0:
+            sentences.append(f"Closing that gap would cost {amount(row.cost)}.")
+        if clear.any() and not self.evidence.found:
+            sentences.append("With several tests made, it may be chance.")
+        elif clear.sum() > 1:
+            sentences.append(f"Gaps are clear for {clear.sum()} groups.")
+        return sentences
 
     def _amount(self, row: Any, count: float) -> str:
         return _share(count / row.n) if self.question.settings.weighted else f"{count:,.0f}"
@@ -159,10 +225,11 @@ class _Finding:
             return "The fitted equations contradict those bounds, so no estimate is given."
         if row.harmed_high - row.harmed_low < 0.5 or self.evidence.label_decides:
             return ""
+        rank = "standing" if self.question.rule.shortlist else "rank"  # not that on the list
         if not floor >= 0.5:
-            return "That assumes that people keep their rank."
-        amount = self._amount(row, floor)
-        return f"That assumes people keep their rank; if not, still at least {amount}."
+            return f"That assumes that people keep their {rank}."
+        least = self._amount(row, floor)
+        return f"That assumes people keep their {rank}; if not, still at least {least}."
 
     def _past_tolerance(self) -> str:
         flagged, harmed = self.counts[["flagged", "harmed"]].fillna(0).astype(int)
@@ -207,15 +274,17 @@ class _Finding:
         large = table["n"] >= min(MIN_GROUP_ROWS, table["n"].max())
         clear = table[large & (table["mean_effect_low"] * table["mean_effect_high"] > 0)]
         if clear.empty:
-            return "single scores would change, with no clear change in any group's mean"
+            return "single people's would change, with no clear change in any group's mean"
         harm, text = clear["mean_effect"] * self.question.rule.sign, settings.effect_text
         row = clear.loc[harm.idxmax() if harm.max() > 0 else harm.idxmin()]
         low, high = sorted(abs(row[f"mean_effect_{end}"]) for end in ("low", "high"))
         who = "by weight, people" if settings.weighted else f"the {people(row['n'])}"
+        would = "would score" if settings.recorded is None else "would have it"
         return (
-            f"{who} {row['place']} would score {text(abs(row['mean_effect']))} "
+            f"{who} {row['place']} {would} {text(abs(row['mean_effect']))} "
             f"{'higher' if row['mean_effect'] > 0 else 'lower'} on average {row['other']} (95% "
-            f"interval {text(low)} to {text(high)}), and a {settings.favorable} score is favourable"
+            f"interval {text(low)} to {text(high)}), and a {settings.favorable} "
+            f"{settings.measure} is favourable"
         )
 
     def _label(self) -> str:
@@ -231,14 +300,15 @@ class _Finding:
         settings = self.question.settings
         flagged, harmed = self.counts[["flagged", "harmed"]].fillna(0).astype(int)
         if not settings.can_flag:
-            return _TO_FLAG
+            return "" if has_gaps(self.question) else _TO_FLAG
         if not self.evidence.found:
             under = " under all of them" if self.evidence.n_found else ""
             return "" if flagged else f"Nobody is flagged{under}."
         if not flagged:
             return "No single person can be named."
         if not settings.decides:
-            return f"For {people(flagged)}, the score differs by over {settings.tolerance_text}."
+            limit = settings.tolerance_text
+            return f"For {people(flagged)}, the {settings.measure} differs by over {limit}."
         if self.evidence.about == "scores":
             return ""
         who = "The list names" if self.evidence.n_graphs == 1 else "Every graph flags the same"
@@ -250,7 +320,7 @@ class _Finding:
         ending = f"is ruled out {self._scope()}, if the graph and its equations are right"
         if not settings.decides:
             size = settings.effect_text(max(bound, 0.0))
-            return f"a mean harm of more than {size} to any group's scores {ending}"
+            return f"a mean harm of more than {size} to any group's {settings.measures} {ending}"
         total = int(self.table["n"].sum())
         everyone = "the people" if settings.weighted else f"the {people(total)}"
         if settings.weighted:
@@ -301,7 +371,7 @@ def _unchecked(question: Question, counts: pd.Series) -> str:
         lead = f"{opening} {question.graphs.extent(question)}."
     elif not settings.decides:
         size = settings.effect_text(counts["size"] / asked)
-        lead = f"{opening} people's scores would differ by {size} on average {had}."
+        lead = f"{opening} people's {settings.measures} would differ by {size} on average {had}."
     elif settings.weighted:
         share = _share(counts["flips"] / asked)
         lead = f"{opening} by weight, {share} of people would have had a different decision {had}."
@@ -314,7 +384,7 @@ def _unchecked(question: Question, counts: pd.Series) -> str:
         return f"{lead} {_TO_FLAG}"
     ways = ["a different decision"] if settings.decides else []
     if settings.tolerance is not None:
-        ways.append(f"a score that differs by over {settings.tolerance_text}")
+        ways.append(f"a {settings.measure} that differs by over {settings.tolerance_text}")
     return (
         f"{lead} Flagged for {' or '.join(ways)}: {people(int(counts['flagged']))}, of whom "
         f"{counts['harmed']:,.0f} would have been better off."
@@ -327,11 +397,13 @@ def cautions(question: Question, totals: pd.DataFrame, check: GraphCheck | None)
     if not of_kind(notes, "proxy_outside_graph"):
         notes += of_kind(question.notes, "input_outside_graph")
     settings, sums = question.settings, totals.sum()
-    one_sided = sums["favorable"] in (0, sums["n"]) and not sums["flips"]
+    one_sided = sums["n"] in (sums["favorable"], sums["lowest"]) and not sums["flips"]
     if settings.decides and one_sided and sums["n"] >= _MANY_ROWS:
-        rule = "By the model's own rule"
-        if settings.threshold is not None:
-            rule = f"At a threshold of {settings.threshold:g}"
+        rule = "By the model's own rule" if settings.recorded is None else "In the records"
+        if settings.top_k is not None:
+            rule = "With so many places, or ties"
+        elif settings.threshold is not None:
+            rule = f"At a threshold of {listing(question.rule.cuts)}"
         text = f"{rule}, everyone gets the same decision in every group."
         notes.append(Note(text, "threshold", "warning"))
     if check is not None and check.rejected:
@@ -406,9 +478,30 @@ def counted_notes(totals: pd.DataFrame) -> list[Note]:
     return notes
 
 
-def expected_in_words(assessment: Assessment, settings: Settings) -> list[Any]:
-    """Show the expected counts, or else the mean effects, as parts of a document."""
-    expected, evidence, counts = assessment.expected, assessment.evidence, settings.decides
+def expected_in_words(
+    question: Question, totals: pd.DataFrame, assessment: Assessment
+) -> list[Any]:
+    """Show the expected counts, or else the mean effects, and then the evidence."""
+    settings, evidence = question.settings, assessment.evidence
+    if has_gaps(question):
+        table, meaning = gaps_parts(question, gaps_table(question, totals, assessment.expected))
+    else:
+        table, meaning = _expected_parts(question, assessment.expected)
+        if evidence is not None:
+            meaning += " In brackets: 95% intervals."
+    if evidence is None:
+        return [table, meaning]
+    found = evidence._document(f"the {settings.measures}").finding
+    return [
+        table,
+        f"{meaning} An interval that includes zero is no evidence.",
+        " ".join([str(found), *evidence._method()]),
+    ]
+
+
+def _expected_parts(question: Question, expected: pd.DataFrame) -> tuple[pd.DataFrame, str]:
+    """Lay out the expected figures as text, and say what they mean."""
+    settings, counts = question.settings, question.settings.decides
     names = (
         {"harmed": "harmed", "favored": "favoured"} if counts else {"mean_effect": "mean effect"}
     )
@@ -441,43 +534,67 @@ def expected_in_words(assessment: Assessment, settings: Settings) -> list[Any]:
         ]
     if counts:
         meaning = (
-            "Harmed people would have had the favourable decision in the other group, and favoured "
-            "people would have lost it. The "
+            f"Harmed people would have had {question.rule.gain} in the other group, and favoured "
+            f"people {'a worse one' if question.rule.grades else 'would have lost it'}. The "
             f"{'shares, which are weighted,' if settings.weighted else 'counts'} add up each "
             "person's chance of that, so they include people who cannot be named."
         )
     else:
-        meaning = "The effect is the score in the other group less the real one"
+        meaning = f"The effect is the {settings.measure} in the other group less the real one"
         meaning += ", as a share of the real one." if settings.relative else "."
         if settings.weighted:
             meaning += " The means are weighted."
     if bounded:
-        meaning += " They assume that people keep their rank; the bounds do not."
-    if evidence is None:
-        return [table, meaning]
-    return [
-        table,
-        f"{meaning} In brackets: 95% intervals. One that includes zero is no evidence.",
-        " ".join([evidence.finding, *evidence._method()]),
-    ]
+        rank = "standing among people like them" if question.rule.shortlist else "rank"
+        meaning += f" They assume that people keep their {rank}; the bounds do not."
+    return table, meaning
+
+
+def favorable_in_words(question: Question) -> str:
+    """Say what the favourable decision is, or which grades there are; nothing without decisions."""
+    settings, rule, scorer = question.settings, question.rule, question.scorer
+    if rule.shortlist:
+        top_k, end = settings.top_k or 0, "highest" if rule.sign > 0 else "lowest"
+        size = f"{top_k:,}" if top_k >= 1 else f"{significant(100 * top_k)}%"
+        pools = f" in each {' and '.join(map(str, rule.within))}" if rule.within else ""
+        return (
+            f"a place among the {size} with the {end} {settings.measure}{pools}, or a tie for one"
+        )
+    if rule.grades:
+        text = f"a better grade, where from worst to best they are {listing(rule.grades, 30)}"
+        if question.gives_labels or settings.threshold is None:
+            return text
+        return f"{text}; the {settings.measure} is cut at {', '.join(map(significant, rule.cuts))}"
+    if scorer.recorded is not None and question.gives_labels:
+        label = 1 if scorer.positive is None else scorer.positive
+        return f"{scorer.recorded} is {'' if rule.sign > 0 else 'not '}{label!r}"
+    if settings.own_decisions:
+        predicts = "predicts" if rule.sign > 0 else "does not predict"
+        return f"the model {predicts} {settings.pos_label!r}"
+    if not rule.cuts:
+        return ""
+    return favorable_score(settings.favorable, rule.cuts[0], settings.measure)
 
 
 def assumptions(question: Question) -> list[str]:
     """List what the counterfactuals rest on, and how they were made."""
     settings, engine = question.settings, question.engine
-    decision = " A decision is the model's own prediction." if settings.own_decisions else ""
-    if settings.threshold is not None:
-        decision = f" A decision is score > {settings.threshold:g}."
     positive = "" if settings.pos_label is None else f", for class {settings.pos_label!r}"
+    source = f"The score comes from {question.scorer.name}{positive}."
+    if settings.recorded is not None:
+        source = f"The audit is of {question.scorer.name}."
+    if settings.recorded is None or not question.gives_labels:
+        source += f" A {settings.favorable} {settings.measure} is favourable."
+    if favorable := favorable_in_words(question):
+        source += f" The favourable decision: {favorable}."
     points = [
-        f"The score comes from {question.scorer.name}{positive}. A {settings.favorable} score is "
-        f"favourable.{decision}",
+        source,
         "This graph is assumed to be right, and to leave out no common cause: "
         f"{in_brief(engine.graph if question.graphs is None else question.graphs.graph)}",
         *engine.assumptions(),
     ]
     if settings.relative:
-        points.append("Effects and the tolerance are shares of each person's own score.")
+        points.append(f"Effects and the tolerance are shares of a person's {settings.measure}.")
     if settings.resolving:
         points.append(f"Accepted as fair, and so held: {listing(settings.resolving, 30)}.")
     few, most = first_draws(question), settings.n_draws
@@ -489,6 +606,6 @@ def assumptions(question: Question) -> list[str]:
     if settings.n_boot:
         points.append(
             "Each person's 95% interval comes from variants of the fit. It covers the engine's "
-            "sampling error, and no error in the graph, in the model or in these assumptions."
+            "sampling error, and no error in the graph or in these assumptions."
         )
     return points

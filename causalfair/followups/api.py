@@ -104,15 +104,15 @@ def decompose(
 ) -> Decomposition:
     """Split the gap between two groups; see `AuditReport.decompose`.
 
-    It is the gap in scores, unless `threshold` or `about` is given. Name the outcome as `model` to
-    split the gap in the data. Rows that lack it are then set aside and counted.
+    It is the gap in scores, unless a decision rule or `about` is given. Name the outcome as
+    `model` to split the gap in the data. Rows that lack it are then set aside and counted.
     """
     asked = Options.read(options)
     beside = [] if baseline is None or isinstance(baseline, str) else [baseline]
     question = _ask_of_recorded(model, data, graph, engine, asked, beside)
     if reference is None or group is None:
         reference, group = default_sides(evaluate(question), reference, group)
-    if about is None and asked.threshold is None:
+    if about is None and all(each is None for each in (asked.threshold, asked.grades, asked.top_k)):
         about = "scores"
     return decomposition_of(
         question, reference, group, baseline=baseline, about=about, n_boot=n_boot

@@ -154,9 +154,10 @@ class Comparison(Result):
                 f"{len(results)} {noun}, {len(self.flagged_by_some):,} by some, and "
                 f"{len(self.flagged_by_none):,} by none."
             )
+        favourable = f"A {self.settings.favorable} {self.settings.measure} is favourable."
         sections += [
             Section("Flags", [self.settings.shown(self.summary())]),
-            Section("Notes", [[f"A {self.settings.favorable} score is favourable.", *self.notes]]),
+            Section("Notes", [[favourable, *self.notes]]),
         ]
         finding = " ".join(sentences) or results[0].finding
         return Document(f"Comparison of {noun}", finding, sections, self.plot, publishable=True)

@@ -43,6 +43,7 @@ from causalfair.metrics.gap_states import is_gap
 from causalfair.metrics.intervals import critical_value
 from causalfair.report import plots
 from causalfair.report.document import Document, Result, Section, cell
+from causalfair.report.numbers import Cutoffs
 
 _SIZEABLE = 0.1  # of the total
 _NAMED = 6
@@ -101,7 +102,7 @@ class Decomposition(Result):
     n_reference: int
     n_group: int
     source: str
-    threshold: float | None
+    threshold: Cutoffs
     pos_label: Hashable | None
     favorable: Favorable
     n_boot: int
@@ -117,20 +118,22 @@ class Decomposition(Result):
     relative: bool = False
     _quantities: tuple[Hashable, ...] = ()
     _decision: str = ""  # what is averaged, if that is decisions
+    _measure: str = "score"
     _fingerprint: Fingerprint | None = None
 
     @property
     def finding(self) -> str:
         """The result in plain words."""
-        measure = "mean score" if self.threshold is None else f"share above {self.threshold:g}"
-        measure = self._decision or measure
+        measure = self._decision or f"mean {self._measure}"
+        if not self._decision and self.threshold is not None:  # as earlier releases stored it
+            measure = f"share above {self.threshold:g}"
         size = f"{self._text(abs(self.total))} {'lower' if self.total < 0 else 'higher'} than"
         unsure = ", within sampling error" if self.total and self._spans_zero("total") else ""
         group, reference = (within(g, self._quantities) for g in (self.group, self.reference))
         finding = (
             f"{group[0].upper()}{group[1:]} the {measure} is "
             f"{size if self.total else 'the same as'} {reference}{unsure}"
-            f"{self._omitted()}; a {self.favorable} score is favourable. {self._parts()}"
+            f"{self._omitted()}; a {self.favorable} {self._measure} is favourable. {self._parts()}"
         )
         if len(self.by_mediator) > 1 and self.by_mediator.any():
             top = self.by_mediator.abs().argmax()
@@ -151,7 +154,7 @@ class Decomposition(Result):
             tables[f"baseline: {self.baseline.source}"] = self.baseline._table
         label = (
             f"{spoken(self.group)} less {spoken(self.reference)}, with 95% intervals "
-            f"(a {self.favorable} score is favourable)"
+            f"(a {self.favorable} {self._measure} is favourable)"
         )
         return plots.parts(tables, label, ax)
 
@@ -214,14 +217,14 @@ class Decomposition(Result):
         positive = "" if self.pos_label is None else f", for class {self.pos_label!r}"
         apart = " apart from the outside part" if "outside" in self._table.index else ""
         assumptions = [
-            f"The score comes from {self.source}{positive}. Group {spoken(self.reference)} has "
+            f"The gap is that of {self.source}{positive}. Group {spoken(self.reference)} has "
             f"{self.n_reference:,} rows and group {spoken(self.group)} has {self.n_group:,}; "
             f"{type(self.engine).__name__} was fitted on {self.engine.n_training_rows:,}.",
             f"The graph is right{apart}, and leaves out no common cause: "
             f"{in_brief(self.engine.graph)}",
         ]
         if self.relative:
-            assumptions.append("Each part is a share of the reference group's mean score.")
+            assumptions.append("Each part is a share of the reference group's mean.")
         sections = [
             Section("Parts of the gap", [self._table]),
             Section("Against the baseline", [] if self.baseline is None else [self.amplification]),
@@ -267,9 +270,12 @@ def decomposition_of(
     if baseline is not None:
         changes: dict[str, Any] = {"relative": question.settings.relative and not in_decisions}
         if isinstance(baseline, str) and question.data.get(baseline, pd.Series()).nunique() == 2:
-            changes["threshold"] = None  # it is a decision already, whatever the model's cut
+            # It is a decision already, whatever the model's rule.
+            changes |= dict.fromkeys(["threshold", "grades", "top_k", "within"])
         questions.append(posed(model=baseline, **changes))
     gaps = [_gap(each, sides, in_decisions) for each in questions]
+    if in_decisions and len({each.rule.best for each in questions}) > 1:
+        raise InputError('The baseline has other grades than the audit. Pass `about="scores"`.')
     if gaps[-1].in_decisions and np.ptp(gaps[0].values) > np.ptp(gaps[-1].values) == 0:
         raise InputError(
             "By the audit's decision rule, the baseline decides everyone alike, so it may be on "
@@ -369,6 +375,11 @@ def _gap(question: Question, sides: "_Sides", in_decisions: bool) -> Gap:
     notes = check_coverage(question.scorer, question.inputs, question.data, question.engine.graph)
     notes += question.engine._fit_notes(question.features())
     question = replace(question, notes=(*question.notes, *notes))
+    if in_decisions and question.rule.within and question.scorer.recorded is not None:
+        raise InputError(
+            "A recorded column is split by a regression on its causes, which knows no pools. Pass "
+            '`about="scores"`.'
+        )
     gap = Gap(question, *pair, in_decisions and question.rule.decides)
     return replace(gap, omissions=find_omissions(gap))
 
@@ -414,6 +425,7 @@ def _result(gap: Gap, refits: Floats, n_boot: int, set_aside: list[Note]) -> Dec
         relative=gap.relative,
         _quantities=question.groups.quantities,
         _decision=_decision_in_words(gap),
+        _measure=question.settings.measure,
     )
 
 
@@ -428,12 +440,17 @@ def _shown(gaps: list[Gap]) -> list[int]:
 
 def _decision_in_words(gap: Gap) -> str:
     """Say what is averaged, if that is decisions."""
-    rule, threshold = gap.question.rule, gap.question.settings.threshold
+    rule = gap.question.rule
     if not gap.in_decisions:
         return ""
     if rule.best > 1:
-        return "mean level of the decision"
-    cut = "" if threshold is None else f" (scores above {threshold:g})"
+        return f"mean grade, counted from {spoken(rule.grades[:: rule.sign][0])},"
+    if rule.shortlist:
+        return f"share {'on' if rule.sign > 0 else 'off'} the list"
+    settings = gap.question.settings
+    cut = "" if settings.threshold is None else f" ({settings.measures} above {rule.cuts[0]:g})"
+    if settings.recorded is not None and gap.question.gives_labels:
+        cut = ""
     return f"share of {'favourable' if rule.sign > 0 else 'unfavourable'} decisions{cut}"
 
 
@@ -507,8 +524,8 @@ def _coverage(gap: Gap, n_refits: int, n_boot: int) -> str:
     lost = f" Another {n_boot - n_refits} did not converge." if n_refits < n_boot else ""
     return (
         "The 95% intervals cover the sampling of these rows and of the engine's training rows, "
-        f"by {n_refits} refits on {refit_share(gap):.0%} of them.{lost} They take the model, the "
-        "graph and the form of each equation as given."
+        f"by {n_refits} refits on {refit_share(gap):.0%} of them.{lost} They take what is "
+        "audited, the graph and the form of each equation as given."
     )
 
 

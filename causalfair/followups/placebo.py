@@ -12,7 +12,7 @@ from causalfair._utils.arrays import Floats, Ints
 from causalfair.counterfactuals.fingerprint import Fingerprint, fingerprint
 from causalfair.counterfactuals.groups import MIN_TARGET_ROWS, Destinations, Groups
 from causalfair.counterfactuals.options import Settings
-from causalfair.counterfactuals.question import DistinctRows, Question
+from causalfair.counterfactuals.question import DistinctRows, Question, table_to_fit
 from causalfair.counterfactuals.result import evaluate
 from causalfair.followups.shared import some_rows
 from causalfair.inputs.errors import InputError, listing
@@ -66,8 +66,9 @@ class PlaceboResult(Result):
 
     def _document(self) -> Document:
         finding = (
-            f"Between two random halves of group {spoken(self.group)}, noise alone moves scores "
-            f"by {self.settings.effect_text(self.mean_absolute_effect)} on average"
+            f"Between two random halves of group {spoken(self.group)}, noise alone moves "
+            f"{self.settings.measures} by "
+            f"{self.settings.effect_text(self.mean_absolute_effect)} on average"
         )
         if self.settings.can_flag:
             share = f"{self.flag_rate:.1%}{' by weight' if self.settings.weighted else ''}"
@@ -118,7 +119,7 @@ def placebo_of(question: Question, group: Any, random_state: int | None) -> Plac
         n_rows=len(members),
         settings=settings,
         notes=(
-            Note(f"A {settings.favorable} score is favourable.", "favorable"),
+            Note(f"A {settings.favorable} {settings.measure} is favourable.", "favorable"),
             Note(text, "method"),
             *question.reading_notes,
             *result.notes,
@@ -151,7 +152,8 @@ def _between_halves(real: Question, half: Ints) -> Question:
         text = "Known equations speak of the real groups, so linear fits replaced them."
         notes.append(Note(text, "refitted"))
     weights = real.weights if real.settings.weighted else None
-    engine.fit(data, weights, cluster=real.clusters or False)
+    rows = table_to_fit([real.scorer.recorded], data, real.scorer.grades)
+    engine.fit(rows, weights, cluster=real.clusters or False)
     everyone = np.arange(len(data))
     groups = Groups.read(engine, data, real.groups.columns)
     return replace(

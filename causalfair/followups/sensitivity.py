@@ -162,14 +162,15 @@ class Sensitivity(Result):
         ]
         settings = self.settings
         assumptions = [
-            f"A {settings.favorable} score is favourable. Each departure is tried on its own, and "
+            f"A {settings.favorable} {settings.measure} is favourable. "
+            "Each departure is tried on its own, and "
             "everyone keeps the audit's counterfactual group.",
             f"{type(self.engine).__name__} was fitted on {self.engine.n_training_rows:,} rows, "
             f"with the graph {in_brief(self.engine.graph)}",
         ]
         if settings.relative:
             assumptions.append(
-                "Effects, and changes in them, are shares of each person's own score."
+                f"Effects, and changes in them, are shares of each person's {settings.measure}."
             )
         if settings.resolving:
             assumptions.append(f"Accepted as fair, and so held: {listing(settings.resolving, 30)}.")

@@ -56,7 +56,7 @@ class SituationResult(Result):
     features: tuple[Hashable, ...]
     metric: str
     n_neighbors: int
-    threshold: float | None  # None where the model's own `predict` decides
+    threshold: float | None  # None where no one cut decides
     tolerance: float
     favorable: Favorable
     resolving: tuple[Hashable, ...]
@@ -208,6 +208,9 @@ def situation_test_of(
         raise InputError("A situation test counts decisions. Pass `threshold`.")
     other, notes = _other_groups(question, n_neighbors)
     favoured = question.levels == question.rule.best
+    if question.rule.grades or question.rule.shortlist:
+        text = f"Favoured here means {question.rule.at_least(question.rule.best)}."
+        notes.append(Note(text, "method"))
     if favoured.all() or not favoured.any():
         notes.append(Note("Everyone gets the same decision.", "threshold", "caution"))
 
@@ -247,7 +250,7 @@ def situation_test_of(
         features=tuple(table),
         metric=distance.name,
         n_neighbors=int(n_neighbors),
-        threshold=settings.threshold,
+        threshold=None if isinstance(settings.threshold, tuple) else settings.threshold,
         tolerance=tolerance or 0.0,
         favorable=settings.favorable,
         resolving=settings.resolving if counterfactual else (),

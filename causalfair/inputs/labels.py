@@ -93,6 +93,18 @@ def indicator(values: pd.Series, label: Hashable) -> Floats:
     return matches
 
 
+def grade_levels(values: pd.Series, grades: Sequence[Hashable], source: str) -> Ints:
+    """Give each value's position among the grades, and refuse one that is none of them."""
+    codes, seen = pd.factorize(values, use_na_sentinel=False)
+    if unknown := [label for label in map(plain, seen) if label not in grades]:
+        raise InputError(
+            f"`grades` lacks {listing(unknown, 4)}, from {source}.{suggestion(unknown[0], grades)} "
+            "List every class, worst first. To name the bands of a score, pass `threshold` too."
+        )
+    levels: Ints = np.array([grades.index(plain(label)) for label in seen], dtype=np.intp)[codes]
+    return levels
+
+
 def group_codes(groups: pd.DataFrame) -> tuple[Ints, list[Hashable]]:
     """Give each row's group, and the sorted labels: tuples where there are several columns."""
     if not groups.shape[1]:

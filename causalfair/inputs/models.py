@@ -20,7 +20,7 @@ from causalfair.inputs.columns import Column
 from causalfair.inputs.decisions import check_threshold_on_labels, holds_whole_numbers
 from causalfair.inputs.errors import InputError, InputTypeError, listing, plain, warn
 from causalfair.inputs.kinds import gap_codes
-from causalfair.inputs.labels import indicator, positive_label
+from causalfair.inputs.labels import grade_levels, indicator, positive_label, sorted_labels
 from causalfair.inputs.libraries.boosters import lightgbm_ranges
 from causalfair.inputs.libraries.intake import Intake, match_labels
 from causalfair.inputs.libraries.output import Output, Predict, own_rule
@@ -54,6 +54,7 @@ class Scorer:
     classify: Portable | None = None  # gives scores and classes, where no cut gives the classes
     notes: tuple[Note, ...] = ()  # how the table differs from the model's training
     categorical: tuple[Hashable, ...] = ()  # the inputs that it treats as labels without an order
+    grades: tuple[Hashable, ...] = ()  # set where the output is one of these; it scores its place
 
     def __call__(self, rows: pd.DataFrame) -> Floats:
         outputs = map(self._output, _blocks(rows))
@@ -119,6 +120,8 @@ class Scorer:
         return series
 
     def _as_scores(self, output: pd.Series) -> Floats:
+        if self.grades:
+            return np.asarray(grade_levels(output, self.grades, self.name), dtype=float)
         if self.positive is not None:
             return indicator(output, self.positive)
         scores: Floats = output.to_numpy(dtype=float)
@@ -171,20 +174,26 @@ def make_scorer(
     pos_label: Hashable | None,
     threshold: float | None,
     sensitive: Sequence[Hashable] = (),
+    grades: tuple[Hashable, ...] = (),
 ) -> Scorer:
     """Read an estimator, a function or a recorded column, and check it on `data`.
 
     `probe` holds rows as varied as the training data, so that no choice rests on the batch.
-    `sensitive` helps to find the groups of a model that has a threshold for each.
+    `sensitive` helps to find the groups of a model that has a threshold for each. `grades` are
+    its classes, worst first; a classifier's score is then its chance of the best.
     """
     if _is_estimator(model):
-        scorer = _estimator(model, data, probe, pos_label, sensitive)
+        scorer = _estimator(model, data, probe, pos_label, sensitive, grades)
     else:
         scorer = _function_or_column(model, probe, pos_label)
         if scorer.recorded is not None:
             check_complete([(scorer.recorded, data[scorer.recorded])])
         output = pd.concat([scorer._output(data), scorer._output(probe)])
-        scorer = replace(scorer, positive=_positive_of(output, pos_label, threshold, scorer.name))
+        if grades:
+            scorer = replace(scorer, grades=grades)
+        elif (positive := _positive_of(output, pos_label, threshold, scorer.name)) is not None:
+            classes = tuple(sorted_labels(output.unique()))
+            scorer = replace(scorer, positive=positive, classes=classes)
     if scorer.inputs is None:
         _check_row_wise(scorer, probe)
         scorer = replace(scorer, inputs=scorer.reads(probe))
@@ -194,14 +203,18 @@ def make_scorer(
 
 
 def model_inputs(
-    model: object, rows: pd.DataFrame, pos_label: Hashable | None, threshold: float | None
+    model: object,
+    rows: pd.DataFrame,
+    pos_label: Hashable | None,
+    threshold: float | None,
+    grades: tuple[Hashable, ...] = (),
 ) -> tuple[Hashable, ...]:
     """List the columns that a model uses. An estimator says so; a function is tried on `rows`."""
     if _is_estimator(model):
         check_fitted(model)
         return kept_columns(model, model_columns(model, rows))
     probe = rows.take(spread_sample(len(rows), _PROBE_ROWS)).reset_index(drop=True)
-    return make_scorer(model, probe, probe, pos_label, threshold).inputs or ()
+    return make_scorer(model, probe, probe, pos_label, threshold, (), grades).inputs or ()
 
 
 def categorical_inputs(model: object, data: pd.DataFrame) -> tuple[Hashable, ...]:
@@ -374,6 +387,7 @@ def _estimator(
     probe: pd.DataFrame,
     pos_label: Hashable | None,
     sensitive: Sequence[Hashable],
+    grades: tuple[Hashable, ...],
 ) -> Scorer:
     """Choose an estimator's score: by its own threshold, its probability, or its prediction."""
     data, probe = unmarked(data), unmarked(probe)
@@ -385,6 +399,10 @@ def _estimator(
     name = type(model).__name__ + (f" ({output.remark})" if output.remark else "")
     columns, classes = intake.columns, list(output.classes)
     make = partial(Scorer, name=name, columns=columns, inputs=kept_columns(model, columns))
+    if grades:
+        if not classes:
+            raise InputError(f"This {name} has no classes. To grade its scores, pass `threshold`.")
+        pos_label = classes[grade_levels(pd.Series(classes), grades, "the model").argmax()]
     positive = positive_label(classes, pos_label, "the model") if classes else pos_label
     if output.cut is not None:
         score, threshold = own_rule(output, output.cut, positive, probe[list(columns)].head(1))

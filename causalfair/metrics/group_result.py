@@ -237,6 +237,8 @@ class GroupResult(Result):
     _reference_named: bool = False
     _n_favorable: Ints | None = None  # the first release stored none
     _criteria_favor: Favorable = "high"  # what the criteria took as favourable: "high" before 0.2.0
+    _measure: str = "score"  # what sentences call it
+    _decision: str = ""  # the favourable one, to follow "are", where an audit has words for it
 
     @property
     def impact(self) -> pd.DataFrame:
@@ -271,7 +273,7 @@ class GroupResult(Result):
 
     def _four_fifths_overall(self) -> str:
         verdict = _VERDICTS[self.criteria.loc["four_fifths", "verdict"]]
-        return f"For the model as a whole, and allowing for chance, the rule {verdict}."
+        return f"Over all the groups, and allowing for chance, the rule {verdict}."
 
     @property
     def _impact(self) -> Impact:
@@ -423,16 +425,19 @@ class GroupResult(Result):
         if self.threshold is None:
             means, gap = self.by_group["mean_score"], self.criteria.loc["weak_demographic_parity"]
             return (
-                f"The mean score is {cell(means.min())} in group {spoken(means.idxmin())} and "
-                f"{cell(means.max())} in group {spoken(means.idxmax())}; a {self.favorable} score "
-                f"is favourable. The largest gap lies between {cell(gap['gap_low'])} and "
-                f"{cell(gap['gap_high'])} ({self._level} interval)."
+                f"The mean {self._measure} is {cell(means.min())} in group "
+                f"{spoken(means.idxmin())} and {cell(means.max())} in group "
+                f"{spoken(means.idxmax())}; a {self.favorable} {self._measure} is favourable. The "
+                f"largest gap lies between {cell(gap['gap_low'])} and {cell(gap['gap_high'])} "
+                f"({self._level} interval)."
             )
         rates = self.by_group["favorable_rate"].sort_values()
+        ends = " and ".join(
+            f"{rates.iloc[i]:.1%} of group {spoken(rates.index[i])}" for i in (0, -1)
+        )
+        opening = f"The favourable decision (a {self.favorable} score) goes to {ends}."
         return (
-            f"The favourable decision (a {self.favorable} score) goes to {rates.iloc[0]:.1%} of "
-            f"group {spoken(rates.index[0])} and {rates.iloc[-1]:.1%} of group "
-            f"{spoken(rates.index[-1])}. "
+            f"{f'{ends} are {self._decision}.' if self._decision else opening} "
             f"{wording.verdicts(self.impact, named=self._reference_named)} "
             f"{self._four_fifths_overall()}"
         )
@@ -451,7 +456,9 @@ class GroupResult(Result):
             parts.append(f"The group is unknown for {people(self.n_unknown)}, who are in no table.")
         return [
             *parts,
-            self.by_group[["n", *(name for name in shown if name in self.by_group)]],
+            self.by_group[["n", *(name for name in shown if name in self.by_group)]].rename(
+                columns={"mean_score": f"mean_{self._measure}"}
+            ),
             f"Worst gap between any two groups, with {self._level} simultaneous intervals"
             + (" (for four_fifths, the lowest ratio):" if decided else ":"),
             criteria,

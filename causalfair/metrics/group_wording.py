@@ -339,13 +339,13 @@ def certainty_table(impact: pd.DataFrame, level: str) -> pd.DataFrame:
     return pd.DataFrame(columns, impact.index)
 
 
-def gap_table(impact: pd.DataFrame) -> pd.DataFrame:
+def gap_table(impact: pd.DataFrame, measure: str) -> pd.DataFrame:
     """Lay out how far each group is from the comparison group."""
     columns = {
         "comparison group": list(map(spoken, impact["comparison_group"])),
         "p-value": list(map(p_text, impact["p_value"])),
         "shortfall": impact["shortfall"].round().astype(int),
-        "gap in scores": list(map(cell, impact["standardized_mean_difference"].round(3))),
+        f"gap in {measure}": list(map(cell, impact["standardized_mean_difference"].round(3))),
     }
     return pd.DataFrame(columns, impact.index)
 

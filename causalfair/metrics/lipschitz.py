@@ -69,6 +69,7 @@ class LipschitzResult(Result):
     _rows: ScoredRows
     _sample: pd.DataFrame
     sampled_from: int | None = None
+    _measure: str = "score"  # what sentences and headings call it
 
     @property
     def flagged(self) -> pd.DataFrame:
@@ -86,14 +87,14 @@ class LipschitzResult(Result):
             someone = "someone in another group" if across else "someone"
             finding = (
                 f"{people(twins)} have {same} {someone} with a "
-                "different score, so the Lipschitz constant is infinite. The largest finite ratio "
-                f"is {cell(self.finite_constant)}."
+                f"different {self._measure}, so the Lipschitz constant is infinite. The largest "
+                f"finite ratio is {cell(self.finite_constant)}."
             )
         else:
             where = " across groups" if across else ""
             finding = f"The Lipschitz constant{where} is {cell(self.constant)}: "
             finding += (
-                "scores differ by at most that much per unit of distance."
+                f"{self._measure}s differ by at most that much per unit of distance."
                 if self.n_neighbors is None
                 else "a lower bound, from near pairs only."
             )
@@ -139,6 +140,7 @@ class LipschitzResult(Result):
 
     def _worst(self, count: int) -> pd.DataFrame:
         worst = self._ranked().head(count).astype({"neighbor": str})
+        worst = worst.rename(columns={"score_gap": f"{self._measure}_gap"})
         return worst.drop(columns="flagged") if self.bound is None else worst
 
     def _document(self) -> Document:

@@ -1,10 +1,12 @@
 """Numbers as people write them: never with an exponent, and never rounded across a limit."""
 
 import math
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
+
+Cutoffs: TypeAlias = float | tuple[float, ...] | None  # a threshold, or several that make grades
 
 _MOST_DECIMALS = 12
 
@@ -50,10 +52,12 @@ def apart(value: float, limit: float | None = None, decimals: int = 2) -> str:
     return f"{value:,.{decimals}f}"
 
 
-def score_text(value: float, threshold: float | None) -> str:
-    """Write a score as `cell` does, but never rounded across the threshold."""
+def score_text(value: float, threshold: Cutoffs) -> str:
+    """Write a score as `cell` does, but never rounded across a threshold."""
     if value % 1 == 0:
         return f"{value + 0.0:,.0f}"
+    if isinstance(threshold, tuple):
+        threshold = min(threshold, key=lambda cut: abs(cut - value))
     return apart(value, threshold, len(cell(float(value)).partition(".")[2]))
 
 
@@ -73,3 +77,15 @@ def p_text(p_value: float) -> str:
 
 def people(count: int) -> str:
     return "1 person" if count == 1 else f"{count:,} people"
+
+
+def amount(value: float) -> str:
+    """Write a sum of money or the like: whole from 100 up, and else with three digits."""
+    if math.isnan(value):
+        return "–"
+    return f"{value:,.0f}" if abs(value) >= 100 else significant(value + 0.0, 3)
+
+
+def percent(share: float) -> str:
+    """Write a share in percent, with one decimal."""
+    return "–" if math.isnan(share) else f"{round(share, 3) + 0.0:.1%}"

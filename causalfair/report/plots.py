@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from causalfair.inputs.labels import spoken
-from causalfair.report.numbers import cell
+from causalfair.report.numbers import Cutoffs, cell
 
 # Okabe and Ito's colours, which stay distinct under colour blindness.
 COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
@@ -64,7 +64,18 @@ def finish(ax: Any, x: Hashable, y: Hashable, legend: Mapping[Any, Any] | None =
     return ax
 
 
-def score_scatter(points: Mapping[str, pd.DataFrame], threshold: float | None, ax: Any) -> Any:
+def _mark_thresholds(threshold: Cutoffs, *lines: Any) -> dict[str, Any]:
+    """Draw a dotted line at each threshold with each of `lines`, and give the legend's entry."""
+    cuts = () if threshold is None else np.atleast_1d(threshold)
+    drawn = [
+        line(cut, color="black", linewidth=0.8, linestyle=":") for line in lines for cut in cuts
+    ]
+    return {"threshold": drawn[0]} if drawn else {}
+
+
+def score_scatter(
+    points: Mapping[str, pd.DataFrame], threshold: Cutoffs, measure: str, ax: Any
+) -> Any:
     """Draw factual against counterfactual scores. The first set is the background."""
     ax, legend = axes(ax), {}
     for (label, frame), colour in zip(points.items(), (GREY, *COLOURS), strict=False):
@@ -73,10 +84,8 @@ def score_scatter(points: Mapping[str, pd.DataFrame], threshold: float | None, a
                 *frame.to_numpy().T, s=9, color=colour, alpha=0.55, linewidths=0, rasterized=True
             )
     ax.axline((ax.get_xlim()[0],) * 2, slope=1, color="black", linewidth=0.8)
-    if threshold is not None:
-        legend["threshold"] = ax.axvline(threshold, color="black", linewidth=0.8, linestyle=":")
-        ax.axhline(threshold, color="black", linewidth=0.8, linestyle=":")
-    return finish(ax, "score", "expected counterfactual score", legend)
+    legend |= _mark_thresholds(threshold, ax.axvline, ax.axhline)
+    return finish(ax, measure, f"expected counterfactual {measure}", legend)
 
 
 def arrows(start: pd.DataFrame, end: pd.DataFrame, kinds: pd.Series, ax: Any) -> Any:
@@ -163,6 +172,25 @@ def effect_curves(curves: Mapping[str, pd.DataFrame], by: Hashable, ax: Any) -> 
     return finish(ax, by, "mean effect", legend)
 
 
+def by_period(curves: Mapping[str, pd.DataFrame], label: str, mark: float, ax: Any) -> Any:
+    """Draw dots by period, from frames of estimate, low, high and whether it changed."""
+    ax, legend, rings = axes(ax), {}, {}
+    styles = zip(curves.items(), cycle(COLOURS), cycle(_MARKERS), strict=False)
+    for i, ((name, frame), colour, marker) in enumerate(styles):
+        estimate, low, high, changed = frame.to_numpy(dtype=float).T
+        x = np.arange(len(frame)) + 0.5 * ((i + 0.5) / len(curves) - 0.5)
+        ax.vlines(x, low, high, color=colour)
+        legend[name] = ax.scatter(x, estimate, color=colour, marker=marker, zorder=3)
+        if (clear := changed == 1).any():
+            ring = {"s": 170, "facecolors": "none", "edgecolors": "black"}
+            rings["a change beyond chance"] = ax.scatter(x[clear], estimate[clear], **ring)
+    labels = list(map(literal, frame.index))
+    slant = {"rotation": 45, "ha": "right"} if sum(map(len, labels)) > 60 else {}
+    ax.set_xticks(range(len(frame)), labels, **slant)
+    ax.axhline(mark, color=GREY, linewidth=0.8, linestyle=":")
+    return finish(ax, frame.index.name, label, legend | rings)
+
+
 def intervals(frame: pd.DataFrame, label: str, ax: Any) -> Any:
     """Draw a dot and a line for each row of estimate, low and high."""
     ax, rows = axes(ax), -np.arange(len(frame))
@@ -178,12 +206,12 @@ def waterfall(
     start: tuple[str, float],
     steps: pd.Series,
     end: tuple[str, float],
-    threshold: float | None,
+    threshold: Cutoffs,
     label: str,
     ax: Any,
 ) -> Any:
     """Draw a bar for each step from one named score to another."""
-    ax, legend, sizes = axes(ax), {}, steps.to_numpy(dtype=float)
+    ax, sizes = axes(ax), steps.to_numpy(dtype=float)
     levels, rows = start[1] + np.r_[0, sizes.cumsum()], -np.arange(len(steps) + 2)
     ax.use_sticky_edges = False
     ax.barh(rows[1:-1], sizes, 0.6, levels[:-1], color=np.where(sizes >= 0, *COLOURS[:2]).tolist())
@@ -197,8 +225,7 @@ def waterfall(
     edges = [start[1], *np.maximum(levels[:-1], levels[1:]), end[1]]
     for text, edge, row in zip(texts, edges, rows, strict=True):
         ax.annotate(text, (edge, row), (6, 0), textcoords="offset points", va="center")
-    if threshold is not None:
-        legend["threshold"] = ax.axvline(threshold, color="black", linewidth=0.8, linestyle=":")
+    legend = _mark_thresholds(threshold, ax.axvline)
     ax.margins(x=0.18)
     ax.set_yticks(rows, [literal(name) for name in (start[0], *steps.index, end[0])])
     return finish(ax, label, "", legend)
@@ -261,7 +288,7 @@ def frontier_plot(points: pd.DataFrame, efficient: pd.DataFrame, x: str, y: str,
 def score_curve(
     points: pd.DataFrame,
     own: tuple[float, float] | None,
-    threshold: float | None,
+    threshold: Cutoffs,
     label: str,
     ax: Any,
 ) -> Any:
@@ -274,8 +301,7 @@ def score_curve(
         )
     if own is not None:
         legend["as it is"] = ax.scatter(*own, color=COLOURS[1], zorder=3)
-        if threshold is not None:
-            legend["threshold"] = ax.axhline(threshold, color="black", linewidth=0.8, linestyle=":")
+        legend |= _mark_thresholds(threshold, ax.axhline)
     return finish(ax, name, label, legend)
 
 

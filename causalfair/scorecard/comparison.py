@@ -18,6 +18,7 @@ from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable
 from causalfair.inputs.tables import check_finite, check_frame, holds_numbers
 from causalfair.report.document import Document, Result, Section, cell, people
+from causalfair.report.numbers import Cutoffs
 from causalfair.report.plots import COLOURS, GREY, axes, finish, literal
 from causalfair.scorecard.card import (
     ERROR_GAPS,
@@ -82,7 +83,7 @@ class ModelComparison(Result):
     baseline: Hashable
     reference: Hashable
     scoring: tuple[str, ...]
-    thresholds: dict[Hashable, float | None]
+    thresholds: dict[Hashable, Cutoffs]
     favorable: Favorable
     n_rows: int
     notes: tuple[Note, ...]
@@ -163,7 +164,9 @@ class ModelComparison(Result):
             ]
         key = "; ".join(f"{name}: {_MEANINGS[name]}" for name in measures if name in _MEANINGS)
         cuts = {name: cut for name, cut in self.thresholds.items() if cut is not None}
-        rules = ", ".join(f"{cut:g} for {listing([name])}" for name, cut in cuts.items())
+        rules = ", ".join(
+            f"{listing(np.ravel(cut))} for {listing([name])}" for name, cut in cuts.items()
+        )
         method = [
             f"{self.n_rows:,} rows. A {self.favorable} score is favourable.",
             "The intervals hold only if no model was trained or chosen on these rows. The "
@@ -312,6 +315,9 @@ def _panel(questions: list[Question], scoring: Any, min_share: float, notes: lis
         if missing := outcome.isna().sum():
             text = f"Performance and error rates leave out {missing:,} rows that have no outcome."
             notes.append(Note(text, "missing_outcome", "caution"))
+    if first.rule.best > 1:
+        text = f"Rates and their ratios are of people {first.rule.at_least(first.rule.best)}."
+        notes.append(Note(text, "method", "caution"))
     groups, small = compared_groups(
         first.groups.of_row, first.groups.labels, first.weights, min_share
     )

@@ -10,7 +10,7 @@ from sklearn.metrics import get_scorer, get_scorer_names
 from sklearn.utils import get_tags
 
 from causalfair._utils.arrays import Bools, Floats, Ints
-from causalfair.counterfactuals.options import DecisionRule
+from causalfair.counterfactuals.rule import DecisionRule
 from causalfair.inputs.errors import InputError, InputTypeError, suggestion
 from causalfair.inputs.labels import indicator
 

@@ -267,7 +267,7 @@ def tradeoff(
         random_state=seed,
         notes=tuple(dict.fromkeys(notes)),
         scoring=table.scoring,
-        threshold=asked.threshold,
+        threshold=asked.cut,
         favorable=asked.favorable,
         weighted=asked.sample_weight is not None,
     )

@@ -13,8 +13,9 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.utils.metaestimators import available_if
 
 from causalfair._utils.arrays import Floats, Ints
-from causalfair.counterfactuals.options import DecisionRule, Options
+from causalfair.counterfactuals.options import Options
 from causalfair.counterfactuals.question import ask
+from causalfair.counterfactuals.rule import DecisionRule
 from causalfair.graph import CausalGraph
 from causalfair.inputs.clusters import read_clusters
 from causalfair.inputs.decisions import read_outcome
@@ -108,8 +109,10 @@ class TrainingTable:
             each.reset_index(drop=True) for each in (X.drop(columns=list(ignored)), y, judged)
         )
         rule = DecisionRule(options.favorable, class_levels=() if regression else (0, 1))
-        if options.threshold is not None:
-            rule = DecisionRule(options.favorable, cuts=(options.threshold,))
+        if options.threshold is not None and options.cut is None:
+            raise InputTypeError(f"`threshold` must be one number here; got {options.threshold!r}.")
+        if options.cuts:
+            rule = DecisionRule(options.favorable, options.cuts)
         panel = Panel(X, judged, positive, compared, sampling, scoring, options.favorable)
         notes += marks + on_clusters + on_groups
         return cls(panel, y, sensitive, ignored, groups, labels, rule, asked, options, tuple(notes))
@@ -206,8 +209,8 @@ def _read_labels(y: pd.Series, judged: pd.Series, options: Options, regression: 
     read_outcome(y, options.pos_label, "`y`")
     if unknown := set(judged.unique()) - set(y.unique()):
         raise InputError(f"`true_labels` holds {listing(unknown, 5)}, which `y` does not.")
-    if options.threshold is not None:
-        check_share("threshold", options.threshold, ends=False)
+    if options.cut is not None:
+        check_share("threshold", options.cut, ends=False)
     return positive_label(y.unique(), options.pos_label, "`y`")
 
 

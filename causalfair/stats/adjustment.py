@@ -325,8 +325,7 @@ class AdjustedMeans:
         alone misjudges groups that differ in spread. A test therefore takes the larger of the two.
         """
         adjustment, sizes = self.adjustment, np.maximum(self.sizes, 1)
-        absorbed = adjustment.leverage() + 1 / sizes[self.group] - 1 / adjustment.n_clusters
-        noise = self.residuals / np.sqrt(1 - np.minimum(absorbed, 0.9))[:, None]
+        noise = self._noise()
 
         def variance(terms: Floats) -> Floats:
             return np.asarray(np.maximum(((weights @ (terms.T @ terms)) * weights).sum(axis=1), 0))
@@ -358,6 +357,16 @@ class AdjustedMeans:
         for table in (*found, p_values):
             table[void] = np.nan
         return Contrasts(found[0], found[1], found[2], freedom, p_values)
+
+    def error_terms(self, contrast: Floats) -> tuple[Floats, Floats]:
+        """Give each row's weight in a contrast, and its noise in the first response."""
+        return self._pulls @ contrast, self._noise()[:, 0]
+
+    def _noise(self) -> Floats:
+        """Enlarge the residuals by the share of the noise that the fit has absorbed."""
+        adjustment, sizes = self.adjustment, np.maximum(self.sizes, 1)
+        absorbed = adjustment.leverage() + 1 / sizes[self.group] - 1 / adjustment.n_clusters
+        return np.asarray(self.residuals / np.sqrt(1 - np.minimum(absorbed, 0.9))[:, None])
 
     def imbalance(self) -> Floats:
         """Say, by pair of groups, how much weighting the second to resemble the first costs.

@@ -90,3 +90,38 @@ def test_sections_take_weights_and_dask(run, applicants):
     assert status == 0, errors
     page = Path("r.html").read_text("utf-8")
     assert page.count("This uses a sample of the Dask table") >= len(SECTIONS)
+
+
+@pytest.mark.parametrize(
+    ("flags", "question"),
+    [
+        (
+            ["--threshold", "0.7,0.9", "--grades", "C,B,A"],
+            {"threshold": [0.7, 0.9], "grades": [*"CBA"]},
+        ),
+        (["--threshold", "median"], {"threshold": "median"}),
+        (["--top-k", "10%", "--within", "branch"], {"top_k": 0.1, "within": "branch"}),
+        (["--grades", "3,2,1"], {"grades": [3, 2, 1]}),
+    ],
+)
+def test_kinds_of_decision(audited, applicants, flags, question):
+    table = applicants.assign(branch=applicants.index % 3)
+    if len(flags) == 2 and "grades" in question:
+        table["score"] = 3 - np.searchsorted([0.7, 0.9], table["score"])
+    report = cf.audit("score", table, sensitive="town", **question, **QUICK)
+    same(audited(table, "--sensitive", "town", *flags), report)
+
+
+def test_periods_reach_the_json_and_the_page(audited, applicants):
+    table = applicants.assign(year=2024 + applicants.index % 2)
+    found = audited(table, "--sensitive", "town", "--by", "year", "--out", "r.html")
+    periods = cf.audit("score", table, sensitive="town", **QUICK).by("year")
+    assert found["by"]["finding"] == periods.finding
+    assert periods.finding in html.unescape(Path("r.html").read_text("utf-8"))
+
+
+def test_a_threshold_with_a_decimal_comma_is_not_two(run):
+    flags = ["--sensitive", "town", "--score", "score", "--threshold", "0,5"]
+    status, _, errors = run("audit", "data.csv", *flags)
+    assert status == 2
+    assert "one number or two" in errors

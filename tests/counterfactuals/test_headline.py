@@ -117,7 +117,7 @@ def test_recorded_decisions_lead_with_expected_counts(favorable, group, other):
     data = recorded(f=(60, 200), m=(100, 200))
     result = cf.counterfactual_fairness("a", data, ONE_STEP, favorable=favorable)
     assert says_harmed(result, 40, 200, group, other) == 40
-    assert "the recorded decisions" in first_sentence(result)
+    assert "the decisions recorded in 'a'" in first_sentence(result)
 
 
 def test_a_group_that_never_gets_the_decision_is_evidence_only_if_it_is_large():

@@ -29,6 +29,7 @@ FOLLOW_UPS = {
     "situation_test": {},
     "compare": {"engines": ["sequential"]},
     "conditional_effect": {"by": "z", "bins": 2},
+    "by": {"column": "year"},
     "subgroups": {},
     "curve": {},
 }
@@ -44,6 +45,7 @@ def people(n=260):
     table = pd.DataFrame({"z": z, "s": np.where(v, "v", "u"), "age": age, "a": a, "b": b})
     return table.assign(
         y=(a + b + rng.logistic(size=n) > 2) * 1,
+        year=np.arange(n) % 2,
         w=rng.integers(1, 4, n),
         home=2 * (np.arange(n) // 4) + v,
         c=a * np.cos(z),
@@ -88,6 +90,12 @@ CASES = {
     "derived": Case({"derived": {"c": lambda d: d.a * np.cos(d.z)}}, ONE_LINE | {"model": with_c}),
     "to": Case({"to": "v"}, unmoved="placebo decompose"),
     "threshold": Case({"threshold": 0.7}, unmoved="conditional_effect"),
+    "grades": Case(
+        {"grades": [0, 2, 1], "pos_label": None},
+        {"model": THREE_CLASSES, "threshold": None, "pos_label": 2},
+    ),
+    "top_k": Case({"top_k": 60, "threshold": None}, unmoved="conditional_effect"),
+    "within": Case({"within": "year"}, {"top_k": 0.3, "threshold": None}, "conditional_effect"),
     "tolerance": Case({"tolerance": 0.01}, unmoved="decompose situation_test conditional_effect"),
     "relative": Case({"relative": True}, {"threshold": None}),
     "sample_weight": Case({"sample_weight": "w"}),

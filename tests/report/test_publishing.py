@@ -98,6 +98,7 @@ PUBLISHABLE = {
     "NoisyGroupBound": lambda e: cf.mitigation.noisy_group_bound(
         e.rows.y, e.scores > 0.5, sensitive_features=e.rows.s, flip_rates=0.1
     ),
+    "Periods": lambda e: e.asked(cf.audit).by(np.arange(len(e.rows)) % 2),
     "PlaceboResult": lambda e: e.asked(cf.placebo),
     "ProbableGroupResult": lambda e: cf.group_fairness(
         e.rows.y, e.scores, group_probabilities=shares(e.rows), threshold=0.5

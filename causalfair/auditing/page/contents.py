@@ -72,8 +72,8 @@ _ROLES = {
     "latent": "A cause that was not recorded.",
 }
 _LIMITS_OF_A_FLAG = [
-    "A flag is about the model, under these assumptions. It is no legal finding, and says nothing "
-    "of anyone’s intent.",
+    "A flag holds only under these assumptions. It is no legal finding, and says nothing of "
+    "anyone’s intent.",
     "People who are not flagged may still be treated unfairly: through a column that the graph "
     "holds fixed, or because the outcome was itself recorded unfairly.",
     "The intervals allow for chance in these data. They do not allow for a wrong graph.",
@@ -89,7 +89,7 @@ def page(
     """Put the page in order. The list of people comes late, since on paper it can run long."""
     sections = [
         first_screen.next_steps(subject),
-        four_fifths(subject),
+        *([] if subject.result.settings.of_amounts else [four_fifths(subject)]),
         affected(subject),
         basis(subject),
         other_measures(subject),
@@ -148,21 +148,27 @@ def four_fifths(subject: Subject) -> Section:
         return Section(FOUR_FIFTHS, [not_computed(subject.skipped["group"])])
     if not subject.decided:
         return Section(FOUR_FIFTHS, [wording.NO_DECISION])
-    tables, named = group._impact_tables(), group._reference_named
+    tables, named = subject.impact_tables, group._reference_named
+    approved = "in each grade or a better one" if subject.graded else subject.approved
     parts: list[Any] = [
-        f"The rule asks that each group be {subject.approved} at no less than four fifths of the "
+        f"The rule asks that each group be {approved} at no less than four fifths of the "
         "comparison group’s rate. The impact ratio is the one rate divided by the other, and 0.80 "
         "passes. The rule looks at rates alone, and not at their causes.",
     ]
     if group.n_unknown:
         parts.append(f"The group is unknown for {people(group.n_unknown)}, who are in no table.")
+    counted = "of them" if subject.graded else subject.decision or "favourable decisions"
     for by, table in tables.items():
         own = [
             wording.verdicts(table, named=named),
-            wording.ratio_table(table, subject.decision or "favourable decisions"),
+            wording.ratio_table(table, counted),
         ]
-        parts += [Section(f"By {by}", own)] if len(tables) > 1 else own
-    return Section(FOUR_FIFTHS, [*parts, Section("How sure the verdicts are", _certainty(group))])
+        parts += [Section(by, own)] if len(tables) > 1 else own
+    sure = "How sure the verdicts are"
+    if subject.graded:
+        parts += [Section(f"{sure} for people {c._decision}", _certainty(c)) for c in subject.cuts]
+        return Section(FOUR_FIFTHS, parts)
+    return Section(FOUR_FIFTHS, [*parts, Section(sure, _certainty(group))])
 
 
 def _certainty(group: GroupResult) -> list[Any]:
@@ -177,16 +183,22 @@ def _certainty(group: GroupResult) -> list[Any]:
             "the highest rate. So a sure failure against any group counts, and a sure pass must "
             "hold against all. Each row shows the comparison that settles it."
         )
+    gaps = [wording.gap_table(table, group._measure) for table in impacts]
+    of_scores = (
+        f" The gap in {group._measure} is the difference from that group’s mean, in standard "
+        "deviations."
+    )
+    if group._curves.scale.labels:  # decisions alone were compared
+        gaps, of_scores = [table.iloc[:, :-1] for table in gaps], ""
     return [
         *(wording.certainty_table(table, group._level) for table in impacts),
         meaning,
         group._four_fifths_overall(),
         _ratio_figure(impacts[-1], group._level),
-        *map(wording.gap_table, impacts),
+        *gaps,
         "The p-value is how often equal treatment would give rates this far apart. The shortfall "
         "is how many more favourable decisions the group would have at the comparison group’s "
-        "rate. The gap in scores is the difference from that group’s mean score, in standard "
-        "deviations.",
+        f"rate.{of_scores}",
     ]
 
 
@@ -211,7 +223,7 @@ def _ratio_figure(impact: pd.DataFrame, level: str) -> Figure | None:
 def other_measures(subject: Subject) -> Section:
     """Compare the groups' error rates or, without decisions, their scores."""
     heading = "Other measures by group"
-    if (group := subject.group) is None:
+    if (group := subject.group) is None or subject.result.settings.of_amounts:
         return Section(heading, [])
     figures = group.by_group
     if not subject.decided:
@@ -230,15 +242,15 @@ def other_measures(subject: Subject) -> Section:
             shown[words[name]] = _with_interval(figures, name, _percent, complement=complement)
         shown["decision matched the outcome"] = _with_interval(figures, "accuracy", _percent)
         parts = [
-            "Are the model’s mistakes spread evenly? What really happened is in the column "
+            "Are mistaken decisions spread evenly? What really happened is in the column "
             f"“{subject.result.engine.graph.outcome}”. A good outcome is the one that a favourable "
-            "score predicts.",
+            "decision expects.",
             *of_kind(subject.notes, "missing_outcome"),
             pd.DataFrame(shown, figures.index),
             f"In brackets: {group._level} intervals. A dash means that there is nobody to count.",
         ]
     else:
-        parts = ["The model’s mistakes cannot be compared: no usable outcome was given."]
+        parts = ["Mistaken decisions cannot be compared: no usable outcome was given."]
 
     def compared(criterion: str) -> str:
         return words[figures_of(criterion, group._criteria_favor)[0]]
@@ -256,7 +268,7 @@ def other_measures(subject: Subject) -> Section:
 
 def _rates_in_words(subject: Subject) -> dict[str, str]:
     """Describe each rate of `by_group`, or one minus it, in terms of the favourable decision."""
-    approved = subject.decision or "favourable decision"
+    approved = subject.approved if subject.graded else subject.decision or "favourable decision"
     good, bad = (f"{approved}, of those with a {each} outcome" for each in ("good", "bad"))
     favoured, refused = (f"good outcome, of those {no}{subject.approved}" for no in ("", "not "))
     if subject.result.favorable == "high":
@@ -306,9 +318,10 @@ def affected(subject: Subject) -> Section:
     """Show how many people are harmed in each group, where, and by how much."""
     result = subject.result
     sections = [
+        *result._of_the_rule(),
         Section("Flags by group", _flags_by_group(result)),
         Section("Where harm is concentrated", _subgroups(result)),
-        Section("How scores would change", _pictures(subject)),
+        Section(f"How {result.settings.measures} would change", _pictures(subject)),
     ]
     parts = result._affected()
     if subject.decided:
@@ -353,16 +366,18 @@ def _subgroups(result: CounterfactualResult) -> list[Any]:
 def _pictures(subject: Subject) -> list[Any]:
     """Draw how scores would change: by group, along a continuous attribute, and by person."""
     result, drawn = subject.result, len(subject.result._plotted)
-    if not result._plotted["effect"].count():
+    if subject.scoreless or not result._plotted["effect"].count():
         return []
     remarks = ""
+    if result.settings.of_amounts:
+        remarks += " This comes from fitted equations, whose mean can differ from the adjusted gap."
     if drawn < result.n_rows:
         remarks += f" A sample of {drawn:,} people is drawn."
     if result.settings.weighted:
         remarks += " The weights are not used here."
 
     def dots(ax: Any) -> Any:
-        result.plot(ax).set_ylabel("score in the other group")
+        result.plot(ax).set_ylabel(plots.literal(f"{subject.measure} in the other group"))
         return ax
 
     curves = [result.curve(column=column) for column in subject.continuous]
@@ -376,7 +391,7 @@ def _pictures(subject: Subject) -> list[Any]:
 
 def _boxes(result: CounterfactualResult, least: int, remarks: str) -> Figure | None:
     """Draw the spread of effects in the largest groups, of those with at least `least` people."""
-    rows, relative = result._plotted, result.settings.relative
+    rows, relative, measure = result._plotted, result.settings.relative, result.settings.measure
     by_group = (rows["effect"] * (100 if relative else 1)).groupby(rows["_group"].to_numpy())
     largest = by_group.count().loc[lambda n: n >= least].nlargest(_PLOTTED_GROUPS).index
     effects = {spoken(result._question.groups.labels[g]): by_group.get_group(g) for g in largest}
@@ -385,14 +400,15 @@ def _boxes(result: CounterfactualResult, least: int, remarks: str) -> Figure | N
 
     def plot(ax: Any) -> Any:
         unit = " (%)" if relative else ""
-        plots.effect_boxes(effects, ax).set_xlabel(f"change in score{unit}")
+        plots.effect_boxes(effects, ax).set_xlabel(plots.literal(f"change in {measure}{unit}"))
         return ax
 
     which = "each group" if len(effects) == len(by_group) else f"{len(effects)} of the groups"
-    scale = ", as a share of the real score" if relative else ""
+    scale = f", as a share of the real {measure}" if relative else ""
     caption = (
-        f"How the scores of {which} would change in the other group{scale}. A box holds the middle "
-        f"half of the people, and its line nine in ten. A {result.favorable} score is favourable."
+        f"How the {result.settings.measures} of {which} would change in the other group{scale}. A "
+        "box holds the middle half of the people, and its line nine in ten. A "
+        f"{result.favorable} {measure} is favourable."
     )
     return Figure(plot, caption + remarks, 1.0 + 0.35 * len(effects))
 
@@ -422,21 +438,21 @@ def _list_of_people(subject: Subject, max_people: int) -> Section:
     result = subject.result
     (count, explanations), ids = result._explained(max_people), _all_ids(result)
     listed = People.within_limits(
-        _columns(result),
+        _columns(subject),
         explained=(count, map(parts, explanations)),
         others=None if ids is None else ids[~ids.isin(result.flagged.index)],
         n_audited=result.n_rows,
         not_flagged=_not_flagged(subject),
     )
     about = _about(listed, len(result.flagged), ids)
-    return Section(FLAGGED, [about, result._doubts().strip(), listed])
+    return Section(FLAGGED, [about, result._order(), result._doubts().strip(), listed])
 
 
 def _not_flagged(subject: Subject) -> str:
     """Say what a reader may and may not conclude about someone who is not on the list."""
     reasons = ["their chance of another decision was under half"] if subject.decided else []
     if subject.result.settings.tolerance is not None:
-        reasons.append("the change in their score stayed within the limit")
+        reasons.append(f"the change in their {subject.measure} stayed within the limit")
     if subject.result._range is not None:
         reasons.append("one of the possible graphs did not flag them")
     if subject.result.settings.evidence:
@@ -444,7 +460,7 @@ def _not_flagged(subject: Subject) -> str:
     return (
         "“Not flagged” means only that this audit could not name a person as one whose "
         f"{_flag_rule(subject)} in another group. It does not show that they were treated fairly, "
-        "or that the model was right about them. Someone who was harmed can be missed: if "
+        "or that the decision was right for them. Someone who was harmed can be missed: if "
         f"{', if '.join(reasons)}, if their group was too small to judge, or if the harm came "
         "through a column that the audit held fixed."
     )
@@ -455,7 +471,7 @@ def _flag_rule(subject: Subject) -> str:
     settings = subject.result.settings
     ways = ["decision is likelier than not to differ"] if subject.decided else []
     if settings.tolerance is not None:
-        ways.append(f"score would differ by over {settings.tolerance_text}")
+        ways.append(f"{subject.measure} would differ by over {settings.tolerance_text}")
     return ", or whose ".join(ways)
 
 
@@ -483,8 +499,9 @@ def _all_ids(result: CounterfactualResult) -> pd.Index | None:
     return table.index.compute() if result.n_rows <= _GATHERED_IDS else None
 
 
-def _columns(result: CounterfactualResult) -> list[Column]:
+def _columns(subject: Subject) -> list[Column]:
     """Choose and format the columns of the list."""
+    result, measure = subject.result, subject.measure
     rows, settings = result.flagged, result.settings
 
     def either(heading: str, mark: str, yes: str, no: str) -> Column:
@@ -497,17 +514,29 @@ def _columns(result: CounterfactualResult) -> list[Column]:
     def score(value: float) -> str:
         return score_text(value, settings.threshold)
 
+    def standing(prefix: str, where: str) -> list[Column]:
+        found = (
+            [] if subject.scoreless else [Column(measure + where, rows[f"{prefix}score"], score)]
+        )
+        if "grade" in rows:
+            found.append(Column(f"grade{where}", groups(f"{prefix}grade")))
+        if "rank" in rows:
+            found.append(
+                Column(f"rank{where}", rows[f"{prefix}rank"].astype(int), "{:,.0f}".format)
+            )
+        return found
+
     columns = [
         Column("group", groups("group"), choices=list(map(spoken, result.summary().index))),
         either("flagged as", "harmed", "harmed", "favoured"),
-        Column("score", rows["score"], score),
+        *standing("", ""),
         Column("compared with", groups("counterfactual_group")),
-        Column("score there", rows["counterfactual_score"], score),
+        *standing("counterfactual_", " there"),
     ]
     if settings.decides:
         columns.append(Column("chance of another decision", rows["flip_probability"], chance))
     if settings.tolerance is not None:
-        columns.append(Column("change in score", rows["effect"], settings.effect_text))
+        columns.append(Column(f"change in {measure}", rows["effect"], settings.effect_text))
     doubts = pd.DataFrame({name: marked(rows, name) for name in ("borderline", "extrapolated")})
     names = doubts.columns.to_numpy()
     each = [", ".join(names[own]) or "none" for own in doubts.to_numpy()]
@@ -521,9 +550,11 @@ def basis(subject: Subject) -> Section:
         if of_kind(subject.notes, "assumed_graph")
         else "The analyst declared this one."
     )
+    if subject.decided:
+        origin += " The four-fifths rule does not depend on it."
     parts = [
         f"To say what would have happened in another group, the audit needs a graph of what causes "
-        f"what. {origin} The four-fifths rule does not depend on it.",
+        f"what. {origin}",
         _graph_verdict(subject.result._graph_check),
         *_graph(subject.result._graph),
         Section("Assumptions", [_assumptions(subject)]),
@@ -599,13 +630,19 @@ def _assumptions(subject: Subject) -> list[str]:
 def words(subject: Subject) -> Section:
     """Define the terms that this page uses."""
     settings, approved = subject.result.settings, subject.approved
-    terms = {"Score": f"The model’s figure for a person. A {settings.favorable} one is favourable."}
+    terms = {}
+    if not (subject.recorded or subject.scoreless):
+        terms["Score"] = (
+            f"The model’s figure for a person. A {settings.favorable} one is favourable."
+        )
     if subject.decided:
+        harm = (
+            "would have a better grade" if subject.graded else f"are not {approved}, but would be"
+        )
         terms["Harmed, favoured"] = (
-            f"Harmed people are not {approved}, but would be in another group. For favoured people "
-            "it is the other way round. Their numbers are estimates, which add up each person’s "
-            "chance, and so include people who cannot be named. Each group is compared with one "
-            "other."
+            f"Harmed people {harm} in another group. For favoured people it is the other way "
+            "round. Their numbers are estimates, which add up each person’s chance, and so include "
+            "people who cannot be named. Each group is compared with one other."
         )
     if settings.can_flag:
         terms |= {
@@ -624,7 +661,7 @@ def words(subject: Subject) -> Section:
         )
     terms |= {
         "Fitting error": "The audit learns from limited data how the groups differ. The errors in "
-        "that could make a fair model seem to change decisions, so the list leaves out anyone "
+        "that could make fair treatment seem unfair, so the list leaves out anyone "
         "whose flag they could undo.",
         "95% interval": "The range that is likely to hold the true figure, allowing for chance.",
     }
@@ -672,12 +709,14 @@ def _similar_pairs(subject: Subject) -> list[Any]:
     """Give the Lipschitz constant, and the pairs of people that set it."""
     if (lipschitz := subject.lipschitz) is None:
         return [not_computed(subject.skipped["lipschitz"])]
+    values = f"{lipschitz._measure}s"
     finding = (
-        "Do similar people get similar scores? The Lipschitz constant is the largest ratio of the "
-        "gap between two people’s scores to the distance between their inputs. No value of it is "
-        f"right for every model. {lipschitz.finding}"
+        f"Do similar people get similar {values}? The Lipschitz constant is the largest ratio of "
+        f"the gap between two people’s {values} to the distance between them. No value of it is "
+        f"right in every case. {lipschitz.finding}"
     )
-    pairs, about = lipschitz.worst_pairs(5), "These pairs’ scores differ most for their distance."
+    pairs = lipschitz.worst_pairs(5).rename(columns={"score": lipschitz._measure})
+    about = f"These pairs’ {values} differ most for their distance."
     if pairs.shape[1] > _PAIR_COLUMNS:
         about += f" Of {pairs.shape[1]} columns, {_PAIR_COLUMNS} are shown."
     return [finding, Personal(about), Personal(pairs.iloc[:, :_PAIR_COLUMNS])]

@@ -24,7 +24,9 @@ def findings(subject: Subject) -> list[Section]:
     """Answer the audit's question, and then that of the four-fifths rule."""
     result = subject.result
     found = _ADVICE.sub("", result.finding)
-    changed = f"who is {subject.approved}" if subject.decided else "the scores"
+    changed = result.settings.measures if subject.recorded else "the scores"
+    if subject.decided:
+        changed = "people’s grades" if subject.graded else f"who is {subject.approved}"
     parts: list[Any] = [found]
     if _to_review(subject):
         meaning = (
@@ -37,7 +39,8 @@ def findings(subject: Subject) -> list[Section]:
         parts.append(Linked(meaning, WORDS))
     elif len(result.flagged) and result.evidence is None:
         parts.append(Linked("A flag alone does not show that a person was harmed.", WORDS))
-    return [Section(f"Does {subject.attribute} change {changed}?", parts), _four_fifths(subject)]
+    answer = Section(f"Does {subject.attribute} change {changed}?", parts)
+    return [answer] if result.settings.of_amounts else [answer, _four_fifths(subject)]
 
 
 def _to_review(subject: Subject) -> int:
@@ -53,10 +56,10 @@ def _four_fifths(subject: Subject) -> Section:
         return Section(heading, [Linked("The groups could not be compared.", FOUR_FIFTHS)])
     if not subject.decided:
         return Section(heading, [f"{wording.NO_DECISION} {group.finding}"])
-    tables, named = group._impact_tables(), group._reference_named
+    tables, named = subject.impact_tables, group._reference_named
     if len(tables) == 1:
         return Section(heading, wording.summary(group.impact, subject.approved, named=named))
-    each = [f"By {by}: {wording.verdicts(table, named=named)}" for by, table in tables.items()]
+    each = [f"{by}: {wording.verdicts(table, named=named)}" for by, table in tables.items()]
     return Section(heading, [each])
 
 
@@ -83,22 +86,23 @@ def doubts(subject: Subject) -> Section:
 
 def _fails(subject: Subject) -> bool:
     """Whether any group fails the four-fifths rule."""
-    tables = subject.group._impact_tables().values() if subject.group and subject.decided else ()
-    return any(len(wording.failing(table)) for table in tables)
+    return any(len(wording.failing(table)) for table in subject.impact_tables.values())
 
 
 def first_step(subject: Subject) -> Linked:
     """Give the next steps in one line."""
     result = subject.result
+    review = f"review {subject.audited}" if subject.recorded else "send the model back"
     called_for = {
         "have the causal graph checked": of_kind(result.cautions, *_OF_THE_GRAPH),
-        "send the model back": result.evidence and result.evidence.found,
+        review: result.evidence and result.evidence.found,
         "review those flagged as harmed": _to_review(subject),
         "take advice on the four-fifths failure": _fails(subject),
     }
     if steps := [step for step, reason in called_for.items() if reason]:
         return Linked(f"Suggested: {'; '.join(steps)}.", NEXT)
-    return Linked("This audit neither calls for a change nor shows that the model is fair.", NEXT)
+    text = f"This audit neither calls for a change nor shows that {subject.audited} is fair."
+    return Linked(text, NEXT)
 
 
 def next_steps(subject: Subject) -> Section:
@@ -112,7 +116,7 @@ def next_steps(subject: Subject) -> Section:
                 BASIS,
             )
         )
-    if not subject.decided:
+    if not (subject.decided or subject.recorded):
         steps.append(
             "If the scores lead to a decision, have the audit run again with its cut-off. Only "
             "then can it count decisions and apply the four-fifths rule."
@@ -122,19 +126,25 @@ def next_steps(subject: Subject) -> Section:
     actions = _actions(subject)
     if not actions and result.evidence is not None and result.evidence.p_value >= 0:
         actions = [
-            "This audit found nothing that calls for a change to the model, which is no proof that "
-            "it is fair. Keep this page, and audit again when the model or the people change."
+            f"This audit found nothing that calls for a change to {subject.audited}, which is no "
+            "proof that it is fair. Keep this page, and audit again when it or the people change."
         ]
     elif not actions and result.evidence is not None:
         actions = ["Do not rely on this audit: too few people could be compared. Get more data."]
-    closing = "These are suggestions. This page does not say whether the model is lawful."
+    closing = f"These are suggestions. This page does not say whether {subject.audited} is lawful."
     return Section(NEXT, [[*steps, *actions], closing])
 
 
 def _actions(subject: Subject) -> list[Any]:
     """List the steps that the findings call for."""
     result, steps = subject.result, list[Any]()
-    if result.evidence and result.evidence.found:
+    if result.evidence and result.evidence.found and subject.recorded:
+        steps.append(
+            f"Review {subject.audited} with those in charge of it. Ask whether anything that these "
+            f"records lack would justify the difference by {subject.attribute}, and if not, how to "
+            "put it right."
+        )
+    elif result.evidence and result.evidence.found:
         steps.append(
             f"Send the model back to its owner. Ask which inputs carry the effect of "
             f"{subject.attribute}, whether each is justified, and whether a model with less of "
@@ -152,9 +162,9 @@ def _actions(subject: Subject) -> list[Any]:
     if _fails(subject):
         steps.append(
             Linked(
-                "Where a group fails the four-fifths rule, record why the decision needs this "
-                "model and this cut-off, and take legal advice. Where a failure could be chance, "
-                "get more data too.",
+                "Where a group fails the four-fifths rule, record why the decision must be made "
+                "this way, and take legal advice. Where a failure could be chance, get more data "
+                "too.",
                 FOUR_FIFTHS,
             )
         )

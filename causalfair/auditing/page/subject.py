@@ -3,9 +3,12 @@
 import datetime
 from collections.abc import Hashable
 from dataclasses import dataclass
+from functools import cached_property
 
-from causalfair.counterfactuals.explanation import favorable_score
+import pandas as pd
+
 from causalfair.counterfactuals.result import CounterfactualResult
+from causalfair.counterfactuals.wording import favorable_in_words
 from causalfair.inputs.notes import Note
 from causalfair.metrics.group_result import GroupResult
 from causalfair.metrics.lipschitz import LipschitzResult
@@ -27,11 +30,57 @@ class Subject:
     skipped: dict[str, str]
     notes: tuple[Note, ...]
     decision: str | None
+    cuts: tuple[GroupResult, ...] = ()  # with grades, one for each cut; `group` is among them
 
     @property
     def approved(self) -> str:
-        """The favourable decision, to follow "is" or "are"."""
-        return self.decision or "given the favourable decision"
+        """The favourable decision that `group` counts, to follow "is" or "are"."""
+        if self.graded:
+            return self.group._decision if self.group else "in a better grade"
+        return self.decision or self.result._question.rule.at_least(1)
+
+    @cached_property
+    def impact_tables(self) -> dict[str, pd.DataFrame]:
+        """The four-fifths tables by heading: for each cut, and each way of making groups."""
+        if self.group is None or not self.decided:
+            return {}
+        tables = {}
+        for cut in self.cuts if self.graded else [self.group]:
+            by_columns = cut._impact_tables()
+            for by, table in by_columns.items():
+                heading = f"By {by}"
+                if self.graded:
+                    heading = f"People {cut._decision}{f', by {by}' if len(by_columns) > 1 else ''}"
+                tables[heading] = table
+        return tables
+
+    @property
+    def graded(self) -> bool:
+        """Whether there are several decisions above the worst."""
+        return self.result._question.rule.best > 1
+
+    @property
+    def recorded(self) -> bool:
+        """Whether records are audited, and no model."""
+        return self.result.settings.recorded is not None
+
+    @property
+    def audited(self) -> str:
+        """What is audited, as the subject of a singular verb."""
+        if not self.recorded:
+            return "the model"
+        return "the way of deciding" if self.scoreless else f"the way of setting {self.measure}"
+
+    @property
+    def scoreless(self) -> bool:
+        """Whether there are decisions alone, and the scores only code those."""
+        question = self.result._question
+        return bool(question.scorer.grades) or (self.recorded and question.gives_labels)
+
+    @property
+    def measure(self) -> str:
+        """What a person's figure is called."""
+        return self.result.settings.measure
 
     @property
     def attribute(self) -> str:
@@ -60,17 +109,12 @@ class Subject:
         result, size = self.result, people(self.result.n_rows)
         if result.settings.weighted:
             size += ", weighted"
-        if result.settings.own_decisions:
-            predicts = "predicts" if result.favorable == "high" else "does not predict"
-            rule = f"the model {predicts} {result.settings.pos_label!r}"
-            decision = f"{self.decision} ({rule})" if self.decision else rule
-        elif result.threshold is None:
-            decision = f"none was given; a {result.favorable} score is favourable"
-        else:
-            rule = favorable_score(result.favorable, result.threshold)
-            decision = f"{self.decision} ({rule})" if self.decision else rule
+        if not (decision := favorable_in_words(result._question)):
+            decision = f"none was given; a {result.favorable} {self.measure} is favourable"
+        elif self.decision and not self.graded:
+            decision = f"{self.decision} ({decision})"
         return {
-            "Model": model_name or result._question.scorer.name,
+            "Audited" if self.recorded else "Model": model_name or result._question.scorer.name,
             "Data": f"{data_name} ({size})" if data_name else size,
             "Favourable decision": decision,
             "Groups by": " and ".join(map(str, result.engine.graph.sensitive)),

@@ -122,7 +122,7 @@ def find_alternatives(
         held_out=np.isin(np.arange(len(table.X)), test),
         n_training=len(steering.train),
         n_validation=len(steering.test),
-        threshold=asked.threshold,
+        threshold=asked.cut,
         pos_label=table.positive,
         favorable=asked.favorable,
         random_state=seed,

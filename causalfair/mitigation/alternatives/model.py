@@ -89,7 +89,7 @@ class Trainer:
 
         This is the reduction of Agarwal et al.
         """
-        table, threshold = self.table, self.table.options.threshold or 0.5
+        table, threshold = self.table, self.table.options.cut or 0.5
         X, gains = table.X.take(rows), positive - threshold + nudges
         weights = table.panel.sampling.weights[rows]
         total = weights.sum()

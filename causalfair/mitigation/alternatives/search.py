@@ -283,7 +283,7 @@ class Search:
             trainer.estimator,
             sensitive=table.sensitive,
             recipes=recipes,
-            threshold=table.options.threshold,
+            threshold=table.options.cut,
             pos_label=table.positive,
             engine=trainer.engine if any(each.counterfactual for _, each in recipes) else None,
             resolving=tuple(table.options.resolving),
