@@ -87,6 +87,15 @@ def spread_sample(n_rows: int, limit: int) -> Ints:
     return np.linspace(0, n_rows - 1, min(n_rows, limit)).round().astype(np.intp)
 
 
+def spread_by_group(group: Ints, limit: int) -> Ints:
+    """Pick about `limit` evenly spaced positions, with more than their share for small groups."""
+    sizes = np.bincount(group)
+    share, least = min(limit / len(group), 1), limit // (10 * len(sizes))
+    members = np.split(np.argsort(group, kind="stable"), sizes.cumsum()[:-1])
+    kept = [own[spread_sample(len(own), max(int(share * len(own)), least))] for own in members]
+    return np.sort(np.concatenate(kept))
+
+
 def steady(points: Floats, bits: int = 20) -> Floats:
     """Round away the last bits, which a change of units alters, so that they break no tie."""
     return np.asarray(np.round(points * 2**bits) / 2**bits)

@@ -53,8 +53,8 @@ def audit(
 ) -> AuditReport:
     """Check a model for counterfactual, individual and group fairness.
 
-    Of a large Dask frame, the fit and the Lipschitz check use a sample by group, and the notes
-    say so. The counterfactual and group parts use every row.
+    Past 250,000 distinct rows the Lipschitz check uses a sample by group, as does the fit of a
+    large Dask frame, and the notes say so. The counterfactual and group parts use every row.
 
     Parameters
     ----------
@@ -134,7 +134,7 @@ def audit(
         inputs less the sensitive columns. Without it, the Lipschitz check ranks and does not flag.
     n_draws : int
         The most draws per row, where discrete columns make a counterfactual a distribution. A row
-        whose verdict is clear after a quarter of them, and at least 64, gets no more.
+        whose verdict is clear gets a quarter of them, or in a large table a sixteenth.
     n_boot : int
         Above 0, each person's effect gets a 95% interval and their flag a stability, from at
         least so many variants of the fit.

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from causalfair._utils.arrays import Floats, Ints
+from causalfair._utils.arrays import Floats, Ints, spread_by_group
 from causalfair.counterfactuals.question import Outputs, Question
 from causalfair.counterfactuals.result import without_identifiers
 from causalfair.inputs.clusters import Clusters
@@ -20,6 +20,9 @@ from causalfair.metrics.group import compare_groups
 from causalfair.metrics.group_data import read_scored
 from causalfair.metrics.group_result import GroupResult
 from causalfair.metrics.lipschitz import LipschitzResult, lipschitz_fairness
+from causalfair.metrics.neighbors import MAX_POINTS
+
+_LIPSCHITZ_ROWS = 50_000
 
 
 def group_parts(
@@ -76,15 +79,20 @@ def group_parts(
 
 
 def lipschitz_part(question: Question, bound: float | None) -> LipschitzResult:
-    """Search for similar people with dissimilar scores; of a Dask table, in its sample."""
+    """Search for similar people with dissimilar scores; of a very large table, in a sample."""
     sample = question.sample
     features = [n for n in question.features() if n not in question.engine.graph.sensitive]
     if not features:
         raise InputError("No column other than the sensitive ones says who is similar.")
-    rows = question.data[features]
+    rows, scores = question.data[features], question.scores
     rows = rows if rows.index.is_unique else rows.reset_index(drop=True)
-    result = lipschitz_fairness(question.scores, rows, bound=bound)
-    notes, sampled_from = list(result.notes), None if sample is None else sample.drawn_from
+    sampled_from = None if sample is None else sample.drawn_from
+    if len(rows) > MAX_POINTS and (~rows.duplicated()).sum() > MAX_POINTS:
+        by_score = np.argsort(scores, kind="stable")
+        kept = np.sort(by_score[spread_by_group(question.groups.of_row[by_score], _LIPSCHITZ_ROWS)])
+        rows, scores, sampled_from = rows.take(kept), scores[kept], len(rows)
+    result = lipschitz_fairness(scores, rows, bound=bound)
+    notes = list(result.notes)
     if sampled_from is not None:
         text = (
             f"The Lipschitz check used a sample by group: {result.n_rows:,} of "

@@ -18,10 +18,13 @@ from causalfair.engines.simulation import Block, Simulation
 from causalfair.inputs.models import score_changes
 
 _CELLS_AT_ONCE = 2**23
-_FEWEST_DRAWS = 64
-# In standard errors of independent draws. Sobol draws err less, so both bands are generous.
+_FIRST_DRAWS = (16, 64)  # the fewest, for a large table, and the most, for a small one
+_FIRST_DRAWS_IN_ALL = 2**18
+_GROWTH = 4  # of a doubtful person's draws, from one round to the next
+# In standard errors of independent draws. Sobol draws err about half as much, so both are generous.
 _BORDERLINE_ERRORS = 2.0
-_DOUBT_ERRORS = 3.0
+_DOUBT_ERRORS = 1.5
+_LATER_DOUBT_ERRORS = 0.75  # many draws are more even, and whoever is nearer is marked borderline
 
 
 class Effects(NamedTuple):
@@ -122,10 +125,13 @@ def effects_on(
     bar: Any = None,
 ) -> Effects:
     """Send some rows to one destination, each with its own number of draws."""
-    table, draws = np.empty((len(Effects._fields), len(rows))), question.draws_for(rows)
-    for count in np.unique(draws).tolist():
-        here = draws == count
+    table, draws = np.zeros((len(Effects._fields), len(rows))), question.draws_for(rows)
+    moves = ~question.stays[question.groups.of_row[rows], destination]
+    for count in np.unique(draws[moves]).tolist():
+        here = moves & (draws == count)
         table[:, here] = _drawn(question, rows[here], destination, resolving, count, bar)
+    if not question.rule.decides:
+        table[2:] = np.nan
     return Effects(*table)
 
 
@@ -151,8 +157,6 @@ def _drawn(
         table[:, block.rows] = mean, np.sqrt(variance), gain.round(12), loss.round(12)
         if bar is not None:
             bar.update(len(block.rows))
-    if not question.rule.decides:
-        table[2:] = np.nan
     return table
 
 
@@ -184,25 +188,35 @@ def label_effects(question: Question) -> Effects | None:
 
 
 def first_draws(question: Question) -> int:
-    """Count the draws that everyone gets. Where nobody can be flagged, that is all of them."""
-    most = question.settings.n_draws
-    return min(most, max(_FEWEST_DRAWS, most // 4)) if question.settings.can_flag else most
+    """Count the draws that everyone gets. Where nobody can be flagged, that is all of them.
+
+    A large table needs fewer from each for its counts. Its size is that of the engine's own rows,
+    so that a person gets the same draws in any batch.
+    """
+    most, (fewest, usual) = question.settings.n_draws, _FIRST_DRAWS
+    if not question.settings.can_flag:
+        return most
+    room = 2 ** np.floor(np.log2(_FIRST_DRAWS_IN_ALL / question.engine._n_distinct_rows))
+    share = np.clip(room, fewest, usual) / usual
+    return min(most, int(share * max(usual, most // _GROWTH)))
 
 
 def settle(question: Question, destinations: Iterable[int]) -> tuple[Question, Effects]:
-    """Find the effects, from few draws where a flag is clear and from all where it is in doubt.
+    """Find the effects in rounds, with more draws each time for those whose flag is in doubt.
 
     The question that comes back knows each row's draws, so that what is asked of it later agrees.
     """
-    asked, few = list(destinations), first_draws(question)
+    asked, count, most = list(destinations), first_draws(question), question.settings.n_draws
     first, twin = question.distinct.first, question.distinct.twin
-    draws = np.full(len(first), few)
+    draws, targets = np.full(len(first), count), question.targets()[first]
     table = _table(replace(question, draws=draws[twin]), first, asked)
-    if few < question.settings.n_draws:
-        own = Effects(*table).at(question.targets()[first])
-        doubtful = _could_go_either_way(question.settings, own, _DOUBT_ERRORS / np.sqrt(few))
-        table[:, doubtful] = _table(replace(question, draws=None), first[doubtful], asked)
-        draws[doubtful] = question.settings.n_draws
+    errors = _DOUBT_ERRORS
+    while count < most:
+        own, slack = Effects(*table).at(targets), errors / np.sqrt(count)
+        doubtful = (draws == count) & _could_go_either_way(question.settings, own, slack)
+        draws[doubtful] = count = min(_GROWTH * count, most)
+        table[:, doubtful] = _table(replace(question, draws=draws[twin]), first[doubtful], asked)
+        errors = _LATER_DOUBT_ERRORS
     return replace(question, draws=draws[twin]), Effects(*table[:, twin])
 
 
@@ -231,14 +245,14 @@ def better_off(question: Question, effects: Effects) -> Bools:
 
 def borderline(question: Question, effects: Effects) -> Bools:
     """Mark those whom other draws could carry to the other side of a limit."""
-    draws = question.draws_for(np.arange(len(effects.mean)))
-    return _could_go_either_way(question.settings, effects, _BORDERLINE_ERRORS / np.sqrt(draws))
+    slack = _BORDERLINE_ERRORS / np.sqrt(question.settings.n_draws)
+    return _could_go_either_way(question.settings, effects, slack)
 
 
-def _could_go_either_way(settings: Settings, effects: Effects, slack: Floats | float) -> Bools:
+def _could_go_either_way(settings: Settings, effects: Effects, slack: float) -> Bools:
     """Mark those within `slack` standard deviations of one draw from a limit."""
 
-    def exceeds_with(error: Floats | float) -> Bools:
+    def exceeds_with(error: float) -> Bools:
         size = np.maximum(np.abs(effects.mean) + error * effects.spread, 0)
         return exceeds_limits(settings, size, effects.flip + error / 2)
 

@@ -130,9 +130,8 @@ def assess(
     if grounds is None:
         return Assessment(_expected(question, sums, decisions, gains), None)
 
-    variants = variants_of(question)
     asked = grounds.trial.asked | (question.adequate & ~question.stays) | (sums.by_label[0] > 0)
-    trial = Trial.run(question, asked, variants, grounds.trial)
+    trial = Trial.run(question, asked, variants_of(question), grounds.trial)
     asked = asked & (sums.sizes > 0)[:, None]
     gains = mean_gains(trial.scores, grounds.scores.calibration, gains.value)
     notes: tuple[Note, ...] = ()
@@ -151,7 +150,7 @@ def assess(
         noise_flagged=float(totals["set_aside"]) if question.settings.can_flag else np.nan,
         harm_ruled_out=float(ruled_out),
         about=about,
-        n_replicates=len(variants),
+        n_replicates=trial.n_variants,
         label_decides=int(totals["by_label"]),
         label_offsets=label is not None and bool((sums.by_label * label.offset).any()),
     )

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from causalfair._utils.arrays import Bools, Floats, Ints, spread_sample
+from causalfair._utils.arrays import Bools, Floats, Ints, spread_by_group
 from causalfair._utils.threads import one_thread
 from causalfair.counterfactuals.bounds import GroupBounds, group_bounds
 from causalfair.counterfactuals.counts import (
@@ -46,7 +46,7 @@ from causalfair.inputs.errors import collected_warnings
 from causalfair.mechanisms.supplied import KnownEquation
 
 _REFERENCE_ROWS = 200_000
-_SURELY = 0.001  # the level at which other columns are believed to offset the label
+_SURELY = 0.001  # the level at which a difference between groups is beyond doubt
 
 
 class Support(NamedTuple):
@@ -133,7 +133,8 @@ def _reference(question: Question) -> tuple[Question, Ints]:
     own_clusters = question.clusters is not None and engine._clusters is None
     needs_batch = own_clusters or question.rule.shortlist is not None
     if set(question.inputs) <= set(engine.graph.nodes) and not needs_batch:
-        rows = _thinned(groups.on(engine._training_table(groups.columns)).of_row)
+        trained = groups.on(engine._training_table(groups.columns))
+        rows = spread_by_group(trained.of_row, _REFERENCE_ROWS)
         weights = np.ones(len(rows)) if engine.weights_ is None else engine.weights_[rows]
         codes = rows if engine._clusters is None or question.independent else engine._clusters[rows]
         with suppress(ValueError, LookupError):  # the model may not know all their categories
@@ -148,19 +149,9 @@ def sorted_rows(question: Question) -> tuple[Question, Ints]:
     """Sort a question's rows by their values, thin them if many, and number their clusters."""
     order = np.lexsort([question.weights, *encoded_inputs(question).T[::-1]])
     order = order[question.weights[order] > 0]
-    rows = order[_thinned(question.groups.of_row[order])]
+    rows = order[spread_by_group(question.groups.of_row[order], _REFERENCE_ROWS)]
     codes = rows if question.clusters is None else question.clusters.codes[rows]
     return question.take(rows), pd.factorize(codes)[0]
-
-
-def _thinned(group: Ints) -> Ints:
-    """Take evenly spaced rows of a large table, and all those of its small groups."""
-    sizes = np.bincount(group)
-    share = min(_REFERENCE_ROWS / len(group), 1)
-    least = _REFERENCE_ROWS // (10 * len(sizes))
-    members = np.split(np.argsort(group, kind="stable"), sizes.cumsum()[:-1])
-    kept = [own[spread_sample(len(own), max(int(share * len(own)), least))] for own in members]
-    return np.sort(np.concatenate(kept))
 
 
 def _weigh(reference: Question, clusters: Ints) -> tuple[Grounds, Ints]:
@@ -174,10 +165,12 @@ def _weigh(reference: Question, clusters: Ints) -> tuple[Grounds, Ints]:
         asked |= (by_decision if reference.rule.decides else by_score)[0] > 0
         usual = np.where(np.isnan(swapped.mean[0]), -np.inf, reference.destinations.prevalence)
         blind = blind + reference.unit * swapped.mean[:, usual.argmax()]
-    trial = Trial.run(reference, asked, variants_of(reference))
     comparison = GroupComparison(reference, clusters, blind)
     with one_thread():
         verdict = Verdict(None, None, None) if exact else comparison.verdict()
+    gap = verdict.decisions if reference.rule.decides else verdict.scores
+    sure = gap is not None and bool((gap.test.pairs[asked] < _SURELY).all())
+    trial = Trial.run(reference, asked, variants_of(reference), sure=sure)
 
     clustered, memorised = comparison.clusters.max() + 1 < len(clusters), has_memorised(reference)
     pairs = trial.asked if exact else testable(reference) & trial.asked

@@ -25,10 +25,10 @@ from causalfair.counterfactuals.grounds import Grounds
 from causalfair.counterfactuals.question import Question
 from causalfair.counterfactuals.transitions import grade_chances
 from causalfair.counterfactuals.variants import (
+    PersonBudget,
     PersonErrors,
     Variants,
     margin,
-    person_budget,
     variants_of,
 )
 from causalfair.counterfactuals.verdict import ALPHA
@@ -56,7 +56,7 @@ def variants_for_people(question: Question, grounds: Grounds | None) -> Variants
         if not (grounds.main.sides.any() or grounds.scores.test.overall < ALPHA):
             return []
     return variants_of(
-        question, person_budget(question, None if grounds is None else grounds.trial)[0]
+        question, PersonBudget.of(question, None if grounds is None else grounds.trial).n_variants
     )
 
 
@@ -211,11 +211,11 @@ def _person_errors(
     question: Question, grounds: Grounds | None, tried: Bools, variants: Variants
 ) -> PersonErrors:
     """Try some rows under the variants, equal ones once. The others get no error."""
-    rows = np.flatnonzero(tried)
+    budget = PersonBudget.of(question, None if grounds is None else grounds.trial)
+    rows = np.flatnonzero(tried & budget.groups[question.groups.of_row])
     first, twin = distinct([question.distinct.twin[rows]], len(rows))
-    n_draws = person_budget(question, None if grounds is None else grounds.trial)[1]
     found = PersonErrors.of(
-        question, rows[first], question.targets()[rows[first]], variants, n_draws
+        question, rows[first], question.targets()[rows[first]], variants, budget.n_draws
     )
     return found.spread_over(rows, twin, len(question.data))
 

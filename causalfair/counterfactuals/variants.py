@@ -6,7 +6,7 @@ the changes that the fit shows are distributed like those between it and a varia
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -23,15 +23,19 @@ Variants = Sequence[CounterfactualEngine]
 
 _FOR_TOTALS = 24  # variants, on which the error of a sum over people is measured
 _IN_BRIEF = 8  # Student's t holds the level with so few, and widens the intervals a little
+_WHERE_SURE = 12  # the same, where the verdict leaves no doubt
+_SMALL_TABLE = 2000  # distinct rows; a whole trial of so few is quick
 _FEWEST = 4
 _DRAWS = 12_000  # of all rows to all destinations, for each variant
+_DRAWS_PER_ROOT = 40  # the same where the verdict is sure, for each square root of the rows
 _DRAWS_PER_PAIR = 800  # the fewest, however many groups there are
 _MOST_DRAWS_PER_ROW = 4096
 _PAIRS_AT_ONCE = 100
 _USUAL_WIDTH = 25  # moving columns
-_PERSON_DRAWS = 2**21  # over all variants and all who may be flagged
-_PERSON_VARIANTS = (8, 192)
-_PERSON_DRAWS_EACH = (8, 32)
+_PERSON_RUNS = 16_000  # people who may be flagged, times variants
+_PERSON_VARIANTS = (6, 192)
+_PERSON_DRAWS = (4, 32)
+_NEGLIGIBLE = 0.03  # fitting error, as a share of a group's changes
 _STEADY = 1200  # variants, were every change within fitting error
 
 
@@ -64,31 +68,37 @@ def _draw_cost(question: Question) -> float:
     return max(1.0, len(graph.descendants(*question.groups.columns)) / _USUAL_WIDTH)
 
 
-def person_budget(question: Question, trial: "Trial | None") -> tuple[int, int]:
-    """Give the variants, and the draws in each, on which a person's flag is tried.
+class PersonBudget(NamedTuple):
+    """The work that is spent on trying people's flags against fitting error."""
 
-    The larger fitting error is beside the changes, the more people lie near the limit, and the more
-    variants it takes for the list not to depend on the seed. The trial is of the engine's own
-    rows, so a person gets the same in any batch.
-    """
-    tried, needed = 1.0, float(_FOR_TOTALS)
-    if trial is not None and question.comparison is not None:
-        changes, sizes = trial.decisions or trial.scores, trial.subsample.sizes
-        pairs = np.arange(len(sizes)), question.comparison
-        total = sizes @ changes.fit.sum(axis=0)[pairs]
-        error = sizes @ changes.errors.sum(axis=1).mean(axis=0)[pairs]
-        needed = max(
-            _STEADY * (min(error, total) / max(total, 1e-300)) ** 2, 2 * _PERSON_VARIANTS[0]
-        )
-        if question.settings.tolerance is None and not question.settings.n_boot:
-            tried = max(total / sizes.sum(), 0.01)
-    room = _PERSON_DRAWS / _draw_cost(question) / (tried * question.engine._n_distinct_rows)
-    count = int(np.clip(min(needed, room / _PERSON_DRAWS_EACH[1]), *_PERSON_VARIANTS))
-    if question.settings.n_boot:
-        count = max(count, _FOR_TOTALS, question.settings.n_boot)
-    return count, int(
-        np.clip(2 ** np.floor(np.log2(min(room / count, count / 2))), *_PERSON_DRAWS_EACH)
-    )
+    n_variants: int
+    n_draws: int  # in each
+    groups: Bools  # those in which that error is large enough to try
+
+    @classmethod
+    def of(cls, question: Question, trial: "Trial | None") -> Self:
+        """Plan from the trial of the engine's own rows, so a person gets the same in any batch.
+
+        The larger fitting error is beside the changes, the more people lie near the limit, and the
+        more variants it takes for the list not to depend on the seed.
+        """
+        settings, groups = question.settings, np.ones(len(question.groups), dtype=bool)
+        share_tried, needed = 1.0, float(_FOR_TOTALS)
+        if trial is not None and question.comparison is not None:
+            changes, sizes = trial.decisions or trial.scores, trial.subsample.sizes
+            pairs = np.arange(len(sizes)), question.comparison
+            total = sizes * changes.fit.sum(axis=0)[pairs]
+            error = sizes * changes.errors.sum(axis=1).mean(axis=0)[pairs]
+            needed = max(_STEADY * min(error.sum() / max(total.sum(), 1e-300), 1) ** 2, 16)
+            if settings.tolerance is None and not settings.n_boot:
+                share_tried = max(total.sum() / sizes.sum(), 0.01)
+                groups = error >= _NEGLIGIBLE * total
+        n_tried = share_tried * question.engine._n_distinct_rows
+        room = _PERSON_RUNS / _draw_cost(question) / n_tried
+        count = int(np.clip(min(needed, room), *_PERSON_VARIANTS))
+        if settings.n_boot:
+            count = max(count, _FOR_TOTALS, settings.n_boot)
+        return cls(count, int(np.clip(2 ** round(np.log2(count / 2)), *_PERSON_DRAWS)), groups)
 
 
 @dataclass(frozen=True)
@@ -284,16 +294,38 @@ class Trial:
 
     subsample: Subsample
     asked: Bools  # the pairs that were measured
-    n_draws: int
+    budget: int  # of draws for each variant
+    n_draws: int  # for each row
     scores: Changes
     decisions: Changes | None
 
+    @property
+    def n_variants(self) -> int:
+        """How many variants were tried."""
+        return len(self.scores.errors)
+
     @classmethod
     def run(
-        cls, question: Question, asked: Bools, variants: Variants, earlier: Self | None = None
+        cls,
+        question: Question,
+        asked: Bools,
+        variants: Variants,
+        earlier: Self | None = None,
+        *,
+        sure: bool = False,
     ) -> Self:
-        """Send each group where it is `asked`. An `earlier` trial of the same people is reused."""
-        per_group = max(_DRAWS_PER_PAIR, int(_DRAWS / _draw_cost(question)) // max(1, asked.sum()))
+        """Send each group where it is `asked`. An `earlier` trial of the same people is reused.
+
+        A smaller one is enough where the verdict is `sure`, and the size of the error is known from
+        the gap between the groups. Its draws grow so that their noise keeps pace with that error.
+        """
+        in_all = _DRAWS
+        if earlier is not None:
+            in_all, variants = earlier.budget, variants[: earlier.n_variants]
+        elif sure and question.engine._n_distinct_rows > _SMALL_TABLE:
+            variants = variants[:_WHERE_SURE]
+            in_all = min(int(_DRAWS_PER_ROOT * np.sqrt(len(question.data))), _DRAWS // 2)
+        per_group = max(_DRAWS_PER_PAIR, int(in_all / _draw_cost(question)) // max(1, asked.sum()))
         sample = Subsample.of(question, per_group)
         if earlier is not None and sample.same_as(earlier.subsample):
             return earlier
@@ -321,4 +353,6 @@ class Trial:
                         decisions.record(np.zeros(len(people)), np.sign(steps), *place)
                         decisions.by_row[row[here], pair[1]] = steps[0].mean(axis=0)
                 bar.update(len(asked[sources]))
-        return cls(sample, asked, n_draws, scores, decisions if question.rule.decides else None)
+        return cls(
+            sample, asked, in_all, n_draws, scores, decisions if question.rule.decides else None
+        )

@@ -32,6 +32,7 @@ from causalfair.inputs.tables import check_complete, holds_numbers, require_colu
 
 _SCORE_BLOCK = 50_000
 _PROBE_ROWS = 2000
+_DECISION_ROWS = 20_000  # on which a rule is compared with the model's own decisions
 _LONE_ROWS = 3
 
 
@@ -392,7 +393,8 @@ def _estimator(
     """Choose an estimator's score: by its own threshold, its probability, or its prediction."""
     data, probe = unmarked(data), unmarked(probe)
     # The probe may hold labels that only a counterfactual will have.
-    intake, output = read_model(model, pd.concat([data, probe], ignore_index=True), sensitive)
+    both = pd.concat([data, probe], ignore_index=True)
+    intake, output = read_model(model, both, sensitive)
     notes = intake.notes(data)
     if "Booster" in lineage(model, "xgboost"):
         notes += _code_notes(_doubtful_codes(model, intake, output, data))
@@ -427,7 +429,7 @@ def _estimator(
     )
     if positive not in classes:
         return scorer
-    return _with_own_decisions(scorer, output, (data, probe))
+    return _with_own_decisions(scorer, output, both.take(spread_sample(len(both), _DECISION_ROWS)))
 
 
 def _code_notes(codes: dict[Hashable, list[float]]) -> list[Note]:
@@ -439,8 +441,8 @@ def _code_notes(codes: dict[Hashable, list[float]]) -> list[Note]:
     return [Note(text, "model_inputs", "warning") for text in texts]
 
 
-def _with_own_decisions(scorer: Scorer, output: Output, tables: Sequence[pd.DataFrame]) -> Scorer:
-    """Give the scorer the simplest rule that reproduces the model's `predict` on the tables.
+def _with_own_decisions(scorer: Scorer, output: Output, rows: pd.DataFrame) -> Scorer:
+    """Give the scorer the simplest rule that reproduces the model's `predict` on some rows.
 
     That is a cut on the score, or else the likeliest class, or else `predict` itself.
     """
@@ -451,14 +453,13 @@ def _with_own_decisions(scorer: Scorer, output: Output, tables: Sequence[pd.Data
         rules.append(replace(scorer, classify=Portable(likeliest)))
     if output.predict is None:
         return rules[0]
-    predicted = partial(_predicted_class, scorer.predict.function, output.predict, scorer.classes)
-    own = replace(scorer, classify=Portable(predicted))
-    decisions = [own.scores_and_classes(rows)[1] for rows in tables]
+    classes_of = partial(_class_positions, output.predict, scorer.classes)
+    decisions = replace(scorer, predict=Portable(classes_of), positive=None)(rows)
     for rule in rules:
-        pairs = zip(tables, decisions, strict=True)
-        if all((rule.scores_and_classes(rows)[1] == wanted).all() for rows, wanted in pairs):
+        if (rule.scores_and_classes(rows)[1] == decisions).all():
             return rule
-    return own
+    predicted = partial(_predicted_class, scorer.predict.function, output.predict, scorer.classes)
+    return replace(scorer, classify=Portable(predicted))
 
 
 def _likeliest_class(chances: Predict, position: int, rows: pd.DataFrame) -> tuple[Any, Ints]:

@@ -54,7 +54,7 @@ class LipschitzResult(Result):
     finite_constant : float
         The largest ratio among pairs whose features differ.
     sampled_from : int or None
-        In an audit of a Dask frame, its size, where the rows checked are a sample.
+        In an audit of a very large table, its size, where the rows checked are a sample.
     """
 
     individuals: pd.DataFrame

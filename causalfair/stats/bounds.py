@@ -16,6 +16,7 @@ from sklearn.linear_model import LogisticRegression
 
 from causalfair._utils.arrays import Bools, Floats, Ints, spread_sample
 
+_DENSE_TERMS = 200
 _FOLDS = 5
 _PENALTIES = (0.3, 3.0, 30.0, 300.0)
 _CALIBRATION_ROWS = 5000
@@ -100,6 +101,18 @@ def harm_bounds(
     )
 
 
+def _ridge_path(gram: Any, moment: Floats) -> Floats:
+    """Solve sparse normal equations at each penalty."""
+    if len(moment) <= _DENSE_TERMS:
+        values, vectors = np.linalg.eigh(gram.toarray())
+        return np.asarray(
+            vectors @ ((moment @ vectors)[:, None] / np.add.outer(values, _PENALTIES))
+        )
+    unit = sparse.eye_array(len(moment))
+    systems = (sparse.csc_array(gram + penalty * unit) for penalty in _PENALTIES)
+    return np.column_stack([splu(each, "MMD_AT_PLUS_A").solve(moment) for each in systems])
+
+
 def _cross_fitted(design: Any, event: Bools, weights: Floats, fold: Ints) -> Floats:
     """Predict an event for every row from the other folds' rows that have weight.
 
@@ -115,11 +128,9 @@ def _cross_fitted(design: Any, event: Bools, weights: Floats, fold: Ints) -> Flo
         weighted = design[rows].multiply(weights[rows, None])
         grams.append(design[rows].T @ weighted)
         moments.append(weighted.T @ (event[rows] - mean))
-    indexes, unit = np.zeros((len(event), len(_PENALTIES))), sparse.eye_array(design.shape[1])
+    indexes, all_grams = np.zeros((len(event), len(_PENALTIES))), sum(grams)
     for rows, gram, moment in zip(places, grams, moments, strict=True):
-        rest = (sparse.csc_array(sum(grams) - gram + penalty * unit) for penalty in _PENALTIES)
-        solved = [splu(each, "MMD_AT_PLUS_A").solve(sum(moments) - moment) for each in rest]
-        indexes[rows] = design[rows] @ np.column_stack(solved)
+        indexes[rows] = design[rows] @ _ridge_path(all_grams - gram, sum(moments) - moment)
     index = indexes[:, (weights @ ((event - mean)[:, None] - indexes) ** 2).argmin()]
     rows = np.flatnonzero(used)[spread_sample(int(used.sum()), _CALIBRATION_ROWS)]
     if np.ptp(event[rows] * 1) == 0:

@@ -112,3 +112,15 @@ def test_the_page_is_written_as_utf8(table, tmp_path):
     assert (tmp_path / "report.html").read_text("utf-8") == page
     assert page.startswith("<!DOCTYPE html>")
     assert "字" in page
+
+
+def test_the_lipschitz_check_of_a_very_large_table_takes_a_sample_and_says_so(monkeypatch):
+    monkeypatch.setattr("causalfair.auditing.measures.MAX_POINTS", 300)
+    monkeypatch.setattr("causalfair.auditing.measures._LIPSCHITZ_ROWS", 100)
+    lending = cf.datasets.make_lending(400)
+    report = cf.audit(lambda rows: 3 * rows["income"], lending.data, lending.graph, evidence=False)
+    assert report.lipschitz.finding.startswith("In a sample of 99 from 400 rows")
+    assert report.lipschitz.constant == pytest.approx(
+        3 * lending.data["income"][report.lipschitz.individuals.index].std(), rel=0.01
+    )
+    assert "sampled" in [note.kind for note in report.notes]

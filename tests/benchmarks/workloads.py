@@ -80,7 +80,7 @@ def timed(work):
 
 def warm_up():
     """Loads the libraries and the compiled loops."""
-    model, data, roles = lending(600)
+    _, data, roles = lending(600)
     data = data.assign(sector=data["sector"].cat.codes.astype(str) + (data.index % 15).astype(str))
     cf.audit(
         lambda rows: rows["income"] * rows["sector"].str.len() > 60_000, data, **roles

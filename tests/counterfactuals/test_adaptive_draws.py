@@ -58,3 +58,19 @@ def test_without_a_verdict_everyone_gets_all_the_draws(case):
         lambda rows: rows["savings"], data.head(50), engine, evidence=False
     )
     assert set(result._question.draws) == {256}
+
+
+@pytest.mark.slow
+def test_a_large_table_starts_with_few_draws_and_keeps_its_list_and_its_counts():
+    lending = cf.datasets.make_lending(9000)
+    model, engine = usual_model(lending), cf.StructuralModel(lending.graph).fit(lending.data)
+    batch = lending.data[lending.data.group == "B"]
+    few, many = (
+        cf.counterfactual_fairness(model, batch, engine, n_draws=n, evidence=False)
+        for n in (256, 4096)
+    )
+    assert set(few._question.draws) == {16, 64, 256}
+    assert few._question.draws.mean() < 32
+    assert few.expected["harmed"].item() == pytest.approx(many.expected["harmed"].item(), rel=0.01)
+    clear = ~few.individuals["borderline"]
+    assert (few.individuals["flagged"] == many.individuals["flagged"])[clear].all()
