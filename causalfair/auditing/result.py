@@ -179,7 +179,8 @@ class AuditReport(Result):
         column : column name, or a value for each row
             Such as the year or the region. The group must not affect it.
         against : "rest", "previous", or one of its values
-            What each is compared with: all the others together, the one before, or that one.
+            What each is compared with: the others together, less any that stand out; the one
+            before; or that one.
         """
         level = self._cuts.index(self.group) + 1 if self._cuts and self.group else 1
         return periods_of(self.counterfactual, column, against, level)

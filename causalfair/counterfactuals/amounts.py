@@ -168,10 +168,9 @@ def order_notes(question: Question, grounds: Grounds | None, flagged: pd.DataFra
     listed = list(map(question.groups.named, harmed["group"].unique()))
     are_close = (shares / medians - 1).abs().quantile(0.9) <= _SAME_SHARE
     if are_close or _same_share(question, grounds)[listed].all():
-        usual = " to ".join(dict.fromkeys(map(percent, (medians.min(), medians.max()))))
         text = (
             f"As far as the data show, the effect is about the same share of everyone’s {name} "
-            f"within a group ({usual}), so a larger effect does not mean worse treatment. The "
+            "within a group. So a larger effect in the list does not mean worse treatment, and the "
             f"{end} {name} comes first."
         )
     return [Note(text, "list_order")]

@@ -62,7 +62,7 @@ def range_in_words(question: Question, table: pd.DataFrame, n_rows: int) -> str:
         change = ends("mean_effect", settings.effect_text)
         return (
             f"the mean change for people {where} would be {change}, and a {settings.favorable} "
-            "score is favourable"
+            f"{settings.measure} is favourable"
         )
     many = f"{ends('harmed', '{:,.0f}'.format)} of the {people(n_rows)}"
     if settings.weighted:

@@ -8,7 +8,7 @@ import pandas as pd
 from causalfair._utils.arrays import Floats, Ints, distinct, slices
 from causalfair.counterfactuals.effects import first_draws, outputs_by_draw
 from causalfair.counterfactuals.question import Question
-from causalfair.inputs.labels import flat_index
+from causalfair.inputs.labels import flat_index, spoken
 from causalfair.report.document import Section
 
 
@@ -67,4 +67,7 @@ def transitions_section(table: pd.DataFrame) -> Section:
         "the right add up to the harmed, and moves to the left to the favoured. These are rounded "
         "estimates."
     )
-    return Section("Moves between grades", [table.dropna().round().astype(int), meaning])
+    shown = (
+        table.dropna().round().astype(int).rename(columns=lambda name: f"would be {spoken(name)}")
+    )
+    return Section("Moves between grades", [shown.rename_axis(["group", "real grade"]), meaning])

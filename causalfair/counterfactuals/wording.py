@@ -279,7 +279,7 @@ class _Finding:
         row = clear.loc[harm.idxmax() if harm.max() > 0 else harm.idxmin()]
         low, high = sorted(abs(row[f"mean_effect_{end}"]) for end in ("low", "high"))
         who = "by weight, people" if settings.weighted else f"the {people(row['n'])}"
-        would = "would score" if settings.recorded is None else "would have it"
+        would = "would score" if settings.recorded is None else f"would have a {settings.measure}"
         return (
             f"{who} {row['place']} {would} {text(abs(row['mean_effect']))} "
             f"{'higher' if row['mean_effect'] > 0 else 'lower'} on average {row['other']} (95% "
@@ -306,10 +306,9 @@ class _Finding:
             return "" if flagged else f"Nobody is flagged{under}."
         if not flagged:
             return "No single person can be named."
-        if not settings.decides:
-            limit = settings.tolerance_text
-            return f"For {people(flagged)}, the {settings.measure} differs by over {limit}."
-        if self.evidence.about == "scores":
+        if not (settings.decides or settings.of_amounts):
+            return f"For {people(flagged)}, the score differs by over {settings.tolerance_text}."
+        if settings.decides and self.evidence.about == "scores":
             return ""
         who = "The list names" if self.evidence.n_graphs == 1 else "Every graph flags the same"
         return f"{who} {harmed:,} as harmed and {flagged - harmed:,} as favoured."

@@ -22,6 +22,13 @@ from causalfair.stats.adjustment import AdjustedMeans, Adjustment, Confounder
 FEWEST_ROWS = 30  # of each of two groups, for a period to be compared with others
 FIGURES = ("gap", "treatment", "impact_ratio")
 
+# Each change, as weights on the figures.
+_CHANGES = {
+    "gap": (1, 0, 0),
+    "who_applied": (1, -1, 0),
+    "treatment": (0, 1, 0),
+    "impact_ratio": (0, 0, 1),
+}
 _HEAVIEST = 8.0  # how many times their own weight a row may get, to even out who applied
 _FITTED_ROWS = 20_000
 _SIMULATED = 20_000
@@ -96,38 +103,47 @@ class Gaps:
     def changes(self, baselines: Bools) -> pd.DataFrame:
         """Set each cell against its group's cells in the periods that `baselines` marks for it.
 
-        The intervals hold at 95% all together. ``who_applied`` is the change in the gap less that
-        in the treatment.
+        One period that stands out would make the rest differ from a pooled baseline too. So the
+        clearest change leaves such baselines, until no further one is found.
         """
-        period, group, size, freedom = self.cells.to_numpy().T
+        period, group, size, _ = self.cells.to_numpy().T
         others = baselines[np.ix_(period, period)] * np.equal.outer(group, group) * size
-        kept = others.any(axis=1)
-        between = (np.eye(len(period)) - others / np.maximum(others.sum(axis=1), 1)[:, None])[kept]
-        parts = {
-            "gap": (1, 0, 0),
-            "who_applied": (1, -1, 0),
-            "treatment": (0, 1, 0),
-            "impact_ratio": (0, 0, 1),
-        }
-        contrasts = np.kron(between, list(parts.values()))
-        values = self.values.ravel()
+        pooled, settled = baselines.sum(axis=1).max() > 1, np.zeros(len(period), dtype=bool)
+        while True:
+            table, clarity = self._against(others)
+            clarity[settled] = 0
+            if not (pooled and (clarity > 1).any()):
+                return table[others.any(axis=1)]
+            settled[clearest := clarity.argmax()] = True
+            others[~settled, clearest] = 0
+
+    def _against(self, others: Floats) -> tuple[pd.DataFrame, Floats]:
+        """Compare each cell with a weighted mean of `others`, in intervals that all hold at 95%.
+
+        Also returns how many times its margin each cell's clearest change is.
+        """
+        totals = others.sum(axis=1, keepdims=True)
+        between = (np.eye(len(others)) - others / np.maximum(totals, 1)) * (totals > 0)
+        contrasts, values = np.kron(between, list(_CHANGES.values())), self.values.ravel()
         known = ~((contrasts != 0) @ np.isnan(values))
-        found = np.where(known, contrasts @ np.nan_to_num(values), np.nan)
         spectrum, axes = np.linalg.eigh(self.covariance)
         roots = contrasts @ (axes * np.sqrt(spectrum.clip(0)))
         errors = np.linalg.norm(roots, axis=1)
         # Without confounders, who applied explains exactly nothing.
         tested = known & (errors > 1e-6 * np.abs(contrasts) @ np.sqrt(self.covariance.diagonal()))
+        found = contrasts @ np.nan_to_num(values)
+        found = np.select([tested, known], [found, found.round(6)], np.nan)
         draws = np.random.default_rng(0).standard_normal((len(spectrum), _SIMULATED))
         largest = np.abs((roots[tested] / errors[tested, None]) @ draws).max(axis=0, initial=0)
         tail = stats.norm.sf(np.quantile(largest, 1 - ALPHA))
-        reach = tested * errors * stats.t.isf(tail, freedom[kept]).repeat(len(parts))
-        found = np.where(known & ~tested, found.round(9), found)
-        names = [name + end for name in parts for end in ("", "_low", "_high")]
-        table = np.column_stack([found, found - reach, found + reach]).reshape(-1, len(names))
-        index = pd.MultiIndex.from_arrays([period[kept], group[kept]])
-        changed = (tested & (np.abs(found) > reach)).reshape(-1, len(parts)).any(axis=1)
-        return pd.DataFrame(table, index, names).assign(changed=changed)
+        reach = tested * errors * stats.t.isf(tail, self.cells["freedom"].repeat(len(_CHANGES)))
+        certain = np.where(np.abs(found) > 0, np.inf, 0.0)  # a change that has no error at all
+        clarity = np.divide(np.abs(found), reach, out=certain, where=tested)
+        clarity = clarity.reshape(-1, len(_CHANGES)).max(axis=1, initial=0)
+        names = [name + end for name in _CHANGES for end in ("", "_low", "_high")]
+        figures = np.column_stack([found, found - reach, found + reach]).reshape(-1, len(names))
+        index = pd.MultiIndex.from_frame(self.cells[["period", "group"]])
+        return pd.DataFrame(figures, index, names).assign(changed=clarity > 1), clarity
 
 
 def _regression(
@@ -149,7 +165,9 @@ def _regression(
 
 def _mean(values: Floats, weights: Floats, rows: Ints) -> _Figure:
     pulls = weights[rows] / weights[rows].sum()
-    return _Figure(pulls @ values[rows], rows, pulls, values[rows] - pulls @ values[rows])
+    # About the first value, so that equal values leave no rounding error to be taken for noise.
+    mean = values[rows[0]] + pulls @ (values[rows] - values[rows[0]])
+    return _Figure(mean, rows, pulls, values[rows] - mean)
 
 
 def _joined(value: float, one: _Figure, other: _Figure, slopes: tuple[float, float]) -> _Figure:

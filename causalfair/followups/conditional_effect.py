@@ -92,7 +92,7 @@ class ConditionalEffect(Result):
         held, moved = (f"{text(rows[name].min())} to {text(rows[name].max())}" for name in _CURVES)
         finding = (
             f"From group {pair}, the mean effect runs from {moved} over {self.by} when the other "
-            f"features move, and from {held} when they are held. A {self.favorable} score is "
+            f"features move, and from {held} when they are held. A {self.favorable} value is "
             "favourable."
         )
         sections = [

@@ -149,7 +149,7 @@ class Decomposition(Result):
 
     def plot(self, ax: Any = None) -> Any:
         """Draw each part with its interval, beside the baseline's if any, and return the Axes."""
-        tables = {f"model: {self.source}": self._table}
+        tables = {f"audited: {self.source}": self._table}
         if self.baseline is not None:
             tables[f"baseline: {self.baseline.source}"] = self.baseline._table
         label = (

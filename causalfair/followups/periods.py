@@ -31,7 +31,7 @@ from causalfair.inputs.tables import align, only_column
 from causalfair.metrics.group import group_fairness
 from causalfair.report import plots
 from causalfair.report.document import Document, Result, Section
-from causalfair.report.numbers import amount, apart
+from causalfair.report.numbers import apart
 
 _MOST_PERIODS = 60
 _UNEVEN = 0.2  # standard deviations
@@ -95,7 +95,7 @@ class Periods(Result):
                 f"{bound if reach > 0 else ''}"
             )
         clarity = {
-            name: changes[name].abs() / (changes[f"{name}_high"] - changes[name]).replace(0, np.inf)
+            name: changes[name].abs() / (changes[f"{name}_high"] - changes[name])
             for name in ("treatment", "who_applied", "gap", "impact_ratio")
         }
         name, clearest = next((name, each) for name, each in clarity.items() if each.max() > 1)
@@ -109,14 +109,14 @@ class Periods(Result):
             opening = f"Who applied changes the gap of {who}"
         shown = name if name == "impact_ratio" else "gap"
         finding = (
-            f"{opening} at {self.column} {spoken(period)}, against {self._baseline()}. Its "
+            f"{opening} for {self.column} {spoken(period)}, against {self._baseline()}. Its "
             f"{shown.replace('_', ' ')} to group {spoken(self.reference)} changes by "
             f"{self._cell(row, shown)}{self._in_unit if shown == 'gap' else ''}; treatment "
             f"accounts for {self._cell(row, 'treatment')}, and who applied for "
             f"{self._cell(row, 'who_applied')}."
         )
         if others := int(changes["changed"].sum()) - 1:
-            finding += f" Of the other comparisons, {others:,} show a change too."
+            finding += f" Further changes: {others:,}."
         return finding
 
     def plot(self, ax: Any = None, *, figure: str = "treatment") -> Any:
@@ -150,7 +150,9 @@ class Periods(Result):
             return apart(value, 0.8)
         if name == "harmed":
             return f"{value:,.0f}"
-        return f"{round(100 * value, 1) + 0.0:.1f}" if self._scale == 100 else amount(value)
+        width = (self._table["gap_high"] - self._table["gap_low"]).median() * self._scale
+        decimals = max(0, 1 - int(np.floor(np.log10(width / 2)))) if width > 0 else 2
+        return f"{round(self._scale * value, decimals) + 0.0:,.{decimals}f}"
 
     def _cell(self, row: pd.Series, name: str) -> str:
         """Write a figure with its interval, if it has one."""
@@ -160,7 +162,7 @@ class Periods(Result):
         return value if low == high else f"{value} ({low}\xa0to\xa0{high})"
 
     def _baseline(self) -> str:
-        words: dict[Hashable, str] = {"rest": "all the others", "previous": "the one before"}
+        words: dict[Hashable, str] = {"rest": "the others", "previous": "the one before"}
         return words.get(self.against, spoken(self.against))
 
     def _shown(self, table: pd.DataFrame, names: list[str]) -> pd.DataFrame:
@@ -176,6 +178,7 @@ class Periods(Result):
         figures = self._shown(self._table, ["harmed", "impact_ratio", "gap", "treatment"])
         figures.insert(0, "people", self._table["n"])
         changes = self._shown(self.changes, ["impact_ratio", "gap", "who_applied", "treatment"])
+        changes["changed"] = self.changes["changed"]
         of_figures = (
             f"The gap is how much better off group {spoken(self.reference)} is{unit}. Treatment is "
             "that gap among people alike in the confounders, had the mix of people stayed the "
@@ -186,9 +189,11 @@ class Periods(Result):
             "group. Its change is that in treatment plus the rest, which comes from who applied "
             "and how much their confounders count. The intervals hold at 95% all together."
         )
+        if self.against == "rest" and self.changes["changed"].any():
+            of_changes += " One that stands out is left out of the others’ baseline."
         findings = [f"{spoken(period)}: {text}" for period, text in self.findings.items()]
         sections = [
-            Section("What changed", [changes.assign(changed=self.changes["changed"]), of_changes]),
+            Section("What changed", [changes, of_changes] if len(changes) else []),
             Section(f"Each {self.column}", [figures, of_figures]),
             Section("Findings", [findings]),
             Section("Notes", [list(self.notes)]),
@@ -201,6 +206,8 @@ def periods_of(result: CounterfactualResult, column: Any, against: Hashable, lev
     """Audit each period, and compare them; see `AuditReport.by`. Ratios are of `level` and up."""
     question = result._asked()
     name, period, labels = _read_periods(question, column)
+    if against == "rest" and len(labels) == 2:  # there is one change, from the first to the second
+        against = labels[0]
     baselines, groups = _baselines(against, labels), question.groups
     reference = _reference_group(result, question)
     with one_thread():

@@ -162,7 +162,7 @@ class SituationResult(Result):
     def _document(self) -> Document:
         rule = "" if self.threshold is None else f"; the threshold is {self.threshold:g}"
         notes = [
-            f"A {self.favorable} score is favourable{rule}.",
+            f"A {self.favorable} value is favourable{rule}.",
             f"{self.n_neighbors} neighbours a side, by the {self.metric} distance on "
             f"{listing(self.features, 30)}.",
             f"Each interval holds at {100 * self.confidence:g}% on its own, so chance may flag up "

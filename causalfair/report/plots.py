@@ -145,6 +145,7 @@ def effect_boxes(effects: Mapping[str, pd.Series], ax: Any) -> Any:
         box.set_facecolor("#9ccbe8")
     ax.set_yticks(rows, [literal(label) for label in effects])
     ax.axvline(0, color=GREY, linewidth=0.8)
+    ax.locator_params(axis="x", nbins=5)  # sums of money are long
     return finish(ax, "individual effect (whiskers: 5th to 95th percentile)", "")
 
 
@@ -187,6 +188,7 @@ def by_period(curves: Mapping[str, pd.DataFrame], label: str, mark: float, ax: A
     labels = list(map(literal, frame.index))
     slant = {"rotation": 45, "ha": "right"} if sum(map(len, labels)) > 60 else {}
     ax.set_xticks(range(len(frame)), labels, **slant)
+    ax.margins(x=0.1, y=0.2)  # room for the legend
     ax.axhline(mark, color=GREY, linewidth=0.8, linestyle=":")
     return finish(ax, frame.index.name, label, legend | rings)
 

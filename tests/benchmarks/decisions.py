@@ -84,10 +84,10 @@ def no_effect(seeds, n=1000):
             yield name, {"evidence found": case(n, 0.0, seed)[0].evidence.found}
 
 
-def twelve_periods(seed, *, factor=1.0, older=0.0, panel=False, rows=2000):
+def twelve_periods(seed, *, loss=0.35, factor=1.0, older=0.0, panel=False, rows=2000):
     """Give twelve periods. In period 7, B's loss is `factor` times as large, or B is older."""
     period = np.repeat(np.arange(12), rows)
-    effect = 0.35 * np.where(period == 7, factor, 1)
+    effect = loss * np.where(period == 7, factor, 1)
     data = population(len(period), effect, seed, older=older * (period == 7))[0]
     if panel:  # the same people each time, with a little new noise
         data = pd.concat([data[:rows].rename_axis("person").reset_index()] * 12, ignore_index=True)
@@ -110,6 +110,7 @@ def periods(seeds):
         "no change, the same people": ({"panel": True}, {"threshold": 0.5, "cluster": "person"}),
         "no change in pay": ({"rows": 500}, {"model": pay}),
         "harm doubles": ({"factor": 2.0}, {"threshold": 0.5}),
+        "half that harm doubles": ({"loss": 0.175, "factor": 2.0}, {"threshold": 0.5}),
         "other people apply": ({"older": -0.7}, {"threshold": 0.5}),
     }
     for name, (planted, options) in cases.items():

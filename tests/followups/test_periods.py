@@ -43,11 +43,17 @@ def test_a_change_is_found_and_split(periods):
     np.testing.assert_allclose(changes["impact_ratio"], (RATES["B"] / RATES["A"]).diff()[1:])
     np.testing.assert_allclose(changes["gap"], changes["who_applied"] + changes["treatment"])
     assert changes["changed"].to_dict() == {2022: False, 2023: True}
-    assert periods.finding.startswith("Comparable people in group B fare worse at year 2023")
+    assert periods.finding.startswith("Comparable people in group B fare worse for year 2023")
     assert len(periods.finding.split()) <= 60
     assert periods.plot().get_xlabel() == "year"
     assert repr(pickle.loads(pickle.dumps(periods))) == repr(periods)
     assert json.loads(periods.to_json())["against"] == "previous"
+
+
+@pytest.mark.slow
+def test_one_period_that_stands_out_does_not_make_the_others_seem_to(report):
+    changes = report.by("year").changes.xs("B", level="group")
+    assert changes["changed"].to_dict() == {2021: False, 2022: False, 2023: True}
 
 
 def test_with_two_periods_and_no_confounder_it_is_a_difference_of_differences():
@@ -59,6 +65,14 @@ def test_with_two_periods_and_no_confounder_it_is_a_difference_of_differences():
     error = (row["treatment_high"] - row["treatment"]) / stats.norm.isf(0.025)
     assert error == pytest.approx(np.hypot.reduce(cells.sem()), rel=0.03)
     assert row["who_applied_low"] == row["who_applied_high"] == 0
+
+
+def test_decisions_without_noise_change_only_if_they_do():
+    data = twelve_periods(0, rows=150).assign(weight=lambda rows: 1 + rows["age"].abs())
+    assert not changes_of(data, threshold=0.0, sample_weight="weight")["changed"].any()
+    data["hired"] = (data["group"] == "A") | (data["period"] != 7)
+    changes = changes_of(data, "hired")
+    assert list(changes.index[changes["changed"]]) == [(7, 1)]
 
 
 def test_people_who_recur_make_a_change_surer():

@@ -345,8 +345,10 @@ def _flags_by_group(result: CounterfactualResult) -> list[Any]:
         "The estimates above add up everyone’s chances. Here a person counts in full or not at "
         "all, and only if fitting error could not undo it. So the counts differ."
     )
+    if not result.settings.decides:
+        meaning = "A person counts only if fitting error could not undo their flag."
     if result.settings.weighted:
-        meaning += " They do not use the weights."
+        meaning += " The counts do not use the weights."
     return [pd.concat([table, total]).rename_axis("group"), meaning]
 
 
@@ -635,6 +637,8 @@ def words(subject: Subject) -> Section:
         terms["Score"] = (
             f"The model’s figure for a person. A {settings.favorable} one is favourable."
         )
+        if settings.grades and settings.own_decisions:
+            terms["Score"] = f"The model’s chance that a person is in grade {settings.pos_label}."
     if subject.decided:
         harm = (
             "would have a better grade" if subject.graded else f"are not {approved}, but would be"

@@ -72,8 +72,8 @@ def doubts(subject: Subject) -> Section:
     items: list[Any] = [Note(_ADVICE.sub("", n), n.kind, n.severity) for n in notes]
     rule = group._impact_doubts() if group is not None and subject.decided else []
     basis = (
-        f"The first finding rests on a graph of what {subject.attribute} affects, which no data "
-        "can prove."
+        f"The {'' if result.settings.of_amounts else 'first '}finding rests on a graph of what "
+        f"{subject.attribute} affects, which no data can prove."
     )
     if subject.unordered:
         basis += " Some of the columns that it affects are taken to have no known order."

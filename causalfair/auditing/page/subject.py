@@ -109,14 +109,17 @@ class Subject:
         result, size = self.result, people(self.result.n_rows)
         if result.settings.weighted:
             size += ", weighted"
+        heading = "Favourable decision"
         if not (decision := favorable_in_words(result._question)):
-            decision = f"none was given; a {result.favorable} {self.measure} is favourable"
+            decision = f"none was given; a {result.favorable} score is favourable"
+            if self.recorded:
+                heading, decision = "Favourable", f"a {result.favorable} {self.measure}"
         elif self.decision and not self.graded:
             decision = f"{self.decision} ({decision})"
         return {
             "Audited" if self.recorded else "Model": model_name or result._question.scorer.name,
             "Data": f"{data_name} ({size})" if data_name else size,
-            "Favourable decision": decision,
+            heading: decision,
             "Groups by": " and ".join(map(str, result.engine.graph.sensitive)),
             "Date": str(date or datetime.date.today()),
         }
