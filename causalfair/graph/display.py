@@ -143,9 +143,13 @@ def _drawn(graph: Dag) -> nx.DiGraph:
     """Merge each block into its first column, unless a path leaves the block and comes back.
 
     An edge of unknown direction runs down the page, and its ends keep boxes of their own.
+    Links join such an end to the rest of its block.
     """
     drawn, unsure = graph.directed_part(), set[Hashable]().union(*graph.undirected)
     drawn.add_edges_from(graph.undirected, undirected=True)
+    for pair in (pair for block in graph.blocks for pair in combinations(block, 2)):
+        if unsure.intersection(pair) and not drawn.has_edge(*pair):
+            drawn.add_edge(*pair, link=True)
     settled = ([name for name in block if name not in unsure] for block in graph.blocks)
     for block in (each for each in settled if len(each) > 1):
         merged = nx.relabel_nodes(drawn, dict.fromkeys(block, block[0]))

@@ -595,7 +595,7 @@ def _graph(graph: CausalGraph) -> list[Any]:
     if not display.fits(graph):
         return ["The graph is too large to draw. The appendix lists each column’s causes.", table]
     caption = "The graph. An arrow runs from a cause to what it affects; the table is its key."
-    if display.links(graph):
+    if display.links(graph) or (graph.undirected and graph.blocks):
         caption += " A dashed line without a head says only that two columns may go together."
     if graph.undirected:
         caption += " A solid line without a head is an arrow whose direction is not known."
