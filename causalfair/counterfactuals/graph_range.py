@@ -38,16 +38,18 @@ def tabulate(question: Question, assessments: Sequence[Assessment]) -> pd.DataFr
         "p_value": [each.evidence.p_value if each.evidence else np.nan for each in assessments],
     }
     for name in ("harmed", "favored"):
-        columns[name] = [_in_people(table, name).sum(min_count=1) for table in tables]
+        columns[name] = [
+            _in_people(table, name, table["n"].sum()).sum(min_count=1) for table in tables
+        ]
     group = pd.Series([tables[0].index[worst]] * len(tables))
     return pd.DataFrame(columns | {"group": group, "mean_effect": effects[:, worst]})
 
 
-def _in_people(expected: pd.DataFrame, name: str) -> pd.Series:
+def _in_people(expected: pd.DataFrame, name: str, n_rows: int) -> pd.Series:
     """Give a count by group. With weights, it is a share of all the weight times the rows."""
     if "weight" not in expected:
         return expected[name]
-    return expected[name] / expected["n"] * expected["weight"] * expected["n"].sum()
+    return expected[name] / expected["n"] * expected["weight"] * n_rows
 
 
 def range_in_words(question: Question, table: pd.DataFrame, n_rows: int) -> str:
@@ -194,7 +196,7 @@ class GraphRange:
         """Say what the counts assume, and how many are harmed under every graph without that."""
         if not question.settings.decides:
             return ""
-        if not (floor := _in_people(expected, "at_least").max()) >= 0.5:
+        if not (floor := _in_people(expected, "at_least", self.n_rows).max()) >= 0.5:
             return "That assumes that people keep their rank."
         amount = f"{floor / self.n_rows:.1%}" if question.settings.weighted else f"{floor:,.0f}"
         return f"That assumes people keep their rank; if not, still at least {amount}."

@@ -185,6 +185,30 @@ def test_other_options(options, said):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("model", "rule"),
+    [(score, {"threshold": [0.3, 0.6]}), (score, {"top_k": 200}), ("income", {"tolerance": 0.5})],
+    ids=["grades", "shortlist", "recorded amount"],
+)
+def test_other_kinds_of_decision(model, rule):
+    report = cf.audit(model, UNFAIR, sensitive="s", uncertain="area", **rule)
+    own = [cf.audit(model, UNFAIR, graph, **rule) for graph in report.graphs["graph"]]
+    figures = ["found", "harmed", "mean_effect"]
+    theirs = pd.concat([each.graphs[figures] for each in own]).set_axis(report.graphs.index)
+    assert_frame_equal(report.graphs[figures], theirs)
+    assert set(report.flagged.index) == set(own[0].flagged.index) & set(own[1].flagged.index)
+    assert len(report.flagged)
+    assert "area is a mediator" in report.to_html(max_people=1)
+
+
+def test_a_weighted_floor_is_a_share_of_everyone():
+    weights = np.arange(800) % 3 + 1
+    report = cf.audit(score, UNFAIR, uncertain="area", to=0, sample_weight=weights, **ASKED)
+    row = report.expected.loc[1]
+    assert f"at least {row['at_least'] / row['n'] * row['weight']:.1%}." in report.finding
+
+
+@pytest.mark.slow
 def test_many_graphs_are_near_their_own_audits():
     report = cf.audit(score, UNFAIR, uncertain=["area", "school", "tenure"], **ASKED)
     own = [cf.audit(score, UNFAIR, graph, threshold=0.5) for graph in report.graphs["graph"]]
