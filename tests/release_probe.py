@@ -247,7 +247,7 @@ def asked(thing, data):
         engine = cf.StructuralModel(lending().graph, mechanisms={"income": thing})
         yield "typical", engine.fit(data).counterfactual(rows, "A")
     elif callable(thing):
-        model = cf.mitigation.PrejudiceRemover(sensitive="group")
+        model = cf.mitigation.CovarianceClassifier(sensitive="group")
         yield "score", thing(model.fit(data[FEATURES], data["repaid"]), X, rows["repaid"])
     else:
         for name in ("summary", "worst_pairs", "roc_curve", "threshold_curve"):

@@ -186,7 +186,7 @@ class Retrained(Classifier):
 
     estimator: Any
     estimator_: Any
-    use_sensitive: bool = True
+    use_sensitive: bool = True  # for those that have no such setting, or were stored without it
     _view: View | None = None  # set where the estimator is blind
 
     def _reads_sensitive(self) -> bool:

@@ -126,10 +126,9 @@ def takes_three_groups_and_refuses_a_fourth(method):
 def is_blind_where_it_says_so(method):
     X, y = _data(method)
     assert not hasattr(clone(method), "reads_sensitive_")
-    optional = "use_sensitive" in method.get_params(deep=False)
-    method = clone(method).set_params(use_sensitive=False) if optional else clone(method)
-    fitted = method.fit(X, y)
-    if fitted.reads_sensitive_ is True and not optional:
+    fitted = clone(method).fit(X, y)
+    assert not method.get_params(deep=False).get("use_sensitive")  # blind is the default
+    if fitted.reads_sensitive_ is True and "use_sensitive" not in method.get_params(deep=False):
         with pytest.raises(cf.InputError, match="'s'"):
             _outputs(fitted, X.drop(columns="s"))
         return

@@ -28,11 +28,11 @@ def test_a_pipeline_is_blinded_however_it_picks_columns(name):
     )
 
 
-def test_reweighing_reads_the_group_by_default():
+def test_reweighing_reads_the_group_only_if_asked():
     lending = cf.datasets.make_lending(2000)
     rows, repaid = lending.data[lending.features], lending.data["repaid"]
     swapped = rows.assign(group=np.where(rows["group"] == "A", "B", "A"))
-    for settings, reads in (({}, True), ({"use_sensitive": False}, False)):
+    for settings, reads in (({}, False), ({"use_sensitive": True}, True)):
         model = Reweighing(sensitive="group", **settings).fit(rows, repaid)
         assert model.reads_sensitive_ is reads
         assert (model.predict(rows) != model.predict(swapped)).any() == reads

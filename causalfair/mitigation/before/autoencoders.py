@@ -305,7 +305,7 @@ class ImaginedExamples(Sampler):
     batch_size : int
     learning_rate : float
     use_sensitive : bool
-        Whether `estimator` is given the group too. With False, no prediction reads it.
+        Whether `estimator` is given the group too. By default, no prediction reads it.
     pos_label : label, optional
         Needed unless the labels are 0 and 1, -1 and 1, or truth values.
     random_state : int or None
@@ -328,7 +328,7 @@ class ImaginedExamples(Sampler):
         n_epochs: int | None = None,
         batch_size: int = 256,
         learning_rate: float = 1e-3,
-        use_sensitive: bool = True,
+        use_sensitive: bool = False,
         pos_label: Hashable | None = None,
         random_state: int | None = 0,
     ) -> None:

@@ -27,7 +27,7 @@ class Reweighing(Retrained):
         It, or its last step, must take ``sample_weight``. The default is a logistic regression.
     sensitive : column name or list of them
     use_sensitive : bool
-        Whether `estimator` is given the group too. With False, no prediction reads it.
+        Whether `estimator` is given the group too. By default, no prediction reads it.
     pos_label : label, optional
         Needed unless the labels are 0 and 1, -1 and 1, or truth values.
 
@@ -45,7 +45,7 @@ class Reweighing(Retrained):
         estimator: Any = None,
         *,
         sensitive: Sensitive,
-        use_sensitive: bool = True,
+        use_sensitive: bool = False,
         pos_label: Hashable | None = None,
     ) -> None:
         self.estimator = estimator
@@ -90,7 +90,7 @@ class Massaging(Sampler):
     ranker : classifier, optional
         Scores the rows. The default is a logistic regression.
     use_sensitive : bool
-        Whether `estimator` is given the group too. With False, no prediction reads it.
+        Whether `estimator` is given the group too. By default, no prediction reads it.
     pos_label : label, optional
     random_state : int or None
         Orders rows whose scores are tied.
@@ -108,7 +108,7 @@ class Massaging(Sampler):
         *,
         sensitive: Sensitive,
         ranker: Any = None,
-        use_sensitive: bool = True,
+        use_sensitive: bool = False,
         pos_label: Hashable | None = None,
         random_state: int | None = 0,
     ) -> None:
@@ -153,7 +153,7 @@ class Resampling(Sampler):
     ranker : classifier, optional
         Says which rows are borderline. The default is a logistic regression.
     use_sensitive : bool
-        Whether `estimator` is given the group too. With False, no prediction reads it.
+        Whether `estimator` is given the group too. By default, no prediction reads it.
     pos_label : label, optional
     random_state : int or None
 
@@ -171,7 +171,7 @@ class Resampling(Sampler):
         sensitive: Sensitive,
         method: Literal["uniform", "preferential"] = "uniform",
         ranker: Any = None,
-        use_sensitive: bool = True,
+        use_sensitive: bool = False,
         pos_label: Hashable | None = None,
         random_state: int | None = 0,
     ) -> None:

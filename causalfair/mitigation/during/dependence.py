@@ -28,7 +28,7 @@ _BANDWIDTH = 0.1
 
 
 class PrejudiceRemover(EncodedClassifier):
-    """A logistic model per group, penalised by the mutual information of decision and group.
+    """A logistic model, penalised by the mutual information of decision and group.
 
     This is the method of Kamishima et al. It aims at demographic parity.
 
@@ -36,9 +36,9 @@ class PrejudiceRemover(EncodedClassifier):
     ----------
     sensitive : column name or list of them
     strength : float
-        The weight of the penalty. At 0, each group gets its own plain logistic regression.
+        The weight of the penalty. At 0, it is a plain logistic regression.
     use_sensitive : bool
-        With False, all groups share one model, and no prediction reads the group.
+        Whether each group has its own model, as in the paper. By default no prediction reads it.
     pos_label : label, optional
         Needed unless the labels are 0 and 1, -1 and 1, or truth values.
 
@@ -54,7 +54,7 @@ class PrejudiceRemover(EncodedClassifier):
         *,
         sensitive: Sensitive,
         strength: float = 5.0,
-        use_sensitive: bool = True,
+        use_sensitive: bool = False,
         pos_label: Hashable | None = None,
     ) -> None:
         self.sensitive = sensitive

@@ -95,7 +95,8 @@ def test_massaging_changes_the_borderline_rows():
 
 def test_reweighing_makes_the_label_independent_of_the_group():
     X, y = people(600, "uvw")
-    fitted = Reweighing(make_pipeline(LogisticRegression(tol=1e-8)), sensitive="s").fit(X[["s"]], y)
+    model = make_pipeline(LogisticRegression(tol=1e-8))
+    fitted = Reweighing(model, sensitive="s", use_sensitive=True).fit(X[["s"]], y)
     weights = fitted.sample_weight_
     assert weights.sum() == pytest.approx(600)
     rates = (weights * y).groupby(X["s"]).sum() / weights.groupby(X["s"]).sum()

@@ -69,7 +69,7 @@ def test_prejudice_is_the_mutual_information():
 
 
 def test_without_a_penalty_each_group_gets_its_own_regression():
-    fitted = PrejudiceRemover(sensitive="s", strength=0).fit(X, Y)
+    fitted = PrejudiceRemover(sensitive="s", strength=0, use_sensitive=True).fit(X, Y)
     for _, rows in X.groupby("s"):
         own = plain(matrix(fitted, rows), Y[rows.index], len(X))
         np.testing.assert_allclose(
