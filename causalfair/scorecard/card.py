@@ -12,6 +12,7 @@ from causalfair._utils.arrays import Bools, Floats, Ints
 from causalfair.counterfactuals.options import Options
 from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.labels import indicator
+from causalfair.inputs.libraries.wrappers import lineage
 from causalfair.inputs.models import score_changes
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable
@@ -190,6 +191,11 @@ class Scorecard:
         if self._is_accuracy(name):
             return float(np.average(self._correct[among], weights=weights[among]))
         scorer, scores, sizes = panel.scoring[name], [], []
+        # Repeated cross-validation has too many folds to score one by one. A user's own function
+        # must be, since it may put other questions to the fold's model.
+        standard = isinstance(scorer, str) or lineage(scorer, "sklearn")
+        if standard and panel.X.index.has_duplicates:
+            fold = np.zeros_like(fold)
         for rows in (np.flatnonzero(among & (fold == each)) for each in np.unique(fold[among])):
             X = panel.X if isinstance(scorer, str) else panel.X.take(rows)  # a name never reads it
             made, y = self.predictions.take(rows), panel.outcome.take(rows)

@@ -37,6 +37,11 @@ class Measurement(NamedTuple):
         """Name the three as a table does: `name`, and that with ``_low`` and ``_high``."""
         return {name + end: value for end, value in zip(ENDS, self, strict=True)}
 
+    def among(self, count: int) -> "Measurement":
+        """Widen the interval, so that `count` such intervals all hold together (Bonferroni)."""
+        factor, value = critical_value(0.95, count) / _Z, self.value
+        return Measurement(value, *(value + factor * (end - value) for end in self[1:]))
+
 
 UNMEASURED = Measurement(np.nan, np.nan, np.nan)
 

@@ -226,7 +226,7 @@ def _ask_lazily_again(state: State) -> State:
 
 @migration("Alternative", from_format=1)
 def _add_settings_of_alternative(state: State) -> State:
-    return state | {"ignored": ()}
+    return state | {"ignored": (), "cut": None}
 
 
 @migration("Explanation", from_format=1)

@@ -129,8 +129,27 @@ def _resampled(weights: Floats, seed: int) -> Ints:
     )
 
 
-def _offers(method: str) -> Any:
-    return available_if(lambda self: hasattr(self.estimator, method))
+def moved(scores: Floats, cut: float, threshold: float | None, model: Any) -> Floats:
+    """Move a model's scores, in their order, so that `cut` lands where decisions change.
+
+    A probability has its odds scaled. So has a positive quantity, which thus stays positive.
+    """
+    if hasattr(model, "predict_proba"):
+        factor = (threshold or 0.5) / (1 - (threshold or 0.5)) * (1 - cut) / cut
+        return np.asarray(factor * scores / (factor * scores + 1 - scores))
+    if threshold is not None and threshold > 0 and cut > 0:
+        return scores * (threshold / cut)
+    return scores - cut + (threshold or 0.0)
+
+
+def _has_chances(model: "Alternative") -> bool:
+    return hasattr(model.estimator, "predict_proba")
+
+
+def _has_margins(model: "Alternative") -> bool:
+    """Say whether margins are offered. They would not follow probabilities that were moved."""
+    stale = model.cut is not None and _has_chances(model)
+    return hasattr(model.estimator, "decision_function") and not stale
 
 
 class Alternative(Correction):
@@ -145,6 +164,9 @@ class Alternative(Correction):
         The fitted copies of `estimator`.
     recipes : tuple
         For each copy: its share in the mean, and what was changed to train it.
+    cut : float or None
+        The estimator's score at which the original's share of people gets the favourable decision.
+        Scores are moved so that it lands on the threshold. `fit` keeps it.
     ignored : tuple
         The columns that held the search's weights or clusters, and are no features.
     feature_names_in_ : array
@@ -158,6 +180,7 @@ class Alternative(Correction):
         sensitive: Sensitive,
         recipes: tuple[tuple[float, Recipe], ...],
         threshold: float | None = None,
+        cut: float | None = None,
         pos_label: Hashable | None = None,
         engine: Any = None,
         resolving: Sequence[Any] = (),
@@ -168,6 +191,7 @@ class Alternative(Correction):
         self.sensitive = sensitive
         self.recipes = recipes
         self.threshold = threshold
+        self.cut = cut
         self.pos_label = pos_label
         self.engine = engine
         self.resolving = resolving
@@ -195,21 +219,35 @@ class Alternative(Correction):
 
     def predict(self, X: pd.DataFrame) -> NDArray[Any]:
         """Predict a label or a quantity for each row."""
-        if is_regressor(self) or (self.threshold is None and len(self.recipes) == 1):
+        if is_regressor(self):
+            return self._moved(self._mean("predict", X))
+        if self.threshold is None and self.cut is None and len(self.recipes) == 1:
             return self._mean("predict", X)
         position = list(self.classes_).index(self._positive)
-        above = self.predict_proba(X)[:, position] > (self.threshold or 0.5)
+        if _has_chances(self):
+            above = self.predict_proba(X)[:, position] > (self.threshold or 0.5)
+        else:
+            above = (self.decision_function(X) > 0) == position
         return np.asarray(self.classes_[np.where(above, position, 1 - position)])
 
-    @_offers("predict_proba")  # type: ignore[untyped-decorator]
+    @available_if(_has_chances)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: pd.DataFrame) -> Floats:
-        """Score each class. After reweighting it is no calibrated probability."""
-        return self._mean("predict_proba", X)
+        """Score each class. After reweighting, the score is no calibrated probability."""
+        chances, position = (
+            self._mean("predict_proba", X),
+            list(self.classes_).index(self._positive),
+        )
+        if self.cut is None:
+            return chances
+        positive = self._moved(chances[:, position])
+        return np.column_stack([1 - positive, positive] if position else [positive, 1 - positive])
 
-    @_offers("decision_function")  # type: ignore[untyped-decorator]
+    @available_if(_has_margins)  # type: ignore[untyped-decorator]
     def decision_function(self, X: pd.DataFrame) -> Floats:
         """Give the estimator's margin; of two, their mean."""
-        return self._mean("decision_function", X)
+        margins = self._mean("decision_function", X)
+        sign = 1 if self.classes_[1] == self._positive else -1
+        return sign * self._moved(sign * margins)
 
     def score(self, X: pd.DataFrame, y: Any, sample_weight: Any = None) -> float:
         """Give the accuracy, or R² for a regressor."""
@@ -233,6 +271,9 @@ class Alternative(Correction):
         found = [np.asarray(getattr(estimator, method)(view(X))) for estimator, view in members]
         shares = [share for share, _ in self.recipes]
         return found[0] if len(found) == 1 else np.asarray(np.average(found, 0, shares))
+
+    def _moved(self, scores: Floats) -> Floats:
+        return scores if self.cut is None else moved(scores, self.cut, self.threshold, self)
 
     def _reads_sensitive(self) -> bool:
         return False

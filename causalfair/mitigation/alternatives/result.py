@@ -13,7 +13,7 @@ from causalfair.inputs.errors import InputError, listing
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable, check_choice, check_number
 from causalfair.mitigation.alternatives.model import Alternative
-from causalfair.mitigation.alternatives.search import ORIGINAL
+from causalfair.mitigation.alternatives.search import N_FOLDS, ORIGINAL
 from causalfair.report.document import Document, Result, Section, cell
 from causalfair.report.plots import COLOURS, GREY, axes, finish
 from causalfair.scorecard.card import MEASURES, efficient
@@ -28,17 +28,26 @@ class Alternatives(Result):
     Attributes
     ----------
     table : DataFrame
-        By candidate, on the held-out rows: each of `scoring`, and the measures of `Tradeoff`, with
-        95% intervals in ``_low`` and ``_high``. For the first of `scoring` and for `goal`,
-        ``<name>_change`` is the difference from ``"original"``, with a paired interval. That is
-        your estimator as it was given, trained without the sensitive columns.
+        By candidate, on rows that did not train it: each of `scoring`, and the measures of
+        `Tradeoff`, with 95% intervals in ``_low`` and ``_high``. For the first of `scoring` and for
+        `goal`, ``<name>_change`` is the difference from ``"original"``, with a paired interval.
+        That is your estimator as it was given, trained without the sensitive columns.
     record : DataFrame
         All that was tried, in order: its ``method``, the ``change`` that was made, its ``status``,
-        the ``seconds`` of its fit, and its figures on the validation and the held-out rows.
+        the ``seconds`` of its fit, and its figures in the search and in `table`.
     held_out : array of bool
-        The rows of `X` that the search never saw.
+        The rows of `X` that the search never saw; none if it cross-validated them all.
     n_training, n_validation : int
         The rows that trained every candidate, and those that steered the search.
+    n_repeats : int
+        How often the search cross-validated; 0 for a single split.
+    n_holdout : int
+        The rows of your own `holdout`, on which `table` was then measured and nothing is chosen.
+    n_compared : int
+        For how many candidates the intervals of changes hold together. So they hold for the one
+        that is chosen from `table`, too.
+    matched_rate : bool
+        Whether candidates were made to give the favourable decision as often as the original.
     """
 
     table: pd.DataFrame
@@ -55,6 +64,10 @@ class Alternatives(Result):
     random_state: int
     notes: tuple[Note, ...]
     _models: dict[str, Alternative]
+    n_repeats: int = 0
+    n_holdout: int = 0
+    n_compared: int = 1
+    matched_rate: bool = False
 
     def frontier(self) -> pd.DataFrame:
         """Select the rows of `table` that no other beats in performance and goal, fairest first."""
@@ -66,15 +79,18 @@ class Alternatives(Result):
         return deepcopy(self._models[candidate])
 
     def choose(self, max_loss: float | None = None) -> str:
-        """Name the fairest candidate that loses at most `max_loss` on the held-out rows.
+        """Name the fairest candidate that loses at most `max_loss`.
 
         The loss is in the units of the first of `scoring`; by default 1% of the original's figure.
+        It goes by `table`, or with your own `holdout` by the search's figures in `record`.
         """
         check_number("max_loss", max_loss, minimum=0)
-        frontier, loss = self.frontier(), self._usual_loss if max_loss is None else max_loss
-        within = frontier[frontier[f"{self.scoring[0]}_change"] >= -loss - 1e-12]
+        points, scoring = self._chosen_from, self.scoring[0]
+        frontier = efficient(points, scoring, self.goal)
         if frontier.empty:
-            raise InputError(f"The {self.scoring[0]} or the goal is undefined for every candidate.")
+            raise InputError(f"The {scoring} or the goal is undefined for every candidate.")
+        least = points.at[ORIGINAL, scoring] - (self._usual_loss if max_loss is None else max_loss)
+        within = frontier[frontier[scoring] >= least - 1e-12]
         return ORIGINAL if within.empty else str(within.index[0])
 
     def best(self, max_loss: float | None = None) -> Alternative:
@@ -108,8 +124,15 @@ class Alternatives(Result):
         return " ".join([self._found(), *(n for n in self.notes if n.severity == "warning")])
 
     @property
+    def _chosen_from(self) -> pd.DataFrame:
+        if not self.n_holdout:
+            return self.table
+        searched = self.record.loc[self.table.index].filter(like="validation_")
+        return searched.rename(columns=lambda name: name.removeprefix("validation_"))
+
+    @property
     def _usual_loss(self) -> float:
-        return _USUAL_LOSS * abs(float(self.table.at[ORIGINAL, self.scoring[0]]))
+        return _USUAL_LOSS * abs(float(self._chosen_from.at[ORIGINAL, self.scoring[0]]))
 
     def _found(self) -> str:
         if self.frontier().empty:
@@ -123,12 +146,20 @@ class Alternatives(Result):
                 f"{within}, the search found no fairer model than the original, whose "
                 f"{MEASURES[goal]} is {cell(old[goal])}. {unproven}"
             )
-        ends = new[[f"{goal}_change_low", f"{goal}_change_high"]].to_numpy(dtype=float)
-        doubt = "" if np.prod(ends) > 0 else ", which may be chance"
+        where = "On held-out rows" if self.held_out.any() else "In cross-validation"
+        if self.n_holdout:
+            where = "On your holdout"
+        ranges = {n: (new[f"{n}_change_low"], new[f"{n}_change_high"]) for n in (goal, scoring)}
+        doubt = "" if np.prod(ranges[goal]) > 0 else ", which may be chance"
+        first, second = ("{} to {}".format(*map(cell, ranges[n])) for n in (goal, scoring))
+        sure = "With 95% confidence"
+        if self.n_compared > 1:
+            sure = f"It is the best of {self.n_compared}, which flatters it. Allowing for that"
         text = (
-            f"{within}, the fairest model found is {name!r}. On held-out rows it takes the "
+            f"{within}, the fairest model found is {name!r}. {where} it takes the "
             f"{MEASURES[goal]} from {cell(old[goal])} to {cell(new[goal])}{doubt}, and {scoring} "
-            f"from {cell(old[scoring])} to {cell(new[scoring])}."
+            f"from {cell(old[scoring])} to {cell(new[scoring])}. {sure}, the first changes by "
+            f"{first}, and the second by {second}."
         )
         if "favorable_rate" in new:
             rates = f"{new['favorable_rate']:.1%} of people, against {old['favorable_rate']:.1%}"
@@ -144,24 +175,46 @@ class Alternatives(Result):
             shown[f"change in {name}"] = ["{} ({} to {})".format(*map(cell, row)) for row in ends]
         table = pd.DataFrame(shown).join(rows.filter(["favorable_rate"]))
         counts = self.record["method"].value_counts(sort=False).drop(ORIGINAL)
-        method = [
-            f"Candidates were trained on {self.n_training:,} rows and steered on "
-            f"{self.n_validation:,}. The figures are of {self.held_out.sum():,} others. A "
-            f"{self.favorable} score is favourable."
-            + ("" if self.threshold is None else f" A decision is score > {self.threshold:g}."),
+        key = "Changes are from the original, with paired 95% intervals"
+        if self.n_compared > 1:
+            key += " that hold for all candidates together"
+        notes = [
+            *self._method(),
             f"No candidate reads {listing(self.sensitive)} when it predicts; nor does 'original', "
             "which is your estimator retrained. Reweighting uses the groups in training, can lean "
             "on their proxies, and leaves scores that are not calibrated.",
-            "The best of many looks a little better than it is: confirm your choice on fresh rows.",
             f"Tried: {', '.join(f'{n} {kind}' for kind, n in counts.items()) or 'nothing else'}. "
-            "`record` lists all.",
+            "`record` lists all, and says why any is left out here.",
+            *self.notes,
         ]
-        sections = [
-            Section(
-                "Frontier", [table, "Changes are from the original, with paired 95% intervals."]
-            ),
-            Section("Notes", [[*method, *self.notes]]),
-        ]
+        sections = [Section("Frontier", [table, f"{key}."]), Section("Notes", [notes])]
         return Document(
             "Less discriminatory alternatives", self.finding, sections, self.plot, publishable=True
         )
+
+    def _method(self) -> list[str]:
+        """Say which rows did what, and how decisions are made."""
+        rows = (
+            f"Candidates were trained on {self.n_training:,} rows and steered on "
+            f"{self.n_validation:,} others."
+        )
+        if self.n_repeats:
+            times = "once" if self.n_repeats == 1 else f"{self.n_repeats} times"
+            rows = (
+                f"Candidates were cross-validated {times} on {self.n_training:,} rows, in "
+                f"{N_FOLDS} folds, and then trained on them all."
+            )
+        if judged := self.n_holdout or self.held_out.sum():
+            rows += f" The figures are of {judged:,} further rows."
+        if self.n_holdout:
+            rows += " Nothing was chosen on those, so the choice need not lie on their frontier."
+        else:
+            rows += " The choice rests on the same figures: confirm it on fresh rows."
+        decisions = f"A {self.favorable} score is favourable."
+        if self.threshold is not None:
+            decisions += f" A decision is score > {self.threshold:g}."
+        if self.matched_rate:
+            decisions += (
+                " Each candidate's scores are moved to give the original's favourable rate."
+            )
+        return [rows, decisions]

@@ -12,9 +12,10 @@ from sklearn.model_selection import ParameterGrid
 
 from causalfair._utils.arrays import Floats
 from causalfair._utils.progress import progress
+from causalfair.counterfactuals.rule import DecisionRule
 from causalfair.inputs.errors import InputError, listing, suggestion
 from causalfair.inputs.notes import Note
-from causalfair.mitigation.alternatives.model import Alternative, Member, Recipe, Trainer
+from causalfair.mitigation.alternatives.model import Alternative, Member, Recipe, Trainer, moved
 from causalfair.scorecard.card import Scorecard, efficient, unfairness
 from causalfair.scorecard.predictions import Predictions
 from causalfair.scorecard.tradeoff import setting_text
@@ -22,9 +23,11 @@ from causalfair.scorecard.training import Auditor, Fold
 
 ORIGINAL = "original"
 ON_SCORES = ("weak_demographic_parity", "counterfactual_effect")
+N_FOLDS = 5
 _MOST_STEPS = 7
 _SHARES = np.arange(101) / 100
-_PARTS = 12  # about so many candidates span the gap; a quarter of that where each needs an audit
+_PARTS, _AUDITED_PARTS = 20, 3  # about so many candidates span the gap; fewer if each is audited
+_RATE_SLACK = 0.05
 _STEERING_AUDIT_ROWS = 2000
 _SCREENED_ROWS = (300, 20_000)  # the fewest for a column that may be dropped, and the most in all
 # By name, a factor that makes a model simpler. The first that the estimator has is tried.
@@ -47,10 +50,11 @@ _MOST_GROWTH = 1.0
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    """A model that was tried: a copy for each fold, and its figures on the folds' test rows."""
+    """A model that was tried, and its figures on the folds' test rows."""
 
     name: str
-    models: list[Alternative]
+    models: list[Alternative]  # one for each fold; the last is the one that the user gets
+    raw: Predictions  # before the favourable rate is matched
     card: Scorecard
 
     @property
@@ -60,7 +64,10 @@ class Candidate:
 
 
 class Search:
-    """Tries recipes on the rows of some folds, and sees no others."""
+    """Tries recipes on the rows of some folds, and sees no others.
+
+    With several folds, each recipe is also trained on all their rows, which is the model to keep.
+    """
 
     def __init__(
         self,
@@ -68,12 +75,19 @@ class Search:
         folds: list[Fold],
         goal: str,
         auditor: Auditor | None,
+        *,
         time_budget: float | None,
+        match_rate: bool,
     ) -> None:
         self.trainer, self.table, self.folds = trainer, trainer.table, folds
         self.goal, self.auditor, self.scoring = goal, auditor, trainer.table.scoring[0]
         self.is_causal, self.on_scores = goal.startswith("counterfactual"), goal in ON_SCORES
         self.panel, self.rows = self.table.tested(folds), np.sort(np.concatenate(folds[0]))
+        self._trainings = [fold.train for fold in folds] + ([self.rows] if len(folds) > 1 else [])
+        scored = any(hasattr(trainer.estimator, m) for m in ("predict_proba", "decision_function"))
+        self.matches_rate = (
+            match_rate and not self.on_scores and (scored or self.table.positive is None)
+        )
         self.candidates: list[Candidate] = []
         self.notes: list[Note] = []
         self._on_a_path: list[Candidate] = []
@@ -91,6 +105,10 @@ class Search:
         with progress(1 + _MOST_STEPS + max_dropped + len(grid), "Searching", "fit") as self._bar:
             original = self._fit(ORIGINAL, "original", Recipe())
             assert original is not None
+            if self.matches_rate and hasattr(self.trainer.estimator, "predict_proba"):
+                # Candidates decide by their scores, so `predict` need not be called as well.
+                cuts = self.table.rule.cuts or (0.5,)
+                self.table = replace(self.table, rule=DecisionRule(self.panel.favorable, cuts))
             if self.is_causal and self.auditor is not None:
                 self.trainer = replace(self.trainer, engine=self.auditor.engine)
             for parameters in grid:
@@ -103,7 +121,7 @@ class Search:
                 self._reweigh(start)
 
     def shortlist(self) -> list[Candidate]:
-        """List the candidates, but those that treat everyone alike: fair, and of no use."""
+        """List the candidates, but those that treat everyone alike or miss the favourable rate."""
         status = self.record["status"]
         return [c for c in self.candidates if c.name == ORIGINAL or status[c.name] == "measured"]
 
@@ -147,8 +165,9 @@ class Search:
             goal = "weak_demographic_parity" if self.on_scores else "demographic_parity"
         if not columns:
             return []
-        count = max(_SCREENED_ROWS[0], _SCREENED_ROWS[1] // len(columns)) // len(self.folds)
-        folds = [fold._replace(test=fold.test[:count]) for fold in self.folds]
+        folds = self.folds[:N_FOLDS]
+        count = max(_SCREENED_ROWS[0], _SCREENED_ROWS[1] // len(columns)) // len(folds)
+        folds = [fold._replace(test=fold.test[:count]) for fold in folds]
         panel = table.tested(folds)
         X = table.X.take(np.unique(panel.X.index))
         donors = np.random.default_rng(0).permutation(len(X))
@@ -181,7 +200,7 @@ class Search:
             path.append(found)
         self._bar.update(_MOST_STEPS + 1 - len(path))
         self._on_a_path += path
-        if self._decides_by_score(start):
+        if self.matches_rate or self._decides_by_score(start):
             for pair in pairwise(sorted(path, key=lambda each: each.recipe.strength)):
                 self._blend(prefix, pair, start)
 
@@ -206,15 +225,10 @@ class Search:
             ]
             name = f"{prefix} {(1 - share) * a.recipe.strength + share * b.recipe.strength:.3g}"
             change = f"{1 - share:.0%} of {a.name!r} and {share:.0%} of {b.name!r}"
-            made = replace(self._blended(pair, share), models=tuple(models))
+            raw = _blended(pair, share)
             self._on_a_path.append(
-                self._add(self._unused(name), models, made, "mean of two", change)
+                self._add(self._unused(name), models, raw, "mean of two", change)
             )
-
-    def _blended(self, pair: tuple[Candidate, Candidate], share: float) -> Predictions:
-        a, b = (each.card.predictions for each in pair)
-        scores = (1 - share) * a.scores + share * b.scores
-        return replace(a, scores=scores, levels=a.rule.levels(scores, (scores > 0.5).astype(int)))
 
     def _shares(self, pair: tuple[Candidate, Candidate], start: Candidate) -> list[float]:
         """Choose the second's shares in the mean: each that closes one more part of the gap."""
@@ -223,15 +237,47 @@ class Search:
         if not (whole := unfairness(self.goal, start.card.value(self.goal))) > 0:
             return []
         parity = self.panel.parity(self.goal)
-        cards = (Scorecard(self.panel, self._blended(pair, share)) for share in _SHARES)
+        cards = (
+            Scorecard(self.panel, self._matched(_blended(pair, share))[0]) for share in _SHARES
+        )
         values = np.array([parity.value(card.treatment(self.goal)) for card in cards])
         left = np.fmin.accumulate(unfairness(self.goal, values)) / whole
         # Closer together near parity, where each step costs most.
-        parts = np.ceil(np.sqrt(left) * (_PARTS if self.auditor is None else _PARTS / 4))
+        parts = np.ceil(left**0.75 * (_PARTS if self.auditor is None else _AUDITED_PARTS))
         chosen = {*(np.flatnonzero(np.diff(parts) < 0) + 1), int(np.nan_to_num(left).argmin())}
         return [float(_SHARES[i]) for i in sorted(chosen - {0, len(_SHARES) - 1})]
 
     # Fitting and recording
+
+    def _matched(self, raw: Predictions) -> tuple[Predictions, float | None]:
+        """Move scores so that the original's share of decisions is positive; also give the cut."""
+        values, position = np.unique(raw.scores, return_inverse=True)
+        if not (self.matches_rate and self.candidates and len(values) > 1):
+            return raw, None
+        weights = self.panel.sampling.weights
+        wanted = weights @ ~self.candidates[0].card.predictions.positive
+        nearest = np.abs(np.bincount(position, weights).cumsum()[:-1] - wanted).argmin()
+        cut = float(values[nearest : nearest + 2].mean())
+        scores = moved(raw.scores, cut, self.table.options.cut, self.trainer.estimator)
+        levels = raw.rule.levels(scores, (raw.scores > cut).astype(int))
+        return replace(raw, scores=scores, levels=levels), cut
+
+    def _ties_spoil_the_rate(self, model: Alternative) -> bool:
+        """Say whether the model to keep misses the rate, with many people tied next to its cut.
+
+        A miss alone shows nothing, since the model may have learnt these rows by heart.
+        """
+        rows, original = np.unique(self.panel.X.index), self.candidates[0].card.predictions
+        made = self.table.predictions([model], [Fold(rows, rows)])
+        weights = self.table.panel.sampling.weights[rows]
+        wanted = np.average(original.positive, weights=self.panel.sampling.weights)
+        miss = np.average(made.positive, weights=weights) - wanted
+        if abs(miss) <= _RATE_SLACK:
+            return False
+        nearest = (
+            made.scores[made.positive].min() if miss > 0 else made.scores[~made.positive].max()
+        )
+        return bool(np.average(made.scores == nearest, weights=weights) > _RATE_SLACK)
 
     def _fit(self, name: str, method: str, recipe: Recipe) -> Candidate | None:
         """Train a recipe in every fold. A failure is recorded, unless it is the original's."""
@@ -240,7 +286,7 @@ class Search:
             self._record[name] = {"method": method, "change": change, "status": "out of time"}
             return None
         try:
-            members = [self.trainer.train(recipe, fold.train) for fold in self.folds]
+            members = [self.trainer.train(recipe, rows) for rows in self._trainings]
             models = [self._model(((1.0, recipe),), [member]) for member in members]
             seconds, made = monotonic() - start, self.table.predictions(models, self.folds)
             return self._add(name, models, made, method, change, seconds)
@@ -259,20 +305,25 @@ class Search:
         self,
         name: str,
         models: list[Alternative],
-        made: Predictions,
+        raw: Predictions,
         method: str,
         change: str,
         seconds: float = 0.0,
     ) -> Candidate:
         """Measure a candidate and put it on the record."""
-        card = Scorecard(self.panel, made)
+        made, cut = self._matched(raw)
+        for model in models:
+            model.cut = cut
+        card = Scorecard(self.panel, replace(made, models=tuple(models)))
         if self.is_causal and self.auditor is not None:
             card = self.auditor.audited(card, limit=_STEERING_AUDIT_ROWS, quick=True)
         status = "measured" if np.ptp(card.treatment(self.goal)) else "treats everyone alike"
+        if status == "measured" and cut is not None and self._ties_spoil_the_rate(models[-1]):
+            status = "misses the favourable rate"
         row = {"method": method, "change": change, "status": status, "seconds": seconds}
         figures = {f"validation_{each}": card.value(each) for each in (self.scoring, self.goal)}
         self._record[name] = row | figures
-        self.candidates.append(Candidate(name, models, card))
+        self.candidates.append(Candidate(name, models, raw, card))
         return self.candidates[-1]
 
     def _model(
@@ -299,6 +350,8 @@ class Search:
         if monotonic() + self._last_fit <= self._deadline:
             return True
         text = "The search was cut short by `time_budget`. A longer one may find better models."
+        if len(self.folds) > N_FOLDS:
+            text += " Fewer `n_repeats` make it quicker."
         self.notes.append(Note(text, "time_budget", "warning"))
         return False
 
@@ -416,6 +469,13 @@ def read_grid(estimator: Any, param_grid: Any) -> list[dict[str, Any]]:
                 whole = isinstance(value, int) and name not in ("C", "alpha")
                 return [{key: max(round(value * factor), 2) if whole else value * factor}]
     return []
+
+
+def _blended(pair: tuple[Candidate, Candidate], share: float) -> Predictions:
+    """Average two candidates' scores, with `share` for the second."""
+    a, b = (each.raw for each in pair)
+    scores = (1 - share) * a.scores + share * b.scores
+    return replace(a, scores=scores, levels=a.rule.levels(scores, (scores > 0.5).astype(int)))
 
 
 def _varied(start: Candidate, change: str) -> str:

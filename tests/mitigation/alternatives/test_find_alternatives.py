@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from fairlearn import metrics
+from scipy import stats
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import HistGradientBoostingClassifier
@@ -13,6 +14,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 from sklearn.svm import LinearSVC
+from sklearn.tree import DecisionTreeClassifier
 
 import causalfair as cf
 
@@ -34,9 +36,9 @@ FRESH, FRESH_Y = applicants(10_000, 1)
 
 
 def search(estimator=None, X=X, y=Y, **options):
-    return cf.find_alternatives(
-        estimator or LogisticRegression(), X, y, **{"sensitive": "s"} | options
-    )
+    """Search on one split, which is quick, unless the options say otherwise."""
+    options = {"sensitive": "s", "test_size": 0.2} | options
+    return cf.find_alternatives(estimator or LogisticRegression(), X, y, **options)
 
 
 def ratio(model, X=FRESH):
@@ -70,6 +72,87 @@ def test_the_search_never_sees_the_held_out_rows(found):
     again = search(X=X.assign(merit=X["merit"].mask(found.held_out, -X["merit"])))
     seen = ["change", "validation_accuracy"]
     pd.testing.assert_frame_equal(again.record[seen], found.record[seen])
+
+
+@pytest.fixture(scope="module")
+def small():
+    return search(X=X[:600], y=Y[:600], test_size=None, n_repeats=2, max_dropped=0)
+
+
+def test_a_small_table_is_cross_validated_and_then_trained_on_whole(small):
+    features = X[:600].drop(columns="s")
+    plain = LogisticRegression().fit(features, Y[:600])
+    assert small.model("original").predict_proba(features) == pytest.approx(
+        plain.predict_proba(features)
+    )
+    assert not small.held_out.any()
+    assert "cross-validated 2 times on 600 rows" in repr(small)
+    # A row that is held out twice still counts once.
+    accuracy, low, high = small.table.loc["original"].filter(regex="^accuracy(_low|_high)?$")
+    assert high - low == pytest.approx(3.92 * np.sqrt(accuracy * (1 - accuracy) / 600), rel=0.05)
+
+
+def test_candidates_favour_as_many_people_as_the_original(small):
+    assert np.ptp(small.table["favorable_rate"]) < 0.002
+    rates = [small.model(name).predict(FRESH).mean() for name in small.table.index]
+    assert rates == pytest.approx([rates[0]] * len(rates), abs=0.04)
+
+
+@pytest.mark.parametrize(
+    ("estimator", "options"),
+    [
+        (LogisticRegression(), {"threshold": 0.8}),
+        (LinearSVC(), {"pos_label": 0, "favorable": "low"}),
+        (PoissonRegressor(alpha=0), {"threshold": 0.7}),
+    ],
+)
+def test_the_matched_rate_is_the_fitted_model_s_own(estimator, options):
+    found = search(estimator, X[:800], Y[:800], max_dropped=0, **options)
+    name, rows = found.frontier().index[0], X[:800][found.held_out]
+    favoured = found.model(name).predict(rows) > 0.7
+    assert favoured.mean() == pytest.approx(found.table.at[name, "favorable_rate"])
+    before = found.model("original").predict(FRESH) > 0.7
+    assert (found.model(name).predict(FRESH) > 0.7).mean() == pytest.approx(before.mean(), abs=0.07)
+
+
+def test_a_tree_whose_ties_miss_the_rate_is_left_out():
+    tree, stump = DecisionTreeClassifier(max_depth=4), {"max_depth": [1]}
+    found = search(tree, threshold=0.85, param_grid=stump, max_dropped=0)
+    assert found.record.at["max_depth=1", "status"] == "misses the favourable rate"
+    assert "max_depth=1" not in found.table.index
+
+
+def test_the_rate_is_free_if_asked():
+    found = search(max_dropped=0, match_rate=False)
+    assert not found.matched_rate
+    assert {found.model(name).cut for name in found.table.index} == {None}
+
+
+def test_a_holdout_is_only_reported_on():
+    given = {"X": X[:600], "y": Y[:600], "test_size": None, "n_repeats": 1, "max_dropped": 0}
+    found = search(holdout=(FRESH[:2000], FRESH_Y[:2000]), **given)
+    other = search(holdout=(FRESH[:500], 1 - FRESH_Y[:500]), **given)
+    assert found.choose(0.03) == other.choose(0.03) != "original"
+    point, model = found.table.loc[found.choose(0.03)], found.best(0.03)
+    assert point["impact_ratio"] == pytest.approx(ratio(model, FRESH[:2000]))
+    assert point["accuracy"] == pytest.approx(model.score(FRESH[:2000], FRESH_Y[:2000]))
+    assert (found.n_holdout, found.n_compared) == (2000, 1)
+
+
+def test_the_intervals_of_changes_allow_for_the_choice(found):
+    name, rows, labels = found.frontier().index[0], X[found.held_out], Y[found.held_out]
+    new, old = (found.model(each).predict(rows) == labels for each in (name, "original"))
+    point, tail = found.table.loc[name], 0.025 / (len(found.table) - 1)
+    assert point["accuracy_change_high"] - point["accuracy_change"] == pytest.approx(
+        stats.norm.isf(tail) * (new * 1.0 - old).sem(), rel=0.05
+    )
+
+
+@pytest.mark.slow
+def test_seeds_choose_alike_on_a_thousand_rows():
+    given = {"X": X[:1000], "y": Y[:1000], "test_size": None, "max_dropped": 0}
+    chosen = [search(random_state=seed, **given).best() for seed in range(3)]
+    assert np.ptp([ratio(model) for model in chosen]) < 0.08
 
 
 def test_it_keeps_a_record_and_shows_itself(found):
@@ -167,7 +250,7 @@ def test_given_an_engine_it_lessens_counterfactual_harm():
 
 def test_a_cluster_is_held_out_whole_and_its_id_is_no_feature():
     people = X.assign(person=np.arange(len(X)) // 4)
-    found = search(X=people, cluster="person", test_size=0.2, time_budget=0)
+    found = search(X=people, cluster="person", time_budget=0)
     assert (pd.Series(found.held_out).groupby(people["person"].to_numpy()).nunique() == 1).all()
     assert list(found.best().fit(people, Y).feature_names_in_) == ["merit", "proxy"]
 
@@ -192,6 +275,8 @@ def test_a_copy_of_the_group_is_named():
         ({"goal": "counterfactual_harm"}, "needs `engine`"),
         ({"param_grid": {"c": [1]}}, "Did you mean 'C'"),
         ({"test_size": 0.001}, "too few"),
+        ({"holdout": (FRESH, FRESH_Y)}, "not both"),
+        ({"holdout": (FRESH[["s", "merit"]], FRESH_Y)}, "'proxy' is not a column"),
         ({"X": X.assign(s=X["s"].mask(X.index < 8, "w"))}, "Group 'w' has 3 rows"),
         ({"estimator": PoissonRegressor(), "goal": "impact_ratio"}, "Pass a `threshold`"),
     ],
