@@ -24,6 +24,7 @@ from .followups.api import (
 from .followups.comparison import Comparison
 from .followups.conditional_effect import ConditionalEffect
 from .followups.decomposition import Decomposition
+from .followups.hidden_cause import Robustness
 from .followups.periods import Periods
 from .followups.placebo import PlaceboResult
 from .followups.sensitivity import Sensitivity
@@ -82,6 +83,7 @@ __all__ = [
     "PlaceboResult",
     "ProbableGroupResult",
     "ProxyResult",
+    "Robustness",
     "Sensitivity",
     "SequentialTransport",
     "SituationResult",

@@ -192,10 +192,12 @@ class AuditReport(Result):
         between: Iterable[Any] | None = None,
         rivals: Mapping[str, Any] | Iterable[Any] = (),
         couplings: Iterable[Hashable] | None = None,
+        max_people: int | None = 200,
     ) -> Sensitivity:
-        """Repeat the audit under departures from its assumptions, and see what overturns it.
+        """See how far the assumptions must fail to overturn the finding, or a person's flag.
 
-        Each departure is tried on its own:
+        For the finding, it gives the strength that an unrecorded common cause of the group and the
+        decisions would need. For single people, it tries each of these departures on its own:
 
         - ``"confounding"``: the noises of ordered mediators correlate, at plus and minus each
           strength.
@@ -214,6 +216,9 @@ class AuditReport(Result):
             A graph gets an engine like the audit's, fitted on the same rows.
         couplings : list of columns, optional
             The discrete mediators to bound, one at a time. By default, those with up to 10 levels.
+        max_people : int or None
+            Of a larger table, the departures are tried on at most so many of the flagged, or of
+            all if nobody is flagged. With None, everyone is tried, and each case costs one audit.
         """
         return sensitivity_of(
             self.counterfactual._followed_up(),
@@ -221,6 +226,7 @@ class AuditReport(Result):
             between=between,
             rivals=rivals,
             couplings=couplings,
+            max_people=max_people,
         )
 
     def placebo(

@@ -113,7 +113,7 @@ def ground(question: Question) -> tuple[Question, Grounds | None]:
         only = np.where(adequate.any(axis=1), adequate.argmax(axis=1), -1)
         return replace(question, comparison=only), None
     with collected_warnings():  # the audit itself issues those of the engine
-        reference, clusters = _reference(replace(question, comparison=None))
+        reference, clusters = reference_rows(replace(question, comparison=None))
         if question.settings.evidence:
             grounds, comparison = _weigh(reference, clusters)
             return replace(question, comparison=comparison), grounds
@@ -123,7 +123,7 @@ def ground(question: Question) -> tuple[Question, Grounds | None]:
     return replace(question, comparison=chosen), None
 
 
-def _reference(question: Question) -> tuple[Question, Ints]:
+def reference_rows(question: Question) -> tuple[Question, Ints]:
     """Put the question to the rows on which evidence is weighed, and number their clusters.
 
     They are the engine's own, unless the model cannot score those, or only the batch says which

@@ -36,12 +36,18 @@ def sensitivity(
     between: Iterable[Any] | None = None,
     rivals: Mapping[str, Any] | Iterable[Any] = (),
     couplings: Iterable[Hashable] | None = None,
+    max_people: int | None = None,
     **options: Any,
 ) -> Sensitivity:
-    """Repeat an audit under departures from its assumptions; see `AuditReport.sensitivity`."""
+    """See what would overturn an audit; see `AuditReport.sensitivity`. By default all are tried."""
     result = evaluate(ask(model, data, graph, Options.read(options), engine=engine).sampled())
     return sensitivity_of(
-        result, strengths=strengths, between=between, rivals=rivals, couplings=couplings
+        result,
+        strengths=strengths,
+        between=between,
+        rivals=rivals,
+        couplings=couplings,
+        max_people=max_people,
     )
 
 

@@ -1,4 +1,4 @@
-"""How far the assumptions must fail before a verdict changes."""
+"""How far the assumptions must fail before the finding, or a person's flag, changes."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -22,22 +22,33 @@ from causalfair.counterfactuals.result import CounterfactualResult
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.followups.comparison import under
 from causalfair.followups.departures import BOUNDS, Departures, coupling_bounds
+from causalfair.followups.hidden_cause import Robustness, hidden_cause_of
 from causalfair.graph import CausalGraph
 from causalfair.graph.display import in_brief
-from causalfair.inputs.errors import InputError, InputTypeError, listing
+from causalfair.inputs.errors import ConvergenceError, InputError, InputTypeError, listing
 from causalfair.inputs.labels import flat_index, spoken
 from causalfair.inputs.notes import Note
-from causalfair.inputs.settings import check_number
+from causalfair.inputs.settings import check_count, check_number
 from causalfair.report import plots
-from causalfair.report.document import Document, Personal, Result, Section, people
+from causalfair.report.document import Document, Figure, Personal, Result, Section, people
 
 STRENGTHS = (0.1, 0.2, 0.4, 0.6, 0.8)
 _SHOWN = 10
 _MEANINGS = {
-    "confounding": "Confounding is the correlation that a hidden cause gives mediators' noises.",
+    "confounding": "Correlated noise is the correlation between the noises of mediators.",
     "rank": "Rank is 1 less the correlation of a person's noise between the two worlds.",
     "coupling": "Coupling counts the verdicts that some pairing of a mediator's levels overturns.",
 }
+
+
+_CALLED = {
+    "confounding": "correlated noise",
+    "rank": "weaker ranks",
+    "rival": "other graphs",
+    "coupling": "other couplings",
+    "hidden cause": "a hidden cause of the group",
+}
+_NEVER_TRIED = ("selection into the data", "mismeasured columns", "several departures at once")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,13 +57,20 @@ class Sensitivity(Result):
 
     Attributes
     ----------
+    robustness_value : float
+        How strong an unrecorded common cause of the group and the decisions must be to erase the
+        finding: the share that it explains of the unexplained variation in both. It is 1 if none
+        can, and NaN if that could not be examined.
+    hidden_cause : Robustness or None
+        The effect at stake, and the recorded confounders for comparison.
     individuals : DataFrame
-        The audit's ``group``, ``score``, ``counterfactual_group``, ``effect`` and ``flagged``;
-        ``effect_min`` and ``effect_max`` over all that was tried; what it takes to overturn the
-        verdict, flagged or not; and ``robust``, where nothing did.
-        ``confounding_to_overturn`` and ``rank_to_overturn`` are the least strength tried that
-        does it, and infinite if none does. ``rival_overturns`` and ``coupling_overturns`` say
-        whether any does. A departure that was skipped gives missing values.
+        For each person who was tried: the audit's ``group``, ``score``, ``counterfactual_group``,
+        ``effect`` and ``flagged``; ``effect_min`` and ``effect_max`` over all departures in the
+        equations; what it takes to overturn the verdict; and ``robust``, where none of them did.
+        ``confounding_to_overturn``, for correlated noise between mediators, and
+        ``rank_to_overturn`` are the least strength tried that does it, and infinite if none does.
+        ``rival_overturns`` and ``coupling_overturns`` say whether any does. A departure that was
+        skipped gives missing values.
     effects, flags : dict of DataFrame
         For ``"confounding"`` and ``"rank"`` a column per strength, and for ``"rival"`` one per
         graph.
@@ -73,6 +91,8 @@ class Sensitivity(Result):
     n_rows: int
     notes: tuple[Note, ...]
     _table: pd.DataFrame
+    hidden_cause: Robustness | None = None
+    _drawn_from: int | None = None  # how many were flagged, or else audited, if not all were tried
     _weights: Floats | None = None
     _fingerprint: Fingerprint | None = None
 
@@ -84,11 +104,48 @@ class Sensitivity(Result):
         return rows.iloc[np.lexsort([rows["robust"].fillna(True).to_numpy(dtype=bool), least])]
 
     @property
+    def robustness_value(self) -> float:
+        """How strong a hidden cause must be to erase the finding, from 0 to 1."""
+        return np.nan if self.hidden_cause is None else self.hidden_cause.robustness_value
+
+    @property
     def finding(self) -> str:
-        """The result in plain words."""
+        """The result in plain words: first the finding as a whole, and then single people."""
+        cause, untried = self.hidden_cause, [_CALLED[kind] for kind in self.skipped]
+        sentences = [] if cause is None else [cause.sentence, cause._against_confounders()]
+        *first, last = (*untried, *_NEVER_TRIED)
+        sentences += [self._of_people(), f"Not tried: {', '.join(first)}, and {last}."]
+        return " ".join(filter(None, sentences))
+
+    def adjusted_range(
+        self, strength: float, of_outcome: float | None = None
+    ) -> tuple[float, float]:
+        """Give the 95% range of ``hidden_cause.effect`` under a hidden cause of a given strength.
+
+        Parameters
+        ----------
+        strength : float
+            The share that it explains of the unexplained variation in the group, below 1.
+        of_outcome : float, optional
+            That in the decisions or scores; by default the same.
+        """
+        of_outcome = strength if of_outcome is None else of_outcome
+        for name, share in {"strength": strength, "of_outcome": of_outcome}.items():
+            check_number(name, share, minimum=0)
+        if strength is None or strength >= 1 or of_outcome > 1:
+            raise InputError("A hidden cause's strength is a share below 1, such as 0.1 for 10%.")
+        if self.hidden_cause is None:
+            raise InputError(
+                f"No hidden cause was examined. {self.skipped.get('hidden cause', '')}"
+            )
+        return self.hidden_cause.adjusted_range(strength, of_outcome)
+
+    def _of_people(self) -> str:
+        """Say what the departures in the equations do to people's effects and flags."""
         rows, flagged = self.individuals, self.flagged
         if self._table.empty:
-            return "No departure from the assumptions could be tried."
+            return "No departure in the equations could be tried."
+        tried = ", ".join(_CALLED[kind] for kind in self._table.index.unique("departure"))
         if rows["effect"].isna().all():
             return "Nobody can be judged: no other group is large enough. Pass `to`."
         if not self.settings.can_flag:
@@ -97,19 +154,23 @@ class Sensitivity(Result):
                 for each in (rows["effect"].abs(), rows["effect_max"] - rows["effect_min"])
             )
             return (
-                f"Effects are {size} in size on average, and range over {span} under the "
-                "departures tried. Pass `threshold` or `tolerance` to flag anyone."
+                f"People's effects are {size} in size on average, and range over {span} under the "
+                f"other departures tried ({tried}). Pass `threshold` or `tolerance` to flag anyone."
             )
         lost, others = self._table["flags_lost"], int((~rows["robust"]).sum())
         others -= int((~flagged["robust"]).sum())
         gained = f" Under some departure, {others:,} more could be flagged." if others else ""
         if flagged.empty:
-            return f"The audit flags none of {people(self.n_rows)}." + (
-                gained or " No departure tried changes that."
+            among = f"{'' if self._drawn_from is None else 'a sample of '}{people(self.n_rows)}"
+            return f"The audit flags none of {among}." + (
+                gained or f" No other departure tried ({tried}) changes that."
             )
+        among = f"{people(len(flagged))} flagged"
+        if (self._drawn_from or 0) > len(flagged):
+            among = f"a sample of {len(flagged):,} of the {self._drawn_from:,} people flagged"
         finding = (
-            f"Of {people(len(flagged))} flagged, {int(flagged['robust'].sum()):,} stay flagged "
-            "under every departure tried."
+            f"If the group has no hidden cause, then of {among}, {int(flagged['robust'].sum()):,} "
+            f"stay flagged under the other departures tried ({tried})."
         )
         if lost.max():
             kind, setting = lost.index[lost.argmax()]
@@ -121,6 +182,15 @@ class Sensitivity(Result):
         return self._table.copy()
 
     def plot(self, ax: Any = None) -> Any:
+        """Draw the strengths at which a hidden cause could erase the finding, and return the Axes.
+
+        Where no hidden cause has any bearing, this is `plot_flags`.
+        """
+        if self.hidden_cause is None or not self.hidden_cause._estimate.scale:
+            return self.plot_flags(ax)
+        return self.hidden_cause._plot(ax)
+
+    def plot_flags(self, ax: Any = None) -> Any:
         """Draw the share of flags that each case overturns, and return the Axes.
 
         Where nobody is flagged, draw how far the effects move.
@@ -139,7 +209,7 @@ class Sensitivity(Result):
             elif kind != "confounding":
                 levels[_named(kind, setting)] = value
             elif setting:
-                name = f"hidden confounding, {'positive' if setting > 0 else 'negative'}"
+                name = f"correlated noise, {'positive' if setting > 0 else 'negative'}"
                 curves.setdefault(name, {0.0: 0.0})[abs(setting)] = value
         lines = {name: pd.Series(points).sort_index() for name, points in curves.items()}
         return plots.departures(lines, levels, label, ax)
@@ -154,7 +224,11 @@ class Sensitivity(Result):
             .drop(columns=["counterfactual_group", "flagged", "robust"], errors="ignore")
         )
         shown = shown.rename(columns=lambda name: name.split("_to_")[0].split("_overturns")[0])
-        shown = self.settings.shown(shown)
+        shown = self.settings.shown(shown.rename(columns={"confounding": "correlated noise"}))
+        table = table.rename(index={"confounding": _CALLED["confounding"]}, level="departure")
+        cause, figure = self.hidden_cause, None
+        if cause is not None and cause._estimate.scale and len(table):
+            figure = Figure(self.plot_flags, "What each departure overturns.", 4.2, 6.8)
         fragile = [
             f"The first {len(shown)} of {len(flagged):,}; `.flagged` has all. A strength is the "
             "least tried that overturns the flag.",
@@ -175,12 +249,18 @@ class Sensitivity(Result):
         if settings.resolving:
             assumptions.append(f"Accepted as fair, and so held: {listing(settings.resolving, 30)}.")
         sections = [
-            Section("Departures", [table.dropna(axis=1, how="all"), meanings]),
+            Section("A hidden cause of the group", [] if cause is None else cause._parts()),
+            Section(
+                "Departures in the equations", [figure, table.dropna(axis=1, how="all"), meanings]
+            ),
             Section(
                 "Flags that are easiest to overturn",
                 [*map(Personal, fragile)] if len(flagged) else [],
             ),
-            Section("Not tried", [[f"{kind}: {why}" for kind, why in self.skipped.items()]]),
+            Section(
+                "Not tried",
+                [[f"{_CALLED[kind].capitalize()}: {why}" for kind, why in self.skipped.items()]],
+            ),
             Section("Assumptions", [assumptions]),
             Section("Notes", [list(self.notes)]),
         ]
@@ -194,7 +274,7 @@ def _named(kind: str, setting: Any) -> str:
         return f"the rival {setting!r}"
     if kind == "coupling":
         return f"some coupling of {spoken(setting)}"
-    return f"{'hidden confounding' if kind == 'confounding' else 'ranks weaker'} at {setting:g}"
+    return f"{_CALLED[kind]} at {setting:g}"
 
 
 def sensitivity_of(
@@ -204,9 +284,11 @@ def sensitivity_of(
     between: Iterable[Any] | None,
     rivals: Mapping[str, Any] | Iterable[Any],
     couplings: Iterable[Hashable] | None,
+    max_people: int | None,
 ) -> Sensitivity:
     """Repeat an audit under departures from its assumptions; see `AuditReport.sensitivity`."""
-    question, verdicts = result._question, _Audited.of(result._answers)
+    rows, drawn_from, sampling = _people_to_try(result, max_people)
+    question, verdicts = result._question.take(rows), _Audited.of(result._answers.iloc[rows])
     grid, departures = _read_strengths(strengths), Departures(question)
     discrete = departures.discrete(couplings)
     cases: dict[str, dict[Any, Question]] = {
@@ -239,7 +321,42 @@ def sensitivity_of(
     for kind in found.keys() - {"rival"}:
         with_audit = found[kind] | {0.0: np.array([verdicts.effect, verdicts.flip])}
         found[kind] = {strength: with_audit[strength] for strength in sorted(with_audit)}
-    return _tabulate(question, verdicts, found, bounds, departures.skipped, departures.notes)
+    try:
+        cause = hidden_cause_of(result)
+    except (InputError, ConvergenceError) as error:
+        cause, departures.skipped["hidden cause"] = None, str(error)
+    notes = [*sampling, *departures.notes]
+    tried = _tabulate(question, verdicts, found, bounds, departures.skipped, notes)
+    if drawn_from is not None and verdicts.flagged.any():  # nobody else was tried
+        tried._table["flags_gained"] = np.nan
+    answers = fingerprint(result._question)
+    return replace(tried, hidden_cause=cause, _drawn_from=drawn_from, _fingerprint=answers)
+
+
+def _people_to_try(
+    result: CounterfactualResult, limit: int | None
+) -> tuple[Ints, int | None, list[Note]]:
+    """Choose everyone or, of a larger table, some of the flagged; failing those, some of all.
+
+    Also returns how many they were drawn from, and a note that says so.
+    """
+    everyone = np.arange(len(result._answers))
+    if limit is not None:
+        check_count("max_people", limit, 1)
+    if limit is None or len(everyone) <= limit:
+        return everyone, None, []
+    flagged = marked(result._answers, "flagged")
+    pool = everyone[flagged] if flagged.any() else everyone
+    question = result._question
+    pool = pool[np.lexsort([question.scores[pool], question.groups.of_row[pool]])]
+    # Each stands for an equal run of scores, so the two ends are not over-represented.
+    count = min(limit, len(pool))
+    rows = pool[(2 * np.arange(count) + 1) * len(pool) // (2 * count)]
+    text = (
+        f"The departures in the equations were tried on {len(rows):,} of the {len(pool):,} "
+        f"{'flagged ' if flagged.any() else ''}people. Pass `max_people=None` to try everyone."
+    )
+    return np.sort(rows), len(pool), [Note(text, "people_tried")]
 
 
 def _read_strengths(strengths: Any) -> list[float]:
@@ -423,7 +540,6 @@ def _tabulate(
         notes=(*notes, *question.notes),
         _table=_summary(audit, cases, question.weights),
         _weights=question.weights,
-        _fingerprint=fingerprint(question),
     )
 
 

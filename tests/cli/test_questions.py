@@ -74,7 +74,7 @@ def test_an_included_section_is_the_librarys_result(audited, applicants, section
     sides = {"reference": "None", "group": "Köln"}
     expected = {
         "decomposition": lambda: cf.decompose(*given, **sides, threshold=0.85),
-        "sensitivity": lambda: cf.sensitivity(*given, evidence=False, **asked),
+        "sensitivity": lambda: cf.sensitivity(*given, evidence=False, max_people=200, **asked),
         "engines": lambda: cf.compare(*given[:2], engines, evidence=False, **asked),
         "placebo": lambda: cf.placebo(*given, **asked),
     }[section]()

@@ -10,6 +10,7 @@ from sklearn.linear_model import Ridge
 
 import causalfair as cf
 from causalfair.counterfactuals.shapley import mean_shapley
+from tests.benchmarks import one_step
 from tests.support import one_hot_pipeline
 
 GRAPH = cf.CausalGraph.from_roles(sensitive="s", confounders="z", mediators=["a", "b"], outcome="y")
@@ -250,14 +251,28 @@ def test_berkeley_admissions(make_engine):
     np.testing.assert_allclose(parts, [-0.1416, 0.0710, -0.2126, 0], atol=0.001)
 
 
-def census(**options):
+def census_roles():
+    """The table, its confounders and its mediators."""
     data = public_file("gov_census.csv.gz", nrows=20_000)
     common = ["age", "race", "hispanic_origin", "citizenship", "nativity", "economic_region"]
-    between = [name for name in data if name not in {*common, "sex", "salary"}]
+    return data, common, [name for name in data if name not in {*common, "sex", "salary"}]
+
+
+def census(**options):
+    data, common, between = census_roles()
     graph = cf.CausalGraph.from_roles(
         sensitive="sex", confounders=common, mediators=between, outcome="salary"
     )
     return cf.decompose("salary", data, graph, reference="male", group="female", **options)
+
+
+@pytest.mark.slow
+def test_the_one_step_check_matches_the_closed_form():
+    data = people(2000, interaction=-1.2)
+    found = one_step.split(data[["z"]], data[["a", "b"]], data["s"] == 1, data["y"])
+    missed = found["estimate"] - closed_form(0.7, -1.2)[found.index]
+    assert (missed.abs() < 3 * found["error"]).all()
+    assert (found["error"] < 0.2).all()
 
 
 def census_direct_parts(known=None):

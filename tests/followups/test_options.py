@@ -23,7 +23,7 @@ GRAPH = cf.CausalGraph(EDGES, sensitive="s", outcome="y")
 AGES = cf.CausalGraph(EDGES.replace("s", "age"), sensitive="age", outcome="y", continuous=True)
 
 FOLLOW_UPS = {
-    "sensitivity": {"strengths": [0.5]},
+    "sensitivity": {"strengths": [0.5], "max_people": 40},
     "placebo": {},
     "decompose": {"n_boot": 2},
     "situation_test": {},
@@ -252,7 +252,7 @@ def test_a_page_refuses_the_answer_to_another_question(arguments, named):
 @pytest.mark.slow
 def test_a_page_takes_answers_to_its_own_question_and_what_answers_none():
     report, found = usual()
-    in_scores = cf.decompose(score, DATA[::-1], GRAPH, reference="u", group="v", n_boot=0)
+    in_scores = cf.decompose(score, DATA[::-1], GRAPH, group="v", cluster=False, n_boot=0)
     results = [*found.values(), in_scores, GRAPH.check(DATA), report.explain(0)]
     report, results = pickle.loads(pickle.dumps((report, results)))
     assert "Decomposition of a gap (2)" in report.to_html(include=results, max_people=0)

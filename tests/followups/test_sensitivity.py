@@ -23,8 +23,8 @@ def test_strength_zero_is_the_audit(make_engine, lending):
     def model(d):
         return np.log(d.income) - 0.3 * d.late_payments + 0.2 * (d.education > "basic")
 
-    settings = {"threshold": 10.3, "n_draws": 32}
-    audit = cf.counterfactual_fairness(model, rows, engine, **settings, evidence=False).individuals
+    settings = {"threshold": 10.3, "n_draws": 32, "evidence": False}
+    audit = cf.counterfactual_fairness(model, rows, engine, **settings).individuals
     found = cf.sensitivity(model, rows, engine, strengths=[0, 1e-9], rivals=[engine], **settings)
     pd.testing.assert_frame_equal(
         found.individuals[["effect", "flagged"]], audit[["effect", "flagged"]]
