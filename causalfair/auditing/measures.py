@@ -91,7 +91,8 @@ def lipschitz_part(question: Question, bound: float | None) -> LipschitzResult:
         by_score = np.argsort(scores, kind="stable")
         kept = np.sort(by_score[spread_by_group(question.groups.of_row[by_score], _LIPSCHITZ_ROWS)])
         rows, scores, sampled_from = rows.take(kept), scores[kept], len(rows)
-    result = lipschitz_fairness(scores, rows, bound=bound)
+    search = partial(lipschitz_fairness, scores, rows, bound=bound)
+    result = question.recall(("lipschitz", bound), search)
     notes = list(result.notes)
     if sampled_from is not None:
         text = (

@@ -1,6 +1,6 @@
 """What sending rows to a destination does to their scores and decisions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -117,6 +117,27 @@ def outputs_by_draw(
     return Outputs(*table)
 
 
+def recalled_by_draw(
+    question: Question,
+    rows: Ints,
+    destinations: Ints,
+    n_draws: int,
+    variants: Sequence[CounterfactualEngine],
+) -> Outputs:
+    """Do as `outputs_by_draw`, with the scores that the last audit found if it asked the same."""
+    draw = partial(outputs_by_draw, question, rows, destinations, n_draws, variants)
+    if question.memory is None:
+        return draw()
+    key = "variants", *_naming(question, rows), destinations.tobytes(), n_draws, *variants
+    scores = question.recall(key, lambda: draw().scores)
+    return Outputs(scores, question.decided(scores, rows))
+
+
+def _naming(question: Question, rows: Ints) -> tuple[bytes, bytes]:
+    """Name some rows in a key. Their scores tell the audited table from the engine's own."""
+    return rows.tobytes(), question.scores[rows].tobytes()
+
+
 def effects_on(
     question: Question,
     rows: Ints,
@@ -143,20 +164,29 @@ def _drawn(
     n_draws: int,
     bar: Any,
 ) -> Floats:
-    simulation = question.simulation(rows, destination, resolving)
+    def scored() -> Iterator[tuple[Ints, Ints, Floats, Outputs]]:
+        simulation = question.simulation(rows, destination, resolving)
+        for block in simulation.blocks(n_draws):
+            outputs = rescore(question, simulation, rows, *as_the_model_sees(simulation, block))
+            yield block.rows, block.owner, block.weights(), outputs
+            if bar is not None:
+                bar.update(len(block.rows))
+
+    # Who gets more draws depends on the threshold, so only the first ones are worth keeping.
+    recalled = question.memory is not None and n_draws == first_draws(question)
+    key = "draws", *_naming(question, rows), destination, resolving, n_draws
+    blocks = question.recall(key, lambda: list(scored())) if recalled else scored()
     table = np.zeros((len(Effects._fields), len(rows)))
-    for block in simulation.blocks(n_draws):
-        own, values = as_the_model_sees(simulation, block)
-        factual, weights = question.scores[rows[own]], block.weights()
-        scores, levels = rescore(question, simulation, rows, own, values)
-        change = (scores - factual) / question.settings.unit(factual)
-        mean = np.bincount(block.owner, weights * change)
-        variance = np.bincount(block.owner, weights * (change - mean[block.owner]) ** 2)
-        steps = levels - question.levels[rows[own]]
-        gain, loss = (np.bincount(block.owner, weights * way) for way in (steps > 0, steps < 0))
-        table[:, block.rows] = mean, np.sqrt(variance), gain.round(12), loss.round(12)
-        if bar is not None:
-            bar.update(len(block.rows))
+    for places, owner, weights, outputs in blocks:
+        people = rows[places[owner]]
+        factual = question.scores[people]
+        levels = question.decided(outputs.scores, people) if recalled else outputs.levels
+        change = (outputs.scores - factual) / question.settings.unit(factual)
+        mean = np.bincount(owner, weights * change)
+        variance = np.bincount(owner, weights * (change - mean[owner]) ** 2)
+        steps = levels - question.levels[people]
+        gain, loss = (np.bincount(owner, weights * way) for way in (steps > 0, steps < 0))
+        table[:, places] = mean, np.sqrt(variance), gain.round(12), loss.round(12)
     return table
 
 

@@ -6,6 +6,7 @@ names start with an underscore, from which all sums are made.
 
 from collections.abc import Hashable
 from enum import IntEnum
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -240,6 +241,11 @@ def _label_signs(question: Question, swapped: Effects | None) -> Ints:
 
 
 def _extrapolated(question: Question, target: Ints) -> Bools:
+    """Mark the rows whose counterfactual is unlike anyone at their target."""
+    return question.recall(("outside", target.tobytes()), partial(_outside, question, target))
+
+
+def _outside(question: Question, target: Ints) -> Bools:
     target = target[question.distinct.first]
     outside = np.zeros(len(target), dtype=bool)
     for destination in np.unique(target[target >= 0]):

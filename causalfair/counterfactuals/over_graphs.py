@@ -17,6 +17,7 @@ from causalfair.counterfactuals.choosing_engine import engine_on, inputs_of
 from causalfair.counterfactuals.evidence import Assessment
 from causalfair.counterfactuals.graph_range import GraphRange, tabulate
 from causalfair.counterfactuals.lazy import result_given, result_of
+from causalfair.counterfactuals.memory import remembering
 from causalfair.counterfactuals.options import Options
 from causalfair.counterfactuals.question import Question, ask, ask_again
 from causalfair.counterfactuals.result import CounterfactualResult, examples_of, prepare
@@ -84,6 +85,7 @@ def audit_result(
 
     question = ask(model, data, graph, options, engine=engine, lazily=lazily, directing=first_graph)
     if not found:
+        question = remembering(question, model)
         return question, result_of(question)
     return question, _over_graphs(question, found[0], options)
 

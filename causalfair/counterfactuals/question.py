@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -73,6 +73,8 @@ from causalfair.metrics.clustering import ClusteredRows
 from causalfair.storage.formats import Stored
 
 _PROBE_ROWS = 1000
+
+Found = TypeVar("Found")
 
 
 class Outputs(NamedTuple):
@@ -143,6 +145,7 @@ class Question(Stored):
     graphs: Any = None  # a `GraphRange`, where the engine's graph is one of several possible
     counts_only: bool = False  # nobody's flag is tested, and nobody is checked for extrapolation
     brief: bool = False  # one of many: fewer variants, and sharp bounds only where harm is shown
+    memory: dict[Hashable, Any] | None = None  # while an audit is under way; see `memory.py`
 
     @property
     def inputs(self) -> tuple[Hashable, ...]:
@@ -239,7 +242,20 @@ class Question(Stored):
         if owners is None or self.bars is None:
             return _outputs(self.scorer, self.rule, rows)
         scores = self.scorer(rows)
-        return Outputs(scores, self.rule.levels(scores, bars=self.bars[owners]))
+        return Outputs(scores, self.decided(scores, owners))
+
+    def recall(self, key: Hashable, compute: Callable[[], Found]) -> Found:
+        """Compute something that no threshold changes, unless the last audit has done so."""
+        if self.memory is None or self.replaced:
+            return compute()
+        if key not in self.memory:
+            self.memory[key] = compute()
+        found: Found = self.memory[key]
+        return found
+
+    def decided(self, scores: Floats, owners: Ints) -> Floats:
+        """Give the levels of counterfactual scores, where the scores alone decide them."""
+        return self.rule.levels(scores, bars=None if self.bars is None else self.bars[owners])
 
     def simulation(
         self, rows: Ints, destination: int, resolving: Resolving | None = None

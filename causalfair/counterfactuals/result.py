@@ -589,7 +589,8 @@ def assessed(result: CounterfactualResult) -> CounterfactualResult:
 def answered(question: Question, grounds: Grounds | None) -> CounterfactualResult:
     """Answer for the rows of a question whose evidence is already weighed."""
     answers = answer(question, grounds, variants_for_people(question, grounds))
-    question = replace(question, draws=answers["_draws"].to_numpy(), table=None, sample=None)
+    draws = answers["_draws"].to_numpy()
+    question = replace(question, draws=draws, table=None, sample=None, memory=None)
     return CounterfactualResult(question, grounds, answers)
 
 

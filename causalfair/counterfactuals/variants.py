@@ -14,7 +14,7 @@ from scipy import special, stats
 
 from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows, slices, spread_sample
 from causalfair._utils.progress import progress
-from causalfair.counterfactuals.effects import Effects, outputs_by_draw
+from causalfair.counterfactuals.effects import Effects, outputs_by_draw, recalled_by_draw
 from causalfair.counterfactuals.question import Question
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.inputs.errors import ConvergenceError, collected_warnings
@@ -339,7 +339,7 @@ class Trial:
             for sources in slices(len(asked), asked.shape[1], _PAIRS_AT_ONCE):
                 some = np.isin(group, np.arange(len(asked))[sources])
                 row, target = np.nonzero(asked[group] & some[:, None])
-                drawn = outputs_by_draw(question, sample.rows[row], target, n_draws, variants)
+                drawn = recalled_by_draw(question, sample.rows[row], target, n_draws, variants)
                 for pair in map(tuple, np.unique(np.c_[group[row], target], axis=0)):
                     here = (group[row] == pair[0]) & (target == pair[1])
                     people, place = sample.rows[row[here]], (sample, row[here], pair)
