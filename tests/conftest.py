@@ -1,6 +1,5 @@
 import os
 import runpy
-import time
 from functools import cache
 from pathlib import Path
 
@@ -24,11 +23,6 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 FILES = ("law_data.csv", "compas-scores-two-years.csv", "adult.data", "adult.test")
-
-
-def pytest_runtest_setup():
-    if time.time() > float(os.environ.get("CAUSALFAIR_DEADLINE", "inf")):
-        pytest.skip("NOT RUN: this machine has used up CI's time")
 
 
 @pytest.fixture(scope="session", autouse=True)

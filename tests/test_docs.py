@@ -1,5 +1,6 @@
 """The examples in the README, the manual and the docstrings run."""
 
+import ast
 import doctest
 import importlib
 import re
@@ -61,5 +62,11 @@ def test_the_readme_commands_install_into_a_virtual_environment():
 
 @pytest.mark.parametrize("module", WITH_EXAMPLES)
 def test_docstring_examples(module):
-    failed, attempted = doctest.testmod(importlib.import_module(module))
+    loaded, runner = importlib.import_module(module), doctest.DocTestRunner()
+    # Not `testmod`, which passes over a stored class because its `__module__` is a stable name.
+    for node in ast.walk(ast.parse(Path(loaded.__file__).read_text(encoding="utf-8"))):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef):
+            text = ast.get_docstring(node) or ""
+            runner.run(doctest.DocTestParser().get_doctest(text, vars(loaded), module, None, 0))
+    failed, attempted = runner.summarize()
     assert failed == 0 < attempted

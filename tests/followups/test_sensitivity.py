@@ -64,7 +64,9 @@ def test_weaker_ranks_pull_everyone_to_the_mean():
     data = pd.DataFrame({"s": s, "m": s + rng.normal(size=6000)})
     rows = data[(data.s == 0) & (data.m.abs() < 2)].head(300)
     engine = cf.StructuralModel(ONE).fit(data)
-    found = cf.sensitivity(lambda d: d.m, rows, engine, strengths=[0.4, 1], threshold=0.2)
+    found = cf.sensitivity(
+        lambda d: d.m, rows, engine, strengths=[0.4, 1], threshold=0.2, n_draws=2048
+    )
     np.testing.assert_allclose(found.effects["rank"][0.4], 1 - 0.4 * rows.m, atol=0.1)
     np.testing.assert_allclose(found.effects["rank"][1], 1 - rows.m, atol=0.1)
     # Below -0.8 nobody reaches the threshold, until 1 + 0.6 m does; and with no rank, all do.

@@ -76,11 +76,10 @@ def test_a_scorer_gives_the_classes_that_the_model_predicts(
     assert (scores == scorer(table)).all()
 
 
-def test_a_model_with_its_own_threshold_is_noticed(table, engine):
+def test_a_model_with_its_own_threshold_decides_by_it(table, engine):
     model = Strict().fit(table[["a"]], table.y)
-    with pytest.warns(cf.AuditWarning, match="disagrees with a threshold of 0.5"):
-        people(model, table, engine)
-    flagged = people(model, table, engine, threshold=0.8)["flagged"]
+    flagged = people(model, table, engine)["flagged"]
+    assert flagged.equals(people(model, table, engine, threshold=0.8)["flagged"])
     moved = table["a"] + np.where(table.s == "u", 1, -1)
     flips = model.predict(table[["a"]]) != model.predict(moved.to_frame())
     assert flips.mean() > 0.15

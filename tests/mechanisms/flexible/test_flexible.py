@@ -174,7 +174,7 @@ def test_an_equation_that_still_fits_badly_is_named_beside_the_finding(monkeypat
     result = cf.counterfactual_fairness(lambda d: (d.a > 0) * 1, data, engine, evidence=False)
     (note,) = [note for note in result.cautions if note.kind == "poor_fit"]
     assert note.severity == "warning"
-    assert "that of 'a' misses how its" in result.finding
+    assert "that of 'a' misses how its" in note
     assert not engine._fit_notes(["z"])
 
 
