@@ -69,9 +69,46 @@ def take_rows(matrix: Floats, rows: Ints) -> Floats:
     return matrix.T.take(rows, axis=1).T if matrix.flags.f_contiguous else matrix.take(rows, axis=0)
 
 
+def ranked(values: Floats | Ints) -> tuple[Any, Ints]:
+    """Return the distinct values in order, and each value's place among them."""
+    if (codes := _from_lowest(values)) is None:
+        return np.unique(values, return_inverse=True)
+    present = np.bincount(codes) > 0
+    levels = np.flatnonzero(present) + values.min()
+    return levels, codes if present.all() else (present.cumsum() - 1).take(codes)
+
+
+def _from_lowest(values: Floats | Ints) -> Ints | None:
+    """Count whole numbers up from their lowest, if their range is narrow. That spares a sort."""
+    if not (len(values) and float(values.max()) - float(low := values.min()) <= 2 * len(values)):
+        return None
+    if not (abs(low) < 2**52 and np.array_equal(whole := values.astype(np.int64), values)):
+        return None
+    whole -= int(low)
+    return whole
+
+
+def row_order(columns: Iterable[Floats], n_rows: int) -> Ints:
+    """Order rows by their first column, then by their second, and so on; equal rows keep theirs.
+
+    It packs the columns' ranks into one integer, which sorts far quicker than `np.lexsort`.
+    """
+    key, size, bits = np.zeros(n_rows, np.int64), 1, n_rows.bit_length()
+    for column in map(np.ascontiguousarray, columns):
+        if (codes := _from_lowest(column)) is None:
+            codes = np.unique(column, return_inverse=True)[1]
+        key *= (width := int(codes.max(initial=0)) + 1)
+        key += codes
+        if (size := size * width) << bits + 1 >= 2**63:  # too little room for one more column
+            levels, key = np.unique(key, return_inverse=True)
+            if (size := len(levels)) == n_rows:
+                break
+    return np.sort(key << bits | np.arange(n_rows)) & (1 << bits) - 1
+
+
 def sort_rows(matrix: Floats) -> Floats:
-    """Sort rows by their values alone, so that a fit ignores a shuffle."""
-    return matrix[np.lexsort(matrix.T[::-1])]
+    """Rows in an order that their values alone decide, so that a fit ignores a shuffle."""
+    return matrix.take(row_order(matrix.T, len(matrix)), axis=0)
 
 
 def on_distinct(function: Callable[[Floats], Floats], matrix: Floats) -> Floats:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from causalfair._utils.arrays import Floats, Ints
+from causalfair._utils.arrays import Floats, Ints, ranked, row_order, take_rows
 
 
 def effective_size(weights: Floats) -> float:
@@ -54,16 +54,16 @@ def tally(values: Floats | Ints, weights: Floats | None) -> tuple[Any, Any]:
     """Give the distinct values, and the rows or the weight that each has."""
     if weights is None:
         return np.unique(values, return_counts=True)
-    levels, codes = np.unique(values, return_inverse=True)
+    levels, codes = ranked(values)
     return levels, np.bincount(codes, weights)
 
 
 def value_order(matrix: Floats, weights: Floats | None) -> Ints:
     """Order rows by their values and weights alone."""
-    return np.lexsort(matrix.T[::-1] if weights is None else [weights, *matrix.T[::-1]])
+    return row_order(matrix.T if weights is None else [*matrix.T, weights], len(matrix))
 
 
 def sorted_with(matrix: Floats, weights: Floats | None) -> tuple[Floats, Floats | None]:
     """Sort rows and their weights by their values alone."""
     order = value_order(matrix, weights)
-    return matrix[order], some(weights, order)
+    return take_rows(matrix, order), some(weights, order)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from copy import copy
 from dataclasses import asdict, replace
-from functools import partial
+from functools import cache, partial
 from typing import Any, Self
 
 import numpy as np
@@ -150,15 +150,9 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         require_columns(data, nodes, "The graph's node")
         check_known(data, graph.sensitive)
         check_finite((node, data[node]) for node in nodes)
-        tie_break = row_signature(data[[node for node in nodes if node != graph.outcome]])
         fitted.sampled_from_, fitted._own_noise = None, True
         fitted.seed_ = read_seed(self.random_state)
-        fitted.schema_ = Schema(
-            describe_quantity(node, data[node])
-            if node in graph.continuous
-            else self._column(node, data[node], tie_break)
-            for node in nodes
-        )
+        fitted.schema_ = fitted._described(data, nodes)
         check_intersections(data[list(graph.grouped)])
         weights = fit_weights(data, graph.grouped, sample_weight)
         rows = fitted.schema_.encode(data, nodes)
@@ -172,7 +166,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
             )
         order = value_order(rows, weights)
         order = order if weights is None else order[weights[order] > 0]
-        rows, fitted.weights_ = rows[order], some(weights, order)
+        rows, fitted.weights_ = rows.take(order, axis=0), some(weights, order)
         fitted._clusters = None if cluster is None else pd.factorize(cluster.codes[order])[0]
         fitted._relearned(rows)
         self.__dict__.update(fitted.__dict__)
@@ -559,6 +553,20 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
     def _refine(self, data: pd.DataFrame, rows: Floats) -> Floats:
         """Adapt the graph and the schema to what the table shows, and return `rows` to match."""
         return rows
+
+    def _described(self, data: pd.DataFrame, nodes: list[Hashable]) -> Schema:
+        """Describe each column. Labels that are equally common are ordered by their rows."""
+        features = [node for node in nodes if node != self.graph.outcome]
+        signature, columns = cache(lambda: row_signature(data[features])), []
+        for node in nodes:
+            if node in self.graph.continuous:
+                column = describe_quantity(node, data[node])
+            else:
+                column = self._column(node, data[node], np.zeros(len(data)))
+            if column.levels and len(set(column.counts)) < len(column.counts):
+                column = self._column(node, data[node], signature())
+            columns.append(column)
+        return Schema(columns)
 
     def _column(self, node: Hashable, values: pd.Series, tie_break: Floats) -> Column:
         """Describe a column. Gaps are refused, as a user's steps would take them for numbers."""

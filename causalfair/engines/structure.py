@@ -8,7 +8,7 @@ import networkx as nx
 import numpy as np
 from scipy import special, stats
 
-from causalfair._utils.arrays import Floats, Ints, spread_sample
+from causalfair._utils.arrays import Floats, Ints, ranked, spread_sample
 from causalfair.engines.intervention import Resolving
 from causalfair.graph import CausalGraph
 from causalfair.inputs.columns import Column, Dummies, Schema, filled, filled_columns, gaps_as_nan
@@ -361,13 +361,14 @@ def _tied_columns(
 
 def _cells(column: Column, values: Floats) -> Ints:
     """Bin a column. Labels, gaps and point masses each get a cell, and the rest share a few."""
+    levels, codes = ranked(values)
     if column.levels or len(column.values) <= _BINS:
-        return np.unique(values, return_inverse=True)[1]
+        return codes
     common = column.values[column.counts >= column.counts.sum() / _FEW_VALUES]
-    apart = np.isin(values, [*column.gap_values, *column.masses, *common])
-    cells = np.unique(values, return_inverse=True)[1] + _BINS
-    cells[~apart] = (stats.rankdata(values[~apart]) - 1) * _BINS // max((~apart).sum(), 1)
-    return np.unique(cells, return_inverse=True)[1]
+    apart = np.isin(levels, [*column.gap_values, *column.masses, *common])
+    counts = np.bincount(codes) * ~apart
+    bins = (counts.cumsum() - (counts + 1) / 2) * _BINS // max(counts.sum(), 1)
+    return ranked(np.where(apart, np.arange(len(levels)) + _BINS, bins))[1].take(codes)
 
 
 def _ruled_out(first: Ints, second: Ints) -> float:

@@ -137,10 +137,11 @@ def row_signature(data: pd.DataFrame) -> Floats:
     total = np.zeros(len(data))
     for _, values in with_numbers(data).items():
         codes, levels = pd.factorize(values, use_na_sentinel=False)
-        if holds_numbers(values) and len(levels) > 2:
-            total += values.rank(method="min", na_option="top").to_numpy(dtype=float)
-        else:
-            total += np.bincount(codes)[codes]
+        sizes = np.bincount(codes)
+        if holds_numbers(values) and len(levels) > 2:  # the lowest rank of each value
+            order = np.argsort(np.nan_to_num(levels.to_numpy(float, na_value=np.nan), nan=-np.inf))
+            sizes[order] = sizes[order].cumsum() - sizes[order] + 1
+        total += sizes[codes]
     return total
 
 

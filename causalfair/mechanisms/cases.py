@@ -1,12 +1,13 @@
 """What a mechanism is given: training rows, values to move, and random numbers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from typing import Protocol, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
-from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows
+from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows, take_rows
 from causalfair._utils.weights import (
     effective_sizes,
     effective_weights,
@@ -17,6 +18,8 @@ from causalfair._utils.weights import (
 from causalfair.inputs.columns import Column, coordinates
 
 Probabilities = Callable[[Floats], Floats]
+
+_WORTH_MERGING = 0.7  # runs for each row
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class Sample:
         weights: Floats | None = None,
     ) -> Self:
         """Build a sample whose rows are sorted by value, so that a fit ignores their order."""
-        rows, weights = sorted_with(np.column_stack([x, y]), weights)
+        rows, weights = sorted_with(np.vstack([*x.T, y]).T, weights)
         return cls(column, parents, rows[:, -1], rows[:, :-1], weights)
 
     @property
@@ -79,11 +82,11 @@ class Sample:
         return None if self.weights is None else self.effective_weights**2 * self.design_effect
 
     def merged(self) -> tuple[Floats, Floats, Floats, Floats | None]:
-        """The distinct rows' `x` and `y`, and the sums of their effective weights and `squares`."""
-        first, row = distinct_rows(np.column_stack([self.x, self.y]))
-        weights = self.effective_weights
-        squares = None if self.weights is None else np.bincount(row, self.squares) * 1.0
-        return self.x[first], self.y[first], np.bincount(row, weights) * 1.0, squares
+        """Merge runs of equal rows; return `x`, `y`, and summed effective weights and `squares`."""
+        first, squares = _run_starts([*self.x.T, self.y], len(self)), self.squares
+        weights = np.add.reduceat(self.effective_weights, first)
+        squares = None if squares is None else np.add.reduceat(squares, first)
+        return take_rows(self.x, first), self.y[first], weights, squares
 
     def features(self, x: Floats) -> Floats:
         """Rows of parents as a matrix for a regression: standardised, with categories one-hot."""
@@ -95,7 +98,36 @@ class Sample:
 
     def take(self, rows: Ints | Bools) -> Self:
         """Some of the rows."""
-        return replace(self, y=self.y[rows], x=self.x[rows], weights=some(self.weights, rows))
+        x = take_rows(self.x, np.arange(len(self))[rows])
+        return replace(self, y=self.y[rows], x=x, weights=some(self.weights, rows))
+
+
+class Runs:
+    """Merges runs of equal rows of parents, so that what depends on them alone is computed once.
+
+    A sample is sorted, and real parents often have few values, so its runs are long.
+    """
+
+    def __init__(self, x: Floats) -> None:
+        starts = _run_starts(x.T, len(x))
+        self.merges = len(starts) < _WORTH_MERGING * len(x)
+        self.starts = starts if self.merges else np.arange(len(x))
+        self.sizes = np.diff(self.starts, append=len(x))
+        self.x = x[self.starts] if self.merges else x
+
+    def summed(self, by_row: Floats) -> Floats:
+        return np.add.reduceat(by_row, self.starts) if self.merges else by_row
+
+    def repeated(self, by_run: NDArray[Any]) -> NDArray[Any]:
+        return by_run.repeat(self.sizes, axis=-1) if self.merges else by_run
+
+
+def _run_starts(columns: Iterable[Floats], n_rows: int) -> Ints:
+    """Find the rows that differ from the one before."""
+    changes = np.arange(n_rows) == 0
+    for column in columns:
+        changes[1:] |= column[1:] != column[:-1]
+    return np.flatnonzero(changes)
 
 
 class ParentGroups:
@@ -103,8 +135,9 @@ class ParentGroups:
 
     def __init__(self, sample: Sample, min_rows: int) -> None:
         self.positions = [i for i, parent in enumerate(sample.parents) if parent.sensitive]
-        keys = sample.x[:, self.positions]
-        first, codes = distinct_rows(keys)
+        runs = Runs(sample.x[:, self.positions])
+        keys, (first, codes) = runs.x, distinct_rows(runs.x)
+        codes = runs.repeated(codes)
         order = np.argsort(-np.bincount(codes, sample.weights), kind="stable")
         self.keys = keys[first[order[effective_sizes(codes, sample.weights)[order] >= min_rows]]]
 

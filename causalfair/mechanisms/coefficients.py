@@ -107,7 +107,8 @@ def _factor(basis: Basis, factor: Factor) -> list[Form]:
         "step": f"({name} > {factor.at:.6g})",
         "curve": f"spline({name})[{int(factor.at) + 1}]",
     }
-    return [{(names[factor.shape],): 1.0}]
+    form: Form = {(names[factor.shape],): 1.0}
+    return [standard(form, shapes.mass_share, 1) if factor.shape == "mass" else form]
 
 
 class _Estimates(NamedTuple):

@@ -1,9 +1,15 @@
-"""Compiled loops for columns with hundreds of levels: Gumbel-max draws, and the softmax."""
+"""Compiled loops for columns with hundreds of levels: Gumbel-max draws, softmax and Adam."""
+
+from typing import Any
+
+import numpy as np
 
 from causalfair._utils.arrays import Floats, Ints
 from causalfair._utils.jit import compiled
 
 _LOWEST = -64.0  # a logit further below the top counts as this: a chance of 1e-28
+_MOMENTUM = 0.9
+_F32 = np.float32  # a plain number would widen the sums to 64 bits
 
 
 @compiled
@@ -92,3 +98,52 @@ def softmax_in_place(logits: Floats) -> None:
         scale = 1 / total
         for k in range(len(row)):
             row[k] *= scale
+
+
+@compiled
+def misses_in_place(
+    logits: Floats, level: Ints, weights: Floats, rare: Any, coefficients: Floats, gradient: Floats
+) -> None:
+    """Turn a batch's float32 logits into weighted chances, less 1 for the level that was seen.
+
+    `rare` holds the starts, columns and values of a sparse design. Its part of the logits is added
+    first, from its `coefficients`, and its part of the gradient is added to `gradient`.
+    """
+    starts, columns, values = rare
+    for i in range(len(logits)):
+        row = logits[i]
+        for entry in range(starts[i], starts[i + 1]):
+            own, value = coefficients[columns[entry]], values[entry]
+            for k in range(len(row)):
+                row[k] += value * own[k]
+        # The seen level's logit serves as the top, since a maximum does not become vector code.
+        top, total = row[level[i]], _F32(0)
+        for k in range(len(row)):
+            x = min(max(row[k] - top, _F32(-30)), _F32(30)) * _F32(1 / 128)
+            value = _F32(1 / 6) + x * (_F32(1 / 24) + x * _F32(1 / 120))
+            value = _F32(1) + x * (_F32(1) + x * (_F32(1 / 2) + x * value))
+            for _ in range(7):
+                value *= value
+            row[k] = value
+            total += value
+        scale = weights[i] / total
+        for k in range(len(row)):
+            row[k] *= scale
+        row[level[i]] -= weights[i]
+        for entry in range(starts[i], starts[i + 1]):
+            own, value = gradient[columns[entry]], values[entry]
+            for k in range(len(row)):
+                own[k] += value * row[k]
+
+
+@compiled
+def adam_step(
+    free: Floats, gradient: Floats, mean: Floats, square: Floats, rates: Floats, forgetting: float
+) -> None:
+    """Take one step of Adam in float32, with a rate for each row, and update its moments."""
+    for i in range(len(free)):
+        own, slopes, means, squares, rate = free[i], gradient[i], mean[i], square[i], rates[i]
+        for k in range(len(own)):
+            means[k] += _F32(1 - _MOMENTUM) * (slopes[k] - means[k])
+            squares[k] += _F32(forgetting) * (slopes[k] * slopes[k] - squares[k])
+            own[k] -= rate * means[k] / (np.sqrt(squares[k]) + _F32(1e-6))

@@ -18,6 +18,7 @@ from causalfair.inputs.columns import Column, Kind, nearest_position
 from causalfair.mechanisms.cases import Cases, Draws, Mover, Probabilities, Sample, look_up
 
 MAX_SCORE = 7.0  # beyond it, floating point cannot tell one rank from another
+_MOST_KNOTS = 8192
 _TINY = float(special.ndtr(-MAX_SCORE))
 
 Uniforms = Callable[[tuple[int, ...]], Floats]
@@ -34,6 +35,10 @@ class NormalScores:
     def of(cls, sample: Floats, weights: Floats | None = None) -> Self:
         values, counts = tally(sample, weights)
         ranks = (np.cumsum(counts) - counts / 2) / counts.sum()
+        if len(values) > _MOST_KNOTS:  # even in the score, so the tails keep every value
+            grid = special.ndtr(np.linspace(-MAX_SCORE, MAX_SCORE, _MOST_KNOTS))
+            kept = np.unique(np.searchsorted(ranks[:-1], grid))
+            values, ranks = values[kept], ranks[kept]
         return cls(values, special.ndtri(np.minimum(ranks, 1 - 1e-16)))
 
     def forward(self, values: Floats) -> Floats:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import special
 
-from causalfair._utils.arrays import Bools, Floats, distinct_rows, spread_sample
+from causalfair._utils.arrays import Bools, Floats, distinct, distinct_rows, spread_sample
 from causalfair.inputs.columns import Column, Kind, gaps_as_nan, on_code
 from causalfair.mechanisms.formulas import (
     MEASURED,
@@ -90,7 +90,9 @@ def _supports(values: Floats) -> Iterator[tuple[int, list[int]]]:
     wherever it is.
     """
     known = ~np.isnan(values)
-    first, pattern = distinct_rows(known.T.astype(float))
+    first, pattern = distinct(
+        [np.array([each.tobytes() for each in known.T], object)], len(known.T)
+    )
     for index, rows in enumerate(known.T[first]):
         if rows.sum() < _FEWEST_ROWS:
             continue
@@ -233,7 +235,10 @@ def _plain_values(value: float) -> list[float]:
 
 def one_source_relations(columns: Sequence[Column], rows: Floats) -> list[list[Formula]]:
     """Find the pairs in which one column fixes the other, in one or both directions."""
-    few, n_distinct = rows[spread_sample(len(rows), _SCREEN_ROWS)], len(distinct_rows(rows)[0])
+    few = rows[spread_sample(len(rows), _SCREEN_ROWS)]
+    n_distinct = max((len(column.values) for column in columns), default=0)
+    if any(len(c.values) == n_distinct and c.kind not in MEASURED for c in columns):
+        n_distinct = len(distinct_rows(rows)[0])  # otherwise that lower bound decides as well
     found: dict[frozenset[int], list[Formula]] = {}
     for i, source in enumerate(columns):
         # Repeated rows make any column that tells them apart seem to fix the rest.

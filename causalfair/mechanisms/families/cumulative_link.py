@@ -4,21 +4,22 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import combinations_with_replacement
 from typing import cast
 
 import numpy as np
-from scipy import sparse, special, stats
+from scipy import special, stats
 
-from causalfair._utils.arrays import Floats, Ints, spread_sample
+from causalfair._utils.arrays import EVERY, Floats, Ints, slices, spread_sample
 from causalfair._utils.weights import tally
 from causalfair.inputs.columns import Column, nearest_position
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.base import Description, LevelChances, Mechanism, explained_deviance
 from causalfair.mechanisms.cases import Cases, Draws, ParentGroups, Sample, look_up
-from causalfair.mechanisms.regression.basis import Basis, Design, Term
+from causalfair.mechanisms.regression.basis import Basis, Term
 from causalfair.mechanisms.regression.likelihood import (
+    CACHED_ROWS,
     SEARCH_ROWS,
+    Curvature,
     Equations,
     Likelihood,
     LikelihoodFit,
@@ -27,11 +28,11 @@ from causalfair.mechanisms.regression.likelihood import (
 )
 
 _Function = Callable[[Floats], Floats]
+_ByLink = dict[str, LikelihoodFit]
 
 _MIN_ROWS_FOR_CUTS = 200
 _OWN_CUTS_BELOW = 0.01  # p-value of a likelihood-ratio test
 _MAX_CUTS = 2000
-_DENSE_CUTS = 8
 _MATCHED_ROWS = 1000
 _LINK_MARGIN = 2.0  # deviance by which another link must beat the current one
 
@@ -49,6 +50,9 @@ class Link:
     def mass(self, low: Floats, high: Floats) -> Floats:
         """Compute P(low < noise <= high), without cancellation in the upper tail."""
         upper, mirror = low > 0, LINKS[self.mirror]
+        if mirror is self:
+            side = np.where(upper, -1.0, 1.0)
+            return side * (self.cdf(side * high) - self.cdf(side * low)) + 0.0
         mass = np.empty_like(low)
         mass[upper] = mirror.cdf(-low[upper]) - mirror.cdf(-high[upper])
         mass[~upper] = self.cdf(high[~upper]) - self.cdf(low[~upper])
@@ -62,7 +66,7 @@ def _exp(x: Floats) -> Floats:
 LINKS = {
     "logit": Link(
         special.expit,
-        lambda x: special.expit(x) * special.expit(-x),
+        lambda x: (odds := np.exp(-np.abs(x))) / (1 + odds) ** 2,
         lambda x: -np.tanh(x / 2),
         special.logit,
         "logit",
@@ -111,14 +115,8 @@ class _CutPoints(Likelihood):
         self.shares, self.cut_set, self.weights = shares, cut_set, weights
         self.start = LINKS[link].ppf(np.concatenate(shares))
         self.finite = np.array([upper >= 0, lower >= 0])
-        designs = [
-            sparse.csr_array(
-                (np.ones(has.sum()), (np.flatnonzero(has), cut[has])), (len(cut), len(self.start))
-            )
-            for cut, has in zip((upper, lower), self.finite, strict=True)
-        ]
-        few = len(self.start) <= _DENSE_CUTS
-        self._designs = [design.toarray(order="F") if few else design for design in designs]
+        # An infinite end has no slope, so any position serves for it.
+        self.cut_positions = np.maximum([upper, lower], 0)
 
     def matching(self, location: Floats, log_spread: Floats) -> Floats:
         """Find cut points that give each level about its observed share, under these predictors."""
@@ -135,33 +133,39 @@ class _CutPoints(Likelihood):
             cuts.append(np.interp(special.logit(shares), odds, grid))
         return np.concatenate(cuts)
 
-    def fixed_designs(self) -> list[Design]:
-        return self._designs
-
     def slopes(self, eta: Floats) -> tuple[Floats, Floats]:
-        link, (ends, shrink) = LINKS[self.link], self._ends(eta)
-        high, low = np.where(self.finite, ends, [[np.inf], [-np.inf]])
-        mass = link.mass(low, high)
-        by_end = link.pdf(ends) * self.finite / mass * [[1], [-1]]
-        by_cut = by_end * shrink
-        return np.log(mass), np.vstack([by_cut, -by_cut.sum(axis=0), -(by_end * ends).sum(axis=0)])
+        link, each, slopes = LINKS[self.link], np.empty(eta.shape[1]), np.empty_like(eta)
+        for part in slices(len(each), 1, CACHED_ROWS):
+            (ends, shrink), finite = self._ends(eta, part), self.finite[:, part]
+            high, low = np.where(finite, ends, [[np.inf], [-np.inf]])
+            mass = link.mass(low, high)
+            by_high, by_low = link.pdf(ends) * finite / mass
+            slopes[0, part], slopes[1, part] = by_high * shrink, -by_low * shrink
+            slopes[2, part] = (by_low - by_high) * shrink
+            slopes[3, part], each[part] = by_low * ends[1] - by_high * ends[0], np.log(mass)
+        return each, slopes
 
-    def curvature(self, eta: Floats, slopes: Floats, active: list[int]) -> Floats:
+    def curvature(self, eta: Floats, slopes: Floats, active: list[int]) -> Curvature:
         """Compute the Gauss–Newton curvature.
 
         Finite differences would drown in the large curvature of close cut points.
         """
-        (ends, shrink), result = self._ends(eta), slopes[:, None] * slopes[None, :]
+        ends, shrink = self._ends(eta)
         bend = np.where(slopes[:2] == 0, 0, slopes[:2] / shrink * LINKS[self.link].log_slope(ends))
-        for end in range(2):
-            by_predictor = {end: shrink, 2: -shrink, 3: -ends[end]}
-            for (k, left), (j, right) in combinations_with_replacement(by_predictor.items(), 2):
-                result[k, j] -= bend[end] * left * right
-        return result
+        by_predictor = [{end: shrink, 2: -shrink, 3: -ends[end]} for end in range(2)]
 
-    def _ends(self, eta: Floats) -> tuple[Floats, Floats]:
-        shrink = np.exp(-eta[3])
-        return (eta[:2] - eta[2]) * shrink * self.finite, shrink
+        def entry(k: int, j: int) -> Floats:
+            result: Floats = slopes[k] * slopes[j]
+            for own, by in zip(bend, by_predictor, strict=True):
+                if k in by and j in by:
+                    result -= own * by[k] * by[j]
+            return result
+
+        return entry
+
+    def _ends(self, eta: Floats, part: slice = EVERY) -> tuple[Floats, Floats]:
+        shrink = np.exp(-eta[3, part])
+        return (eta[:2, part] - eta[2, part]) * shrink * self.finite[:, part], shrink
 
     def table(self, cuts: Floats, n_levels: int) -> Floats:
         """Tabulate every level's edges by set. A level that a set never showed has no width."""
@@ -245,7 +249,7 @@ class _Problem:
             basis,
             ParentGroups(sample, _MIN_ROWS_FOR_CUTS),
         )
-        self.levels, self.counts = tally(sample.y, sample.effective_weights)
+        self.levels, self.counts = tally(*sample.merged()[1:3])
 
     def fit(
         self,
@@ -265,14 +269,14 @@ class _Problem:
                 return fit(near.coefficients, cuts.matching(*near.equations()(x)))
         return fit(cuts=cuts.start)
 
-    def best_link(self, rows: Sample, fit: LikelihoodFit) -> LikelihoodFit:
-        """Try the other links with the same terms, and switch only for a clearly lower BIC."""
-        options = [(fit.bic - _LINK_MARGIN, fit)]
-        for other in (name for name in LINKS if name != _cut_points(fit).link):
+    def by_link(self, rows: Sample, terms: Terms, earlier: _ByLink) -> _ByLink:
+        """Fit each link that converges with these terms, from its `earlier` fit if it has one."""
+        fits = {}
+        for link in LINKS:
             with suppress(ConvergenceError):
-                rival = self.fit(rows, other, fit.terms)
-                options.append((rival.bic, rival))
-        return min(options, key=lambda option: option[0])[1]
+                start = earlier.get(link)
+                fits[link] = start.refit(terms) if start else self.fit(rows, link, terms)
+        return fits
 
     def with_own_cuts(self, fit: LikelihoodFit) -> LikelihoodFit:
         """Give large groups their own cut points if a likelihood-ratio test asks for them."""
@@ -300,6 +304,13 @@ class _Problem:
         return CumulativeLink(self.levels, cuts.link, equations, edges, self.groups, description)
 
 
+def _best_link(fits: _ByLink, current: str) -> str:
+    """Choose the link by BIC, switching from the current one only for a clear gain."""
+    if not fits:
+        raise ConvergenceError("The maximum-likelihood fit did not converge.")
+    return min(fits, key=lambda link: fits[link].bic - _LINK_MARGIN * (link == current))
+
+
 def _cut_points(fit: LikelihoodFit) -> _CutPoints:
     return cast(_CutPoints, fit.likelihood)
 
@@ -309,9 +320,11 @@ def fit_cumulative(sample: Sample) -> CumulativeLink:
     problem = _Problem(sample, Basis.of(sample))
     searched = sample.take(spread_sample(len(sample), SEARCH_ROWS))
     terms: Terms = {"location": tuple(problem.basis.main_terms()), "scale": ()}
-    fit = problem.best_link(searched, problem.fit(searched, "logit", terms))
-    chosen = select_terms(fit, closed=() if len(problem.levels) > 2 else ("scale",))
-    fit = fit if chosen is fit else problem.best_link(searched, chosen)
+    link = _best_link(fits := problem.by_link(searched, terms, {}), "logit")
+    fit = select_terms(fits[link], closed=() if len(problem.levels) > 2 else ("scale",))
+    if fit is not fits[link]:
+        fits = problem.by_link(searched, fit.terms, fits | {link: fit}) | {link: fit}
+        fit = fits[_best_link(fits, link)]
     try:
         if len(searched) < len(sample):
             fit = problem.fit(sample, _cut_points(fit).link, fit.terms, near=fit)

@@ -3,20 +3,23 @@
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from typing import Self
+from itertools import combinations_with_replacement
+from typing import Any, Self
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
-from causalfair._utils.arrays import EVERY, Bools, Floats, Ints, spread_sample
-from causalfair._utils.weights import effective_size, median, size_of, some, tally, variance
+from causalfair._utils.arrays import EVERY, Bools, Floats, Ints, ranked, slices, spread_sample
+from causalfair._utils.weights import median, size_of, some, tally, variance
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.base import Description, explained_variance
-from causalfair.mechanisms.cases import ParentGroups, Sample
+from causalfair.mechanisms.cases import ParentGroups, Runs, Sample
 from causalfair.mechanisms.noise import NormalScores
 from causalfair.mechanisms.regression.basis import Basis
 from causalfair.mechanisms.regression.likelihood import (
+    CACHED_ROWS,
     SEARCH_ROWS,
+    Curvature,
     Equations,
     Likelihood,
     LikelihoodFit,
@@ -25,6 +28,7 @@ from causalfair.mechanisms.regression.likelihood import (
     select_terms,
 )
 
+_CATCHING_UP = 10  # times what terms gained on the best scale, that they may gain on another
 _MIN_ROWS_TO_SEARCH = 30
 _MIN_ROWS_FOR_QUANTILES = 100
 _OWN_QUANTILES_BELOW = 0.01  # p-value of a Kolmogorov–Smirnov test
@@ -106,25 +110,48 @@ class _SinhArcsinh(Likelihood):
 
     def slopes(self, eta: Floats) -> tuple[Floats, Floats]:
         """Compute the log-likelihood, and its slopes in location, spread, skew and tail."""
-        location, log_spread, skew, log_tail = eta
-        tail, inverse_width = np.exp(log_tail), np.exp(-log_spread - log_tail)
-        r = (self.y - location) * inverse_width
-        root = np.sqrt(1 + r * r)
-        arc = np.copysign(np.log(np.abs(r) + root), r)  # as arcsinh, but several times quicker
-        grown = np.exp(tail * arc - skew)
-        z, cosh = (grown - 1 / grown) / 2, (grown + 1 / grown) / 2
-        by_angle = z / cosh - z * cosh
-        by_r = by_angle * tail / root - r / root**2
-        slopes = [-by_r * inverse_width, -by_r * r - 1, -by_angle, by_angle * tail * arc - by_r * r]
-        return np.log(cosh / root) - z**2 / 2 - log_spread, np.array(slopes)
+        each, slopes = np.empty(len(self.y)), np.empty_like(eta)
+        for part in slices(len(each), 1, CACHED_ROWS):
+            tail, shrink, r, root, arc, z, cosh = _angles(self.y[part], eta[:, part])
+            by_angle = z / cosh - z * cosh
+            by_r = (by_angle * tail - r / root) / root
+            slopes[:3, part] = -by_r * shrink, -by_r * r - 1, -by_angle
+            slopes[3, part] = by_angle * tail * arc - by_r * r
+            each[part] = -z * z / 2 - eta[1, part] + (0 if cosh is root else np.log(cosh / root))
+        return each, slopes
 
-    def curvature(self, eta: Floats, slopes: Floats, active: list[int]) -> Floats:
-        if max(active) > 1:
-            return super().curvature(eta, slopes, active)
-        result, shrink = np.zeros((len(eta), *eta.shape)), np.exp(-eta[1])  # the normal law's
-        result[0, 0], result[1, 1] = shrink**2, 2 * (slopes[1] + 1)
-        result[0, 1] = result[1, 0] = 2 * slopes[0]
-        return result
+    def curvature(self, eta: Floats, slopes: Floats, active: list[int]) -> Curvature:
+        if max(active) < 2:  # the normal law's
+            precision = np.exp(-2 * eta[1])
+            return lambda k, j: (precision, 2 * slopes[0], 2 * (slopes[1] + 1))[k + j]
+        result = np.empty((10, len(self.y)))
+        for part in slices(len(self.y), 1, CACHED_ROWS):
+            tail, shrink, r, root, arc, z, cosh = _angles(self.y[part], eta[:, part])
+            first, second = -slopes[2, part], 1 / cosh**2 - 2 * z * z - 1  # in the angle
+            pace, angle, by_r = tail / root, tail * arc, -slopes[0, part] / shrink
+            rr = second * pace**2 - (first * pace * r + (1 - r * r) / root**2) / root**2
+            rs, rt, both = -second * pace, (second * angle + first) * pace, rr * r + by_r
+            result[:4, part] = -shrink * np.array([rr * shrink, both, -rs, both - rt])
+            result[4:7, part] = -r * np.array([both, -rs, both - rt])
+            result[7:9, part] = -second, second * angle + r * rs
+            result[9, part] = r * (2 * rt - both) - (second * angle + first) * angle
+        pairs = list(combinations_with_replacement(range(4), 2))
+        return lambda k, j: result[pairs.index((k, j))]
+
+
+def _angles(y: Floats, eta: Floats) -> tuple[Any, ...]:
+    """Compute the steps from values to their normal scores `z`, for the likelihood to reuse."""
+    location, log_spread, skew, log_tail = eta
+    shrink = np.exp(-log_spread - log_tail)
+    r = (y - location) * shrink
+    root = np.sqrt(1 + r * r)
+    arc = np.copysign(np.log(np.abs(r) + root), r)  # as arcsinh, but several times quicker
+    if not (skew.any() or log_tail.any()):
+        return 1.0, shrink, r, root, arc, r, root
+    tail = np.exp(log_tail)
+    grown = np.exp(tail * arc - skew)
+    shrunk = 1 / grown
+    return tail, shrink, r, root, arc, (grown - shrunk) / 2, (grown + shrunk) / 2
 
 
 class Noise(ABC):
@@ -159,12 +186,15 @@ class _OneHump(Noise):
     def score(self, residuals: Floats, eta: Floats) -> Floats:
         location, log_spread, skew, log_tail = eta
         r = (residuals - location) / np.exp(log_spread + log_tail)
+        if not (skew.any() or log_tail.any()):
+            return np.asarray(r)
         return np.asarray(np.sinh(np.clip(np.exp(log_tail) * np.arcsinh(r) - skew, -200, 200)))
 
     def residual(self, z: Floats, eta: Floats, row: Ints | slice) -> Floats:
         location, log_spread, skew, log_tail = eta
-        r = np.sinh(np.clip((np.arcsinh(z) + skew[row]) / np.exp(log_tail)[row], -200, 200))
-        return np.asarray(location[row] + r * np.exp(log_spread + log_tail)[row])
+        if skew.any() or log_tail.any():
+            z = np.sinh(np.clip((np.arcsinh(z) + skew[row]) / np.exp(log_tail)[row], -200, 200))
+        return np.asarray(location[row] + z * np.exp(log_spread + log_tail)[row])
 
 
 _ONE_HUMP = _OneHump()
@@ -185,8 +215,9 @@ class Standard:
     def of(cls, scale: MeasurementScale, basis: Basis, sample: Sample) -> Self:
         t = scale.forward(sample.y)
         line = least_squares(basis, sample.x, t, sample.weights)
-        spread = float(np.sqrt(variance(t - line(sample.x)[0], sample.weights)))
-        return cls(scale, line, max(spread, _finest(scale, sample)))
+        runs = Runs(sample.x)
+        spread = float(np.sqrt(variance(t - runs.repeated(line(runs.x)[0]), sample.weights)))
+        return cls(scale, line, max(spread, _finest(t, sample)))
 
     def forward(self, y: Floats, x: Floats) -> Floats:
         residuals: Floats = (self.scale.forward(y) - self.line(x)[0]) / self.unit
@@ -206,13 +237,14 @@ class Standard:
         A faint ripple is added, so that the likelihood is bounded where the parents fix the column
         exactly.
         """
-        ripple = (np.arange(len(sample)) * 0.6180339887 % 1 - 0.5) * 1e-3
+        turns = np.arange(len(sample)) * 0.6180339887
+        ripple = (turns - np.floor(turns) - 0.5) * 1e-3
         return noise.likelihood(self.forward(sample.y, sample.x) + ripple)
 
 
-def _finest(scale: MeasurementScale, sample: Sample) -> float:
-    """Return the least spread that residuals are given, far below the column's own."""
-    return 1e-6 * (float(scale.forward(sample.y).std()) or sample.column.scale)
+def _finest(t: Floats, sample: Sample) -> float:
+    """Return the least spread that residuals are given, far below that of the values `t`."""
+    return 1e-6 * (float(t.std()) or sample.column.scale)
 
 
 @dataclass(frozen=True)
@@ -299,16 +331,15 @@ def finish(
         fit = LikelihoodFit(likelihood, fit.basis, sample.x, weights, fit.terms, fit.coefficients)
     groups = ParentGroups(sample, _MIN_ROWS_FOR_QUANTILES)
     law = LocationScaleLaw(standard, fit.equations(), groups, noise=noise)
-    quantiles, by_group = _residual_quantiles(
-        law.score(sample.y, sample.x), groups.of(sample.x), sample.weights
-    )
+    runs, z = Runs(sample.x), noise.score(standard.forward(sample.y, sample.x), fit.eta)
+    quantiles, by_group = _residual_quantiles(z, runs.repeated(groups.of(runs.x)), sample.weights)
     law = replace(law, quantiles=quantiles)
 
     name, scale = sample.column.name, standard.scale
     family = "location-scale" if any(fit.terms["scale"]) else "additive noise"
     family += noise.name(fit.terms)
     family += ", own residual quantiles by group" if by_group else ""
-    medians = scale.forward(law.value(np.zeros(len(sample)), sample.x))
+    medians = runs.repeated(scale.forward(law.value(np.zeros(len(runs.x)), runs.x)))
     return law, Description(
         family,
         law.equations.formula(name if scale.name == "raw" else f"{scale.name}({name})"),
@@ -323,13 +354,13 @@ def _best_scale(
 ) -> tuple[Standard, LikelihoodFit]:
     """Choose the measurement scale and the terms by BIC."""
     terms: Terms = {"location": ((), *basis.main_terms()), "scale": ((),), "skew": (), "tail": ()}
-    weights, columns, lines = searched.effective_weights, basis.evaluator(searched.x), []
+    weights, lines = searched.effective_weights, []
     for scale in scales:
         standard = Standard.of(scale, basis, sample)
-        exact = standard.unit <= _finest(scale, sample)
+        exact = standard.unit <= 2 * _finest(scale.forward(searched.y), sample)
         with suppress(ConvergenceError):
             likelihood = standard.likelihood(searched)
-            fit = LikelihoodFit(likelihood, basis, searched.x, weights, terms, columns=columns)
+            fit = LikelihoodFit(likelihood, basis, searched.x, weights, terms)
             if exact or sample.effective_size < _MIN_ROWS_TO_SEARCH:
                 return standard, fit
             lines.append((standard, fit))
@@ -342,10 +373,12 @@ def _best_scale(
         doubts = (standard.scale.name != "raw") + any(fit.terms["scale"])
         return float(fit.bic + standard.jacobian(searched) + doubts * np.log(fit.n_rows))
 
-    (standard, line), *others = sorted(lines, key=cost)
-    if (fit := select_terms(line)) is line:
-        return standard, fit  # nothing is amiss, so another scale could only imitate this one
-    return min([(standard, fit), *((each, select_terms(own)) for each, own in others)], key=cost)
+    best, *others = sorted(lines, key=cost)
+    found = best[0], select_terms(best[1])
+    # Where little was amiss, a scale that starts far behind could only imitate this one.
+    reach = cost(best) + _CATCHING_UP * (best[1].bic - found[1].bic)
+    rivals = [(each, select_terms(fit)) for each, fit in others if cost((each, fit)) < reach]
+    return min([found, *rivals], key=cost)
 
 
 def _residual_quantiles(
@@ -355,13 +388,13 @@ def _residual_quantiles(
 
     Returns the quantiles by group, with -1 for the small ones, and whether groups differ.
     """
-    labels = np.unique(group).tolist()
+    labels = ranked(group)[0].tolist()
+    tested = [g for g in labels if g >= 0][: 1 if len(labels) == 2 else None]
     differ = len(labels) > 1 and any(
-        p_same_law(z, group == g, weights) < _OWN_QUANTILES_BELOW for g in labels if g >= 0
+        p_same_law(z, group == g, weights) < _OWN_QUANTILES_BELOW for g in tested
     )
-    misfit = size_of(weights, len(z)) >= _MIN_ROWS_FOR_QUANTILES and (
-        p_normal(z, weights) < _OWN_QUANTILES_BELOW
-    )
+    misfit = not differ and size_of(weights, len(z)) >= _MIN_ROWS_FOR_QUANTILES
+    misfit = misfit and p_normal(z, weights) < _OWN_QUANTILES_BELOW
     if not (differ or misfit) or z.std() < 0.1:
         return {}, False
     pooled = NormalScores.of(z, weights)
@@ -379,19 +412,27 @@ def p_same_law(z: Floats, first: Bools, weights: Floats | None) -> float:
 
     With weights, the sample sizes are the effective ones.
     """
-    if weights is None:
-        return float(stats.ks_2samp(z[first], z[~first], method="asymp").pvalue)
-    a, b = weights[first], weights[~first]
-    signed = np.where(first, weights / a.sum(), -weights / b.sum())
-    size = 1 / (1 / effective_size(a) + 1 / effective_size(b))
-    return float(stats.kstwo.sf(np.abs(tally(z, signed)[1].cumsum()).max(), max(round(size), 1)))
+    (a, below_a, size_a), (b, below_b, size_b) = (
+        _empirical_law(z[rows], some(weights, rows)) for rows in (first, ~first)
+    )
+    gaps = below_a[1:] - below_b[np.searchsorted(b, a, "right")]
+    gaps_before = below_a[:-1] - below_b[np.searchsorted(b, a, "left")]
+    return _p_distance(max(gaps.max(), -gaps_before.min()), 1 / (1 / size_a + 1 / size_b))
 
 
 def p_normal(z: Floats, weights: Floats | None) -> float:
     """Test whether scores are standard normal (Kolmogorov–Smirnov), at their effective size."""
-    if weights is None:
-        return float(stats.kstest(z, "norm", method="asymp").pvalue)
-    values, shares = tally(z, weights / weights.sum())
-    above = shares.cumsum() - special.ndtr(values)
-    distance = max(above.max(), (shares - above).max())
-    return float(stats.kstwobign.sf(distance * np.sqrt(effective_size(weights))))
+    values, below, size = _empirical_law(z, weights)
+    normal = special.ndtr(values)
+    return _p_distance(max((below[1:] - normal).max(), (normal - below[:-1]).max()), size)
+
+
+def _empirical_law(z: Floats, weights: Floats | None) -> tuple[Floats, Floats, float]:
+    """Return the distinct values, the share below each and then 1, and the effective size."""
+    values, counts = tally(z, weights)
+    return values, np.append(0, counts.cumsum() / counts.sum()), size_of(weights, len(z))
+
+
+def _p_distance(distance: float, size: float) -> float:
+    """Compute the p-value of Kolmogorov's distance, with Stephens's correction for the size."""
+    return float(special.kolmogorov(distance * (np.sqrt(size) + 0.12 + 0.11 / np.sqrt(size))))

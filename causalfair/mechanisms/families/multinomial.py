@@ -1,37 +1,39 @@
 """Unordered columns: the multinomial logit."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
-from scipy import linalg, optimize, sparse
+from scipy import linalg, sparse
 
-from causalfair._utils.arrays import Floats, Ints, distinct_rows, slices, spread_sample
-from causalfair.inputs.errors import ConvergenceError
+from causalfair._utils.arrays import Floats, Ints, slices, spread_sample
 from causalfair.mechanisms.base import MANY_LEVELS, Description, explained_deviance
-from causalfair.mechanisms.cases import Sample
+from causalfair.mechanisms.cases import Runs, Sample
 from causalfair.mechanisms.regression.basis import Basis, Design, Term, cross_product
 from causalfair.mechanisms.regression.likelihood import (
     SEARCH_ROWS,
     Terms,
     carry_over,
     error_axes,
-    for_each_term,
+    offer_moments,
     select_terms,
     widened,
 )
+from causalfair.mechanisms.regression.newton import Objective, Solver, damped_solver
 
 _EXACT_CELLS = 2_000_000  # rows times levels
 _INFORMATION_ROWS = 20_000
-_BLOCK_CELLS = 1_000_000
+_BLOCK_CELLS = 200_000
+_INFORMATION_CELLS = 8_000_000
 
 _BATCH_ROWS = 1024
-_PASSES = 12
+_PASSES = 6
 _FEWEST_STEPS = 1000
 _COMMON_FROM = 0.02  # the share of rows in which a column of the design is filled
 _COMMON_RATE, _RARE_RATE = 0.03, 0.3  # a rare column is in few batches, so takes longer steps
-_MOMENTUM = 0.9
 
 
 @dataclass(frozen=True)
@@ -96,18 +98,27 @@ def _softmax(logits: Floats) -> Floats:
     return logits
 
 
-class _MultinomialFit:
-    """One fit by L-BFGS, in coordinates where the information is nearly the identity."""
+class _MultinomialFit(Objective):
+    """One fit by L-BFGS, which starts from each level's own information.
+
+    `counts` are by row of `x` and level.
+    """
+
+    most_steps, newton_steps = 3000, 4
+    settled = 1e-5  # since that information is too large, and so promises too little
 
     def __init__(
         self, basis: Basis, x: Floats, counts: sparse.csr_array, terms: Terms, start: Floats
     ) -> None:
         self.basis, self.x, self.counts, self.terms = basis, x, counts, terms
-        self.weights = counts.sum(axis=1)
+        self.weights, self._columns = counts.sum(axis=1), basis.evaluator(x)
         self.n_rows, self.per_column = float(self.weights.sum()), counts.shape[1] - 1
-        self.design = basis.design(terms["location"], x)
-        self._moments = cross_product(self.design, self.weights, self.design)
-        self._solve(start)
+        self.design = basis.design(terms["location"], x, self._columns)
+        parts = slices(len(x), counts.shape[1], _BLOCK_CELLS)
+        self._blocks = [(self.design[part], self.weights[part]) for part in parts]
+        self._observed = sum(self.design[p].T @ counts[p].toarray() for p in parts)
+        self._ridge = _ridge(basis, terms["location"])
+        self.coefficients = self._maximum(start)
         self.bic = -2 * self.log_likelihood + len(start) * self.per_column * np.log(self.n_rows)
 
     def refit(self, terms: Terms) -> Self:
@@ -120,70 +131,67 @@ class _MultinomialFit:
         residuals = self.counts.toarray() - p * self.weights[:, None]
         covariance = (np.diag(self.weights @ p) - cross_product(p, self.weights, p)) / self.n_rows
         across_levels = np.linalg.inv(covariance + np.eye(len(covariance)) / self.n_rows)
-        inverse = np.linalg.pinv(self._moments, rcond=1e-10, hermitian=True)
-        columns = self.basis.evaluator(self.x)
-        overlap = partial(cross_product, self.design, self.weights)
+        overlap, gains = partial(cross_product, self.design, self.weights), {}
+        root = linalg.cholesky(overlap(self.design) + np.diag(self._ridge[:, 0]), lower=True)
+        for offer, own, scores, explained in offer_moments(
+            self.basis, offers, self.x, self._columns, self.weights, residuals, overlap, root
+        ):
+            solved = np.linalg.solve(own - explained + np.eye(len(own)), scores)
+            gains[offer] = float(np.sum(solved @ across_levels * scores))
+        return [gains[terms] for terms in offers]
 
-        overlaps, gains = for_each_term(self.basis, offers, columns, overlap), []
-        for terms in offers:
-            new = np.hstack([columns(term) for term in terms])
-            shared = np.hstack([overlaps[term] for term in terms])
-            rest = cross_product(new, self.weights, new) - shared.T @ inverse @ shared
-            scores = new.T @ residuals
-            solved = np.linalg.solve(rest + np.eye(len(rest)), scores)
-            gains.append(float(np.sum(solved @ across_levels * scores)))
-        return gains
-
-    def wald_statistics(self) -> dict[tuple[str, Term], float]:
-        return {}  # the information matrix is too large to be worth forming
+    def wald_test(self) -> None:
+        return None  # the information matrix is too large to be worth forming
 
     def steps(self) -> list[list[Term]]:
         return []  # residuals have no one direction in which to jump
 
-    def _deviance(self, coefficients: Floats) -> tuple[float, Floats]:
-        """Compute half the deviance and its gradient, in blocks of rows."""
-        total, gradient = 0.0, np.zeros_like(coefficients)
-        for part in slices(len(self.x), coefficients.shape[1], _BLOCK_CELLS):
-            design, weights = self.design[part], self.weights[part]
-            logits = design @ coefficients
-            top = logits.max(axis=1)
-            np.exp(logits - top[:, None], out=logits)
-            sums = logits.sum(axis=1)
-            total += weights @ (top + np.log(sums))
-            gradient += design.T @ (logits * (weights / sums)[:, None])
-        return total - np.sum(self._observed * coefficients), gradient - self._observed
+    def _expected_counts(self) -> Iterator[tuple[Design, Floats, float]]:
+        """Yield each block's design, its counts by level and row, and its summed log-normaliser."""
+        for design, weights in self._blocks:
+            logits = np.ascontiguousarray(self.coefficients.T @ design.T)
+            top = logits.max(axis=0)
+            logits -= top
+            sums = np.exp(logits, out=logits).sum(axis=0)
+            logits *= weights / sums
+            yield design, logits, float(weights @ (top + np.log(sums)))
 
-    def _solve(self, start: Floats) -> None:
-        """Maximise the penalised likelihood from `start`."""
-        observed = (self.counts.T @ self.design).T
-        self._observed = observed.toarray() if sparse.issparse(observed) else observed
-        ridge = _ridge(self.basis, self.terms["location"])
-        spectrum, axes = linalg.eigh(self._moments, np.diag(ridge[:, 0]))
-        shares = self.counts.sum(axis=0) / self.n_rows
-        stretch = 1 / np.sqrt(np.maximum(spectrum, 0)[:, None] * shares + 1)
+    def _value(self, theta: Floats) -> float:
+        self.coefficients, self._slopes = theta, np.array(self._observed)
+        self.log_likelihood = float(np.vdot(self._observed, theta))
+        for design, expected, normaliser in self._expected_counts():
+            self.log_likelihood -= normaliser
+            self._slopes -= design.T @ expected.T
+        return self.log_likelihood - float(np.sum(self._ridge * theta**2)) / 2
 
-        def coefficients(free: Floats) -> Floats:
-            result: Floats = start + axes @ (free.reshape(start.shape) * stretch)
-            return result
+    def _gradient(self, theta: Floats) -> Floats:
+        return np.asarray(self._slopes - self._ridge * theta)
 
-        def objective(free: Floats) -> tuple[float, Floats]:
-            current = coefficients(free)
-            value, gradient = self._deviance(current)
-            value += float(np.sum(ridge * current**2)) / 2
-            return value, (axes.T @ (gradient + ridge * current) * stretch).ravel()
+    def _solver(self) -> Solver:
+        """Treat each level's counts as Poisson, which is exact where the chances are constant.
 
-        options = {"maxiter": 3000, "gtol": 2e-3, "ftol": 1e-9}
-        if start.shape[1] > MANY_LEVELS:
-            # Sampling error costs half a unit of likelihood for each coefficient; with so many,
-            # most of the time would go on a millionth of that.
-            options["ftol"] = 2e-6 * start.size / max(self._deviance(start)[0], start.size)
-        result = optimize.minimize(
-            objective, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options
+        If that would take too much memory, the levels share one matrix.
+        """
+        (width, n_levels), ridge = self.coefficients.shape, np.diag(self._ridge[:, 0])
+        if n_levels * width**2 > _INFORMATION_CELLS:
+            spectrum, axes = linalg.eigh(
+                cross_product(self.design, self.weights, self.design), ridge
+            )
+            sizes = np.maximum(spectrum, 0)[:, None] * self.counts.sum(axis=0) / self.n_rows + 1
+            return lambda right: _centred(axes @ (axes.T @ right / sizes))
+        matrices = np.tile(ridge, (n_levels, 1, 1))
+        for design, expected, _ in self._expected_counts():
+            for matrix, own in zip(matrices, expected, strict=True):
+                matrix += cross_product(design, own, design)
+        solvers = list(map(damped_solver, matrices))
+        return lambda right: _centred(
+            np.column_stack([solve(own) for solve, own in zip(solvers, right.T, strict=True)])
         )
-        if not result.success and np.abs(result.jac).max() > 0.05:
-            raise ConvergenceError("The multinomial fit did not converge.")
-        self.coefficients = coefficients(result.x)
-        self.log_likelihood = -self._deviance(self.coefficients)[0]
+
+
+def _centred(coefficients: Floats) -> Floats:
+    """Remove the shift that all levels share. It changes no chance, and the prior wants none."""
+    return np.asarray(coefficients - coefficients.mean(axis=1, keepdims=True))
 
 
 def _fit_to(
@@ -194,12 +202,13 @@ def _fit_to(
     start: Floats | None = None,
 ) -> _MultinomialFit:
     """Fit the given terms by L-BFGS, with equal rows of parents merged."""
-    first, codes = distinct_rows(sample.x)
-    cells = (codes, sample.y.astype(np.intp))
-    counts = sparse.csr_array((sample.effective_weights, cells), (len(first), n_levels))
+    x, y, weights, _ = sample.merged()
+    runs = Runs(x)
+    entries = weights, y.astype(np.intp), np.append(runs.starts, len(x))
+    counts = sparse.csr_array(entries, (len(runs.x), n_levels))
     if start is None:
         start = _shares_alone(sample, basis, n_levels, terms)
-    return _MultinomialFit(basis, sample.x[first], counts, {"location": terms}, start)
+    return _MultinomialFit(basis, runs.x, counts, {"location": terms}, start)
 
 
 def _shares_alone(sample: Sample, basis: Basis, n_levels: int, terms: tuple[Term, ...]) -> Floats:
@@ -264,15 +273,16 @@ def fit_multinomial(sample: Sample, n_levels: int) -> tuple[MultinomialLaw, Desc
 def descend(design: Design, level: Ints, ridge: Floats, start: Floats, weights: Floats) -> Floats:
     """Maximise the penalised likelihood approximately, by Adam on float32 minibatches.
 
-    It serves many levels and many rows. A dozen passes come within a small part of the sampling
+    It serves many levels and many rows. A few passes come within a small part of the sampling
     error of the optimum, for which L-BFGS takes hundreds. The order of the rows is fixed, so the
     fit is the same every time.
     """
+    from causalfair.mechanisms.levels_kernel import adam_step, misses_in_place
+
     rng, n_rows = np.random.default_rng(0), len(level)
     order = rng.permutation(n_rows)
     design, level = sparse.csr_array(design)[order], level[order]
-    weights = weights[order, None].astype(np.float32)
-    weighted = (weights != 1).any()
+    weights = weights[order].astype(np.float32)
     is_common = np.bincount(design.indices, minlength=len(start)) > _COMMON_FROM * n_rows
     common, rare = design[:, is_common].toarray(), design[:, ~is_common].astype(np.float32)
     # Uncorrelated columns let one rate suit them all.
@@ -285,34 +295,20 @@ def descend(design: Design, level: Ints, ridge: Floats, start: Floats, weights: 
 
     free = np.vstack([linalg.solve(whiten, start[is_common]), start[~is_common]]).astype(np.float32)
     rates = np.where(np.arange(len(free)) < width, _COMMON_RATE, _RARE_RATE).astype(np.float32)
-    parts = np.array_split(np.arange(n_rows), len(slices(n_rows, 1, _BATCH_ROWS)))
-    batches = [(common[rows], rare[rows], level[rows], weights[rows]) for rows in parts]
+    n_batches = len(slices(n_rows, 1, _BATCH_ROWS))
+    batches = list(pairwise(np.linspace(0, n_rows, n_batches + 1).astype(int)))
     passes = max(_PASSES, _FEWEST_STEPS // len(batches))
     schedule = np.concatenate([rng.permutation(len(batches)) for _ in range(passes)])
-    mean, square = np.zeros_like(free), np.zeros_like(free)
-    for step, index in enumerate(schedule):
-        x, z, y, w = batches[index]
-        misses = _misses(x @ free[:width] + z @ free[width:], y)
-        if weighted:
-            misses *= w
-        gradient = np.vstack(
-            [
-                x.T @ misses + len(y) * (prior @ free[:width]),
-                z.T @ misses + len(y) * rare_prior * free[width:],
-            ]
-        )
-        mean += (1 - _MOMENTUM) * (gradient - mean)
-        square += max(1e-3, 1 / (step + 1)) * (gradient**2 - square)
-        free -= rates[:, None] * (1 - step / len(schedule)) * mean / (np.sqrt(square) + 1e-6)
+    gradient, mean, square = np.zeros((3, *free.shape), np.float32)
+    for step, (first, last) in enumerate(batches[index] for index in schedule):
+        x, size = common[first:last], int(last - first)
+        z = rare.indptr[first : last + 1], rare.indices, rare.data
+        np.multiply(size * rare_prior, free[width:], out=gradient[width:])
+        misses, seen = x @ free[:width], (level[first:last], weights[first:last])
+        misses_in_place(misses, *seen, z, free[width:], gradient[width:])
+        gradient[:width] = x.T @ misses + size * (prior @ free[:width])
+        decayed = rates * (1 - step / len(schedule))
+        adam_step(free, gradient, mean, square, decayed, max(1e-3, 1 / (step + 1)))
     coefficients = np.empty_like(start)
     coefficients[is_common], coefficients[~is_common] = whiten @ free[:width], free[width:]
     return coefficients
-
-
-def _misses(logits: Floats, level: Ints) -> Floats:
-    """Compute each level's chance, less 1 for the level that was seen. It overwrites `logits`."""
-    logits -= logits.max(axis=1, keepdims=True)
-    np.exp(np.maximum(logits, -30, out=logits), out=logits)  # subnormal numbers are very slow
-    logits *= 1 / logits.sum(axis=1, keepdims=True)
-    logits[np.arange(len(level)), level] -= 1
-    return logits

@@ -77,13 +77,14 @@ class CountLaw:
     def refitted(self, sample: Sample) -> tuple[LikelihoodFit, Floats | None]:
         """Rebuild the likelihood fit behind this law; also return its rows' squared weights."""
         own = self.equations
-        return _fit_to(sample, own.basis, own.terms, own.coefficients), sample.merged()[3]
+        fit = _fit_to(sample, own.basis, own.terms, coefficients=own.coefficients)
+        return fit, sample.merged()[3]
 
 
-def _fit_to(rows: Sample, basis: Basis, terms: Terms, start: Any = None) -> LikelihoodFit:
+def _fit_to(rows: Sample, basis: Basis, terms: Terms, **options: Any) -> LikelihoodFit:
     x, y, weights, _ = rows.merged()
     count = np.round(y / rows.column.step)
-    return LikelihoodFit(_NegativeBinomial(count), basis, x, weights, terms, start)
+    return LikelihoodFit(_NegativeBinomial(count), basis, x, weights, terms, **options)
 
 
 def could_be_count(column: Column) -> bool:
@@ -94,10 +95,8 @@ def could_be_count(column: Column) -> bool:
 
 
 def fit_negative_binomial(sample: Sample, rival_aic: float) -> DiscreteRank:
-    """Fit a negative binomial. Terms are searched only if it could beat `rival_aic`."""
-    column = sample.column
-
-    fit = search_and_fit(sample, _fit_to, rival_aic)
+    """Fit a negative binomial, giving up if it plainly cannot beat `rival_aic`."""
+    column, fit = sample.column, search_and_fit(sample, _fit_to, rival_aic)
     levels = column.on_grid(np.arange(np.round(column.values[-1] / column.step) + 1))
     equations = fit.equations()
     description = Description(

@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from causalfair._utils.arrays import Floats, Ints, on_distinct
+from causalfair._utils.arrays import Floats, Ints, on_distinct, ranked
 from causalfair.inputs.columns import Column, nearest_position
 from causalfair.mechanisms.base import Description, Mechanism, explained_variance, replicates_of
 from causalfair.mechanisms.cases import Cases, Draws, Probabilities, Sample, look_up
 from causalfair.mechanisms.noise import ContinuousLaw, Ranks, normal_score
 from causalfair.mechanisms.regression.basis import Basis
 from causalfair.mechanisms.regression.likelihood import (
+    Curvature,
     Equations,
     Likelihood,
     LikelihoodFit,
@@ -37,7 +38,7 @@ class Hurdle(Mechanism):
         self, sample: Sample, fit_segments: FitSegments, fit_continuum: FitContinuum
     ) -> None:
         self.masses, self.half_width = np.array(sample.column.masses), sample.column.tie_width / 2
-        self.slots, segment = np.unique(self._slot(sample.y), return_inverse=True)
+        self.slots, segment = ranked(self._slot(sample.y))
         parts = [sample.take(segment == s) for s in range(len(self.slots))]
         self.low, self.high = np.array([(part.y.min(), part.y.max()) for part in parts]).T
         self.probabilities, which = fit_segments(
@@ -111,7 +112,11 @@ class Hurdle(Mechanism):
 
     def _slot(self, y: Floats) -> Ints:
         """Number the possible segments in order: odd at a mass, even between masses."""
-        return np.searchsorted(self.masses, y, "left") + np.searchsorted(self.masses, y, "right")
+        slot = np.zeros(len(y), np.intp)
+        for mass in self.masses:
+            slot += y >= mass
+            slot += y > mass
+        return slot
 
     def segment(self, y: Floats) -> Ints:
         """Return each value's segment, or the nearest one that training showed."""
@@ -153,11 +158,20 @@ class _CensoredNormal(Likelihood):
     def slopes(self, eta: Floats) -> tuple[Floats, Floats]:
         shrink, seen = np.exp(-eta[1]), self.side == 0
         z = (self.y - eta[0]) * shrink
-        log_density = -(z**2 + np.log(2 * np.pi)) / 2
-        log_tail = special.log_ndtr(-self.side * z)
-        by_z = np.where(seen, -z, -self.side * np.exp(log_density - log_tail))
-        each = np.where(seen, log_density - eta[1] - self.log_unit, log_tail)
+        each, by_z = -(z**2 + np.log(2 * np.pi)) / 2, -z
+        at = np.flatnonzero(~seen)
+        log_tail = special.log_ndtr(-self.side[at] * z[at])
+        by_z[at] = -self.side[at] * np.exp(each[at] - log_tail)
+        each -= eta[1] + self.log_unit
+        each[at] = log_tail
         return each, np.array([-by_z * shrink, -by_z * z - seen])
+
+    def curvature(self, eta: Floats, slopes: Floats, active: list[int]) -> Curvature:
+        shrink = np.exp(-eta[1])
+        z, by_z = (self.y - eta[0]) * shrink, -slopes[0] / shrink
+        bend = np.where(self.side == 0, 1, by_z * (z + by_z))
+        mixed = bend * z - by_z
+        return lambda k, j: (bend * shrink**2, mixed * shrink, mixed * z)[k + j]
 
 
 @dataclass(frozen=True)
@@ -197,22 +211,21 @@ class Censored(Mechanism):
     def refitted(self, sample: Sample) -> tuple[LikelihoodFit, Floats | None]:
         """Rebuild the likelihood fit behind this law; also return its rows' squared weights."""
         own = self.equations
-        return _fit_to(sample, own.basis, own.terms, own.coefficients), sample.squares
+        return _fit_to(sample, own.basis, own.terms, coefficients=own.coefficients), sample.squares
 
     def ranks(self, sample: Sample, *, additive: bool = False) -> Ranks:
         return _CensoredRanks(self)
 
 
-def _fit_to(rows: Sample, basis: Basis, terms: Terms, start: Any = None) -> LikelihoodFit:
-    return LikelihoodFit(_CensoredNormal(rows), basis, rows.x, rows.effective_weights, terms, start)
+def _fit_to(rows: Sample, basis: Basis, terms: Terms, **options: Any) -> LikelihoodFit:
+    weights = rows.effective_weights
+    return LikelihoodFit(_CensoredNormal(rows), basis, rows.x, weights, terms, **options)
 
 
 def fit_censored(sample: Sample, rival_aic: float) -> Mechanism:
-    """Fit a Tobit model. Terms are searched only if it could beat `rival_aic`."""
-    column = sample.column
-
+    """Fit a Tobit model, giving up if it plainly cannot beat `rival_aic`."""
     fit = search_and_fit(sample, _fit_to, rival_aic)
-    equations = fit.equations()
+    column, equations = sample.column, fit.equations()
     medians = np.clip(column.mean + column.scale * fit.eta[0], *column.values[[0, -1]])
     family = "normal, censored at " + ", ".join(f"{mass:g}" for mass in column.masses)
     explained = explained_variance(sample.y, medians, sample.weights)

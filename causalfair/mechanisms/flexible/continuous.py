@@ -34,6 +34,8 @@ from causalfair.mechanisms.regression.likelihood import Equations
 
 # In log-likelihood for each row. A centre that is off by a tenth of the noise's spread costs 0.005.
 _WORTH_TRYING, _FAR_FROM_NORMAL = 0.004, 0.05
+# Residual quantiles already mend a shape that everyone shares, so that must be further off.
+_MISSHAPEN = 0.025
 _PATCHES = 3
 _EXACT = 0.999  # R², above which a pattern in the noise moves nothing
 
@@ -266,7 +268,7 @@ def _other_scale(fit: _Fit, rows: SplitRows, departures: _Departures) -> _Fit | 
 def _other_shape(fit: _Fit, rows: SplitRows, departures: _Departures) -> _Fit | None:
     """Try a mixture of normal laws as the noise; return the new fit if it wins."""
     overall = _unshaped(fit.scores(rows.screened), rows.screened.effective_weights)
-    if departures["shape"].gain + overall < _WORTH_TRYING:
+    if departures["shape"].gain / _WORTH_TRYING + overall / _MISSHAPEN < 1:
         return None
     rival = fit.mixed(rows.few, plausible_scales(rows.every.y, rows.every.weights))
     # Where groups differ in shape and nothing else is given, their own quantiles assume less.

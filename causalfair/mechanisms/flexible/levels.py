@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from causalfair._utils.arrays import Floats, Ints, first_of_each, on_distinct
+from causalfair._utils.arrays import Floats, Ints, first_of_each, on_distinct, ranked
 from causalfair.inputs.columns import Column, nearest_position
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.base import (
@@ -67,7 +67,7 @@ def fit_levels(sample: Sample, fit: Callable[[Sample], Mechanism]) -> Mechanism:
     implicated parents, and networks; the lower AIC decides.
     """
     own = fit(sample)
-    values, codes = np.unique(sample.y, return_inverse=True)
+    values, codes = ranked(sample.y)
     unordered = isinstance(own, GumbelMax)
     too_many = unordered and len(values) > MANY_LEVELS
     if not can_be_checked(sample) or too_many:
@@ -133,7 +133,8 @@ def _level_departures(
         own = np.arange(len(level)), level
         middle = chances.cumsum(axis=1)[own] - chances[own] / 2
         found = rows.screen.departure(
-            (middle - 0.5) * 4, (1 - (chances**3).sum(axis=1)).clip(0) * 4 / 3
+            (middle - 0.5) * 4,
+            (1 - np.einsum("ij,ij,ij->i", chances, chances, chances)).clip(0) * 4 / 3,
         )
         values, counts = np.unique(rows.every.y, return_counts=True)
         ranks = counts.cumsum() - counts / 2

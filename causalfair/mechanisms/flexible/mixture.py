@@ -23,6 +23,7 @@ from causalfair.mechanisms.flexible.index import Loss
 from causalfair.mechanisms.regression.basis import Basis
 from causalfair.mechanisms.regression.likelihood import (
     SEARCH_ROWS,
+    Curvature,
     Likelihood,
     LikelihoodFit,
     Terms,
@@ -54,11 +55,13 @@ class Mixture(Noise):
         return _Mixed(self, residuals)
 
     def parts(self, eta: Floats) -> tuple[Floats, Floats]:
-        """Compute the logarithms of the shares and of the widths, by part and row."""
-        shares = self.log_shares + self.means * eta[2]
-        shares -= shares.max(axis=0)
-        shares -= np.log(np.exp(shares).sum(axis=0))
-        return shares, self.log_widths + eta[3] + self.means * eta[4]
+        """Compute the logarithms of the shares and of the widths, by part and row.
+
+        Either has a single column if it is the same in every row.
+        """
+        share, width, skew = (each if each.any() else each[:1] for each in eta[2:])
+        shares = self.log_shares + self.means * share
+        return shares - _summed(shares)[0], self.log_widths + width + self.means * skew
 
     def score(self, residuals: Floats, eta: Floats) -> Floats:
         log_shares, log_widths = self.parts(eta)
@@ -67,7 +70,7 @@ class Mixture(Noise):
 
     def residual(self, z: Floats, eta: Floats, row: Ints | slice) -> Floats:
         """Turn normal scores into residuals, by inverting the distribution numerically."""
-        log_shares, log_widths = (each[:, row] for each in self.parts(eta))
+        log_shares, log_widths = np.broadcast_arrays(*self.parts(eta[:, row]), z)[:2]
         widths = np.exp(log_widths)
 
         def excess(r: Floats, at: Ints) -> Floats:
@@ -96,6 +99,8 @@ def _normal_score(log_shares: Floats, u: Floats) -> Floats:
 class _Mixed(Likelihood):
     """The likelihood of residuals under a mixture with fixed parts."""
 
+    exact_curvature = False
+
     def __init__(self, mixture: Mixture, y: Floats) -> None:
         self.mixture, self.y = mixture, y
 
@@ -111,9 +116,9 @@ class _Mixed(Likelihood):
         slopes = pull * shrink, pull * r - 1, by_share, by_width.sum(axis=0), means[:, 0] @ by_width
         return each - eta[1], np.array(slopes)
 
-    def curvature(self, eta: Floats, slopes: Floats, active: list[int]) -> Floats:
+    def curvature(self, eta: Floats, slopes: Floats, active: list[int]) -> Curvature:
         """Use the scores' outer product: between humps, the true curvature has the wrong sign."""
-        return slopes[:, None] * slopes[None, :]
+        return lambda k, j: slopes[k] * slopes[j]
 
 
 def _summed(logs: Floats) -> tuple[Floats, Floats]:

@@ -8,11 +8,11 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from causalfair._utils.arrays import Floats, Ints
+from causalfair._utils.arrays import Floats, Ints, ranked
 from causalfair._utils.weights import variance
 from causalfair.inputs.columns import Column
 from causalfair.inputs.errors import listing
-from causalfair.mechanisms.cases import Sample
+from causalfair.mechanisms.cases import Runs, Sample
 from causalfair.mechanisms.flexible.index import LearnedIndex, LossOf
 
 _SINGLES = 48  # functions of one parent, over all parents
@@ -43,56 +43,62 @@ class ResidualScreen:
     """
 
     def __init__(self, parents: Sequence[Column], x: Floats, weights: Floats) -> None:
-        self.weights = weights
-        each = [_waves(p, values, len(parents)) for p, values in zip(parents, x.T, strict=True)]
+        self.weights, self.runs = weights, Runs(x)
+        each = [
+            _waves(parent, values, self.runs.sizes, len(parents))
+            for parent, values in zip(parents, self.runs.x.T, strict=True)
+        ]
         singles = sorted((k, i) for i, waves in enumerate(each) for k in range(len(waves)))
         singles = singles[:_SINGLES]
         paired = [(k, i) for k, i in singles if not k or parents[i].unordered][:_PAIRED]
         pairs = [(a, b) for a, b in combinations(paired, 2) if a[1] != b[1]]
         products = [(), *((single,) for single in singles), *pairs]
         self.involved = [[i for _, i in product] for product in products]
-        self.halves = np.ones((len(products), len(x)), np.float32)
+        self.halves = np.ones((len(products), len(self.runs.x)), np.float32)
         for row, product in zip(self.halves, products, strict=True):
             for k, i in product:
                 row *= each[i][k]
-        self._even = self._sizes(np.ones(len(x)))
+        self._even = self._sizes(self.runs.summed(weights))
 
     def departure(self, residuals: Floats, variances: Floats | None = None) -> Departure:
         """Find the products that predict the residuals, and estimate what they would gain.
 
         `variances` are those of the residuals under the fit; by default, one.
         """
-        halves, scores = self.halves, (self.weights * residuals).astype(np.float32)
-        sizes = self._even if variances is None else self._sizes(variances)
+        halves, scores = self.halves, self.runs.summed(self.weights * residuals).astype(np.float32)
+        weights = self.runs.summed(self.weights if variances is None else self.weights * variances)
+        sizes = self._even if variances is None else self._sizes(weights)
         strengths = np.triu(((halves * scores) @ halves.T) ** 2 / sizes)
         strengths[0, 0] = np.inf
         price = 2 * np.log(strengths.size / 2) + 2  # which the best of so many seldom reaches
+        if strengths.ravel()[1:].max(initial=0) < price / 2:
+            return Departure(0.0)
         best = np.argsort(-strengths.round(2), axis=None, kind="stable")[:_SHORTLIST]
         left, right = np.unravel_index(best, strengths.shape)
         terms = (halves[left] * halves[right]).astype(float)
-        weights = self.weights if variances is None else self.weights * variances
         taken, gain = _forward_selection((terms * weights) @ terms.T, terms @ scores, price)
         parents = (i for t in taken for half in (left[t], right[t]) for i in self.involved[half])
         return Departure(gain / 2 / self.weights.sum(), tuple(dict.fromkeys(parents)))
 
-    def _sizes(self, variances: Floats) -> Floats:
-        roots = self.halves**2 * np.sqrt(self.weights * variances).astype(np.float32)
+    def _sizes(self, weights: Floats) -> Floats:
+        roots = self.halves**2 * np.sqrt(weights).astype(np.float32)
         return np.asarray(roots @ roots.T + 1)
 
 
-def _waves(parent: Column, values: Floats, n_parents: int) -> Floats:
-    """Compute centred functions of one parent, by function and row.
+def _waves(parent: Column, values: Floats, sizes: Ints, n_parents: int) -> Floats:
+    """Compute centred functions of one parent, by function and run of `sizes` rows.
 
     They are cosines of its ranks, smoothest first, or indicators of its commonest labels.
     """
-    _, codes, counts = np.unique(values, return_inverse=True, return_counts=True)
+    codes = ranked(values)[1]
+    counts = np.bincount(codes, sizes)
     order = np.arange(min(len(counts) - 1, _MOST_WAVES, 2 * _SINGLES // n_parents))[:, None]
     if parent.unordered:
         table = 1.0 * (order == np.arange(len(counts)))
     else:
-        angles = np.pi * (counts.cumsum() - counts / 2) / len(values)
+        angles = np.pi * (counts.cumsum() - counts / 2) / counts.sum()
         table = np.cos(((order + 1) * angles).astype(np.float32))
-    table -= (table @ counts / len(values))[:, None]
+    table -= (table @ counts / counts.sum())[:, None]
     return np.asarray((2 * table).astype(np.float32).take(codes, axis=1))
 
 
@@ -146,7 +152,12 @@ class SplitRows:
 
     @cached_property
     def _order(self) -> Ints:
-        order = np.random.default_rng(0).permutation(len(self.every))
+        rng, n_rows = np.random.default_rng(0), len(self.every)
+        order = (
+            rng.permutation(n_rows)
+            if n_rows <= _MOST_ROWS
+            else rng.choice(n_rows, _MOST_ROWS, False)
+        )
         return np.append(self.needed, order[~np.isin(order, self.needed)])[:_MOST_ROWS]
 
     @property

@@ -9,13 +9,13 @@ import numpy as np
 from scipy import linalg, sparse
 from scipy.interpolate import CubicSpline
 
-from causalfair._utils.arrays import Floats, Ints, slices
+from causalfair._utils.arrays import Floats, Ints, ranked, slices
 from causalfair._utils.weights import median, some, tally, variance
 from causalfair.inputs.columns import Column
 from causalfair.mechanisms.cases import Sample
 
 _MAX_KNOTS = 14
-_SPARSE_FROM = 120  # columns
+_SPARSE_FROM = 24  # columns, beyond two for each term
 _CACHED_CELLS = 60_000
 
 
@@ -35,11 +35,15 @@ Design: TypeAlias = Any  # a dense or a sparse matrix
 class _NumericShapes:
     """Functions of a numeric parent, each of about unit variance."""
 
+    mass_share = 0.0  # engines stored by 0.1 did not centre that function
+
     def __init__(self, column: Column, x: Floats, weights: Floats | None) -> None:
-        self.mean, self.scale = np.average(x, 0, weights), np.sqrt(variance(x, weights)) or 1.0
-        self.masses = np.array(column.masses)
         values, counts = tally(x, weights)
-        skewness = np.average(self.main(x) ** 3, 0, weights)
+        self.mean = np.average(values, 0, counts)
+        self.scale = np.sqrt(variance(values, counts)) if len(values) > 1 else 1.0
+        self.masses = np.array(column.masses)
+        self.mass_share = float(np.average(np.isin(values, self.masses), 0, counts))
+        skewness = np.average(self.main(values) ** 2 * self.main(values), 0, counts)
         self.n_values = len(values)
         self.has_log = bool(len(values) > 3 and values[0] >= 0 and skewness > 0.5)
         self.curves_on_log = self.has_log and skewness > 1
@@ -48,9 +52,9 @@ class _NumericShapes:
             middle = 0.0 if values[0] > 0 else median(x[x > 0], some(weights, x > 0))
             self.offset = 0.0 if values[0] > 0 else max(positive[0], middle / 20)
             self.lowest = values[0] / 2
-            logs = np.log(x + self.offset)
-            self.log_mean = np.average(logs, 0, weights)
-            self.log_scale = np.sqrt(variance(logs, weights))
+            logs = np.log(values + self.offset)
+            self.log_mean = np.average(logs, 0, counts)
+            self.log_scale = np.sqrt(variance(logs, counts))
         self.n_curves = 0
         if len(values) > 2:
             self._fit_curves(self._curve_axis(values), counts)
@@ -68,7 +72,7 @@ class _NumericShapes:
         return self.main(x) ** 2 - 1
 
     def mass(self, x: Floats) -> Floats:
-        return np.isin(x, self.masses).astype(float)
+        return np.asarray(np.isin(x, self.masses) - self.mass_share)
 
     def curves(self, x: Floats) -> Floats:
         """Evaluate natural cubic splines, orthonormal over the training rows, smoothest first."""
@@ -93,7 +97,7 @@ class _NumericShapes:
         bend = cardinal(grid, 2)
         moments = basis.T @ (basis * (counts / counts.sum())[:, None])
         _, vectors = linalg.eigh(bend.T @ bend, moments + 1e-12 * np.eye(len(knots)))
-        self.spline = CubicSpline(knots, vectors[:, 2:], bc_type="natural")
+        self.spline = CubicSpline.construct_fast(cardinal.c @ vectors[:, 2:], cardinal.x)
         self.n_curves = len(knots) - 2
 
 
@@ -150,18 +154,17 @@ class Basis:
         orders = range(min(flexibility, shapes.n_curves))
         return [(axis,), *((Factor(parent, "curve", order),) for order in orders)]
 
-    def sharpest_step(
-        self, parent: int, x: Floats, residuals: Floats, weights: Floats
-    ) -> list[Term]:
-        """Offer a step where the residuals jump most along a parent, since no spline fits one."""
+    def sharpest_step(self, parent: int, x: Floats, sums: Floats, weights: Floats) -> list[Term]:
+        """Offer a step where the residuals jump most along a parent, since no spline fits one.
+
+        `sums` are the residuals times the weights.
+        """
         if parent not in self._shapes or self._shapes[parent].n_values <= _MAX_KNOTS:
             return []
-        values, codes = np.unique(x[:, parent], return_inverse=True)
+        values, codes = ranked(x[:, parent])
         if len(values) < 2:
             return []
-        rows, total = (
-            np.r_[0, np.bincount(codes, w).cumsum()] for w in (weights, weights * residuals)
-        )
+        rows, total = (np.r_[0, np.bincount(codes, w).cumsum()] for w in (weights, sums))
         before, window = rows[1:-1], rows[-1] / 40
         left, right = (np.interp(before + side, rows, total) for side in (-window, window))
         best = np.abs(left + right - 2 * total[1:-1]).round(6).argmax()
@@ -173,10 +176,11 @@ class Basis:
 
     def width(self, term: Term) -> int:
         """Count the columns that a term has in a design."""
-        return prod(
-            1 if factor.parent in self._shapes else len(self.parents[factor.parent].values) - 1
-            for factor in term
-        )
+        width = 1
+        for factor in term:
+            if factor.parent not in self._shapes:
+                width *= len(self.parents[factor.parent].values) - 1
+        return width
 
     def ridge(self, terms: Iterable[Term]) -> Floats:
         """Return weak prior precisions, which keep rare levels and separated classes finite."""
@@ -220,13 +224,19 @@ class Basis:
 
         return columns
 
-    def design(self, terms: Sequence[Term], x: Floats, columns: Columns | None = None) -> Design:
+    def is_sparse(self, terms: Sequence[Term]) -> bool:
+        """Whether a design of these terms would be mostly zeros."""
+        return sum(map(self.width, terms)) >= _SPARSE_FROM + 2 * len(terms)
+
+    def design(
+        self, terms: Sequence[Term], x: Floats, columns: Columns | None = None, dense: bool = False
+    ) -> Design:
         """Build the design matrix, which is sparse if it is wide.
 
         `columns` is an evaluator for `x`, where the caller keeps one.
         """
         widths, columns = list(map(self.width, terms)), columns or self.evaluator(x)
-        if sum(widths) < _SPARSE_FROM:
+        if dense or not self.is_sparse(terms):
             return np.vstack([np.empty((0, len(x))), *(columns(term).T for term in terms)]).T
         places, values = np.zeros((len(terms), len(x)), np.intp), np.ones((len(terms), len(x)))
         for term, place, value in zip(terms, places, values, strict=True):
@@ -299,12 +309,24 @@ def scaled_rows(design: Design, weights: Floats) -> Design:
 
 def cross_product(left: Design, weights: Floats, right: Design) -> Floats:
     """Compute left' diag(weights) right. A sparse design must be in rows (CSR)."""
+    total = np.zeros((left.shape[1], right.shape[1]))
+    if sparse.issparse(left) and sparse.issparse(right):
+        from causalfair.mechanisms.regression.sparse_kernel import add_cross_product
+
+        add_cross_product(_unsigned(left), np.ascontiguousarray(weights), _unsigned(right), total)
+        return total
     if sparse.issparse(left):
-        product = scaled_rows(left, weights).T @ right
-        return np.asarray(product.toarray() if sparse.issparse(product) else product)
+        return np.asarray(scaled_rows(left, weights).T @ right)
     if sparse.issparse(right) or left.shape[1] < right.shape[1]:
         return cross_product(right, weights, left).T
-    total = np.zeros((left.shape[1], right.shape[1]))
     for part in slices(len(right), right.shape[1], _CACHED_CELLS):
         total += left[part].T @ (right[part] * weights[part, None])
     return total
+
+
+def _unsigned(design: Design) -> tuple[Ints, Ints, Floats]:
+    """Unpack a sparse design. Compiled code checks a signed index for being negative, each time."""
+    starts, columns = (
+        np.asarray(each, np.int64).view(np.uint64) for each in (design.indptr, design.indices)
+    )
+    return starts, columns, design.data

@@ -4,16 +4,17 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, replace
-from itertools import combinations, combinations_with_replacement
-from typing import Any, Protocol, Self, TypeAlias, TypeVar
+from functools import partial
+from itertools import combinations
+from typing import Protocol, Self, TypeAlias, TypeVar
 
 import numpy as np
 from scipy import linalg, sparse
 
-from causalfair._utils.arrays import Floats, on_distinct, spread_sample
+from causalfair._utils.arrays import Floats, Ints, on_distinct, slices, spread_sample
 from causalfair._utils.weights import effective_weights
 from causalfair.inputs.errors import ConvergenceError
-from causalfair.mechanisms.cases import Sample
+from causalfair.mechanisms.cases import Runs, Sample
 from causalfair.mechanisms.regression.basis import (
     Basis,
     Columns,
@@ -21,47 +22,55 @@ from causalfair.mechanisms.regression.basis import (
     Factor,
     Term,
     cross_product,
-    scaled_rows,
 )
+from causalfair.mechanisms.regression.newton import Objective, Solver, damped_solver
 
-_MAX_ITERATIONS = 200
-_HOPELESS = 0.5  # deviance per row behind a rival family, from which no search is made
+_ROUGH_STEPS = 40
+_HOPELESS = 0.25  # log-likelihood per row behind a rival family, from which no search is made
+_LUCK = 3.0  # standard errors of a subsample's log-likelihood, at about one for a row
 _COLLAPSED = 8.0  # the log of a spread, below the median one
 _SHAPE_PRECISION = 1.0  # keeps the spread and shape of a rare level near everyone else's
 
 # A fit has several predictors (location, scale, ...), each with its own terms.
 Terms: TypeAlias = dict[str, tuple[Term, ...]]
+# From two predictors, in ascending order, to a value for each row.
+Curvature: TypeAlias = Callable[[int, int], Floats]
+WaldTest: TypeAlias = Callable[[list[tuple[str, Term]]], float]
+_Offer: TypeAlias = tuple[str, tuple[Term, ...]]  # a predictor, and terms that it could gain
 
 SEARCH_ROWS = 12_000
+CACHED_ROWS = 6000  # of which a likelihood's steps stay in the processor's cache
 _MAX_STEPS = 16
+_MOST_EVALUATIONS = 400
 _MAX_WIDTH = 48  # columns that one step may add
 _MOST_FACTORS = 4
 _TRIES = 3
-_TERMS_AT_ONCE = 64
+_OFFERS_AT_ONCE = 32
+_IDLE = 0.3  # of its price: an offer that gains less is not screened again
+_SHAKEN = 0.05  # BIC for each row: after a fall of this, all offers are
 
 
 class Likelihood:
-    """The log-likelihood of each row as a function of its predictors, one row of `eta` each."""
+    """The log-likelihood of each row as a function of its predictors, one row of `eta` each.
+
+    With `cut_positions`, the first two predictors are cut points, at those places in one vector.
+    """
+
+    cut_positions: Ints  # by end and row
+    exact_curvature = True
 
     def slopes(self, eta: Floats) -> tuple[Floats, Floats]:
         """Compute each row's log-likelihood, and its derivative in each predictor."""
         raise NotImplementedError
 
-    def curvature(self, eta: Floats, slopes: Floats, active: list[int]) -> Floats:
-        """Compute minus the second derivatives, by default from finite differences.
-
-        Only the upper triangle is read, and only for the `active` predictors.
-        """
-        result = np.zeros((len(eta), *eta.shape))
+    def curvature(self, eta: Floats, slopes: Floats, active: list[int]) -> Curvature:
+        """Compute minus the second derivatives in the `active` predictors, numerically."""
+        result = {}
         for k in active:
             nudged = eta.copy()
             nudged[k] += 1e-6
             result[k] = (slopes - self.slopes(nudged)[1]) / 1e-6
-        return result
-
-    def fixed_designs(self) -> list[Design]:
-        """Return the designs of any leading predictors that share one vector of cut points."""
-        return []
+        return lambda k, j: result[k][j]
 
 
 @dataclass(frozen=True)
@@ -101,17 +110,18 @@ class Equations:
 def least_squares(basis: Basis, x: Floats, y: Floats, weights: Floats | None = None) -> Equations:
     """Fit least squares on the parents' main effects."""
     terms = ((), *basis.main_terms())
-    design = basis.design(terms, x)
+    runs = Runs(x)
+    design = basis.design(terms, runs.x)
     mean, weights = np.average(y, 0, weights), effective_weights(weights, len(x))
-    moments = cross_product(design, weights, design)
+    moments = cross_product(design, runs.summed(weights), design)
     coefficients = np.linalg.pinv(moments, rcond=1e-12, hermitian=True) @ (
-        design.T @ (weights * (y - mean))
+        design.T @ runs.summed(weights * (y - mean))
     )
     coefficients[0] += mean
     return Equations(basis, {"location": terms}, {"location": coefficients}, {})
 
 
-class LikelihoodFit:
+class LikelihoodFit(Objective):
     """Maximises a penalised likelihood by damped Newton steps, as it is constructed."""
 
     per_column = 1
@@ -126,15 +136,20 @@ class LikelihoodFit:
         terms: Terms,
         coefficients: dict[str, Floats] | None = None,
         cuts: Floats | None = None,
-        columns: Columns | None = None,
+        needed: float = -np.inf,
     ) -> None:
         self.likelihood, self.basis, self.x, self.weights = likelihood, basis, x, weights
-        self.n_rows = float(weights.sum())
-        self.terms, self._columns = terms, columns or basis.evaluator(x)
+        self.n_rows, self.needed = float(weights.sum()), needed
+        self.terms, self._runs = terms, Runs(x)
+        self._columns = basis.evaluator(self._runs.x)
+        self._designs: dict[tuple[Term, ...], Design] = {}
+        self._n_ends = 0 if cuts is None else 2  # predictors that are cut points
         self.cuts = np.zeros(0) if cuts is None else cuts
         self.coefficients = coefficients or {
             name: np.zeros(sum(map(basis.width, each))) for name, each in terms.items()
         }
+        if not likelihood.exact_curvature:
+            self.newton_steps, self.most_steps, self.must_settle = 1, _ROUGH_STEPS, False
         self._solve()
 
     @property
@@ -197,56 +212,43 @@ class LikelihoodFit:
 
     def place(self, predictor: str) -> slice:
         """Locate a predictor's coefficients in the vector of all parameters."""
-        return self._blocks[list(self.terms).index(predictor) - len(self.terms)][1]
+        return self._places[predictor]
 
     def screen(self, predictor: str, offers: list[tuple[Term, ...]]) -> list[float]:
         """Estimate each offer's gain by a score test, with outer-product information."""
-        columns, slopes = self._columns, self._slopes
-        slope = slopes[list(self.terms).index(predictor) - len(self.terms)]
-        root = self._outer_root()
-        scores: dict[tuple[int, int], Design] = {}  # the cut points' two designs add up
-        for k, design, part in self._active():
-            own = scaled_rows(design, self.weights * slope * slopes[k])
-            key = part.start, part.stop
-            scores[key] = scores[key] + own if key in scores else own
-
-        def overlap(new: Floats) -> Floats:
-            shared = np.vstack([each.T @ new for each in scores.values()])
-            whitened: Floats = linalg.solve_triangular(root, shared, lower=True, check_finite=False)
-            return whitened
-
-        overlaps = for_each_term(self.basis, offers, columns, overlap)
-        first, second = self.weights * slope, self.weights * slope**2
+        slope = self._slopes[self._n_ends + list(self.terms).index(predictor)]
+        first, root = self.weights * slope, self._outer_root()
+        overlap = partial(self._against, self._weighted(first * self._slopes))
+        first, second = self._runs.summed(first), self._runs.summed(first * slope)
         gains = {}
-        for terms, shorter in nested(offers).items():
-            new = np.vstack([columns(term).T for term in terms])
-            explained = np.hstack([overlaps[term] for term in terms])
-            own, total = (new * second) @ new.T, new @ first
-            rest = own - explained.T @ explained + np.diag(0.1 + 1e-6 * np.diag(own))
-            for offer in shorter:
-                end = sum(map(self.basis.width, offer))
-                gains[offer] = float(total[:end] @ np.linalg.solve(rest[:end, :end], total[:end]))
+        for offer, own, total, explained in offer_moments(
+            self.basis, offers, self._runs.x, self._columns, second, first, overlap, root
+        ):
+            rest = own - explained + np.diag(0.1 + 1e-6 * np.diag(own))
+            gains[offer] = float(total @ np.linalg.solve(rest, total))
         return [gains[terms] for terms in offers]
 
-    def wald_statistics(self) -> dict[tuple[str, Term], float]:
-        """Compute each term's Wald statistic."""
-        covariance = np.linalg.inv(self._outer_information())
-        statistics, end = {}, len(self.cuts)
+    def wald_test(self) -> WaldTest:
+        """Return the function that gives the joint Wald statistic of some terms."""
+        covariance, places, end = np.linalg.inv(self._outer_information()), {}, len(self.cuts)
         theta = np.concatenate([self.cuts, *self.coefficients.values()])
         for predictor, terms in self.terms.items():
             for term in terms:
-                part = slice(end, end := end + self.basis.width(term))
-                solved = np.linalg.solve(covariance[part, part], theta[part])
-                statistics[predictor, term] = float(theta[part] @ solved)
-        return statistics
+                places[predictor, term] = np.arange(end, end := end + self.basis.width(term))
+
+        def statistic(tested: list[tuple[str, Term]]) -> float:
+            at = np.concatenate([places[each] for each in tested])
+            return float(theta[at] @ np.linalg.solve(covariance[np.ix_(at, at)], theta[at]))
+
+        return statistic
 
     def steps(self) -> list[list[Term]]:
-        residuals = self._slopes[-len(self.terms)]
-        parents = range(self.x.shape[1])
-        return [self.basis.sharpest_step(i, self.x, residuals, self.weights) for i in parents]
+        x, weights = self._runs.x, self._runs.summed(self.weights)
+        sums = self._runs.summed(self.weights * self._slopes[self._n_ends])
+        return [self.basis.sharpest_step(i, x, sums, weights) for i in range(x.shape[1])]
 
     def _observed_information(self) -> Floats:
-        active = [k for k, *_ in self._active()]
+        active = [*range(self._n_ends), *(k for k, *_ in self._active)]
         with np.errstate(all="ignore"):
             return self._information(self.likelihood.curvature(self.eta, self._slopes, active))
 
@@ -256,108 +258,113 @@ class LikelihoodFit:
         return self._root
 
     def _outer_information(self, factor: Floats | float = 1.0) -> Floats:
-        information = self._information(self._slopes[:, None] * (factor * self._slopes)[None, :])
+        information = self._information(lambda k, j: self._slopes[k] * self._slopes[j] * factor)
         return information + 1e-9 * np.diag(np.diag(information))
-
-    def _active(self) -> list[tuple[int, Design, slice]]:
-        return [(k, d, part) for k, (d, part) in enumerate(self._blocks) if d.shape[1]]
 
     def _solve(self) -> None:
         """Build the designs and priors for the present terms, and fit them."""
-        end, fixed = len(self.cuts), self.likelihood.fixed_designs()
-        self._root = None
-        self._blocks = [(design, slice(0, end)) for design in fixed]
+        end, self._root, known = len(self.cuts), None, self._designs
+        self._places, self._active, self._designs = {}, [], {}
         ridges = [np.full(end, 1e-6)]
-        for name, terms in self.terms.items():
-            design = self.basis.design(terms, self.x, self._columns)
-            if any(map(sparse.issparse, fixed)) and not sparse.issparse(design):
-                design = np.ascontiguousarray(design)  # or each sparse product would copy it
-            self._blocks.append((design, slice(end, end + design.shape[1])))
-            end += design.shape[1]
+        for k, (name, terms) in enumerate(self.terms.items(), self._n_ends):
             ridge = self.basis.ridge(terms)
             ridges.append(ridge if name == "location" else np.maximum(ridge, _SHAPE_PRECISION))
+            self._places[name] = slice(end, end := end + len(ridge))
+            if terms:
+                if (design := known.get(terms)) is None:
+                    design = self.basis.design(terms, self._runs.x, self._columns)
+                self._designs[terms] = design
+                self._active.append((k, design, self._places[name]))
         self._ridge = np.concatenate(ridges)
-        with np.errstate(all="ignore"):  # a trial step may overflow; it is then rejected
-            theta = self._climb(np.concatenate([self.cuts, *self.coefficients.values()]))
+        theta = self._maximum(np.concatenate([self.cuts, *self.coefficients.values()]))
         self.cuts = theta[: len(self.cuts)]
-        parts = [part for _, part in self._blocks[-len(self.terms) :]]
-        self.coefficients = {n: theta[part] for n, part in zip(self.terms, parts, strict=True)}
+        self.coefficients = {name: theta[part] for name, part in self._places.items()}
         prices = (self.basis.price(term) for terms in self.terms.values() for term in terms)
         self.n_parameters = len(self.cuts) + sum(prices)
         self.bic = -2 * self.log_likelihood + self.n_parameters * float(np.log(self.n_rows))
 
-    def _evaluate(self, theta: Floats) -> tuple[float, Floats, Floats, float]:
-        """Return the penalised objective, the predictors, their slopes and the log-likelihood."""
-        eta = np.array([design @ theta[part] for design, part in self._blocks])
-        each, slopes = self.likelihood.slopes(eta)
-        total = float(self.weights @ each) if np.isfinite(slopes).all() else -np.inf
-        return total - float(self._ridge @ theta**2) / 2, eta, slopes, total
+    def _value(self, theta: Floats) -> float:
+        eta = np.zeros((self._n_ends + len(self.terms), len(self.x)))
+        if self._n_ends:
+            eta[:2] = theta.take(self.likelihood.cut_positions)
+        for k, design, part in self._active:
+            eta[k] = self._runs.repeated(design @ theta[part])
+        self.eta, (each, self._slopes) = eta, self.likelihood.slopes(eta)
+        self.log_likelihood = float(self.weights @ each)
+        if not np.isfinite(self._slopes.sum()):
+            return -np.inf
+        return self.log_likelihood - float(self._ridge @ theta**2) / 2
 
-    def _information(self, curvature: Floats) -> Floats:
-        """Sum the rows' curvature in the predictors into a matrix over the parameters."""
-        information = np.diag(self._ridge)
-        for (k, left, rows), (j, right, columns) in combinations_with_replacement(
-            self._active(), 2
-        ):
-            block = cross_product(left, self.weights * curvature[k, j], right)
-            information[rows, columns] += block
-            if k != j:
-                information[columns, rows] += block.T
-        return information
+    def _gradient(self, theta: Floats) -> Floats:
+        gradient: Floats = -self._ridge * theta
+        for end in range(self._n_ends):
+            at = self.likelihood.cut_positions[end]
+            gradient += np.bincount(at, self.weights * self._slopes[end], len(theta))
+        for k, design, part in self._active:
+            gradient[part] += self._runs.summed(self.weights * self._slopes[k]) @ design
+        return gradient
 
-    def _climb(self, theta: Floats) -> Floats:
-        """Take Newton steps, halving each until it gains, and return the maximum."""
-        objective, self.eta, self._slopes, self.log_likelihood = self._evaluate(theta)
-        active = self._active()
-        for _ in range(_MAX_ITERATIONS if np.isfinite(objective) else 0):
-            gradient = -self._ridge * theta
-            for k, design, part in active:
-                gradient[part] += design.T @ (self.weights * self._slopes[k])
-            curvature = self.likelihood.curvature(self.eta, self._slopes, [k for k, *_ in active])
-            step = _ascent(self._information(curvature), gradient)
-            promised = float(gradient @ step)
-            if promised < 1e-6:
-                return theta
-            for shrink in 0.5 ** np.arange(30):
-                trial = self._evaluate(theta + shrink * step)
-                if trial[0] > objective:
-                    theta += shrink * step
-                    objective, self.eta, self._slopes, self.log_likelihood = trial
-                    break
-            else:
-                break
-            if promised < 1e-3:
-                return theta
-        raise ConvergenceError("The maximum-likelihood fit did not converge.")
+    def _by_cut(self, by_end: Floats) -> Design:
+        """Sum values, which are by end and row, into a sparse table by run and cut point."""
+        starts = 2 * np.append(self._runs.starts, len(self.x))
+        entries = by_end.T.ravel(), self.likelihood.cut_positions.T.ravel(), starts
+        return sparse.csr_array(entries, (len(starts) - 1, len(self.cuts)))
+
+    def _weighted(self, by_predictor: Floats) -> list[tuple[Design, Floats]]:
+        """Pair each part of the parameters' design with its predictor's values, by run."""
+        parts = [(design, self._runs.summed(by_predictor[k])) for k, design, _ in self._active]
+        if self._n_ends:
+            parts.insert(0, (self._by_cut(by_predictor[:2]), np.ones(len(self._runs.x))))
+        return parts
+
+    @staticmethod
+    def _against(weighted: list[tuple[Design, Floats]], new: Design) -> Floats:
+        return np.vstack([cross_product(design, weights, new) for design, weights in weighted])
+
+    def _information(self, curvature: Curvature) -> Floats:
+        """Sum the rows' curvature in each pair of predictors into a matrix over the parameters."""
+        size, ones = len(self.cuts), np.ones(len(self._runs.x))
+        total = np.diag(self._ridge)
+        if self._n_ends:
+            (above, below), at = self.likelihood.cut_positions, np.arange(size)
+            total[at, at] += np.bincount(above, self.weights * curvature(0, 0), size)
+            total[at, at] += np.bincount(below, self.weights * curvature(1, 1), size)
+            between = np.bincount(below, self.weights * curvature(0, 1), size)[:-1]
+            total[at[1:], at[:-1]] = total[at[:-1], at[1:]] = between
+        for position, (j, right, columns) in enumerate(self._active):
+            if self._n_ends:
+                by_end = self.weights * np.array([curvature(0, j), curvature(1, j)])
+                total[:size, columns] = cross_product(self._by_cut(by_end), ones, right)
+                total[columns, :size] = total[:size, columns].T
+            for k, left, rows in self._active[: position + 1]:
+                weights = self._runs.summed(self.weights * curvature(k, j))
+                total[rows, columns] += cross_product(left, weights, right)
+                if k != j:
+                    total[columns, rows] = total[rows, columns].T
+        return total
+
+    def _solver(self) -> Solver:
+        return damped_solver(self._observed_information())
 
 
 def search_and_fit(
     sample: Sample, fit_to: Callable[..., LikelihoodFit], rival_aic: float
 ) -> LikelihoodFit:
-    """Choose the terms of a location and a scale on a subsample, then fit them to every row."""
-    basis = Basis.of(sample)
+    """Choose the terms of a location and a scale on a subsample, then fit them to every row.
+
+    It raises `ConvergenceError` as soon as the fit is too far behind a rival's AIC to catch up.
+    """
+    basis, rival = Basis.of(sample), -rival_aic / 2 / sample.effective_size
     searched = sample.take(spread_sample(len(sample), SEARCH_ROWS))
-    fit = fit_to(searched, basis, {"location": ((), *basis.main_terms()), "scale": ((),)})
-    if fit.aic / searched.effective_size < rival_aic / sample.effective_size + _HOPELESS:
+    terms, size = {"location": ((), *basis.main_terms()), "scale": ((),)}, searched.effective_size
+    fit = fit_to(searched, basis, terms, needed=(rival - _HOPELESS) * size)
+    if fit.log_likelihood > fit.needed:
         fit = select_terms(fit)
     if len(searched) == len(sample):
         return fit
-    return fit_to(sample, basis, fit.terms, fit.coefficients)
-
-
-def _ascent(information: Floats, gradient: Floats) -> Floats:
-    """Compute the Newton step, damped until it points uphill."""
-    if not np.isfinite(information).all():
-        return np.full_like(gradient, np.nan)
-    diagonal = np.diag(np.abs(np.diag(information)))
-    for damping in (1e-12, *10.0 ** np.arange(-5, 7)):
-        try:
-            factor: Any = linalg.cho_factor(information + damping * diagonal, check_finite=False)
-        except linalg.LinAlgError:
-            continue
-        step: Floats = linalg.cho_solve(factor, gradient, check_finite=False)
-        return step
-    return np.full_like(gradient, np.nan)
+    if fit.log_likelihood - fit.n_parameters / 2 < rival * size - _LUCK * np.sqrt(size):
+        raise ConvergenceError("The likelihood cannot rise as far as is needed.")
+    return fit_to(sample, basis, fit.terms, coefficients=fit.coefficients, needed=-rival_aic / 2)
 
 
 class Regression(Protocol):
@@ -367,6 +374,7 @@ class Regression(Protocol):
     terms: Terms
     n_rows: float
     bic: float
+    n_evaluations: int  # of the likelihood, for this fit and those from which it was refitted
     per_column: int  # parameters that one design column costs
 
     def refit(self, terms: Terms) -> Self: ...
@@ -374,49 +382,67 @@ class Regression(Protocol):
     def screen(self, predictor: str, offers: list[tuple[Term, ...]]) -> list[float]:
         """Estimate quickly the deviance that each offer of new terms would remove."""
 
-    def wald_statistics(self) -> dict[tuple[str, Term], float]:
-        """Estimate quickly the deviance that each term removes; empty if that is too costly."""
+    def wald_test(self) -> WaldTest | None:
+        """Return a quick estimate of the deviance that some terms remove; None if there is none."""
 
     def steps(self) -> list[list[Term]]:
         """Offer the jumps that the residuals suggest."""
 
 
+T = TypeVar("T")
 R = TypeVar("R", bound=Regression)
 
 
 def select_terms(fit: R, closed: tuple[str, ...] = ()) -> R:
     """Add terms, to all but the `closed` predictors, while BIC falls; then drop idle ones."""
-    for propose in (lambda current: _promising_additions(current, closed), _promising_removals):
-        for _ in range(_MAX_STEPS):
-            better = _first_improvement(fit, propose(fit))
-            if better is None:
+    idle, last_bic = set[_Offer](), fit.bic
+    for _ in range(_MAX_STEPS):
+        if last_bic - fit.bic > _SHAKEN * fit.n_rows:
+            idle, last_bic = set(), fit.bic
+        for predictor, new in _promising_additions(fit, closed, idle):
+            if better := _improved(fit, fit.terms | {predictor: fit.terms[predictor] + new}):
                 break
-            fit = better
+            idle.add((predictor, new))
+        else:
+            break
+        if (fit := better).n_evaluations > _MOST_EVALUATIONS:
+            break
+    for _ in range(_MAX_STEPS):
+        rivals = (_improved(fit, terms) for terms in _promising_removals(fit))
+        if not (better := next(filter(None, rivals), None)):
+            break
+        fit = better
     return fit
 
 
-def _first_improvement(fit: R, proposals: list[Terms]) -> R | None:
-    """Refit with each proposal in turn, and return the first that lowers BIC."""
-    for terms in proposals:
-        with suppress(ConvergenceError):  # a candidate that cannot be fitted is not chosen
-            candidate = fit.refit(terms)
-            if candidate.bic < fit.bic:
-                return candidate
+def _improved(fit: R, terms: Terms) -> R | None:
+    """Refit with other terms, and return the fit if it lowers BIC."""
+    with suppress(ConvergenceError):  # a candidate that cannot be fitted is not chosen
+        if (candidate := fit.refit(terms)).bic < fit.bic:
+            return candidate
     return None
 
 
-def _promising_additions(fit: Regression, closed: tuple[str, ...]) -> list[Terms]:
-    """Propose the few additions of terms that score tests expect to lower BIC most."""
+def _promising_additions(
+    fit: Regression, closed: tuple[str, ...], idle: set[_Offer]
+) -> list[_Offer]:
+    """Propose the few additions of terms that score tests expect to lower BIC most.
+
+    Offers in `idle` are passed over, and those that prove far from worth their price join them.
+    """
     ranked, widest = [], min(_MAX_WIDTH, fit.n_rows / 20)
     for predictor, present in fit.terms.items():
         offered = [] if predictor in closed else list(_offers(fit.basis, present, predictor))
         offered += fit.steps() if predictor == "location" else []
         unique = dict.fromkeys(tuple(t for t in offer if t not in present) for offer in offered)
-        offers = [new for new in unique if 0 < sum(map(fit.basis.width, new)) <= widest]
+        offers = [new for new in unique if new and (predictor, new) not in idle]
+        offers = [new for new in offers if sum(map(fit.basis.width, new)) <= widest]
         for new, gain in zip(offers, fit.screen(predictor, offers) if offers else [], strict=True):
             price = sum(map(fit.basis.price, new)) * fit.per_column * np.log(fit.n_rows)
             if gain > 0.8 * price:
-                ranked.append((gain - price, fit.terms | {predictor: present + new}))
+                ranked.append((gain - price, (predictor, new)))
+            elif gain < _IDLE * price:
+                idle.add((predictor, new))
     return _best_first(ranked)
 
 
@@ -455,16 +481,25 @@ def _times(term: Term, factor: Factor) -> Term:
 
 
 def _promising_removals(fit: Regression) -> list[Terms]:
-    """Propose the few removals of a term that Wald tests expect to lower BIC most."""
-    loss, ranked = fit.wald_statistics(), []
-    for predictor, present in fit.terms.items():
-        for term in present:
-            price = fit.basis.price(term) * fit.per_column * np.log(fit.n_rows)
-            expected = loss.get((predictor, term), np.inf)
-            if expected < price and _removable(term, present, predictor):
-                rest = tuple(other for other in present if other != term)
-                ranked.append((price - expected, fit.terms | {predictor: rest}))
-    return _best_first(ranked)
+    """Propose the removals that Wald tests expect to lower BIC: all at once, or the best few."""
+    if (test := fit.wald_test()) is None:
+        return []
+
+    def ranked(terms: Terms) -> list[tuple[float, Terms]]:
+        gone = [(p, t) for p, each in fit.terms.items() for t in each if t not in terms[p]]
+        options, lost = [], test(gone) if gone else 0.0
+        for predictor, present in terms.items():
+            for term in (term for term in present if _removable(term, present, predictor)):
+                price = fit.basis.price(term) * fit.per_column * np.log(fit.n_rows)
+                if (expected := test([*gone, (predictor, term)]) - lost) < price:
+                    rest = tuple(other for other in present if other != term)
+                    options.append((price - expected, terms | {predictor: rest}))
+        return options
+
+    singles = options = _best_first(ranked(fit.terms))
+    while options and (further := _best_first(ranked(options[0]))):
+        options = further
+    return singles if options is singles else [options[0], *singles]
 
 
 def _removable(term: Term, present: tuple[Term, ...], predictor: str) -> bool:
@@ -483,26 +518,44 @@ def _removable(term: Term, present: tuple[Term, ...], predictor: str) -> bool:
     return rougher == term or rougher not in present
 
 
-def _best_first(ranked: list[tuple[float, Terms]]) -> list[Terms]:
+def _best_first(ranked: list[tuple[float, T]]) -> list[T]:
     # Rounded, so that equivalent offers are taken in their order and not by rounding error.
     return [terms for _, terms in sorted(ranked, key=lambda entry: -round(entry[0], 3))[:_TRIES]]
 
 
-def for_each_term(
+def offer_moments(
     basis: Basis,
     offers: list[tuple[Term, ...]],
-    columns: Callable[[Term], Floats],
-    function: Callable[[Floats], Floats],
-) -> dict[Term, Floats]:
-    """Apply a column-wise function to every offered term, in batches for speed."""
-    terms = list(dict.fromkeys(term for offer in offers for term in offer))
-    results: dict[Term, Floats] = {}
-    for start in range(0, len(terms), _TERMS_AT_ONCE):
-        batch = terms[start : start + _TERMS_AT_ONCE]
-        values = function(np.vstack([columns(term).T for term in batch]).T)
-        edges = np.cumsum([basis.width(term) for term in batch])
-        results |= dict(zip(batch, np.split(values, edges[:-1], axis=1), strict=True))
-    return results
+    x: Floats,
+    columns: Columns,
+    weights: Floats,
+    residuals: Floats,
+    overlap: Callable[[Design], Floats],
+    root: Floats,
+) -> Iterator[tuple[tuple[Term, ...], Floats, Floats, Floats]]:
+    """Yield what a score test needs of each offer of terms.
+
+    That is the offer; its weighted moments; its products with the `residuals`; and the part of its
+    moments that the present terms explain. `overlap` gives a design's cross product with those
+    terms, and `root` is the lower Cholesky factor of their own.
+    """
+    groups = nested(offers)
+    wide = [terms for terms in groups if basis.is_sparse(terms)]
+    narrow = [terms for terms in groups if terms not in wide]
+    batches = [narrow[part] for part in slices(len(narrow), 1, _OFFERS_AT_ONCE)]
+    for batch in [*batches, *([terms] for terms in wide)]:
+        terms = [term for group in batch for term in group]
+        new = basis.design(terms, x, columns, dense=batch[0] not in wide)
+        whitened = linalg.solve_triangular(root, overlap(new), lower=True, check_finite=False)
+        totals, start = new.T @ residuals, 0
+        for group in batch:
+            part = slice(start, start := start + sum(map(basis.width, group)))
+            own = new[:, part] if len(batch) > 1 else new
+            moments = cross_product(own, weights, own)
+            explained = whitened[:, part].T @ whitened[:, part]
+            for offer in groups[group]:
+                end = sum(map(basis.width, offer))
+                yield offer, moments[:end, :end], totals[part][:end], explained[:end, :end]
 
 
 def nested(offers: list[tuple[Term, ...]]) -> dict[tuple[Term, ...], list[tuple[Term, ...]]]:
