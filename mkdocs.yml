@@ -7,40 +7,37 @@ validation:
   anchors: warn
   unrecognized_links: warn
 nav:
-  - Concepts: index.md
-  - Auditing:
+  - Tutorial:
+      - index.md
+  - Tasks:
       - audit.md
-      - Real tables: real-tables.md
-      - Age and other quantities: continuous.md
-      - evidence.md
-      - models.md
       - graph.md
-      - engines.md
+      - decisions.md
+      - continuous.md
       - checking.md
       - explaining.md
-      - decisions.md
-      - subgroups.md
-      - uncertainty.md
-      - large-tables.md
-  - Measuring:
-      - group-fairness.md
-      - group-probabilities.md
-      - individual-fairness.md
-  - Correcting:
-      - alternatives.md
-      - mitigation.md
-      - fair-prediction.md
-      - tradeoff.md
-  - Sharing:
+      - measuring.md
+      - correcting.md
       - report.md
-      - command-line.md
+      - large-tables.md
+  - Concepts:
+      - concepts.md
+      - evidence.md
   - Reference:
+      - models.md
+      - real-tables.md
+      - graph-formats.md
+      - command-line.md
       - datasets.md
+      - engines.md
+      - methods.md
+      - measures.md
+      - mitigation.md
       - limits.md
       - benchmarks.md
+      - api.md
       - glossary.md
       - references.md
-      - api.md
       - extending.md
       - development.md
 plugins:
