@@ -16,6 +16,7 @@ nav:
       - continuous.md
       - checking.md
       - explaining.md
+      - recourse.md
       - measuring.md
       - correcting.md
       - report.md

@@ -27,6 +27,7 @@ from .followups.decomposition import Decomposition
 from .followups.hidden_cause import Robustness
 from .followups.periods import Periods
 from .followups.placebo import PlaceboResult
+from .followups.recourse.result import Recourse
 from .followups.sensitivity import Sensitivity
 from .followups.situation import SituationResult
 from .graph import CausalGraph, Falsification, GraphCheck, Identification
@@ -83,6 +84,7 @@ __all__ = [
     "PlaceboResult",
     "ProbableGroupResult",
     "ProxyResult",
+    "Recourse",
     "Robustness",
     "Sensitivity",
     "SequentialTransport",

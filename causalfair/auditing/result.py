@@ -23,6 +23,8 @@ from causalfair.followups.conditional_effect import ConditionalEffect, condition
 from causalfair.followups.decomposition import Decomposition, decomposition_of, default_sides
 from causalfair.followups.periods import Periods, periods_of
 from causalfair.followups.placebo import PlaceboResult, placebo_of
+from causalfair.followups.recourse.efforts import recourse_of
+from causalfair.followups.recourse.result import Recourse
 from causalfair.followups.sensitivity import STRENGTHS, Sensitivity, sensitivity_of
 from causalfair.followups.situation import SituationResult, situation_test_of
 from causalfair.graph import CausalGraph
@@ -331,6 +333,25 @@ class AuditReport(Result):
             tolerance=tolerance,
             confidence=confidence,
         )
+
+    def recourse(self, mutable: Any, *, costs: Any = None) -> Recourse:
+        """Find, for each refused person, the least change that gets the favourable decision.
+
+        The columns that a change affects follow it through the engine, at no cost. With grades,
+        everyone below the best one gets a route to any that is better than their own.
+
+        Parameters
+        ----------
+        mutable : dict by column, or a list of columns that may change in any way
+            What people may change: ``"up"``, ``"down"`` or ``"any"``, within the training range; a
+            tuple ``(low, high)``; a list of the values that they may take; or a function from their
+            own values to such a tuple, as in ``lambda debt: (debt / 2, debt)``.
+        costs : dict by column, optional
+            The effort of one unit of change, or of changing a label; or a function
+            ``cost(old, new)`` of two Series, which must not fall as a change grows. By default it
+            is the shift in percentile, from 0 to 1, and 0.5 for a label. The columns' costs add up.
+        """
+        return recourse_of(self.counterfactual._asked(), mutable, costs)
 
     def compare(self, engines: Any = ()) -> Comparison:
         """Put the audit's question to other engines or graphs, and see how far they agree.

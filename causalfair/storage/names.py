@@ -190,6 +190,7 @@ NAMES = {
     "RateScale": "metrics.group_rates:ScoreRange",
     "Recipe": "mitigation.alternatives.model:Recipe",
     "ReconstructionResult": "metrics.proxy:ReconstructionResult",
+    "Recourse": "followups.recourse.result:Recourse",
     "Regions": "counterfactuals.form_doubts:Regions",
     "Resampling": "mitigation.before.base_rates:Resampling",
     "Rescorer": "mitigation.after.base:Rescorer",

@@ -32,6 +32,7 @@ FOLLOW_UPS = {
     "by": {"column": "year"},
     "subgroups": {},
     "curve": {},
+    "recourse": {"mutable": {"a": "any", "b": "any"}},
 }
 NO_FOLLOW_UPS = {"explain", "plot", "summary", "to_csv", "to_html", "to_json"}
 
@@ -96,7 +97,9 @@ CASES = {
     ),
     "top_k": Case({"top_k": 60, "threshold": None}, unmoved="conditional_effect"),
     "within": Case({"within": "year"}, {"top_k": 0.3, "threshold": None}, "conditional_effect"),
-    "tolerance": Case({"tolerance": 0.01}, unmoved="decompose situation_test conditional_effect"),
+    "tolerance": Case(
+        {"tolerance": 0.01}, unmoved="decompose situation_test conditional_effect recourse"
+    ),
     "relative": Case({"relative": True}, {"threshold": None}),
     "sample_weight": Case({"sample_weight": "w"}),
     "cluster": Case({"cluster": "home"}),
@@ -106,7 +109,7 @@ CASES = {
     ),
     "favorable": Case({"favorable": "low"}, unmoved="sensitivity conditional_effect"),
     "resolving": Case({"resolving": ["a"]}),
-    "n_draws": Case({"n_draws": 2}, unmoved="decompose situation_test"),
+    "n_draws": Case({"n_draws": 2}, unmoved="decompose situation_test recourse"),
     "n_boot": Case({"n_boot": 2}, unmoved=EVERY.replace("compare", "")),
     "evidence": Case(
         {"evidence": True}, unmoved="placebo decompose situation_test conditional_effect"
@@ -125,6 +128,10 @@ def refusal(name, report):
         return "is continuous"
     if name == "situation_test" and not report.counterfactual.settings.decides:
         return "counts decisions"
+    if name == "recourse" and not report.counterfactual.settings.decides:
+        return "needs decisions"
+    if name == "recourse" and isinstance(report.engine, cf.OptimalTransport):
+        return "can only change the group"
     return "needs a continuous" if name == "curve" and not continuous else None
 
 

@@ -107,6 +107,7 @@ PUBLISHABLE = {
     "ReconstructionResult": lambda e: cf.metrics.non_reconstruction(
         e.scores, sensitive_features=e.rows.s, n_permutations=20
     ),
+    "Recourse": lambda e: e.report.recourse({"a": "up", "b": "any"}),
     "Sensitivity": lambda e: e.asked(cf.sensitivity),
     "SituationResult": lambda e: e.asked(cf.situation_test, to="v"),
     "Subgroups": lambda e: e.report.subgroups(["job", "z", "b"]),

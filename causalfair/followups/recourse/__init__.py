@@ -1,0 +1,1 @@
+"""Recourse: what refused people may do, the search for the least of it, and the result."""
