@@ -24,6 +24,7 @@ from .followups.api import (
 from .followups.comparison import Comparison
 from .followups.conditional_effect import ConditionalEffect
 from .followups.decomposition import Decomposition
+from .followups.drivers import Drivers
 from .followups.hidden_cause import Robustness
 from .followups.periods import Periods
 from .followups.placebo import PlaceboResult
@@ -65,6 +66,7 @@ __all__ = [
     "Curve",
     "Decomposition",
     "Diagnosis",
+    "Drivers",
     "Explanation",
     "Falsification",
     "GraphCheck",

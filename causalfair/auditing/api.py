@@ -12,9 +12,13 @@ from causalfair.counterfactuals.over_graphs import audit_result
 from causalfair.graph.causal_graph import Continuous
 from causalfair.inputs.bands import Cuts
 from causalfair.inputs.errors import InputError, InputTypeError
+from causalfair.inputs.notes import without
 from causalfair.inputs.settings import Favorable
 from causalfair.mechanisms.formulas import Derived
 from causalfair.metrics.group_result import GroupResult
+
+# Notes of the parts that only point to an option.
+_ADVERTISING = ("no_bound", "no_tolerance")
 
 
 def audit(
@@ -177,6 +181,6 @@ def audit(
         lipschitz,
         group,
         skipped,
-        tuple(notes),
+        tuple(without(notes, *_ADVERTISING)),
         cuts if question.rule.grades else (),
     )

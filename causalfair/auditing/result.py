@@ -3,11 +3,13 @@
 import datetime
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import asdict, dataclass
+from functools import partial
 from os import PathLike
 from typing import Any, Literal
 
 import pandas as pd
 
+from causalfair.auditing.page import first_screen
 from causalfair.auditing.page.contents import Include, as_section, included_results, page, versions
 from causalfair.auditing.page.subject import Subject, not_computed
 from causalfair.counterfactuals.amounts import has_gaps
@@ -21,6 +23,7 @@ from causalfair.engines.base import CounterfactualEngine
 from causalfair.followups.comparison import Comparison, by_name, comparison_of
 from causalfair.followups.conditional_effect import ConditionalEffect, conditional_effect_of
 from causalfair.followups.decomposition import Decomposition, decomposition_of, default_sides
+from causalfair.followups.drivers import Drivers, accepted_harm, drivers_of
 from causalfair.followups.periods import Periods, periods_of
 from causalfair.followups.placebo import PlaceboResult, placebo_of
 from causalfair.followups.recourse.efforts import recourse_of
@@ -36,7 +39,7 @@ from causalfair.inputs.tables import is_partitioned
 from causalfair.metrics.distance import Metric
 from causalfair.metrics.group_result import GroupResult
 from causalfair.metrics.lipschitz import LipschitzResult
-from causalfair.report.document import Document, Personal, Result, Section, resolved
+from causalfair.report.document import Deferred, Document, Personal, Result, Section, resolved
 from causalfair.report.export import JSON_FORMAT, to_csv, to_json, written
 from causalfair.report.page import to_page
 
@@ -170,6 +173,16 @@ class AuditReport(Result):
     def subgroups(self, columns: Any = None, **options: Any) -> Subgroups:
         """Where harm is concentrated; see `CounterfactualResult.subgroups`."""
         return self.counterfactual.subgroups(columns, **options)
+
+    def drivers(self, group: Any = None) -> Drivers:
+        """Say which inputs carry the effect on a group, and what accepting each would leave.
+
+        Parameters
+        ----------
+        group : group label, optional
+            By default, the most harmed one. It keeps the audit's comparison.
+        """
+        return drivers_of(self.counterfactual, group)
 
     def by(self, column: Any, *, against: Hashable = "rest") -> Periods:
         """Audit each period or segment, and say what changed, allowing for their number.
@@ -426,7 +439,7 @@ class AuditReport(Result):
             False leaves out every id, row and dot that stands for a person, for publishing.
             It refuses an included result about one person, and a group of one.
         max_people : int
-            How many flagged people get an explanation, worst first. All are listed.
+            How many flagged people get a full explanation, worst first. All get their main reasons.
         """
         check_count("max_people", max_people, 0)
         self._check_audience(individuals)
@@ -434,8 +447,7 @@ class AuditReport(Result):
         for name, text in (names | {"decision": decision}).items():
             if not isinstance(text, str | None):
                 raise InputTypeError(f"`{name}` must be text; got {type(text).__name__}.")
-        parts = self.counterfactual, self.group, self.lipschitz, self.skipped, self.notes
-        subject = Subject(*parts, decision, self._cuts)
+        subject = self._subject(decision)
         further = [
             as_section(heading, result._displayed().shown(individuals))
             for heading, result in included_results(include, self.counterfactual)
@@ -496,14 +508,16 @@ class AuditReport(Result):
         }
 
     def to_csv(self, path: str | PathLike[str] | None = None) -> str:
-        """The flagged people for a spreadsheet. Text that starts like a formula gets an apostrophe.
+        """The flagged people and their main reasons, for a spreadsheet.
+
+        Text that starts like a formula gets an apostrophe.
 
         Parameters
         ----------
         path : path, optional
             Where to write the text too.
         """
-        return written(to_csv(self.flagged), path)
+        return written(to_csv(self.counterfactual._with_reasons()), path)
 
     def _check_audience(self, individuals: bool) -> None:
         """Refuse to publish figures for a group of one, since those are that person's own."""
@@ -515,9 +529,29 @@ class AuditReport(Result):
                 "leave its row out, and audit again."
             )
 
+    def _subject(self, decision: str | None = None) -> Subject:
+        parts = self.counterfactual, self.group, self.lipschitz, self.skipped, self.notes
+        return Subject(*parts, decision, self._cuts)
+
+    def _repr_html_(self) -> str:
+        """Show the page's first screen, with the rest folded away."""
+        subject, sections = self._subject(), self._details()[1:]  # the cautions are in a panel
+        verdict, panels = first_screen.verdict(subject), first_screen.panels(subject)
+        return Document("Fairness audit", verdict, sections, first_screen=panels).to_html()
+
     def _document(self) -> Document:
+        accepted = Section(
+            "Accepted paths", [Deferred(partial(accepted_harm, self.counterfactual))]
+        )
+        cautions, *others = self._details()
+        publishable = not self.counterfactual._groups_of_one()
+        sections = [cautions, accepted, *others]
+        return Document("Fairness audit", self.finding, sections, Personal(self.plot), publishable)
+
+    def _details(self) -> list[Section | Personal]:
+        """Give the sections that follow the finding, the cautions first."""
         group, lipschitz = self.group, self.lipschitz
-        sections = [
+        return [
             *self.counterfactual._findings(),
             Section(
                 "Group fairness",
@@ -534,8 +568,6 @@ class AuditReport(Result):
             self.counterfactual._assumptions(),
             Section("Notes", [[note for note in self.notes if note not in self.cautions]]),
         ]
-        publishable = not self.counterfactual._groups_of_one()
-        return Document("Fairness audit", self.finding, sections, Personal(self.plot), publishable)
 
 
 def _picked(result: object, names: Iterable[str]) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from causalfair.report.document import Document, Result, Section, cell
 from causalfair.report.numbers import Cutoffs, chance, score_text, significant
 
 _BARS = 12
-_NOTABLE = 0.2  # of the largest contribution
+NOTABLE = 0.2  # of the largest contribution
 _SURE = 0.99
 _NOT_FLAGGED = {
     "unlikely": "This person is not flagged, which does not show that they were treated fairly.",
@@ -211,7 +211,7 @@ class Explanation(Result):
         if not shares:
             return f"Nothing that the {self._measure} goes by would make a difference."
         sign = np.sign(self.effect or shares[0][1])
-        notable = [(n, s) for n, s in shares if abs(s) >= _NOTABLE * abs(shares[0][1])]
+        notable = [(n, s) for n, s in shares if abs(s) >= NOTABLE * abs(shares[0][1])]
         along = [(n, s) for n, s in notable if s * sign > 0] or shares[:1]
         against = [(n, s) for n, s in notable if s * sign < 0 and (n, s) not in along]
         named = [
@@ -244,15 +244,15 @@ class Explanation(Result):
 
     def _values(self, name: Hashable) -> tuple[str, str, float]:
         factual, typical, likelihood = self.changes.iloc[list(self.changes.index).index(name)]
-        return _value(factual), _value(typical), likelihood
+        return value_text(factual), value_text(typical), likelihood
 
     def _table(self) -> pd.DataFrame:
         """Tabulate the changes, the largest contribution first."""
         changes, shares = self.changes, self.contributions.reindex(self.changes.index)
         scale, unit = (100, " (%)") if self.relative else (1, "")
         columns = {
-            "as is": list(map(_value, changes["factual"])),
-            "typical counterpart": list(map(_value, changes["counterfactual"])),
+            "as is": list(map(value_text, changes["factual"])),
+            "typical counterpart": list(map(value_text, changes["counterfactual"])),
             "chance of a change": list(map(chance, changes["change_probability"])),
             f"effect on the {self._measure}{unit}": shares.to_numpy() * scale,
         }
@@ -273,7 +273,8 @@ def favorable_score(favorable: Favorable, threshold: float, measure: str) -> str
     return f"a {measure} {side} the cut-off of {significant(threshold)}"
 
 
-def _value(value: Any) -> str:
+def value_text(value: Any) -> str:
+    """Write one of a person's values."""
     if pd.isna(value) is True:
         return "missing"
     return score_text(value, None) if pd.api.types.is_float(value) else cell(value)

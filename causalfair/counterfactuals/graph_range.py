@@ -148,7 +148,7 @@ class GraphRange:
         text = range_in_words(question, self.table, self.n_rows)
         return f"across the {len(self.table)} graphs, {text}" if self.rivals else text
 
-    def sentences(self, question: Question, claim: str, expected: pd.DataFrame) -> list[str]:
+    def sentences(self, question: Question, claim: str) -> list[str]:
         """Write the finding, for a `claim` that some graph shows, the lead first."""
         found, count = self.table["found"], len(self.table)
         extent = self.extent(question)
@@ -171,8 +171,7 @@ class GraphRange:
                 f"turns on {_named(self._deciding(harmed))}."
             )
             return [lead, f"{extent[0].upper()}{extent[1:]}."]
-        lead = f"All graphs agree that there is evidence that {claim}: {extent}."
-        return [lead, self._floor(question, expected)]
+        return [f"All graphs agree that there is evidence that {claim}: {extent}."]
 
     def _harmed_groups(self, assessment: Assessment) -> tuple[Hashable, ...]:
         """List the groups that one graph shows to be harmed on balance."""
@@ -192,14 +191,11 @@ class GraphRange:
                     return list(names)
         return list(self.doubts.columns)
 
-    def _floor(self, question: Question, expected: pd.DataFrame) -> str:
-        """Say what the counts assume, and how many are harmed under every graph without that."""
-        if not question.settings.decides:
-            return ""
+    def floor(self, question: Question, expected: pd.DataFrame) -> str:
+        """Write how many are harmed under every graph, however ranks change; nothing if none."""
         if not (floor := _in_people(expected, "at_least", self.n_rows).max()) >= 0.5:
-            return "That assumes that people keep their rank."
-        amount = f"{floor / self.n_rows:.1%}" if question.settings.weighted else f"{floor:,.0f}"
-        return f"That assumes people keep their rank; if not, still at least {amount}."
+            return ""
+        return f"{floor / self.n_rows:.1%}" if question.settings.weighted else f"{floor:,.0f}"
 
     def parts(self, question: Question) -> list[Any]:
         """Show the table of graphs, and say which of them the other figures are from."""

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from causalfair.counterfactuals.attribution import reasons
 from causalfair.counterfactuals.explanation import Explanation
 from causalfair.counterfactuals.grounds import Grounds
 from causalfair.counterfactuals.individuals import (
@@ -77,14 +78,10 @@ class LazyCounterfactualResult(CounterfactualResult):
 
     def _of_rows(self, answers: pd.DataFrame) -> CounterfactualResult:
         """Make a result in memory of answers that carry their data."""
-        names = self._question.table.columns
-        carried = [f"_data {i}" for i in range(len(names))]
-        question = self._question.on(answers[carried].set_axis(names, axis=1))
-        scores, draws = answers["score"].to_numpy(), answers["_draws"].to_numpy()
-        question = replace(question, scores=scores, draws=draws)
+        question, answers = _apart(self._question, self._question.table.columns, answers)
         if (clusters := self._question.clusters) is not None:
             question = replace(question, clusters=clusters.on(question.data))
-        return CounterfactualResult(question, self._grounds, answers.drop(columns=carried))
+        return CounterfactualResult(question, self._grounds, answers)
 
     @cached_property
     def _pass(self) -> _Pass:
@@ -136,6 +133,14 @@ class LazyCounterfactualResult(CounterfactualResult):
             return 0, iter(())
         return self._of_rows(worst)._explained(count)
 
+    def _reasons(self) -> pd.DataFrame:
+        if len(self.flagged) == len(self._pass.worst):
+            return self._of_rows(self._pass.worst)._reasons()
+        shared = examples_of(self._question), self._question.table.columns, len(self.flagged)
+        found = stack(gather(partial(_partition_reasons, *shared), self._answers))
+        found = found[~found.index.duplicated()]
+        return found.reindex(_keys(self.flagged), fill_value="not available")
+
     def _document(self) -> Document:
         if "_pass" in vars(self):
             return super()._document()
@@ -181,6 +186,31 @@ def _with_data(answers: pd.DataFrame, data: pd.DataFrame) -> pd.DataFrame:
     """Attach the rows to their answers, since Dask may order a shuffled table anew at each pass."""
     given = data.set_axis([f"_data {i}" for i in range(data.shape[1])], axis=1)
     return pd.concat([answers.set_axis(data.index), given], axis=1)
+
+
+def _apart(
+    question: Question, names: pd.Index, answers: pd.DataFrame
+) -> tuple[Question, pd.DataFrame]:
+    """Put a question to the rows that some answers carry, and take those off the answers."""
+    carried = [f"_data {i}" for i in range(len(names))]
+    question = question.on(answers[carried].set_axis(names, axis=1))
+    scores, draws = answers["score"].to_numpy(), answers["_draws"].to_numpy()
+    return replace(question, scores=scores, draws=draws), answers.drop(columns=carried)
+
+
+def _partition_reasons(
+    examples: Question, names: pd.Index, n_flagged: int, answers: pd.DataFrame
+) -> pd.DataFrame:
+    if (flagged := answers[marked(answers, "flagged")]).empty:
+        return pd.DataFrame(index=_keys(flagged), columns=["main_reason", "reasons"])
+    found = reasons(*_apart(examples, names, flagged), np.arange(len(flagged)), n_flagged)
+    return found.set_axis(_keys(flagged))
+
+
+def _keys(answers: pd.DataFrame) -> pd.Index:
+    """Tell people apart across passes, in which the order may differ and the index may repeat."""
+    figures = answers[["score", "effect", "flip_probability"]].astype(np.float32)
+    return pd.Index(pd.util.hash_pandas_object(figures, index=True))
 
 
 def _labelled(label: Hashable, rows: pd.DataFrame) -> pd.DataFrame:

@@ -15,7 +15,7 @@ import pandas as pd
 
 from causalfair._utils.arrays import Ints, spread_sample
 from causalfair.counterfactuals import amounts, wording
-from causalfair.counterfactuals.attribution import explain, locate
+from causalfair.counterfactuals.attribution import explain, locate, reasons
 from causalfair.counterfactuals.curve import Curve, curve
 from causalfair.counterfactuals.evidence import Assessment, Evidence, assess
 from causalfair.counterfactuals.explanation import Explanation
@@ -41,7 +41,7 @@ from causalfair.counterfactuals.subgroups import Subgroups, harmed_subgroups
 from causalfair.counterfactuals.transitions import transitions, transitions_section
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.graph import CausalGraph, GraphCheck
-from causalfair.inputs.errors import InputError, InputTypeError
+from causalfair.inputs.errors import InputError, InputTypeError, collected_warnings
 from causalfair.inputs.groups import named_columns
 from causalfair.inputs.labels import group_index, spoken
 from causalfair.inputs.notes import Note, of_kind
@@ -415,9 +415,18 @@ class CounterfactualResult(Result):
 
     def _explained(self, count: int) -> tuple[int, Iterator[Explanation]]:
         """Explain up to `count` of the worst flagged, and say how many that is."""
-        rows: Ints = np.flatnonzero(marked(self._answers, "flagged"))
-        rows = rows[worst_first(self._answers.iloc[rows])[:count]]
+        rows = self._worst(count)
         return len(rows), explain(self._question, self._answers, rows)
+
+    def _reasons(self) -> pd.DataFrame:
+        """Give the main reasons of each row of `flagged`."""
+        count = len(self.flagged)
+        return reasons(self._question, self._answers, self._worst(count), count)
+
+    def _worst(self, count: int) -> Ints:
+        """Find the rows of up to `count` of the flagged, worst first."""
+        rows: Ints = np.flatnonzero(marked(self._answers, "flagged"))
+        return rows[worst_first(self._answers.iloc[rows])[:count]]
 
     # What both kinds share.
 
@@ -430,6 +439,18 @@ class CounterfactualResult(Result):
         question = self._in_memory.sampled()
         question.on(question.data)  # which checks the model
         return question if self._range is None else self._range.alone(question)
+
+    def _with_reasons(self) -> pd.DataFrame:
+        """Add ``main_reason`` and ``reasons`` to `flagged`, or say there why they are missing."""
+        found: Any = {"main_reason": "not available", "reasons": ""}
+        try:
+            if len(self.flagged):
+                self._question.on(self._question.data)  # which checks the model
+                with collected_warnings():  # the audit has issued those of the engine
+                    found = {name: each.to_numpy() for name, each in self._reasons().items()}
+        except InputError as error:
+            found["reasons"] = f"not available. {error}"
+        return self.flagged.assign(**found)
 
     def _followed_up(self) -> "CounterfactualResult":
         """Give the answers to that question."""

@@ -1,8 +1,8 @@
 """A counterfactual result in words: the finding, the cautions beside it, and its tables."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import chain, compress
 from math import ceil
 from typing import Any
 
@@ -20,6 +20,7 @@ from causalfair.graph.display import in_brief
 from causalfair.inputs.errors import listing
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import Note, of_kind
+from causalfair.metrics.group_wording import listed
 from causalfair.report.numbers import amount, cell, people, percent, significant
 
 MOST_WORDS = 60
@@ -82,6 +83,34 @@ def finding(question: Question, totals: pd.DataFrame, assessment: Assessment | N
     return _Finding(question, asked, assessment.evidence, totals.sum()).text()
 
 
+def claim(question: Question, changed: str) -> str:
+    """Say that the group changes something, and along which paths that was asked."""
+    cause = " or ".join(map(str, question.groups.columns))
+    if question.groups.quantities and question.settings.to is not None:
+        cause = f"having {question.groups.called(question.settings.to)}"
+    text = f"{cause} changes {changed}"
+    if accepted_paths(question):
+        text += " beyond the accepted paths"
+    if of_kind(question.notes, "proxy_outside_graph"):
+        text += " through the columns in the graph"
+    return text
+
+
+def accepted_paths(question: Question) -> str:
+    """Name the columns and edges that `resolving` accepts; nothing if there are none."""
+    graphs, outcome = question.graphs, question.engine.graph.outcome
+
+    def named(path: Any) -> str:
+        if not isinstance(path, tuple):
+            return spoken(path)
+        if path[1] == outcome and question.scorer.recorded is None:
+            return f"the model's use of {spoken(path[0])}"
+        return " → ".join(map(spoken, path))
+
+    paths = question.settings.resolving if graphs is None else graphs.accepted(question)
+    return listed(list(map(named, paths))) if paths else ""
+
+
 @dataclass(frozen=True)
 class _Finding:
     """The sentences of a finding whose evidence was weighed."""
@@ -94,14 +123,18 @@ class _Finding:
     def text(self) -> str:
         """Join the sentences that must be said, and as many more as there is room for."""
         opening, more = f"There is evidence that {self._claim()}", list[str]()
+        minor: list[Sequence[str]] = []  # they yield to the list; each has its forms, longest first
         if self.evidence.n_found:
-            lead, *more = self.question.graphs.sentences(self.question, self._claim(), self.table)
+            graphs = self.question.graphs
+            lead, *more = graphs.sentences(self.question, self._claim())
+            if not more and self.question.settings.decides:
+                minor = [self._on_ranks(graphs.floor(self.question, self.table))]
         elif has_gaps(self.question):
             lead, *more = self._gaps()
         elif not self.evidence.found:
             lead = f"No evidence was found that {self._claim()}, and {self._ruled_out()}."
         elif self.evidence.about == "decisions":
-            who, *more = self._decisions()
+            (who, *more), minor = self._decisions()
             lead = f"{opening}{who}."
         elif self.question.settings.decides:
             lead, more = (
@@ -112,11 +145,13 @@ class _Finding:
             lead = f"{opening}: {self._scores()}."
         if self.question.graphs is not None and not self.evidence.n_found:
             lead = f"All graphs agree: {lead[0].lower()}{lead[1:]}"
-        order = [lead, *more, self._label(), self._flagged()]
+        accepted = accepted_paths(self.question)
+        minor.append([f"Accepted: {accepted}."] if accepted else [])
+        order = [lead, *more, *chain.from_iterable(minor), self._label(), self._flagged()]
         kept = [lead, self._label()]
-        for sentence in [*more, self._flagged()]:
-            if len(" ".join([*kept, sentence]).split()) <= MOST_WORDS:
-                kept.append(sentence)
+        for forms in [*([each] for each in [*more, self._flagged()]), *minor]:
+            room = MOST_WORDS - len(" ".join(kept).split())
+            kept.append(next((form for form in forms if len(form.split()) <= room), ""))
         return " ".join(sentence for sentence in order if sentence and sentence in kept)
 
     def _claim(self) -> str:
@@ -128,18 +163,10 @@ class _Finding:
                 changed = f"the decisions recorded in {recorded!r}"
             elif about == "decisions":
                 changed = f"the decisions on {recorded}"
-        cause = " or ".join(map(str, question.groups.columns))
-        if question.groups.quantities and question.settings.to is not None:
-            cause = f"having {question.groups.called(question.settings.to)}"
-        claim = f"{cause} changes {changed}"
-        if question.settings.resolving or (question.graphs and question.graphs.accepted(question)):
-            claim += " beyond the accepted paths"
-        if of_kind(question.notes, "proxy_outside_graph"):
-            claim += " through the columns in the graph"
-        return claim
+        return claim(question, changed)
 
-    def _decisions(self) -> list[str]:
-        """End the first sentence with who is harmed most, and add any further ones."""
+    def _decisions(self) -> tuple[list[str], list[Sequence[str]]]:
+        """End the first sentence with who is harmed most; add further ones, and the minor ones."""
         if harmed := self._shown("harmed"):
             first, *others = harmed
             count = self._between(first) if first.refuted else self._count(first, "harmed")
@@ -147,15 +174,20 @@ class _Finding:
                 f": {count} are harmed, as they would have had {self.question.rule.gain} "
                 f"{first.other}"
             )
-            return [ending, *self._class_order(), self._floor(first), *self._others(others)]
+            sentences = [ending, *self._class_order()]
+            if first.refuted:
+                sentences.append(
+                    "The fitted equations contradict those bounds, so no estimate is given."
+                )
+            return sentences, [self._floor(first), self._others(others)]
         bound = self._ruled_out()
         if favoured := self._shown("favored"):
             ending = (
                 f": {self._count(favoured[0], 'favored')} are favoured, compared with "
                 f"{self.question.groups.called(favoured[0].comparison_group)}"
             )
-            return [ending, f"{bound[0].upper()}{bound[1:]}."]
-        return [f", but not of who is harmed here; {bound}"]
+            return [ending, f"{bound[0].upper()}{bound[1:]}."], []
+        return [f", but not of who is harmed here; {bound}"], []
 
     def _class_order(self) -> list[str]:
         """Say what is assumed of several classes that were given no order."""
@@ -210,7 +242,7 @@ class _Finding:
         return sentences
 
     def _amount(self, row: Any, count: float) -> str:
-        return _share(count / row.n) if self.question.settings.weighted else f"{count:,.0f}"
+        return share_text(count / row.n) if self.question.settings.weighted else f"{count:,.0f}"
 
     def _between(self, row: Any) -> str:
         ends = " to ".join(self._amount(row, end) for end in (row.at_least, row.at_most))
@@ -218,18 +250,22 @@ class _Finding:
             return f"by weight, {ends} of people {row.place}"
         return f"{ends} of the {people(row.n)} {row.place}"
 
-    def _floor(self, row: Any) -> str:
+    def _floor(self, row: Any) -> list[str]:
         """Say what the estimate assumes, and how many are harmed without that."""
         floor = getattr(row, "at_least", np.nan)  # results of 0.1 have none
-        if row.refuted:
-            return "The fitted equations contradict those bounds, so no estimate is given."
-        if row.harmed_high - row.harmed_low < 0.5 or self.evidence.label_decides:
-            return ""
+        if row.refuted or row.harmed_high - row.harmed_low < 0.5 or self.evidence.label_decides:
+            return []
+        return self._on_ranks(self._amount(row, floor) if floor >= 0.5 else "")
+
+    def _on_ranks(self, least: str) -> list[str]:
+        """Word that assumption and the `least` harm without it, if any: in full, and in brief."""
         rank = "standing" if self.question.rule.shortlist else "rank"  # not that on the list
-        if not floor >= 0.5:
-            return f"That assumes that people keep their {rank}."
-        least = self._amount(row, floor)
-        return f"That assumes people keep their {rank}; if not, still at least {least}."
+        if not least:
+            return [f"That assumes that people keep their {rank}.", f"That assumes kept {rank}s."]
+        return [
+            f"That assumes people keep their {rank}; if not, still at least {least}.",
+            f"However {rank}s change, at least {least} are harmed.",
+        ]
 
     def _past_tolerance(self) -> str:
         flagged, harmed = self.counts[["flagged", "harmed"]].fillna(0).astype(int)
@@ -252,14 +288,14 @@ class _Finding:
             return []
         where = rows[0].place if len(rows) == 1 else f"in {len(rows)} other groups"
         if self.question.settings.weighted:
-            return [f"So are some {where}."]
-        return [f"So are about {sum(row.harmed for row in rows):,.0f} {where}."]
+            return [f"Some {where} are harmed too."]
+        return [f"About {sum(row.harmed for row in rows):,.0f} {where} are harmed too."]
 
     def _count(self, row: Any, name: str) -> str:
         value, low, high = (getattr(row, name + end) for end in ("", "_low", "_high"))
-        share = _share(value / row.n)
+        share = share_text(value / row.n)
         if self.question.settings.weighted:
-            ends = f" (95% interval {_share(low / row.n)} to {_share(high / row.n)})"
+            ends = f" (95% interval {share_text(low / row.n)} to {share_text(high / row.n)})"
             return f"by weight, {share} of people {row.place}{ends if high > low else ''}"
         if high - low < 0.5:
             return f"{value:,.0f} of the {people(row.n)} {row.place} ({share})"
@@ -329,7 +365,7 @@ class _Finding:
         if bound > total - (0 if settings.weighted else 1):
             return f"harm to {everyone} cannot be ruled out"
         count = ceil(bound - 1e-9)
-        many = f"more than {count:,} of {everyone} ({_share(count / total)})"
+        many = f"more than {count:,} of {everyone} ({share_text(count / total)})"
         if not count:
             many = f"any of {everyone}"
         elif settings.weighted:
@@ -354,7 +390,8 @@ class _Finding:
         return "between the two groups" if len(question.groups) == 2 else "against every group"
 
 
-def _share(share: float) -> str:
+def share_text(share: float) -> str:
+    """Write a share in percent, with a decimal only where it is small."""
     if share == 0:
         return "0%"
     return f"{share:.0%}" if share >= 0.095 else f"{share:.1%}" if share >= 0.001 else "under 0.1%"
@@ -372,7 +409,7 @@ def _unchecked(question: Question, counts: pd.Series) -> str:
         size = settings.effect_text(counts["size"] / asked)
         lead = f"{opening} people's {settings.measures} would differ by {size} on average {had}."
     elif settings.weighted:
-        share = _share(counts["flips"] / asked)
+        share = share_text(counts["flips"] / asked)
         lead = f"{opening} by weight, {share} of people would have had a different decision {had}."
     else:
         lead = (

@@ -135,6 +135,7 @@ class Simulation:
         self.seed, self.concurrent, self.own_noise = seed, concurrent, own_noise
         self.factual = np.asfortranarray(self.schema.encode(data, self.nodes))
         self._keys: dict[tuple[int, ...], Ints] = {}  # copies have the same rows, and share it
+        self._salt: list[Ints] = []
         self.goals = self._encoded(target, self.factual)  # by row
         self.target = {  # a continuous attribute has no one code
             name: float(schema[name].levels.index(to)) if schema[name].levels else np.nan
@@ -212,6 +213,36 @@ class Simulation:
         other.steps, other._alike = steps, self._alike
         return other
 
+    def apart(self) -> Self:
+        """Copy the simulation, with random numbers of their own for rows that are equal."""
+        other = copy(self)
+        other._salt = [np.arange(len(self.data))]
+        return other
+
+    def seeds(self) -> Ints:
+        """Give each row a seed for other random choices. Only the row's values decide it."""
+        key = self._key(tuple(sorted(self.schema.positions(self.nodes))))
+        return hashed(seeded(self.seed, 0, len(key)), [key, *self._salt])
+
+    def responses(self, step: Step, rows: Ints, draw: Ints, n_draws: int, values: Floats) -> Floats:
+        """Give what a step makes of some rows at a draw each, had its parents other `values`."""
+        columns, parents = map(self.schema.positions, (step.columns, step.parents))
+        moved, seen = self.factual[:, columns][rows], self.factual[:, parents][rows]
+        if not len(active := np.flatnonzero((seen != values[:, parents]).any(axis=1))):
+            return moved
+        first, case = distinct_rows(np.c_[rows, values[:, parents]][active])
+        chosen = active[first]
+        cases = Cases(moved[chosen], seen[chosen], values[:, parents][chosen])
+        if step.random:
+            own, place = np.unique(rows[active], return_inverse=True)
+            draws = self._draws(step, own, n_draws, case, place * n_draws + draw[active])
+            options, choice = step.move(cases, draws)
+        else:
+            options, choice = step.move(cases, Draws.typical_of(len(chosen)))
+            choice = choice[case]
+        moved[active] = options[choice]
+        return moved
+
     def in_target(self, rows: Floats) -> Bools:
         """Whether rows are in the target's groups, whatever their continuous attributes."""
         codes = {name: code for name, code in self.target.items() if self.schema[name].levels}
@@ -288,17 +319,21 @@ class Simulation:
         case_of_unit[active] = case
         drawn = case_of_unit.repeat(n_draws) if by_row else case_of_unit[states.state]
         moves = drawn >= 0
-        draws = Draws(drawn[moves], self._uniforms(step, rows, n_draws)[moves])
-        if step.paired:
-            spare = self._uniforms(step, rows, n_draws, spare=True)[moves]
-            draws = PairedDraws(draws.case, draws.uniform, spare=spare)
-        options, choice = step.move(cases, draws)
+        options, choice = step.move(cases, self._draws(step, rows, n_draws, drawn[moves], moves))
         taken = np.full(len(drawn), len(options))
         taken[moves] = choice
         first = states.split(taken, len(options) + 1)
         values, moved = own[states.owner], moves[first]
         values[moved] = options[taken[first][moved]]
         states.store(columns, values)
+
+    def _draws(self, step: Step, rows: Ints, n_draws: int, case: Ints, kept: Ints | Bools) -> Draws:
+        """Give a step the `kept` ones among all the draws of some rows, each with its case."""
+        uniform = self._uniforms(step, rows, n_draws)[kept]
+        if not step.paired:
+            return Draws(case, uniform)
+        spare = self._uniforms(step, rows, n_draws, spare=True)[kept]
+        return PairedDraws(case, uniform, spare=spare)
 
     def _uniforms(self, step: Step, rows: Ints, n_draws: int, spare: bool = False) -> Floats:
         """Give a step its random numbers, by row and draw. Only the row's values decide them."""
@@ -314,6 +349,7 @@ class Simulation:
             ancestors = graph.ancestors(*step.columns)
             names = {*step.columns, *step.parents, *(ancestors if len(ancestors) <= _KEYS else ())}
             keys = [self._key((i,)) for i in sorted(self.schema.positions(names))]
+        keys += self._salt
         state = hashed(seeded(self.seed, dimension, len(rows)), (key[rows] for key in keys))
         return uniforms(state, dimension, n_draws).ravel()
 

@@ -25,7 +25,7 @@ from causalfair._utils.weights import some
 from causalfair.counterfactuals.effects import rescore
 from causalfair.counterfactuals.graph_coverage import proxies_outside
 from causalfair.counterfactuals.question import Outputs, Question
-from causalfair.counterfactuals.shapley import mean_shapley
+from causalfair.counterfactuals.shapley import shapley
 from causalfair.engines.intervention import Intervention, Resolving
 from causalfair.engines.simulation import Block
 from causalfair.graph import CausalGraph
@@ -41,6 +41,7 @@ _DRAWS = 2**17  # over all distinct rows
 _REFIT_DRAWS = 2**13
 _DRAWS_PER_ROW = (4, 4096)
 _SHAPLEY_SCORES = 2**16
+_EXACT = 2**3  # coalitions, which are always all tried
 _REFIT_ROWS = 2000
 _REFIT_GROUP_ROWS = 200
 _FEW_ROWS = 20  # too few for a curve
@@ -176,7 +177,9 @@ class Gap:
         n_draws = int(np.clip(2 ** int(np.log2(draws / len(people) + 1)), *_DRAWS_PER_ROW))
         for block in simulation.blocks(n_draws) if at else ():
             weights = block.weights() * shares[block.rows[block.owner]]
-            through += mean_shapley(len(at), weights, partial(worth, block), _SHAPLEY_SCORES)
+            playing = (block.values[:, at] != factual[:, at][block.rows[block.owner]]) & seen
+            budget, seeds = max(_SHAPLEY_SCORES // len(weights), _EXACT), np.arange(len(weights))
+            through += weights @ shapley(playing, partial(worth, block), budget, seeds)
         return start - score(everyone, factual), through
 
 

@@ -5,7 +5,7 @@ A part is one of these:
 - a `str`, for a paragraph, or a `Linked` one;
 - a `list` of paragraphs, for bullets;
 - a `dict`, for terms and their meanings;
-- a DataFrame, a `Figure` or a `Section`;
+- a DataFrame, a `Figure`, `Bars` or a `Section`;
 - any of these within `Personal` or `Deferred`.
 
 Parts that are empty or None are left out. `page.py` renders the same tree as a whole page.
@@ -18,9 +18,11 @@ from collections.abc import Callable, Mapping, Sequence, Sized
 from dataclasses import dataclass, field, replace
 from functools import cache, cached_property, partial
 from inspect import getmembers_static
+from math import isnan, nan
 from os import PathLike
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from causalfair.inputs.errors import InputError
@@ -36,6 +38,7 @@ _TEXT_WIDTH = 100
 _TEXT_CELL = 70
 _HTML_CELL = 2000
 _HTML_SENTENCE = 5000
+_WIDEST_INTERVAL = 1.6  # times the largest estimate
 _P_VALUES = ("p_value", "p_adjusted")
 _WRITTEN_NUMBER = re.compile(r"[-–\d.,%]+")
 _fill = partial(textwrap.fill, width=_TEXT_WIDTH, break_on_hyphens=False)
@@ -75,6 +78,54 @@ class Figure:
     width: float = 3.8
 
 
+class Bar(NamedTuple):
+    """A row of `Bars`. Its texts say all that its drawing does; NaN is not drawn."""
+
+    label: str
+    text: str
+    detail: str
+    value: float
+    low: float
+    high: float
+    floor: float = nan
+    remark: str = ""  # under the label
+
+    @property
+    def is_clear(self) -> bool:
+        """Whether the interval leaves out zero."""
+        return self.low * self.high > 0
+
+
+@dataclass(frozen=True)
+class Bars:
+    """A chart of estimates with intervals. It is plain HTML, so it fits any screen and theme."""
+
+    bars: Sequence[Bar]
+    caption: str
+
+    def placed(self) -> list[tuple[Bar, dict[str, tuple[float, float]]]]:
+        """Give each bar's marks their start and width, in percent of the chart.
+
+        A very wide interval runs off the chart, so that it does not squeeze the other bars.
+        """
+        ends = pd.Series([0, *(x for bar in self.bars for x in (bar.low, bar.high, bar.value))])
+        reach = _WIDEST_INTERVAL * pd.Series([bar.value for bar in self.bars]).abs().max()
+        if any(bar.is_clear for bar in self.bars) and reach > 0:
+            ends = ends.clip(-reach, reach)
+        least, most = ends.min(), ends.max()
+
+        def span(*values: float) -> tuple[float, float]:
+            start, end = (np.clip(sorted(values), least, most) - least) / (most - least or 1)
+            return round(100 * start, 1), round(100 * (end - start), 1)
+
+        placed = []
+        for bar in self.bars:
+            marks = {"zero": (0, 0), "estimate": (0, bar.value), "interval": (bar.low, bar.high)}
+            marks["floor"] = bar.floor, bar.floor
+            placed.append((bar, {k: span(*x) for k, x in marks.items() if not isnan(sum(x))}))
+        return placed
+
+
 @dataclass(frozen=True)
 class Personal:
     """Marks a part that shows one person's id or values, such as a row, or a dot for each person.
@@ -112,8 +163,8 @@ class Document:
     facts : dict
         What stands under the title, such as the model and the date.
     first_screen : list of Section
-        What follows the finding, before all other sections. A wide page sets the last of them
-        beside the others.
+        What follows the finding, two abreast on a wide screen. A notebook then folds the other
+        sections away.
     """
 
     title: str
@@ -287,6 +338,8 @@ def _as_text(parts: Sequence[Any]) -> str:
             blocks.append("\n".join(_fill(f"{term}: {meaning}") for term, meaning in part.items()))
         elif isinstance(part, pd.DataFrame):
             blocks.append(_table_as_text(part))
+        elif isinstance(part, Bars):
+            blocks.append(_as_text([[f"{bar.label}: {bar.text}" for bar in part.bars]]))
     return "\n\n".join(blocks)
 
 

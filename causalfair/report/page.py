@@ -16,7 +16,7 @@ from causalfair._utils.progress import progress
 from causalfair.inputs.labels import spoken
 from causalfair.report.document import Document, Section, template
 
-LIST_BYTES = 20_000_000
+LIST_BYTES = 30_000_000
 EXPLANATION_BYTES = 20_000_000
 OTHER_ID_BYTES = 6_000_000
 
@@ -88,6 +88,7 @@ class People:
     def within_limits(
         cls,
         columns: Sequence[Column],
+        reasons: list[str],
         explained: tuple[int, Iterable[list[Any]]],
         others: pd.Index | None,
         n_audited: int,
@@ -99,6 +100,8 @@ class People:
         ----------
         columns : list of Column
             The first holds the group.
+        reasons : list of str
+            Each person's main reasons, in words.
         explained : tuple
             How many people have an explanation, and the parts of each.
         others : Index or None
@@ -106,7 +109,11 @@ class People:
         """
         index = columns[0].values.index
         ids, encoded = _ids(index), [_encoded(column) for column in columns]
-        by_row = [ids, *(c[key] for c in encoded for key in ("values", "texts") if key in c)]
+        by_row = [
+            ids,
+            reasons,
+            *(c[key] for c in encoded for key in ("values", "texts") if key in c),
+        ]
         sizes = np.cumsum([_size(row) for row in zip(*by_row, strict=True)])
         count = int(np.searchsorted(sizes, LIST_BYTES, side="right"))
         for values in by_row:
@@ -115,6 +122,7 @@ class People:
         data = {
             "idHeading": "id" if index.name is None else str(index.name),
             "ids": ids,
+            "reasons": reasons,
             "columns": encoded,
             "others": other_ids if _size(other_ids) <= OTHER_ID_BYTES else None,
             "flagged": len(index),

@@ -75,6 +75,7 @@ NAMES = {
     "Distance": "metrics.distance:Distance",
     "DistinctRows": "counterfactuals.question:DistinctRows",
     "Draws": "mechanisms.cases:Draws",
+    "Drivers": "followups.drivers:Drivers",
     "Dummies": "inputs.columns:Dummies",
     "DummiesStep": "engines.steps:DummiesStep",
     "EncodedClassifier": "mitigation.during.logistic:EncodedClassifier",

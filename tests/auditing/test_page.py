@@ -35,7 +35,11 @@ def test_the_one_line_audit_says_what_it_assumed(rows):
 @pytest.mark.slow
 def test_without_a_threshold_no_decision_is_claimed(rows, engine):
     text = words(cf.audit(lambda d: 300 + 30 * d.a, rows, engine))
-    for part in ("Does s change the scores?", "rule cannot be applied", "Nobody can be flagged"):
+    for part in (
+        "evidence that s changes the scores, harming",
+        "rule cannot be applied",
+        "Nobody can be flagged",
+    ):
         assert part in text
     assert "`" not in text
     assert "impact ratio" not in text
@@ -47,6 +51,24 @@ def test_a_fair_model_is_not_sent_back(rows, engine):
     for part in ("No evidence was found", "rule? No.", "Nobody is flagged", "found nothing that"):
         assert part in text
     assert "Send the model back" not in text
+
+
+def test_a_notebook_shows_the_first_screen_and_folds_the_rest(rows, engine):
+    report = cf.audit(lambda d: d.a + d.b > 1, rows, engine, resolving=["a"])
+    shown, _, folded = html.unescape(report._repr_html_()).partition("<details>")
+    for part in (
+        "changes the decisions beyond the accepted paths, harming people in group u.",
+        "b carries the largest part: 100%",
+        "Accepted as fair: a.",
+        "four-fifths",
+        "An unrecorded common cause",
+        report.finding,
+    ):
+        assert part in shown
+    assert "<table" not in shown
+    assert "People flagged" in folded
+    assert "href" not in shown
+    assert "Pass `bound`" not in folded
 
 
 def test_bad_arguments_are_named(rows, engine):

@@ -50,9 +50,11 @@ def test_shapley_values_against_every_order():
     gains = np.zeros(6)
     for order in permutations(range(6)):
         gains[list(order)] += np.diff(worth(np.argsort(order) < np.arange(7)[:, None])) / 720
-    np.testing.assert_allclose(shapley(6, worth, 64)[0], gains)
-    estimate, exact = shapley(6, worth, 63)
-    assert not exact
+    exact, estimate = shapley(
+        np.ones((2, 6), dtype=bool), lambda _, rows: worth(rows), np.array([64, 63]), np.zeros(2)
+    )
+    np.testing.assert_allclose(exact, gains)
+    assert not np.allclose(estimate, gains)
     assert estimate.sum() == pytest.approx(gains.sum())
     np.testing.assert_allclose(estimate, gains, rtol=0.25)
 

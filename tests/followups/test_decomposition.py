@@ -9,7 +9,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
 
 import causalfair as cf
-from causalfair.counterfactuals.shapley import mean_shapley
+from causalfair.counterfactuals.shapley import shapley
 from tests.benchmarks import one_step
 from tests.support import one_hot_pipeline
 
@@ -223,9 +223,10 @@ def test_sampled_shares_of_many_games_approach_the_exact_ones():
     def worth(games, members):
         return (values[games] * members).sum(axis=1) ** 2
 
+    playing, seeds = np.ones(values.shape, dtype=bool), np.arange(len(values))
     exact = weights @ (values * values.sum(axis=1, keepdims=True))
-    np.testing.assert_allclose(mean_shapley(5, weights, worth, 10**6), exact)
-    sampled = mean_shapley(5, weights, worth, 6000)
+    np.testing.assert_allclose(weights @ shapley(playing, worth, 32, seeds), exact)
+    sampled = weights @ shapley(playing, worth, 10, seeds)
     assert sampled.sum() == pytest.approx(exact.sum())
     np.testing.assert_allclose(sampled, exact, rtol=0.06)
 

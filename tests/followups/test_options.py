@@ -31,6 +31,7 @@ FOLLOW_UPS = {
     "conditional_effect": {"by": "z", "bins": 2},
     "by": {"column": "year"},
     "subgroups": {},
+    "drivers": {},
     "curve": {},
     "recourse": {"mutable": {"a": "any", "b": "any"}},
 }

@@ -85,6 +85,7 @@ PUBLISHABLE = {
         e.scores, sensitive_features=e.rows.s, given=e.rows.job, n_permutations=20
     ),
     "Diagnosis": lambda e: e.report.engine.diagnose(e.rows, "v"),
+    "Drivers": lambda e: e.report.drivers(),
     "Evidence": lambda e: e.report.evidence,
     "Falsification": lambda e: cf.CausalGraph("s -> a", sensitive="s").falsify(e.rows),
     "GraphCheck": lambda e: LINEAR.check(e.rows),

@@ -100,11 +100,11 @@ def page(
     ]
     return Document(
         title,
-        first_screen.first_step(subject),
+        first_screen.verdict(subject),
         sections,
         publishable=True,
         facts=facts,
-        first_screen=[*first_screen.findings(subject), first_screen.doubts(subject)],
+        first_screen=first_screen.panels(subject),
     )
 
 
@@ -320,7 +320,7 @@ def affected(subject: Subject) -> Section:
     sections = [
         *result._of_the_rule(),
         Section("Flags by group", _flags_by_group(result)),
-        Section("Where harm is concentrated", _subgroups(result)),
+        Section("Where harm is concentrated", _subgroups(subject)),
         Section(f"How {result.settings.measures} would change", _pictures(subject)),
     ]
     parts = result._affected()
@@ -352,13 +352,11 @@ def _flags_by_group(result: CounterfactualResult) -> list[Any]:
     return [pd.concat([table, total]).rename_axis("group"), meaning]
 
 
-def _subgroups(result: CounterfactualResult) -> list[Any]:
+def _subgroups(subject: Subject) -> list[Any]:
     """Show where harm is concentrated. Not for a Dask table, whose rows are not in memory."""
-    if isinstance(result, LazyCounterfactualResult) or not (
-        result.evidence and result.evidence.found
-    ):
+    if isinstance(subject.result, LazyCounterfactualResult) or not subject.found:
         return []
-    found = result.subgroups()
+    found = subject.result.subgroups()
     parts = [found.finding, *found._parts(_SUBGROUPS)]
     if found.measure == "harmed" and not found.rules.empty:
         parts.append("Here, harmed means flagged as harmed.")
@@ -439,8 +437,10 @@ def _list_of_people(subject: Subject, max_people: int) -> Section:
 
     result = subject.result
     (count, explanations), ids = result._explained(max_people), _all_ids(result)
+    rows = result._with_reasons()
     listed = People.within_limits(
-        _columns(subject),
+        _columns(subject, rows),
+        reasons=rows["reasons"].tolist(),
         explained=(count, map(parts, explanations)),
         others=None if ids is None else ids[~ids.isin(result.flagged.index)],
         n_audited=result.n_rows,
@@ -486,7 +486,9 @@ def _about(listed: People, total: int, ids: pd.Index | None) -> str:
         "The analyst’s CSV export has all."
     ]
     if (explained := len(listed.explanations)) < listed.n_listed:
-        sentences.append(f"The worst {explained:,} of them have an explanation here.")
+        sentences.append(
+            f"All have their main reasons, and the worst {explained:,} a full explanation."
+        )
     if ids is not None and not ids.is_unique:
         sentences.append("Ids repeat in these data, so one may stand for several people.")
     elif ids is not None and ids.name is None and ids.equals(pd.RangeIndex(len(ids))):
@@ -501,10 +503,9 @@ def _all_ids(result: CounterfactualResult) -> pd.Index | None:
     return table.index.compute() if result.n_rows <= _GATHERED_IDS else None
 
 
-def _columns(subject: Subject) -> list[Column]:
+def _columns(subject: Subject, rows: pd.DataFrame) -> list[Column]:
     """Choose and format the columns of the list."""
-    result, measure = subject.result, subject.measure
-    rows, settings = result.flagged, result.settings
+    result, measure, settings = subject.result, subject.measure, subject.result.settings
 
     def either(heading: str, mark: str, yes: str, no: str) -> Column:
         values = pd.Series(np.where(marked(rows, mark), yes, no), rows.index)
@@ -539,6 +540,8 @@ def _columns(subject: Subject) -> list[Column]:
         columns.append(Column("chance of another decision", rows["flip_probability"], chance))
     if settings.tolerance is not None:
         columns.append(Column(f"change in {measure}", rows["effect"], settings.effect_text))
+    main = rows["main_reason"]
+    columns.append(Column("main reason", main, choices=list(main.value_counts().index)))
     doubts = pd.DataFrame({name: marked(rows, name) for name in ("borderline", "extrapolated")})
     names = doubts.columns.to_numpy()
     each = [", ".join(names[own]) or "none" for own in doubts.to_numpy()]

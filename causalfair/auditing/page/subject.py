@@ -96,6 +96,17 @@ class Subject:
         return self.result.settings.decides
 
     @property
+    def found(self) -> bool:
+        """Whether there is evidence of an effect."""
+        return bool(self.result.evidence and self.result.evidence.found)
+
+    @property
+    def on_decisions(self) -> bool:
+        """Whether the verdict is about decisions, and not about scores."""
+        evidence = self.result.evidence
+        return self.decided and (evidence is None or evidence.about == "decisions")
+
+    @property
     def unordered(self) -> list[tuple[Hashable, ...]]:
         """The blocks among the columns that the group affects."""
         graph = self.result.engine.graph

@@ -1,4 +1,4 @@
-function listPeople({ idHeading, ids, columns, others, flagged, audited }) {
+function listPeople({ idHeading, ids, reasons, columns, others, flagged, audited }) {
   const MOST_PRINTED = 2000;
   const MOST_NAMED = 20;
   const MOST_WORDS_IN_NAME = 6;
@@ -145,6 +145,7 @@ function listPeople({ idHeading, ids, columns, others, flagged, audited }) {
   function explanation(i) {
     const row = Object.assign(document.createElement("tr"), { className: "explanation" });
     const cell = Object.assign(row.insertCell(), { colSpan: columns.length + 1 });
+    if (!byId(`why-${i}`)) cell.append(Object.assign(document.createElement("p"), { textContent: `Main reasons: ${reasons[i]}.` }));
     cell.append(document.importNode((byId(`why-${i}`) ?? byId("unexplained")).content, true));
     cell.querySelectorAll("table").forEach(labelCells);
     return row;
@@ -216,10 +217,10 @@ function listPeople({ idHeading, ids, columns, others, flagged, audited }) {
     const title = document.querySelector("h1").textContent;
     const facts = [...document.querySelectorAll("header dl > div")].map((fact) => [...fact.children].map((part) => part.textContent));
     const audit = [title, ...facts.map((fact) => fact.join(": "))].join("; ");
-    const header = [idHeading, ...columns.map((column) => column.heading), "audit", "filter"].map(asText);
+    const header = [idHeading, ...columns.map((column) => column.heading), "reasons", "audit", "filter"].map(asText);
     const origin = [audit, filters.join(", ") || "none"].map(asText);
     const field = (column, i) => (column.texts ? quoted(column.texts[i]) : asText(textOf(column, i)));
-    const rows = matches.map((i) => [asText(ids[i]), ...columns.map((column) => field(column, i)), ...origin]);
+    const rows = matches.map((i) => [asText(ids[i]), ...columns.map((column) => field(column, i)), asText(reasons[i]), ...origin]);
     const text = [header, ...rows].map((row) => `${row.join(",")}\r\n`).join("");
     const href = URL.createObjectURL(new Blob([`\ufeff${text}`], { type: "text/csv" }));
     const { Model = "", Date: date = "" } = Object.fromEntries(facts);

@@ -135,7 +135,7 @@ def test_the_download_has_the_units_of_the_page(visit, table, engine, tmp_path):
     page.get_by_label("Rows at a time").select_option("1000")
     name, saved = downloaded(page)
     changes = saved["change in score"]
-    assert changes.tolist() == page.locator("#people td:nth-last-child(2)").all_text_contents()
+    assert changes.tolist() == page.locator("#people td:nth-last-child(3)").all_text_contents()
     percent = changes.str.removesuffix("%").astype(float)
     np.testing.assert_allclose(percent, 100 * report.flagged["effect"], atol=0.051)
     assert percent.min() < 0

@@ -67,15 +67,34 @@ def test_the_first_screen_stands_alone(page, risk):
     top = page.inner_text("header")
     for fact in ("Risk model 3", "County records (900 people)", "rated low risk", "2 May 2025"):
         assert fact in top
-    findings, doubts = page.inner_text("#findings"), page.inner_text("#doubts")
-    assert risk.finding.split(". ")[0] in findings
+    assert page.inner_text("#verdict").startswith(
+        "There is evidence that race changes who is rated low risk, harming people in group "
+        "African-American"
+    )
+    harm, drivers, findings, doubts, in_words = page.locator(".panels > *").all_inner_texts()
+    row = risk.expected.loc["African-American"]
+    assert f"{row.harmed:.0f} of 420" in harm
+    assert f"{row.harmed_low:.0f} to {row.harmed_high:.0f}; ▲ at least {row.at_least:.0f}" in harm
+    assert "priors carries the largest part: 100%" in drivers
+    assert f"{risk.sensitivity(max_people=1).robustness_value:.0%} of the unexplained" in doubts
+    assert risk.finding in in_words
     ratio = risk.group.impact.loc["African-American", "impact_ratio"]
     assert re.search(rf"African-American: .* of 420 people, a ratio of {ratio:.2f}", findings)
     assert "The data contradict the causal graph" in doubts
-    assert "rest on group Asian, of only 14 people" in doubts
-    assert page.evaluate("document.querySelector('#summary').getBoundingClientRect().bottom") < 800
-    assert "send the model back" in page.inner_text("#first-step")
+    assert "rest on group Asian, of only 14 people" in findings
+    assert page.locator(".panels > *").nth(4).bounding_box()["y"] < 800
+    assert "send the model back" in in_words
     assert "graph is right" not in page.inner_text("main")
+
+
+def test_the_chart_draws_its_figures_to_scale(page, risk):
+    row, marks = risk.expected.loc["African-American"], page.locator(".track").first
+    bar, line, floor = (
+        marks.locator(name).bounding_box() for name in (".estimate", ".interval", ".floor")
+    )
+    drawn = [line["x"], line["x"] + line["width"], floor["x"] + floor["width"] / 2]
+    counts = [(x - bar["x"]) / bar["width"] * row.harmed for x in drawn]
+    assert counts == pytest.approx([row.harmed_low, row.harmed_high, row.at_least], rel=0.02)
 
 
 def test_the_next_steps_the_table_and_the_list_give_the_same_counts(page, risk):
@@ -95,7 +114,9 @@ def test_an_explanation_reads_like_a_letter(page, risk):
     for words in ("is not rated low risk", "cut-off of 0.5", "comparison is made because"):
         assert words in letter
     page.locator("#people .person button").nth(3).click()
-    assert "for the worst 3 only" in page.locator(".explanation").nth(1).inner_text()
+    brief = page.locator(".explanation").nth(1).inner_text()
+    assert re.match(r"Main reasons: priors \(is [\d.]+, would typically be -?[\d.]+\)", brief)
+    assert "for the worst 3 only" in brief
 
 
 def test_jargon_waits_for_the_appendix(page):
