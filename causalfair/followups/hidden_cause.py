@@ -124,6 +124,7 @@ class Robustness:
     _spread: float  # of the comparison's outcomes over that of all, and at least 1
     _relative: bool
     _cause: str  # the sensitive columns
+    _changed: str  # "decisions", "scores" or a recorded column
     _place: str  # as in "in group B"
     _found: bool  # the audit has evidence, or did not look for any
     _by_equations: bool  # the effect is the engine's, as no gap in the data equals it
@@ -131,7 +132,7 @@ class Robustness:
     @property
     def sentence(self) -> str:
         """The robustness value in one plain sentence."""
-        cause = f"unrecorded common cause of {self._cause} and the {self.about}"
+        cause = f"unrecorded common cause of {self._cause} and the {self._changed}"
         if not self._found:
             return f"There is no finding for an {cause} to erase, though one could hide an effect."
         if self.robustness_value == 1:
@@ -197,7 +198,7 @@ class Robustness:
         return (
             f"The strongest recorded confounder, {spoken(name)}, explains "
             f"{_percent(shares.iloc[0])} in {self._cause} and {_percent(shares.iloc[1])} in the "
-            f"{self.about}; a hidden cause as strong {verdict}."
+            f"{self._changed}; a hidden cause as strong {verdict}."
         )
 
     def _parts(self) -> list[Any]:
@@ -226,7 +227,7 @@ class Robustness:
         table = pd.DataFrame(
             {
                 f"explains of {self._cause}": self.confounders["of_group"].map(_percent),
-                f"of the {self.about}": self.confounders["of_outcome"].map(_percent),
+                f"of the {self._changed}": self.confounders["of_outcome"].map(_percent),
                 "effect, with a hidden cause as strong": [
                     f"{text(row.low)} to {text(row.high)}" for row in self.confounders.itertuples()
                 ],
@@ -267,7 +268,7 @@ class Robustness:
         return plots.finish(
             ax,
             f"share of {self._cause} that a hidden cause explains",
-            f"share of the {self.about} that it explains",
+            f"share of the {self._changed} that it explains",
             legend,
         )
 
@@ -336,6 +337,7 @@ def hidden_cause_of(result: CounterfactualResult, *, benchmarks: bool = True) ->
         _spread=whole.spread,
         _relative=relative,
         _cause=" and ".join(map(str, question.groups.columns)),
+        _changed="decisions" if in_decisions else question.settings.measures,
         _place=question.groups.within(question.groups.labels[group]),
         _found=evidence is None or evidence.found,
         _by_equations=by_equations,
