@@ -340,7 +340,7 @@ def _tied_columns(
     Loosely related columns keep their own noise, which carries their dependence well enough, and
     an invented order among them would only add error. Labels come before amounts.
     """
-    cells = {column.name: _cells(column, values[column.name]) for column in columns}
+    cells = {column.name: cells_of(column, values[column.name]) for column in columns}
     strengths = {
         frozenset(pair): strength
         for pair in combinations(cells, 2)
@@ -359,7 +359,7 @@ def _tied_columns(
     return {name: others for name, others in ties.items() if others}
 
 
-def _cells(column: Column, values: Floats) -> Ints:
+def cells_of(column: Column, values: Floats) -> Ints:
     """Bin a column. Labels, gaps and point masses each get a cell, and the rest share a few."""
     levels, codes = ranked(values)
     if column.levels or len(column.values) <= _BINS:

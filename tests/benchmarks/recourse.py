@@ -152,6 +152,11 @@ def cpu_time(_):
     cases = {name: (trained(name), population(2000), GRAPH, INPUTS) for name in LEARNERS}
     mutable = {"income": "up", "savings": "up", "late_payments": "down"}
     cases["LightGBM, lending"] = lender, lending.data, lending.graph, mutable
+    adult = cf.datasets.load_adult()
+    inputs, later = [name for name in adult.features if name != "sex"], adult.data[5000:15_000]
+    earner = LGBMClassifier(verbose=-1, n_jobs=1).fit(later[inputs], later["income"])
+    mutable = {"hours_per_week": (20, 60), "education_num": "up", "occupation": "any"}
+    cases["LightGBM, Adult"] = earner, adult.data[:1250], adult.graph, mutable
     for name, (model, data, graph, mutable) in cases.items():
         cf.audit(model, data[:300], graph).recourse(mutable)  # so that imports are not timed
         report, audit = timed(cf.audit, model, data, graph)

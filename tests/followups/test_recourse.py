@@ -169,6 +169,23 @@ def test_the_chance_that_a_route_works_is_that_of_its_random_follower():
     assert "of the time" in found.finding
 
 
+def test_a_column_that_is_only_tied_to_a_change_stays_and_can_rule_it_out():
+    data = APPLICANTS[["group", "job"]].assign(years=np.arange(len(APPLICANTS)) % 4 + 10)
+    data.loc[data["job"] == "nurse", "years"] = 12 + data["years"] % 2
+
+    def model(rows):
+        return 9 * (rows["job"] == "nurse") + rows["years"] / 100
+
+    report = cf.audit(model, data, sensitive="group", threshold=5, evidence=False)
+    found = report.recourse("job")
+    years = data.loc[found.individuals.index, "years"]
+    pd.testing.assert_series_equal(found.rows["years"], years[years >= 12])
+    both = report.recourse({"job": "any", "years": "up"})
+    assert both.rows["years"].equals(years.clip(lower=12))
+    assert (both.individuals["effort"] > 0.5).equals(years < 12)
+    assert (both.individuals["chance"] == 1).all()
+
+
 def test_one_of_a_set_of_dummies_stays_on():
     data = pd.get_dummies(APPLICANTS[["group", "income", "job"]], columns=["job"])
 

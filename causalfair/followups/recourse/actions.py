@@ -14,6 +14,7 @@ from causalfair.counterfactuals.question import Question
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.engines.intervention import Intervention, check_set_columns, read_values
 from causalfair.engines.steps import Step
+from causalfair.followups.recourse.ties import Tie, tied_pairs
 from causalfair.inputs.columns import Column, Kind, Schema, on_code
 from causalfair.inputs.errors import InputError, InputTypeError, listing, suggestion
 from causalfair.mechanisms.cases import Cases, Draws
@@ -168,6 +169,8 @@ class Actions:
     engine: CounterfactualEngine  # made for a change in the levers, and not in the group
     levers: list[Lever]
     steps: list[Step]
+    not_causes: set[tuple[Hashable, Hashable]]  # a lever's column, and a later one tied to it
+    ties: list[Tie]
     mutable: tuple[Hashable, ...]
     priced: tuple[Hashable, ...]  # those of `mutable` whose costs the user gave
 
@@ -189,8 +192,14 @@ class Actions:
             every.steps(Intervention(every.graph, names), nodes)
         changing = engine._changing(first)
         _check_roles(question, names, changing)  # it may have found more derived columns
-        steps = changing.steps(Intervention(changing.graph, first), nodes)
-        return cls(changing, levers, steps, tuple(mutable), tuple(costs))
+        pairs = {pair for pair in tied_pairs(engine, changing) if set(pair) <= set(nodes)}
+        not_causes, moving, steps = {pair for pair in pairs if pair[0] in names}, set(names), []
+        for step in changing.steps(Intervention(changing.graph, first), nodes):
+            if any(p in moving and (p, step.columns[0]) not in not_causes for p in step.parents):
+                steps.append(step)
+                moving.update(step.columns)
+        ties = [Tie(engine, pair) for pair in pairs if moving.intersection(pair)]
+        return cls(changing, levers, steps, not_causes, ties, tuple(mutable), tuple(costs))
 
     def reach(self, own: Floats) -> Floats:
         """Give the effort that takes each lever to its limit, by encoded row, lever and way."""
@@ -207,7 +216,7 @@ class Actions:
         """Pull the levers of encoded rows in causal order. Return the rows, and each one's cost.
 
         `ways` and `allowances` are by row and lever. A column whose counterfactual is random
-        takes its typical value.
+        takes its typical value. A plan that would break a tie changes nothing.
         """
         values, spent = own.copy(order="F"), np.zeros(allowances.shape)
         schema, order = self.engine.schema_, self.engine.graph.nodes
@@ -217,7 +226,9 @@ class Actions:
             at = np.array(schema.positions(turn.columns))
             if isinstance(turn, Step):
                 parents = schema.positions(turn.parents)
-                seen, changed = own[:, parents], values[:, parents]
+                held = [(name, turn.columns[0]) in self.not_causes for name in turn.parents]
+                seen = own[:, parents]
+                changed = np.where(held, seen, values[:, parents])
                 if len(rows := np.flatnonzero((seen != changed).any(axis=1))):
                     cases = Cases(*(take_rows(x, rows) for x in (own[:, at], seen, changed)))
                     options, choice = turn.move(cases, Draws.typical_of(len(rows)))
@@ -227,6 +238,9 @@ class Actions:
                 values[cells], spent[rows, i] = turn.pull(
                     own[cells], values[cells], ways[rows, i], allowances[rows, i]
                 )
+        for tie in self.ties:
+            broken = tie.broken(own, values)
+            values[broken], spent[broken] = own[broken], 0
         return values, spent
 
 

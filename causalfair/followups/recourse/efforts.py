@@ -187,6 +187,7 @@ def _chances(question: Question, actions: Actions, people: Ints, routes: Routes)
     for pulled in np.unique(routes.spent > 0, axis=0):
         here = np.flatnonzero(((routes.spent > 0) == pulled).all(axis=1))
         names = [name for i in np.flatnonzero(pulled) for name in actions.levers[i].columns]
+        names += {later for _, later in actions.not_causes}.difference(names)
         goals = routes.values[here][:, engine.schema_.positions(names)].T
         data = question.data.take(people[here])
         sent = engine._simulation(data, {}, Resolving(), needed=question.inputs)

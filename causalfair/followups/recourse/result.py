@@ -118,7 +118,9 @@ def finding(
         f"by changing {listing(actions.mutable, 5)}."
     ]
     if (chance := individuals["chance"].mean()) < _NEARLY_ALWAYS:
-        sentences.append(f"Its effects are uncertain, so it works {chance:.0%} of the time.")
+        sentences.append(
+            f"A route works {chance:.0%} of the time, as its effects on other columns are random."
+        )
     comparisons = _between_groups(question, table) if n_routes else []
     comparisons += _against_twins(question, table)
     sentences += comparisons
@@ -249,6 +251,9 @@ def _following_notes(question: Question, actions: Actions, chance: float) -> lis
             "causal order."
         )
         notes.append(Note(text, "unordered_block", "caution"))
+    if actions.ties:
+        text = "Routes avoid combinations of tied columns that never occur in the training rows."
+        notes.append(Note(text, "ties"))
     reached = {*question.inputs, *graph.ancestors(*set(question.inputs) & set(graph.nodes))}
     if idle := [lever.columns[0] for lever in actions.levers if reached.isdisjoint(lever.columns)]:
         text = f"The model reads neither {listing(idle)} nor anything that follows from that."

@@ -45,12 +45,13 @@ class _Phase(NamedTuple):
     filled: float  # that spend the whole budget
     least_cut: float  # the smallest share of a route that trimming tries to take back
     patience: tuple[int, int]  # rounds without a gain, for the smallest and for large efforts
+    on_steps: int  # times that patience, where the score moves in steps
     most_rounds: int
 
 
 # Trees accept small islands, which only a wide search finds. A smooth model needs the polish.
-_EXPLORE = _Phase(0.95, 0.25, 0.25, 0.2, 0.3, 0.1, (4, 12), 18)
-_POLISH = _Phase(0.993, 0.0, 0.0, 0.6, 1.0, 0.004, (1, 3), 10)
+_EXPLORE = _Phase(0.95, 0.25, 0.25, 0.2, 0.3, 0.1, (4, 12), 2, 32)
+_POLISH = _Phase(0.993, 0.0, 0.0, 0.6, 1.0, 0.004, (1, 3), 1, 10)
 
 
 class RouteSearch:
@@ -67,6 +68,7 @@ class RouteSearch:
         self.switches = np.array([isinstance(lever, Switch) for lever in actions.levers])
         self.best = Routes(np.full(n, np.inf), np.zeros(shape), np.zeros(shape, int), own.copy())
         self.good_ways = np.zeros(shape, int)  # in which each lever did best alone
+        self.stepwise = np.zeros(n, dtype=bool)  # whether different plans gave the very same score
         # The refused plans with the best scores, best first.
         self.miss_merit = np.full((n, _NEAR_MISSES), -np.inf)
         self.miss_spent = np.zeros((n, _NEAR_MISSES, d))
@@ -113,7 +115,9 @@ class RouteSearch:
         # Of plans with the same score, the cheapest is enough.
         order = np.lexsort((effort, -merit), axis=1)
         merit = merit[each, order]
-        merit[:, 1:][merit[:, 1:] == merit[:, :-1]] = -np.inf
+        repeated = (merit[:, 1:] == merit[:, :-1]) & np.isfinite(merit[:, 1:])
+        self.stepwise[people] |= (repeated & (np.diff(effort[each, order]) > 1e-6)).any(axis=1)
+        merit[:, 1:][repeated] = -np.inf
         kept = np.argsort(-merit, axis=1, kind="stable")[:, :_NEAR_MISSES]
         self.miss_merit[people], kept = merit[each, kept], order[each, kept]
         self.miss_spent[people], self.miss_ways[people] = spent[each, kept], ways[each, kept]
@@ -151,7 +155,8 @@ class RouteSearch:
             before = self.best.effort.copy()
             # A larger effort leaves more room for a cheaper route, and none leaves most.
             room = before / np.maximum(whole_reach, 1e-100)
-            patience = np.where(np.isinf(before), np.inf, np.interp(room, (0, 0.3), phase.patience))
+            patience = np.interp(room, (0, 0.3), phase.patience)
+            patience[self.stepwise] *= phase.on_steps
             if not len(people := np.flatnonzero((idle < patience) & (before > 0))):
                 break
             ways, plans = self._breed(people, phase, rng)
