@@ -235,7 +235,9 @@ def by_name(engines: Any, own: CounterfactualEngine | None = None) -> dict[str, 
     else:
         pairs = [(_name(each), each) for each in (engines if is_list_like(engines) else [engines])]
     if own is not None:
-        at = next((i for i, (_, each) in enumerate(pairs) if each is own), None)
+        # A report holds a copy of the engine that it was given, which shares that one's fit.
+        fits = [getattr(each, "_training", None) for _, each in pairs]
+        at = next((i for i, fit in enumerate(fits) if fit is own._training), None)
         pairs.insert(0, (_name(own), own) if at is None else pairs.pop(at))
     named: dict[str, Any] = {}
     for name, engine in pairs:

@@ -273,3 +273,8 @@ def test_a_follow_up_refuses_a_model_that_has_changed():
     for name in ("sensitivity", "placebo", "decompose", "situation_test", "compare"):
         with pytest.raises(cf.InputError, match="has changed"):
             getattr(report, name)(**FOLLOW_UPS[name])
+
+
+def test_the_engine_that_was_audited_is_compared_once(table, engine):
+    report = cf.audit(lambda rows: rows["a"] > 0, table.head(50), engine, evidence=False)
+    assert list(report.compare({"other": engine.graph, "own": engine}).results) == ["own", "other"]
