@@ -202,15 +202,14 @@ def _bounded(
     for row, group in enumerate(np.flatnonzero(sums.sizes).tolist()):
         if (bounds := grounds.bounds.get(group)) is None:
             continue
-        size, estimate, low, other = table.loc[
-            row, ["n", "harmed", "harmed_low", "comparison_group"]
+        size, estimate, low, high, other = table.loc[
+            row, ["n", "harmed", "harmed_low", "harmed_high", "comparison_group"]
         ]
         at_stake = sums.per_person(sums.at_stake)[0, group, 0]
         least, most = (
             round(size * end, 9) for end in bounds.ends(at_stake, None if own_rows else size)
         )
         least = least if low > 0 else 0.0  # a floor would name the group as harmed
-        table.loc[row, ["at_least", "at_most"]] = least, most
         name, against = (question.groups.called(g) for g in (question.groups.labels[group], other))
         if not least - 0.5 <= estimate <= most + 0.5:
             refuted.append(group)
@@ -225,6 +224,9 @@ def _bounded(
                 f"{most / size:.1%}. Its count is held to those bounds, and its list is unsure."
             )
             notes.append(Note(text, "outside_bounds", "warning"))
+        else:  # assuming less must not seem to prove more
+            least, most = min(least, low), max(most, high)
+        table.loc[row, ["at_least", "at_most"]] = least, most
         if bounds.unmatched * size >= 1:
             who = f", mostly with {bounds.unmatched_are}," if bounds.unmatched_are else ""
             text = (

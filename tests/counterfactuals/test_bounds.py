@@ -66,6 +66,11 @@ def test_the_finding_gives_the_floor_and_what_its_estimate_assumes(result):
     assert result.expected.loc["a", "at_least"] == 0
 
 
+def test_they_never_seem_to_prove_more_than_the_interval(result):
+    ends = result.expected.loc["b", ["at_least", "harmed_low", "harmed_high", "at_most"]]
+    assert ends.is_monotonic_increasing
+
+
 def test_poor_overlap_widens_them_and_says_for_whom(result):
     apart = audited(population(0, 1, 3.0, 3000)[0])
     (caution,) = (
