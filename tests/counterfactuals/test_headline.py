@@ -209,3 +209,16 @@ def test_scores_beyond_the_tolerance_lead_where_no_decision_changes(table, engin
     result = cf.counterfactual_fairness(lambda d: d.a, table, engine, threshold=99, tolerance=0.5)
     assert re.match("There is evidence .* scores: .* over 0.5, .* harmed", first_sentence(result))
     assert "everyone gets the same decision" in cautions(result)
+
+
+@pytest.mark.parametrize("name", ["u", "with a long name", "with a name of very many more words"])
+def test_the_list_is_counted_however_little_room_is_left(name):
+    rng = np.random.default_rng(0)
+    code = np.repeat([0, 1, 2], [300, 100, 300])
+    data = pd.DataFrame({"s": np.array([name, "w", "v"])[code], "a": code + rng.normal(size=700)})
+    finding = cf.counterfactual_fairness(lambda d: d.a > 1, data, ONE_STEP).finding
+    assert re.search(r"The list names \d+ as harmed and \d+ as favoured\.$", finding)
+    assert len(finding.split()) <= 60
+    assert ("still at least" in finding) == (name == "u")
+    if name == "with a long name":
+        assert re.search(r"However ranks change, at least \d+ are harmed\.", finding)
