@@ -126,10 +126,10 @@ def _harm(subject: Subject) -> Section:
     rows, question = table.head(_CHARTED_GROUPS), result._question
     if subject.on_decisions:
         bars = [_count_bar(row, result.settings.weighted) for row in rows.itertuples()]
-        harm = f"are not {subject.approved}, but would be"
+        harm = f"are not {subject.approved}, but would be so"
         if subject.graded:
             harm = "would have a better grade"
-        caption = f"Estimates of how many {harm} in the other group."
+        caption = f"The harmed {harm} if they were in the other group. These are estimates."
     else:
         bars = [_mean_bar(row, subject) for row in rows.itertuples()]
         caption = (
@@ -148,7 +148,7 @@ def _harm(subject: Subject) -> Section:
         if any(bar.value and not bar.is_clear for bar in bars):
             caption += " A pale bar could be chance."
     if any(bar.floor > 0 for bar in bars):
-        caption += " ▲ The floor, even if people would not keep their rank there."
+        caption += " ▲\xa0Floor: it holds even if people’s ranks would change."
     if rest := len(table) - len(rows):
         shown = table["shown"].tail(rest).sum()
         caption += f" Groups not drawn: {rest:,}, with harm shown in {shown or 'none'}."
