@@ -78,7 +78,7 @@ def test_people_explained_together_get_what_they_get_alone(lending, recorded):
         model, lending.data.head(60), engine, n_draws=32, evidence=False
     )
     labels = list(result.individuals.index[::-1])
-    together = list(explain(result._question, result.individuals, result.scores, labels))
+    together = list(explain(result._question, result._answers, np.arange(60)[::-1]))
     assert [each.label for each in together] == labels
     for each in together[::7]:
         alone = result.explain(each.label)
