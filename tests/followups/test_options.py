@@ -48,6 +48,7 @@ def people(n=260):
     return table.assign(
         y=(a + b + rng.logistic(size=n) > 2) * 1,
         year=np.arange(n) % 2,
+        region=np.arange(n) % 7,
         w=rng.integers(1, 4, n),
         home=2 * (np.arange(n) // 4) + v,
         c=a * np.cos(z),
@@ -97,7 +98,7 @@ CASES = {
         {"model": THREE_CLASSES, "threshold": None, "pos_label": 2},
     ),
     "top_k": Case({"top_k": 60, "threshold": None}, unmoved="conditional_effect"),
-    "within": Case({"within": "year"}, {"top_k": 0.3, "threshold": None}, "conditional_effect"),
+    "within": Case({"within": "region"}, {"top_k": 0.3, "threshold": None}, "conditional_effect"),
     "tolerance": Case(
         {"tolerance": 0.01}, unmoved="decompose situation_test conditional_effect recourse drivers"
     ),
@@ -230,7 +231,7 @@ def _table(result):
         next(
             getattr(result, n)
             for n in ("curves", "rules", "_table", "individuals")
-            if hasattr(result, n)
+            if isinstance(getattr(result, n, None), pd.DataFrame)
         )
         .select_dtypes("number")
         .reset_index(drop=True)
