@@ -520,7 +520,9 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
 
     def _half(self, index: int) -> Ints:
         """Draw a random half of each group, in whole clusters."""
-        strata = distinct_rows(self.training_rows(self.graph.grouped))[1]
+        # In a copy from `_changing`, the graph's sensitive columns are no groups.
+        grouped = [name for name in self.graph.grouped if self.schema_[name].sensitive]
+        strata = distinct_rows(self.training_rows(grouped))[1]
         rng = np.random.default_rng([self.seed_, index])
         if self._clusters is None:
             return np.flatnonzero(subsample(strata, 0.5, rng))

@@ -117,7 +117,7 @@ class NodewiseEngine(RefiningEngine):
             other.schema_ = Schema(
                 replace(c, derived=c.name in derived) for c in self.schema_.columns
             )
-            other._steps = {}
+            other._steps, other._replicates = {}, Cache()
             self._variants[key] = other
         variant: Self = self._variants[key]
         for engine in (self, *self._variants.values()):

@@ -181,7 +181,8 @@ def twins(n_runs):
         lack = -sum_of_inputs(everyone).loc[lambda total: total <= 0]
         truth, held = 2 * np.minimum(lack, 2.5 * effect).mean(), []
         for seed in range(n_runs):
-            report = cf.audit(sum_of_inputs, population(400, seed, effect), GRAPH, threshold=0)
+            # Routes go far beyond the training range, where the default equations are clipped.
+            report = cf.audit(sum_of_inputs, population(400, seed, effect), STRAIGHT, threshold=0)
             row = report.recourse({"x2": (-99, 99)}, costs={"x2": 1}).summary().loc[-1]
             held.append(row["effort_over_twin_low"] <= truth <= row["effort_over_twin_high"])
         yield {"effect": effect, "truth": truth, "held": np.mean(held)}

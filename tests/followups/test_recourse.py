@@ -256,6 +256,17 @@ def test_twins_need_what_the_closed_form_says():
     assert row["effort_over_twin_low"] > 0
 
 
+def test_intervals_cover_the_error_of_how_columns_follow():
+    def relative_margin(name):
+        row = linear(evidence=True).recourse({name: FAR}, costs={name: 1}).summary().loc[-1]
+        return row["effort_high"] / row["effort"] - 1
+
+    # A unit of x2 adds 0.5 to the score through a slope whose standard error is 1 / sqrt(n).
+    added = np.sqrt(relative_margin("x2") ** 2 - relative_margin("x3") ** 2)
+    first_order = 2 / np.sqrt(len(DATA)) / (1 + slopes_of_x3(DATA)[1])
+    assert 0.7 < added / first_order < 2.5  # ten refits measure it only roughly
+
+
 def test_twins_do_not_differ_where_the_group_has_no_effect():
     data = population(300, effect=0)
     found = cf.audit(sum_of_inputs, data, GRAPH, threshold=0).recourse({"x1": "up"})

@@ -1,7 +1,7 @@
 """What people may change, what that costs, and what follows from it in the other columns."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self
 
@@ -200,6 +200,15 @@ class Actions:
                 moving.update(step.columns)
         ties = [Tie(engine, pair) for pair in pairs if moving.intersection(pair)]
         return cls(changing, levers, steps, not_causes, ties, tuple(mutable), tuple(costs))
+
+    def variants(self, nodes: list[Hashable], count: int) -> list[Self]:
+        """Give the same actions under variants of the equations by which columns follow."""
+        change = Intervention(self.engine.graph, self.engine.graph.sensitive)
+        following = [step.columns for step in self.steps]
+        return [
+            replace(self, steps=[s for s in each.steps(change, nodes) if s.columns in following])
+            for each in self.engine._fit_variants(nodes, count)[:count]
+        ]
 
     def reach(self, own: Floats) -> Floats:
         """Give the effort that takes each lever to its limit, by encoded row, lever and way."""

@@ -35,6 +35,7 @@ _TWIN_DRAWS = 256  # in all, where so few are refused that one each would be too
 _VARIANTS = 12
 _TWINS_PER_VARIANT = 16  # of each group
 _CHANCE_DRAWS = 32
+_STRETCHES = np.exp(np.linspace(-0.9, 0.9, 25) ** 3)  # from about a half to twice; finest near 1
 _FIGURES = ("no_route", "effort", "harder", "effort_over_twin", "no_route_over_twin")
 
 
@@ -46,6 +47,7 @@ class _Efforts:
     typical: Floats  # of the typical twin
     drawn: Floats  # by draw. A mean over typical twins would leave out the less likely changes.
     varied: Floats  # by variant of the fit: the first draw again, for some of the people
+    followed: Floats  # by variant of how columns follow: the shifts of `own` and of the first draw
 
 
 def recourse_of(question: Question, mutable: Any, costs: Any) -> Recourse:
@@ -91,20 +93,51 @@ def _search_all(question: Question, people: Ints, actions: Actions) -> tuple[Rou
     layers += [(moved, rows) for rows in _twins(question, people[moved], None)]
     layers += [(moved, rows) for rows in _twins(question, people[moved], n_draws)]
     if question.settings.evidence and len(moved):
-        ranked = moved[np.argsort(question.scores[people[moved]], kind="stable")]
-        ranked = ranked[question.weights[people[ranked]] > 0]
         for i, variant in enumerate(variants := variants_of(question, _VARIANTS)):
-            places = (np.arange(_TWINS_PER_VARIANT) + i / len(variants)) / _TWINS_PER_VARIANT
-            members = [ranked[group[ranked] == each] for each in np.unique(group[ranked])]
-            some = np.unique([each[(places * len(each)).astype(int)] for each in members])
+            some = moved[_spread(question, people[moved], _TWINS_PER_VARIANT, i / len(variants))]
             layers.append((some, _twins(question, people[some], 1, variant)[0]))
     owners, starts = (np.concatenate(each) for each in zip(*layers, strict=True))
     routes = _routes(question, actions, people[owners], starts)
     table = np.full((len(layers), len(people)), np.nan)
     layer = np.arange(len(layers)).repeat([len(some) for some, _ in layers])
     table[layer, owners] = routes.effort
-    efforts = _Efforts(table[0], table[1], table[2 : 2 + n_draws], table[2 + n_draws :])
+    followed = np.empty((0, 2, len(people)))
+    if question.settings.evidence and actions.steps:
+        tried = _spread(question, people, 3 * _TWINS_PER_VARIANT, 0.5)
+        at = np.flatnonzero(np.isin(owners, tried) & np.isin(layer, [0, 2]))
+        shifts = _shifts(question, actions, people[owners[at]], starts[at], routes.take(at))
+        followed = np.full((len(shifts), 2, len(people)), np.nan)
+        followed[:, layer[at] // 2, owners[at]] = shifts
+    efforts = _Efforts(table[0], table[1], table[2 : 2 + n_draws], table[2 + n_draws :], followed)
     return routes.take(np.arange(len(people))), efforts
+
+
+def _spread(question: Question, people: Ints, count: int, offset: float) -> Ints:
+    """Pick up to `count` of each group, evenly by score. Give their places among `people`."""
+    ranked = np.argsort(question.scores[people], kind="stable")
+    ranked = ranked[question.weights[people[ranked]] > 0]
+    group, places = question.groups.of_row[people[ranked]], (np.arange(count) + offset) / count
+    members = [ranked[group == each] for each in np.unique(group)]
+    return np.unique([each[(places * len(each)).astype(int)] for each in members]).astype(int)
+
+
+def _shifts(
+    question: Question, actions: Actions, people: Ints, starts: Floats, routes: Routes
+) -> Floats:
+    """Measure how efforts shift under each variant of the equations by which columns follow.
+
+    Each route is stretched or shrunk until it is just accepted, which spares a new search.
+    """
+    facts, owner = question.simulation(people, 0), np.arange(len(people)).repeat(len(_STRETCHES))
+    plans = routes.spent[owner] * np.tile(_STRETCHES, len(people))[:, None]
+    shifts = []
+    for variant in actions.variants(facts.nodes, _VARIANTS):
+        values, spent = variant.carry_out(starts[owner], routes.ways[owner], plans)
+        levels = rescore(question, facts, people, owner, values).levels.reshape(len(people), -1)
+        costs = spent.sum(axis=1).reshape(levels.shape)
+        costs = np.where(levels > question.levels[people, None], costs, costs.max(axis=1)[:, None])
+        shifts.append(costs.min(axis=1) - routes.effort)
+    return np.where(np.isinf(shifts), np.nan, shifts).reshape(-1, len(people))
 
 
 def _twins(
@@ -205,14 +238,20 @@ def _compared(refused: Question, efforts: _Efforts, group: int) -> dict[str, Any
     members, others = np.flatnonzero(inside & counted), np.flatnonzero(~inside & counted)
     row: dict[str, Any] = {"n": int(inside.sum())}
 
-    def record(name: str, value: float, reach: float) -> None:
+    def record(name: str, value: float, reach: float, *variations: Floats) -> None:
+        # A variant strays from the fit as the fit does from the truth, and moves everyone alike.
+        for shifts in filter(len, variations):
+            errors = np.array([_mean(refused, members, each)[0] for each in shifts])
+            errors = errors[~np.isnan(errors)]
+            error = margin(np.sqrt(np.mean(errors**2)), len(errors)) if len(errors) else np.nan
+            reach = float(np.hypot(reach, error))
         row.update({name: value, f"{name}_low": value - reach, f"{name}_high": value + reach})
 
     lacking, routed = np.isinf(own) * 1.0, np.where(np.isinf(own), np.nan, own)
     row["others_no_route"] = _mean(refused, others, lacking)[0]
     row["others_effort"] = _mean(refused, others, routed)[0]
     row["no_route"] = _mean(refused, members, lacking)[0]
-    record("effort", *_mean(refused, members, routed))
+    record("effort", *_mean(refused, members, routed), efforts.followed[:, 0])
     row["effort_low"] = np.maximum(row["effort_low"], 0)
     size = effective_size(refused.weights[members]) if len(members) else np.nan
     if len(members) >= MIN_GROUP_ROWS:
@@ -223,18 +262,16 @@ def _compared(refused: Question, efforts: _Efforts, group: int) -> dict[str, Any
     if min(len(members), len(others)) >= MIN_GROUP_ROWS:
         row |= _harder(refused, own.round(9), members, others)
 
-    for name, gap in (("effort_over_twin", _effort_gap), ("no_route_over_twin", _route_gap)):
-        value, reach = _mean(refused, members, gap(own, efforts.drawn))
-        if gap is _route_gap:  # where no pair differs, up to three in so many still may
-            reach = np.maximum(reach, 3 / size)
-        # A variant strays from the fit as the fit does from the truth, and moves all twins alike.
-        shifts = gap(own, efforts.varied) - gap(own, efforts.drawn[0])
-        errors = np.array([_mean(refused, members, each)[0] for each in shifts])
-        if len(errors := errors[~np.isnan(errors)]):
-            reach = float(np.hypot(reach, margin(np.sqrt(np.mean(errors**2)), len(errors))))
-        elif len(shifts):
-            reach = np.nan
-        record(name, value, reach)
+    twins, varied = efforts.drawn, efforts.varied
+    record(
+        "effort_over_twin",
+        *_mean(refused, members, _effort_gap(own, twins)),
+        _effort_gap(own, varied) - _effort_gap(own, twins[0]),
+        efforts.followed[:, 0] - efforts.followed[:, 1],
+    )
+    value, reach = _mean(refused, members, _route_gap(own, twins))
+    reach = np.maximum(reach, 3 / size)  # where no pair differs, up to three in so many still may
+    record("no_route_over_twin", value, reach, _route_gap(own, varied) - _route_gap(own, twins[0]))
     return row
 
 

@@ -202,11 +202,11 @@ def notes_on(
         *of_kind(question.notes, "assumed_graph", "poor_fit"),
         *of_kind(actions.engine._fit_notes(question.inputs), "poor_fit", "broken_relation"),
     ]
-    text = "Intervals cover the spread between people and, for twins, the error of fitting them."
+    text = "Intervals cover the spread between people, and the error of fitting the equations."
     if question.settings.evidence:
         notes.append(Note(text, "intervals"))
     else:
-        text = "With `evidence=False`, the twins' intervals leave out fitting error: too narrow."
+        text = "With `evidence=False`, the intervals leave out fitting error, so are too narrow."
         notes.append(Note(text, "intervals", "caution"))
     if question.settings.weighted:
         notes.append(Note("Shares and means use `sample_weight`; counts are of rows.", "weights"))
