@@ -20,6 +20,8 @@ from causalfair.inputs.models import score_changes
 _CELLS_AT_ONCE = 2**23
 _FIRST_DRAWS = (16, 64)  # the fewest, for a large table, and the most, for a small one
 _FIRST_DRAWS_IN_ALL = 2**18
+SMALL_TABLE = 2000  # distinct rows; fitting error is large in so few, and work on them is quick
+_ALL_BUT_SURE = 0.95  # a flip probability
 _GROWTH = 4  # of a doubtful person's draws, from one round to the next
 # In standard errors of independent draws. Sobol draws err about half as much, so both are generous.
 _BORDERLINE_ERRORS = 2.0
@@ -243,7 +245,11 @@ def settle(question: Question, destinations: Iterable[int]) -> tuple[Question, E
     errors = _DOUBT_ERRORS
     while count < most:
         own, slack = Effects(*table).at(targets), errors / np.sqrt(count)
-        doubtful = (draws == count) & _could_go_either_way(question.settings, own, slack)
+        doubtful = _could_go_either_way(question.settings, own, slack)
+        if question.engine._n_distinct_rows <= SMALL_TABLE:
+            # A flag must outlast fitting error, which here puts its limit well above one half.
+            doubtful |= (own.flip > 0.5) & (own.flip < _ALL_BUT_SURE)
+        doubtful &= draws == count
         draws[doubtful] = count = min(_GROWTH * count, most)
         table[:, doubtful] = _table(replace(question, draws=draws[twin]), first[doubtful], asked)
         errors = _LATER_DOUBT_ERRORS

@@ -14,7 +14,12 @@ from scipy import special, stats
 
 from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows, slices, spread_sample
 from causalfair._utils.progress import progress
-from causalfair.counterfactuals.effects import Effects, outputs_by_draw, recalled_by_draw
+from causalfair.counterfactuals.effects import (
+    SMALL_TABLE,
+    Effects,
+    outputs_by_draw,
+    recalled_by_draw,
+)
 from causalfair.counterfactuals.question import Question
 from causalfair.engines.base import CounterfactualEngine
 from causalfair.inputs.errors import ConvergenceError, collected_warnings
@@ -24,7 +29,6 @@ Variants = Sequence[CounterfactualEngine]
 _FOR_TOTALS = 24  # variants, on which the error of a sum over people is measured
 _IN_BRIEF = 8  # Student's t holds the level with so few, and widens the intervals a little
 _WHERE_SURE = 12  # the same, where the verdict leaves no doubt
-_SMALL_TABLE = 2000  # distinct rows; a whole trial of so few is quick
 _FEWEST = 4
 _DRAWS = 12_000  # of all rows to all destinations, for each variant
 _DRAWS_PER_ROOT = 40  # the same where the verdict is sure, for each square root of the rows
@@ -322,7 +326,7 @@ class Trial:
         in_all = _DRAWS
         if earlier is not None:
             in_all, variants = earlier.budget, variants[: earlier.n_variants]
-        elif sure and question.engine._n_distinct_rows > _SMALL_TABLE:
+        elif sure and question.engine._n_distinct_rows > SMALL_TABLE:
             variants = variants[:_WHERE_SURE]
             in_all = min(int(_DRAWS_PER_ROOT * np.sqrt(len(question.data))), _DRAWS // 2)
         per_group = max(_DRAWS_PER_PAIR, int(in_all / _draw_cost(question)) // max(1, asked.sum()))
