@@ -22,7 +22,7 @@ from causalfair.counterfactuals.result import CounterfactualResult
 from causalfair.counterfactuals.wording import claim, share_text
 from causalfair.followups.drivers import Pair, accepted_harm
 from causalfair.followups.hidden_cause import robustness
-from causalfair.inputs.errors import ConvergenceError, InputError
+from causalfair.inputs.errors import ConvergenceError, InputError, listing
 from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import Note, of_kind
 from causalfair.metrics import group_wording as wording
@@ -44,7 +44,13 @@ _OF_THE_GRAPH = (
 
 
 def verdict(subject: Subject) -> str:
-    """Answer the audit's question in one line."""
+    """Answer the audit's question in one line, which also says if its graph is rejected."""
+    if of_kind(subject.result.cautions, "graph_rejected"):
+        return f"{_answer(subject)} But the data contradict some of the assumed causes."
+    return _answer(subject)
+
+
+def _answer(subject: Subject) -> str:
     result, evidence = subject.result, subject.result.evidence
     changed = result.settings.measures if subject.recorded else "the scores"
     if subject.on_decisions:
@@ -148,10 +154,13 @@ def _harm(subject: Subject) -> Section:
         if any(bar.value and not bar.is_clear for bar in bars):
             caption += " A pale bar could be chance."
     if any(bar.floor > 0 for bar in bars):
-        caption += " ▲\xa0Floor: it holds even if people’s ranks would change."
-    if rest := len(table) - len(rows):
-        shown = table["shown"].tail(rest).sum()
-        caption += f" Groups not drawn: {rest:,}, with harm shown in {shown or 'none'}."
+        caption += (
+            " ▲\xa0Floor: it holds whatever place a person would have had within the other group."
+        )
+    if not (rest := table.iloc[len(rows) :]).empty:
+        caption += f" {len(rest):,} more {'group is' if len(rest) == 1 else 'groups are'} not drawn"
+        names = rest["name"][rest["shown"]].tolist()
+        caption += f"; harm is also shown for {listing(names, 3)}." if names else "."
     return Section(heading, [Bars(bars, caption)])
 
 
@@ -218,7 +227,9 @@ def _four_fifths(subject: Subject) -> Section:
     if not subject.decided:
         return Section(heading, [f"{wording.NO_DECISION} {group.finding}"])
     tables, named = subject.impact_tables, group._reference_named
-    doubts = " ".join([*group._impact_doubts(), "The rule rests on no graph."])
+    doubts = " ".join(
+        [*group._impact_doubts(), "This rule compares rates, and assumes nothing about causes."]
+    )
     if len(tables) == 1:
         summary = wording.summary(group.impact, subject.approved, named=named)
         return Section(heading, [*summary, doubts])
