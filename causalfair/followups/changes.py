@@ -32,6 +32,7 @@ _CHANGES = {
 _HEAVIEST = 8.0  # how many times their own weight a row may get, to even out who applied
 _FITTED_ROWS = 20_000
 _SIMULATED = 20_000
+_ROUNDING = 1e-7  # of a standard error that is the root of a computed variance
 
 
 class _Figure(NamedTuple):
@@ -129,16 +130,19 @@ class Gaps:
         spectrum, axes = np.linalg.eigh(self.covariance)
         roots = contrasts @ (axes * np.sqrt(spectrum.clip(0)))
         errors = np.linalg.norm(roots, axis=1)
-        # Without confounders, who applied explains exactly nothing.
-        tested = known & (errors > 1e-6 * np.abs(contrasts) @ np.sqrt(self.covariance.diagonal()))
+        # Some changes have no error but for rounding: without confounders, who applied is one.
+        sizes = np.nan_to_num(np.abs(self.values)).max(axis=0, initial=0)
+        sizes = np.tile(sizes, len(others)) + np.sqrt(self.covariance.diagonal())
+        rounding = np.maximum(_ROUNDING * np.abs(contrasts) @ sizes, np.finfo(float).tiny)
+        tested = known & (errors > rounding)
         found = contrasts @ np.nan_to_num(values)
-        found = np.select([tested, known], [found, found.round(6)], np.nan)
+        found = np.where(known, np.where(np.abs(found) > rounding, found, 0), np.nan)
         draws = np.random.default_rng(0).standard_normal((len(spectrum), _SIMULATED))
         largest = np.abs((roots[tested] / errors[tested, None]) @ draws).max(axis=0, initial=0)
         tail = stats.norm.sf(np.quantile(largest, 1 - ALPHA))
         reach = tested * errors * stats.t.isf(tail, self.cells["freedom"].repeat(len(_CHANGES)))
-        certain = np.where(np.abs(found) > 0, np.inf, 0.0)  # a change that has no error at all
-        clarity = np.divide(np.abs(found), reach, out=certain, where=tested)
+        # Of changes without error, the largest is the clearest.
+        clarity = np.nan_to_num(np.abs(found)) / np.maximum(reach, rounding)
         clarity = clarity.reshape(-1, len(_CHANGES)).max(axis=1, initial=0)
         names = [name + end for name in _CHANGES for end in ("", "_low", "_high")]
         figures = np.column_stack([found, found - reach, found + reach]).reshape(-1, len(names))
