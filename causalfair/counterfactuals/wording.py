@@ -346,10 +346,10 @@ class _Finding:
             return f"For {people(flagged)}, the score differs by over {settings.tolerance_text}."
         if settings.decides and self.evidence.about == "scores":
             return ""
-        # After one group's count, a longer list must not read as that group's.
-        who = "In all, the list names" if len(self.table) > 2 else "The list names"
-        if self.evidence.n_graphs > 1:
-            who = "Every graph flags the same"
+        if self.evidence.n_graphs == 1 and len(self.table) > 2:
+            # After one group's count, a longer list must not read as that group's.
+            return f"In all, {harmed:,} are listed as harmed, {flagged - harmed:,} as favoured."
+        who = "The list names" if self.evidence.n_graphs == 1 else "Every graph flags the same"
         return f"{who} {harmed:,} as harmed and {flagged - harmed:,} as favoured."
 
     def _ruled_out(self) -> str:

@@ -217,7 +217,7 @@ def test_the_list_is_counted_however_little_room_is_left(name):
     code = np.repeat([0, 1, 2], [300, 100, 300])
     data = pd.DataFrame({"s": np.array([name, "w", "v"])[code], "a": code + rng.normal(size=700)})
     finding = cf.counterfactual_fairness(lambda d: d.a > 1, data, ONE_STEP).finding
-    assert re.search(r"In all, the list names \d+ as harmed and \d+ as favoured\.$", finding)
+    assert re.search(r"In all, \d+ are listed as harmed, \d+ as favoured\.$", finding)
     assert len(finding.split()) <= 60
     assert ("still at least" in finding) == (name == "u")
     if name == "with a long name":
