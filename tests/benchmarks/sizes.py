@@ -124,13 +124,11 @@ def on_a_cluster(stop_after=None):
         if stop_after:
             threading.Timer(stop_after, os.kill, (min(before.values()), 9)).start()
         start = time.perf_counter()
-        report = cf.audit(model, dd.read_parquet(folder), graph, n_draws=16, evidence=False)
+        report = cf.audit(model, dd.read_parquet(folder), graph)
         seconds, lost = time.perf_counter() - start, before.keys() - client.run(os.getpid).keys()
         assert len(lost) == bool(stop_after), "a worker ran out of memory, or none was stopped"
         first = pd.read_parquet(f"{folder}/part.00.parquet").head(20_000)
-        alone = cf.counterfactual_fairness(
-            model, first, report.engine, n_draws=16, evidence=False
-        ).flagged
+        alone = cf.counterfactual_fairness(model, first, report.engine, evidence=False).flagged
     flagged = report.flagged
     assert set(alone.index) == set(flagged.index[flagged.index < len(first)]), "pandas differs"
     tables = report.counterfactual.summary(), report.group.by_group, report.lipschitz.individuals
@@ -168,7 +166,7 @@ RACES = {
         partial(lending, 100_000),
     ),
     "dask": Race(
-        "Audit, ten million rows of Parquet on Dask, `n_draws=16`",
+        "Audit, ten million rows of Parquet on Dask",
         on_a_cluster,
         identical,
         "a worker killed midway",
