@@ -50,8 +50,8 @@ def test_html_is_escaped(results, name):
 
 @pytest.mark.parametrize("name", sorted(set(NAMES) - {"lipschitz", "diagnosis"}))
 def test_the_favourable_direction_is_printed(results, name):
-    words = "takes a score above the cut-off" if name == "explanation" else "high score"
-    assert words in " ".join(repr(results[name]).split())
+    words = {"explanation": "takes a score above the cut-off", "curves": "high value"}
+    assert words.get(name, "high score") in " ".join(repr(results[name]).split())
 
 
 @pytest.mark.parametrize("name", NAMES)
