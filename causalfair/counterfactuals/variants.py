@@ -21,7 +21,7 @@ from causalfair.counterfactuals.effects import (
     recalled_by_draw,
 )
 from causalfair.counterfactuals.question import Question
-from causalfair.engines.base import CounterfactualEngine
+from causalfair.engines.base import N_REFITS, CounterfactualEngine
 from causalfair.inputs.errors import ConvergenceError, collected_warnings
 
 Variants = Sequence[CounterfactualEngine]
@@ -48,11 +48,12 @@ def variants_of(
 ) -> Variants:
     """Get variants of a question's engine, in the equations behind its inputs or behind others.
 
-    There are fewer than `count` where each needs a refit.
+    There are fewer than `count` where each needs a refit, unless `n_boot` asks for that many.
     """
     engine, count = question.engine, count or (_IN_BRIEF if question.brief else _FOR_TOTALS)
     nodes = engine._nodes_in(question.data, question.inputs if inputs is None else inputs)
-    variants = engine._fit_variants(nodes, max(count, _FOR_TOTALS))
+    refits = max(N_REFITS, min(count, question.settings.n_boot))
+    variants = engine._fit_variants(nodes, max(count, _FOR_TOTALS), refits)
     if len(variants) < _FEWEST:
         raise ConvergenceError(
             f"Only {len(variants)} refits of the engine converged, too few to measure its "

@@ -372,12 +372,14 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         """
         return self._refitted(self._half(index))
 
-    def _fit_variants(self, nodes: Iterable[Hashable], count: int) -> list[Self]:
+    def _fit_variants(
+        self, nodes: Iterable[Hashable], count: int, refits: int = N_REFITS
+    ) -> list[Self]:
         """Make copies whose steps for `nodes` differ from this fit's by fitting error.
 
-        There are `count`, or fewer where each needs a refit.
+        There are `count`, or `refits` where each needs a refit.
         """
-        if (key := (tuple(nodes), count)) not in self._replicates:
+        if (key := (tuple(nodes), count, refits)) not in self._replicates:
             with collected_warnings():  # the fit itself has issued them
                 self._replicates[key] = self._replicated(*key)
         found: list[Self] = self._replicates[key]
@@ -529,11 +531,11 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
         _, first, cluster = np.unique(self._clusters, return_index=True, return_inverse=True)
         return np.flatnonzero(subsample(strata[first], 0.5, rng)[cluster])
 
-    def _replicated(self, nodes: tuple[Hashable, ...], count: int) -> list[Self]:
+    def _replicated(self, nodes: tuple[Hashable, ...], count: int, refits: int) -> list[Self]:
         """Make the variants for `_fit_variants`, by refitting on halves."""
         found = []
-        with progress(N_REFITS, "Refitting", "refit") as bar:
-            for index in range(N_REFITS):
+        with progress(refits, "Refitting", "refit") as bar:
+            for index in range(refits):
                 with suppress(ConvergenceError):
                     found.append(self._half_refit(index))
                 bar.update()

@@ -13,7 +13,6 @@ import numpy as np
 from causalfair._utils.pickling import Cache
 from causalfair._utils.progress import progress
 from causalfair._utils.threads import in_parallel, one_thread
-from causalfair.engines.base import N_REFITS
 from causalfair.engines.intervention import Intervention
 from causalfair.engines.refining import RefiningEngine
 from causalfair.engines.steps import MechanismStep, NotIdentifiedError, Step
@@ -65,22 +64,22 @@ class NodewiseEngine(RefiningEngine):
         """The most threads to fit in, or None for all."""
         return None if self._concurrent and len(self._training) >= _THREADED_FROM else 1
 
-    def _replicated(self, nodes: tuple[Hashable, ...], count: int) -> list[Self]:
+    def _replicated(self, nodes: tuple[Hashable, ...], count: int, refits: int) -> list[Self]:
         """Vary each step, and make as many engines as the node with the fewest has."""
         moving, engines = self._leaders(self._moving(), nodes), []
         by_node = []
         with progress(len(moving), "Varying the fit", "column") as bar:
             for varied in in_parallel(
-                partial(self._varied, count), moving, most_threads=self._threads, each=8
+                partial(self._varied, count, refits), moving, most_threads=self._threads, each=8
             ):
                 by_node.append(varied)
                 bar.update()
-        for steps in zip(*by_node, strict=False) if moving else [()] * N_REFITS:
+        for steps in zip(*by_node, strict=False) if moving else [()] * refits:
             engines.append(other := copy(self))
             other._steps = self._steps | dict(zip(moving, steps, strict=True))
         return engines
 
-    def _varied(self, count: int, node: Hashable) -> list[MechanismStep]:
+    def _varied(self, count: int, refits: int, node: Hashable) -> list[MechanismStep]:
         """Vary one node's step: by drawing its mechanism if possible, or else by refits."""
         step = self._step(node)
         rng = np.random.default_rng([self.seed_, self.schema_.names.index(node)])
@@ -89,7 +88,7 @@ class NodewiseEngine(RefiningEngine):
             if drawn := step.mechanism.replicates(sample, count, rng):
                 return [replace(step, mechanism=mechanism) for mechanism in drawn]
         steps = []
-        for index in range(N_REFITS):
+        for index in range(refits):
             half = self._on_rows(self._half(index))
             with suppress(ConvergenceError):
                 steps.append(half._new_step(node))
