@@ -258,7 +258,7 @@ class CounterfactualEngine(Stored, BaseEstimator, ABC):  # type: ignore[misc]
                 f"{n_draws:,} draws of this table make {data.size * n_draws:,} cells; the limit "
                 f"is {_MAX_SAMPLE_CELLS:,}. Pass fewer rows at a time: each gets the same draws."
             )
-        values = simulation.draws(int(n_draws))
+        values = simulation.by_ancestors().draws(int(n_draws))
         rows = np.tile(np.arange(len(data)), n_draws)
         draws = simulation.frame(rows, values.reshape(len(rows), -1), data.columns)
         labels = [draws.index.get_level_values(i) for i in range(data.index.nlevels)]

@@ -219,6 +219,12 @@ class Simulation:
         other._salt = [np.arange(len(self.data))]
         return other
 
+    def by_ancestors(self) -> Self:
+        """Copy the simulation, with random numbers that only a node and its ancestors decide."""
+        other = copy(self)
+        other.own_noise = False
+        return other
+
     def seeds(self) -> Ints:
         """Give each row a seed for other random choices. Only the row's values decide it."""
         key = self._key(tuple(sorted(self.schema.positions(self.nodes))))

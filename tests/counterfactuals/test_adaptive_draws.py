@@ -10,7 +10,9 @@ from tests.support import usual_model
 
 @pytest.fixture(scope="module")
 def case(lending):
-    return usual_model(lending), lending.data, cf.StructuralModel(lending.graph).fit(lending.data)
+    engine = cf.StructuralModel(lending.graph).fit(lending.data)
+    engine._own_noise = False  # so that an audit draws as `sample` does
+    return usual_model(lending), lending.data, engine
 
 
 @pytest.mark.slow

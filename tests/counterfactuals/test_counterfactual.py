@@ -39,6 +39,7 @@ def test_effects_match_least_squares_by_hand(table, engine):
 def test_results_are_the_mean_over_the_engines_own_draws(make_engine, lending):
     model, rows = usual_model(lending), lending.data.head(200)
     engine = make_engine(lending.graph).fit(lending.data)
+    engine._own_noise = False  # so that an audit draws as `sample` does
     result = cf.counterfactual_fairness(
         model, rows, engine, to="A", n_draws=32, evidence=False
     ).individuals
