@@ -272,19 +272,23 @@ class _Batch:
         )
         game = Game(question, rows, simulation, int(question.draws_for(rows)[0]))
         self.chances = game.chances[:, simulation.schema.positions(self.nodes)]
-        self.n_changing = (game.by_row(game.differs * 1.0) > 0).sum(axis=1)
+        changing = game.by_row(game.differs * 1.0) > 0
+        self.n_changing = changing.sum(axis=1)
         self.limit = _EXACT_INPUTS if question.scorer.recorded is None else _EXACT_PARENTS
         exact = (self.n_changing <= self.limit)[game.owner]
         shares = game.shares(np.where(exact, 2**self.limit, game.among(_SAMPLED_COALITIONS)))
         table = pd.DataFrame(game.by_row(shares), columns=flat_index(game.columns))
-        names = [*question.features(), *table.columns[table.any()]]
-        self.names = flat_index(list(dict.fromkeys(names))).rename("column")
+        features, columns = question.features(), table.columns
+        self.names = flat_index(list(dict.fromkeys([*features, *columns]))).rename("column")
+        self.listed = np.tile(np.arange(len(self.names)) < len(features), (len(rows), 1))
+        self.listed[:, self.names.get_indexer(columns)] |= changing
         self.shares = table.reindex(columns=self.names, fill_value=0.0).to_numpy()
 
     def explain(self, label: Hashable, row: int) -> Explanation:
         question, person = self.question, int(np.flatnonzero(self.rows == row)[0])
         changing = np.flatnonzero(self.chances[person])
         order = np.argsort(-np.abs(self.shares[person]), kind="stable")
+        order = order[self.listed[person, order]]
         changes = pd.DataFrame(
             {
                 "factual": pd.Series(self.factual[person, changing], dtype=object),

@@ -9,6 +9,7 @@ from causalfair._utils.arrays import Bools, Floats, Ints, distinct
 from causalfair.engines.simulation import hashed
 
 _CELLS_AT_ONCE = 2**22
+_ROUNDING = 1e-13
 
 
 def shapley(
@@ -78,4 +79,7 @@ class _Plan:
         # The chance that a given set of k others is just who comes before a player.
         chance = np.array([1 / (count * comb(count - 1, k)) for k in range(count)] + [0.0])
         sizes = self.inside[0].sum(axis=1, keepdims=True)
-        return np.asarray(values @ np.where(self.inside[0], chance[sizes - 1], -chance[sizes]))
+        shares = values @ np.where(self.inside[0], chance[sizes - 1], -chance[sizes])
+        # What rounding leaves to a player who never makes a difference must not pass for a reason.
+        rounding = _ROUNDING * np.abs(values).max(axis=1, keepdims=True)
+        return np.where(np.abs(shares) > rounding, shares, 0)

@@ -84,3 +84,11 @@ def test_people_explained_together_get_what_they_get_alone(lending, recorded):
         alone = result.explain(each.label)
         pd.testing.assert_frame_equal(each.changes, alone.changes)
         np.testing.assert_allclose(each.contributions, alone.contributions, atol=1e-9)
+
+
+def test_a_column_that_makes_no_difference_contributes_exactly_nothing(lending):
+    report = cf.audit(lambda d: d["income"] > 35_000, lending.data[:500], lending.graph)
+    shares = report.explain(report.flagged.index[0]).contributions
+    assert shares["income"] == pytest.approx(1)
+    assert shares.drop("income").eq(0).all()
+    assert "group" in shares.index
