@@ -141,9 +141,9 @@ class LazyCounterfactualResult(CounterfactualResult):
         found = found[~found.index.duplicated()]
         return found.reindex(_keys(self.flagged), fill_value="not available")
 
-    def _document(self) -> Document:
+    def _displayed(self) -> Document:
         if "_pass" in vars(self):
-            return super()._document()
+            return super()._displayed()
         finding = (
             f"Not yet computed, on {self._answers.npartitions:,} partitions. `individuals` and "
             "`scores` are Dask frames; `summary()`, `flagged` or `finding` makes one pass."
