@@ -332,8 +332,10 @@ def store(_folder):
 def differences(expected, found):
     """A later version may add figures and columns."""
     for path, table in expected.items():
+        # An outcome's equation is fitted when first needed, so by the solver of the later version.
+        atol = 1e-7 if "fit" in table.columns else 1e-9
         try:
-            pd.testing.assert_frame_equal(found[path][table.columns], table, rtol=1e-9, atol=1e-9)
+            pd.testing.assert_frame_equal(found[path][table.columns], table, rtol=1e-9, atol=atol)
         except (KeyError, AssertionError) as error:
             yield f"{path}: {error!r:.300}"
 

@@ -82,7 +82,7 @@ def test_a_part_that_cannot_be_computed_says_why(table, engine):
     assert report.group.criteria.loc["weak_demographic_parity", "gap"] == pytest.approx(3)
     assert "selection_rate" not in report.group.by_group
     assert "Pass `threshold`" in repr(report)
-    assert "no column other than the sensitive" in repr(report)
+    assert "No column other than the sensitive" in " ".join(repr(report).split())
     assert len(report.flagged) == len(table)
     assert "one group only" in cf.audit("y", table[table.s == "u"], engine).skipped["group"]
 

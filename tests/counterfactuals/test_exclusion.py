@@ -42,8 +42,8 @@ def test_excluded_rows_are_counted_and_change_nothing_else(held, gappy):
     pd.testing.assert_frame_equal(report.expected, dropped.expected)
     assert list(report.flagged.index) == list(dropped.flagged.index)
     assert (report.counterfactual.n_rows, report.counterfactual.n_unknown) == (370, 30)
-    assert "The group is unknown in 30 more rows" in report.finding
-    assert "unknown" not in dropped.finding
+    assert "The group is unknown in 30 more rows" in " ".join(report.cautions)
+    assert "unknown" not in " ".join(dropped.cautions)
     assert report.group.n_unknown == 30
 
 

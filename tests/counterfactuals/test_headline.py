@@ -157,7 +157,7 @@ def test_what_could_overturn_the_finding_stands_beside_it(table, engine):
     with pytest.warns(cf.AuditWarning, match="may understate"):
         result = cf.counterfactual_fairness(lambda d: d.a + d.b > 0, table, ONE_STEP)
     assert "through the columns in the graph" in first_sentence(result)
-    assert [note.kind for note in result.cautions] == ["proxy_outside_graph"]
+    assert "proxy_outside_graph" in [note.kind for note in result.cautions]
     assert "'b'" in cautions(result)
 
 

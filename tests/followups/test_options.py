@@ -91,7 +91,7 @@ CASES = {
     "outcome": Case({"outcome": "y"}, ONE_LINE, EVERY),
     "continuous": Case({"graph": None, "sensitive": "age", "continuous": True}),
     "derived": Case({"derived": {"c": lambda d: d.a * np.cos(d.z)}}, ONE_LINE | {"model": with_c}),
-    "to": Case({"to": "v"}, unmoved="placebo decompose drivers"),
+    "to": Case({"to": "v"}, unmoved="placebo decompose drivers by"),
     "threshold": Case({"threshold": 0.7}, unmoved="conditional_effect"),
     "grades": Case(
         {"grades": [0, 2, 1], "pos_label": None},
@@ -100,7 +100,8 @@ CASES = {
     "top_k": Case({"top_k": 60, "threshold": None}, unmoved="conditional_effect"),
     "within": Case({"within": "region"}, {"top_k": 0.3, "threshold": None}, "conditional_effect"),
     "tolerance": Case(
-        {"tolerance": 0.01}, unmoved="decompose situation_test conditional_effect recourse drivers"
+        {"tolerance": 0.01},
+        unmoved="decompose situation_test conditional_effect recourse drivers by",
     ),
     "relative": Case({"relative": True}, {"threshold": None}),
     "sample_weight": Case({"sample_weight": "w"}),

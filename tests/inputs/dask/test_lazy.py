@@ -110,7 +110,7 @@ def test_an_index_that_restarts_in_each_partition(engine, table):
     same(report.lipschitz.individuals, expected.lipschitz.individuals)
     assert "by their position" in " ".join(report.notes)
     page = report.to_html(max_people=2)
-    assert "The worst 2 of" in page
+    assert "the worst 2 a full explanation" in page
     assert "Ids repeat" in page
     with pytest.raises(cf.InputError, match="3 rows have the label 5"):
         report.explain(5)

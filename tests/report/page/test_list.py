@@ -100,6 +100,7 @@ def test_every_filter_lists_as_many_as_it_states(page, risk):
     facts = [
         rows["group"].to_numpy(),
         np.where(rows["harmed"], "harmed", "favoured"),
+        pd.read_csv(io.StringIO(risk.to_csv()))["main_reason"].to_numpy(),
     ]
     for choices in product(*(["any", *sorted(set(each))] for each in facts)):
         kept = [(each == c) | (c == "any") for each, c in zip(facts, choices, strict=True)]
@@ -174,7 +175,7 @@ def test_past_its_limits_the_page_says_what_is_missing(visit, risk, tmp_path, mo
     page.get_by_label("Rows at a time").select_option("1000")
     text, count = page.inner_text("#people-flagged"), len(listed(page))
     assert f"room for the worst {count} of the {len(risk.flagged)} people flagged" in text
-    assert f"The worst {page.locator('template[id^=why]').count()} of them have an" in text
+    assert f"the worst {page.locator('template[id^=why]').count()} a full explanation" in text
     assert "they may still be flagged" in search(page, risk.flagged.index[-1])
 
     monkeypatch.setattr(page_module, "LIST_BYTES", 10**6)
