@@ -36,7 +36,7 @@ _DRAWS_PER_PAIR = 800  # the fewest, however many groups there are
 _MOST_DRAWS_PER_ROW = 4096
 _PAIRS_AT_ONCE = 100
 _USUAL_WIDTH = 25  # moving columns
-_PERSON_RUNS = 16_000  # people who may be flagged, times variants
+_PERSON_RUNS = 16_000  # people who may be flagged, times variants; twice that in a small table
 _PERSON_VARIANTS = (6, 192)
 _PERSON_DRAWS = (4, 32)
 _NEGLIGIBLE = 0.03  # fitting error, as a share of a group's changes
@@ -99,7 +99,8 @@ class PersonBudget(NamedTuple):
                 share_tried = max(total.sum() / sizes.sum(), 0.01)
                 groups = error >= _NEGLIGIBLE * total
         n_tried = share_tried * question.engine._n_distinct_rows
-        room = _PERSON_RUNS / _draw_cost(question) / n_tried
+        runs = _PERSON_RUNS * (2 if question.engine._n_distinct_rows <= SMALL_TABLE else 1)
+        room = runs / _draw_cost(question) / n_tried
         count = int(np.clip(min(needed, room), *_PERSON_VARIANTS))
         if settings.n_boot:
             count = max(count, _FOR_TOTALS, settings.n_boot)
