@@ -8,6 +8,8 @@ from causalfair._utils.arrays import Floats, Ints
 from causalfair._utils.jit import compiled
 
 _LOWEST = -64.0  # a logit further below the top counts as this: a chance of 1e-28
+_RUN = 64
+_MOST_BITS = 2**63 - 1
 _MOMENTUM = 0.9
 _F32 = np.float32  # a plain number would widen the sums to 64 bits
 
@@ -44,9 +46,9 @@ def _line(p: Floats, q: Floats, r: Floats, t: float) -> tuple[float, float]:
     """Compute the intercept and slope of F just below t."""
     above, below = 0.0, 0.0
     for k in range(len(r)):
-        seen, changed = p[k], q[k]
-        above += 0.0 if r[k] < t else seen
-        below += changed if r[k] < t else 0.0
+        is_below = np.float64(r[k] < t)  # with a branch instead, the loop is not vector code
+        above += p[k] * (1 - is_below)
+        below += q[k] * is_below
     return above, below
 
 
@@ -62,18 +64,42 @@ def _new_level(p: Floats, q: Floats, r: Floats, own: int, u: float) -> int:
         if not 0 < slope < below:
             break
         t, above, below = root, intercept, slope
-    left, right = 0.0, r[own]
-    for k in range(len(r)):
-        left = max(left, r[k] * (r[k] < t))
-        right = min(right, r[k] + 1e300 * (r[k] < t))
+    left, right = _stretch(r, t, r[own])
     high, low = 1 / (above + left * below), 1 / (above + right * below)
-    remaining, level = below * max(u - low, 0.0) / max(high - low, 1e-300), own
-    for k in range(len(r)):
+    return _candidate(q, r, t, below * max(u - low, 0.0) / max(high - low, 1e-300), own)
+
+
+@compiled
+def _stretch(r: Floats, t: float, most: float) -> tuple[float, float]:
+    """Find the largest ratio below t, or 0, and the least of the others and `most`."""
+    # Positive floats are ordered as their bits are, and only integers' extremes become vector code.
+    bits, limit = r.view(np.int64), np.float64(t).view(np.int64)
+    left, right = np.int64(0), np.float64(most).view(np.int64)
+    for k in range(len(bits)):
+        each = bits[k]
+        left = max(left, each if each < limit else 0)
+        right = min(right, _MOST_BITS if each < limit else each)
+    return np.int64(left).view(np.float64), np.int64(right).view(np.float64)
+
+
+@compiled
+def _candidate(q: Floats, r: Floats, t: float, remaining: float, own: int) -> int:
+    """Find the level at which the sum of q over the ratios below t passes `remaining`."""
+    start = 0
+    while start + _RUN < len(r):  # whole runs are summed at once, and skipped
+        stop = start + _RUN
+        total = _line(q[start:stop], q[start:stop], r[start:stop], t)[1]
+        if total > remaining:
+            break
+        start, remaining = stop, remaining - total
+    for k in range(start, len(r)):
         remaining -= q[k] * (r[k] < t)  # no branch, which would be mispredicted half the time
         if remaining < 0:
             return k
-        level = k if r[k] < t else level
-    return level
+    for k in range(len(r) - 1, -1, -1):  # only rounding leaves any over
+        if r[k] < t:
+            return k
+    return own
 
 
 @compiled
