@@ -18,6 +18,7 @@ from causalfair.engines.simulation import Block, Simulation
 from causalfair.inputs.models import score_changes
 
 _CELLS_AT_ONCE = 2**23
+_CELLS_TO_SCORE = 2**20
 _FIRST_DRAWS = (16, 64)  # the fewest, for a large table, and the most, for a small one
 _FIRST_DRAWS_IN_ALL = 2**18
 SMALL_TABLE = 2000  # distinct rows; fitting error is large in so few, and work on them is quick
@@ -87,6 +88,27 @@ def rescore(
     return Outputs(np.where(unchanged, factual, scores), levels)
 
 
+def _scored_together(
+    question: Question, simulation: Simulation, people: Ints, blocks: list[Block]
+) -> list[Floats]:
+    """Score some blocks in one call of the model. Gives each one's scores above its levels."""
+    owners, values = zip(*(as_the_model_sees(simulation, block) for block in blocks), strict=True)
+    outputs = rescore(question, simulation, people, np.concatenate(owners), np.vstack(values))
+    return np.split(np.array(outputs), np.cumsum(list(map(len, owners)))[:-1], axis=1)
+
+
+def _gathered(blocks: Iterable[Block]) -> Iterator[list[Block]]:
+    """Gather small blocks, since making a table for the model costs much however short it is."""
+    held: list[Block] = []
+    for block in blocks:
+        held.append(block)
+        if sum(each.values.size for each in held) >= _CELLS_TO_SCORE:
+            yield held
+            held = []
+    if held:
+        yield held
+
+
 def outputs_by_draw(
     question: Question,
     rows: Ints,
@@ -110,9 +132,7 @@ def outputs_by_draw(
         if not (blocks := [(i, block) for i, each in enumerate(found) for block in each]):
             continue
         # Scored together, so that a state which several engines reach is scored once.
-        owners, values = zip(*(as_the_model_sees(own, block) for _, block in blocks), strict=True)
-        outputs = rescore(question, own, rows[part], np.concatenate(owners), np.vstack(values))
-        pieces = np.split(np.array(outputs), np.cumsum(list(map(len, owners)))[:-1], axis=1)
+        pieces = _scored_together(question, own, rows[part], [block for _, block in blocks])
         for (i, block), piece in zip(blocks, pieces, strict=True):
             by_draw = piece[:, None] if block.state is None else piece[:, block.state.T]
             table[:, i][..., part.start + block.rows] = by_draw
@@ -168,11 +188,13 @@ def _drawn(
 ) -> Floats:
     def scored() -> Iterator[tuple[Ints, Ints, Floats, Outputs]]:
         simulation = question.simulation(rows, destination, resolving)
-        for block in simulation.blocks(n_draws):
-            outputs = rescore(question, simulation, rows, *as_the_model_sees(simulation, block))
-            yield block.rows, block.owner, block.weights(), outputs
-            if bar is not None:
-                bar.update(len(block.rows))
+        for blocks in _gathered(simulation.blocks(n_draws)):
+            for block, outputs in zip(
+                blocks, _scored_together(question, simulation, rows, blocks), strict=True
+            ):
+                yield block.rows, block.owner, block.weights(), Outputs(*outputs)
+                if bar is not None:
+                    bar.update(len(block.rows))
 
     # Who gets more draws depends on the threshold, so only the first ones are worth keeping.
     recalled = question.memory is not None and n_draws == first_draws(question)
