@@ -9,7 +9,7 @@ from causalfair._utils.jit import compiled
 
 _LOWEST = -64.0  # a logit further below the top counts as this: a chance of 1e-28
 _RUN = 64
-_MOST_BITS = 2**63 - 1
+_MOST_BITS = np.int64(2**63 - 1)
 _MOMENTUM = 0.9
 _F32 = np.float32  # a plain number would widen the sums to 64 bits
 
@@ -77,7 +77,7 @@ def _stretch(r: Floats, t: float, most: float) -> tuple[float, float]:
     left, right = np.int64(0), np.float64(most).view(np.int64)
     for k in range(len(bits)):
         each = bits[k]
-        left = max(left, each if each < limit else 0)
+        left = max(left, each if each < limit else np.int64(0))
         right = min(right, _MOST_BITS if each < limit else each)
     return np.int64(left).view(np.float64), np.int64(right).view(np.float64)
 
