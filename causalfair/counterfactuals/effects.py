@@ -19,6 +19,7 @@ from causalfair.inputs.models import score_changes
 
 _CELLS_AT_ONCE = 2**23
 _CELLS_TO_SCORE = 2**20
+_THREADED_FROM = 2**14  # draws of one engine; with fewer, threads mostly wait for the interpreter
 _FIRST_DRAWS = (16, 64)  # the fewest, for a large table, and the most, for a small one
 _FIRST_DRAWS_IN_ALL = 2**18
 SMALL_TABLE = 2000  # distinct rows; fitting error is large in so few, and work on them is quick
@@ -127,7 +128,7 @@ def outputs_by_draw(
         own = question.simulation(rows[part], 0)
         own = own.towards(question.destinations.goals, destinations[part])
         runs = [own, *(own.by(partial(each.steps, nodes=own.nodes)) for each in variants)]
-        threads = None if own.concurrent else 1
+        threads = None if own.concurrent and len(rows[part]) * n_draws >= _THREADED_FROM else 1
         found = in_parallel(lambda run: list(run.blocks(n_draws)), runs, most_threads=threads)
         if not (blocks := [(i, block) for i, each in enumerate(found) for block in each]):
             continue

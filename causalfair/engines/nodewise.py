@@ -28,7 +28,7 @@ from causalfair.mechanisms.nonparametric import fit_nonparametric
 from causalfair.mechanisms.supplied import FittedClassifier, KnownEquation
 
 _NAMED = 5
-_THREADED_FROM = 2000  # rows; in smaller fits, threads mostly wait for the interpreter
+_THREADED_FROM = 20_000  # rows; in smaller fits, threads mostly wait for the interpreter
 
 
 class NodewiseEngine(RefiningEngine):

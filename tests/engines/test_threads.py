@@ -7,7 +7,8 @@ import pytest
 from threadpoolctl import threadpool_limits
 
 import causalfair as cf
-from causalfair.engines import simulation
+from causalfair.counterfactuals import effects
+from causalfair.engines import nodewise, simulation
 from causalfair.extend.laws import LAWS, LawTrial, same
 from tests.support import LINEAR
 
@@ -21,6 +22,8 @@ ENGINES = {
 @pytest.fixture(autouse=True)
 def _many_blocks(monkeypatch):
     monkeypatch.setattr(simulation, "_BLOCK_DRAWS", 2000)
+    for module in (nodewise, effects):
+        monkeypatch.setattr(module, "_THREADED_FROM", 0)
 
 
 @pytest.mark.parametrize("name", ENGINES)
