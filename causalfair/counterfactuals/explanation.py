@@ -243,21 +243,23 @@ class Explanation(Result):
         return f"{spoken(name)} ({change})"
 
     def _values(self, name: Hashable) -> tuple[str, str, float]:
-        factual, typical, likelihood = self.changes.iloc[list(self.changes.index).index(name)]
+        factual, typical, likelihood = self.changes.to_numpy()[list(self.changes.index).index(name)]
         return value_text(factual), value_text(typical), likelihood
 
     def _table(self) -> pd.DataFrame:
         """Tabulate the changes, the largest contribution first."""
-        changes, shares = self.changes, self.contributions.reindex(self.changes.index)
+        by_name = dict(self.contributions.items())
+        shares = np.array([by_name.get(name, np.nan) for name in self.changes.index], dtype=float)
+        order = np.argsort(-np.abs(shares), kind="stable")
+        factual, typical, likelihood = self.changes.to_numpy()[order].T
         scale, unit = (100, " (%)") if self.relative else (1, "")
         columns = {
-            "as is": list(map(value_text, changes["factual"])),
-            "typical counterpart": list(map(value_text, changes["counterfactual"])),
-            "chance of a change": list(map(chance, changes["change_probability"])),
-            f"effect on the {self._measure}{unit}": shares.to_numpy() * scale,
+            "as is": list(map(value_text, factual)),
+            "typical counterpart": list(map(value_text, typical)),
+            "chance of a change": list(map(chance, likelihood)),
+            f"effect on the {self._measure}{unit}": shares[order] * scale,
         }
-        order = np.argsort(-shares.abs().to_numpy(), kind="stable")
-        return pd.DataFrame(columns, changes.index).iloc[order]
+        return pd.DataFrame(columns, self.changes.index[order])
 
     def _document(self) -> Document:
         sections = [

@@ -50,7 +50,9 @@ def _fitted(parts: Iterable[Any]) -> list[Any]:
             fitted.append(Section(part.heading, _fitted(part.parts)))
         elif isinstance(part, list):
             fitted += [part[:_LIST_ITEMS], *_left_out(len(part), _LIST_ITEMS)]
-        elif isinstance(part, pd.DataFrame):
+        elif isinstance(part, pd.DataFrame) and (
+            len(part) > _TABLE_ROWS or part.shape[1] > _TABLE_COLUMNS
+        ):
             width = part.shape[1]
             pieces = np.array_split(np.arange(width), max(ceil(width / _TABLE_COLUMNS), 1))
             fitted += [part.iloc[:_TABLE_ROWS, piece] for piece in pieces]
