@@ -346,11 +346,12 @@ class _Finding:
             return f"For {people(flagged)}, the score differs by over {settings.tolerance_text}."
         if settings.decides and self.evidence.about == "scores":
             return ""
-        if self.evidence.n_graphs == 1 and len(self.table) > 2:
-            # After one group's count, a longer list must not read as that group's.
-            return f"In all, {harmed:,} are listed as harmed, {flagged - harmed:,} as favoured."
-        who = "The list names" if self.evidence.n_graphs == 1 else "Every graph flags the same"
-        return f"{who} {harmed:,} as harmed and {flagged - harmed:,} as favoured."
+        favored = flagged - harmed
+        if self.evidence.n_graphs > 1:
+            return f"Under every graph, {harmed:,} are listed as harmed, {favored:,} as favoured."
+        if len(self.table) > 2:  # after one group's count, a longer list must not read as its own
+            return f"In all, {harmed:,} are listed as harmed, {favored:,} as favoured."
+        return f"The list names {harmed:,} as harmed and {favored:,} as favoured."
 
     def _ruled_out(self) -> str:
         """Give the upper bound on harm, with what it assumes and which groups it covers."""
