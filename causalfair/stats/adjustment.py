@@ -22,6 +22,8 @@ from causalfair._utils.arrays import Floats, Ints, spread_sample, steady
 
 _ROWS_PER_TERM = 20  # of the terms that are always included
 _MOST_SPLINE_TERMS = 7
+_ROWS_PER_SURFACE_TERM = 8
+_MOST_SURFACE_SIDE = 20
 _MOST_ADDED = 8  # blocks of terms
 _INTERACTING = 6  # confounders, the strongest
 _CLUSTERS_PER_LEVEL = 2.5  # with fewer, levels would absorb the groups themselves
@@ -48,6 +50,7 @@ class _Block(NamedTuple):
     factor: Floats | None = None
     doubt: float = 3.0  # standard deviations by which its bias must exceed chance
     learned: bool = False  # from the groups, which it therefore predicts even by chance
+    pair: tuple[int, int] | None = None  # the places of two numeric confounders that interact
 
     def matrix(self) -> sparse.csr_array:
         values = np.ones(len(self.codes)) if self.factor is None else self.factor
@@ -87,7 +90,9 @@ class Adjustment:
             needs = self._needs(offers, targets, members.shape[1])
             if not (needs >= 1).any():
                 break
-            self._blocks.append(offers[int(needs.round(6).argmax())])
+            self._blocks.append(block := offers[int(needs.round(6).argmax())])
+            if block.pair and [each.pair for each in self._blocks].count(block.pair) == 1:
+                self._add_surface(*(confounders[i].values for i in block.pair))
             self._solve()
 
     def residuals(self, columns: Floats) -> Floats:
@@ -122,6 +127,18 @@ class Adjustment:
         # The blocks overlap, as each spans a constant. A hair on the diagonal makes them solvable.
         gram = gram + sparse.diags_array(1e-10 * gram.diagonal() + 1e-10)
         self._solver = splu(sparse.csc_array(gram), permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=0)
+
+    def _add_surface(self, first: Floats, second: Floats) -> None:
+        """Add a smooth surface over two columns, such as latitude and longitude, if there is room.
+
+        Cells show that the two interact, but leave the slopes within them to bias a gap.
+        """
+        room = self.n_clusters / _CLUSTERS_PER_LEVEL - self.design.shape[1]
+        terms = np.clip(self.n_clusters / _ROWS_PER_SURFACE_TERM, 0, max(room / 2, 0))
+        if (size := min(int(np.sqrt(terms)), _MOST_SURFACE_SIDE)) >= 3:
+            one, other = (_of_ranks(values, size) for values in (first, second))
+            columns = np.arange(size)
+            self._splines.append(one[:, columns.repeat(size)] * other[:, np.tile(columns, size)])
 
     def _clusters_by_code(self, codes: Ints) -> Floats:
         """Count the clusters at each code. One that spans several codes is shared among them."""
@@ -241,9 +258,13 @@ def _spline(values: Floats, size: int) -> sparse.csr_array:
     line = sparse.csr_array(_standard(values)[:, None])
     if (size := min(size, len(np.unique(values)))) < 3:
         return line
+    return sparse.hstack([line, _of_ranks(values, size)[:, 1:]], format="csr")
+
+
+def _of_ranks(values: Floats, size: int) -> sparse.csr_array:
+    """Give `size` quadratic B-splines of the values' ranks."""
     knots = np.r_[0, 0, np.linspace(0, 1, size - 1), 1, 1]
-    ranks = (stats.rankdata(values) - 0.5) / len(values)
-    return sparse.hstack([line, BSpline.design_matrix(ranks, knots, 2)[:, 1:]], format="csr")
+    return BSpline.design_matrix((stats.rankdata(values) - 0.5) / len(values), knots, 2)
 
 
 def _offers(confounders: list[Confounder], group: Ints, targets: Floats) -> Iterator[_Block]:
@@ -267,14 +288,19 @@ def _offers(confounders: list[Confounder], group: Ints, targets: Floats) -> Iter
         sums = _Block(codes).matrix().T @ centred
         return round(float((sums**2 / np.bincount(codes)[:, None] - 1).sum()), 6)
 
-    strongest = sorted(confounders, key=strength, reverse=True)[:_INTERACTING]
-    grids = [(cells(each, 4), cells(each, 8)) for each in strongest]
-    for first, second in combinations(grids, 2):
-        for one, other in zip(first, second, strict=True):
-            yield _Block(_codes(one * (other.max() + 1) + other))
-    numbers = {i: _standard(each.values) for i, each in enumerate(strongest) if not each.unordered}
+    strongest = sorted(range(len(confounders)), key=lambda i: -strength(confounders[i]))
+    strongest = strongest[:_INTERACTING]
+    grids = {i: (cells(confounders[i], 4), cells(confounders[i], 8)) for i in strongest}
+    numbers = {i: _standard(confounders[i].values) for i in grids if not confounders[i].unordered}
+
+    def pair(i: int, j: int) -> tuple[int, int] | None:
+        return (min(i, j), max(i, j)) if i in numbers and j in numbers else None
+
+    for i, j in combinations(grids, 2):
+        for one, other in zip(grids[i], grids[j], strict=True):
+            yield _Block(_codes(one * (other.max() + 1) + other), pair=pair(i, j))
     for i, slope in numbers.items():
-        yield from (_Block(grid[1], slope) for j, grid in enumerate(grids) if j != i)
+        yield from (_Block(grids[j][1], slope, pair=pair(i, j)) for j in grids if j != i)
     everyone = np.zeros(len(targets), dtype=np.intp)
     for size in (2, 3):
         for factors in combinations(numbers.values(), size):

@@ -52,6 +52,26 @@ def test_a_code_stored_as_a_number_is_adjusted_for_by_level():
     assert sum(result.evidence.found for result in results) <= 1
 
 
+def on_a_map(seed, shift=0.0, n=4000):
+    """Group b is commoner in the poorer patches of a map."""
+    rng = np.random.default_rng(seed)
+    north, east, noise = rng.normal(size=(3, n))
+    poor = expit(3 * np.sin(3 * north) * np.cos(3 * east + 1))
+    in_b = rng.random(n) < 0.25 + 0.5 * poor
+    x = 0.75 - 1.5 * poor - shift * in_b + noise
+    return pd.DataFrame({"s": np.where(in_b, "b", "a"), "north": north, "east": east, "x": x})
+
+
+@pytest.mark.slow
+def test_coordinates_are_adjusted_for_together():
+    def found(seed, shift=0.0):
+        data = on_a_map(seed, shift)
+        return ask(lambda d: d.x > 0, data, confounders=["north", "east"]).evidence.found
+
+    assert sum(map(found, range(6))) <= 1
+    assert found(0, shift=0.3)
+
+
 def test_the_size_of_an_effect_does_not_depend_on_a_codes_dtype():
     data = in_districts(0, shift=0.5)
     numbers, labels = (
