@@ -100,12 +100,13 @@ def _scored_together(
 
 def _gathered(blocks: Iterable[Block]) -> Iterator[list[Block]]:
     """Gather small blocks, since making a table for the model costs much however short it is."""
-    held: list[Block] = []
+    held, cells = list[Block](), 0
     for block in blocks:
         held.append(block)
-        if sum(each.values.size for each in held) >= _CELLS_TO_SCORE:
+        cells += block.values.size + (0 if block.state is None else block.state.size)
+        if cells >= _CELLS_TO_SCORE:
             yield held
-            held = []
+            held, cells = [], 0
     if held:
         yield held
 
