@@ -18,7 +18,7 @@ from causalfair.engines.simulation import Block, Simulation
 from causalfair.inputs.models import score_changes
 
 _CELLS_AT_ONCE = 2**23
-_CELLS_TO_SCORE = 2**20
+_CELLS_TO_SCORE, _DRAWS_TO_SCORE = 2**20, 2**17
 _THREADED_FROM = 2**14  # draws of one engine; with fewer, threads mostly wait for the interpreter
 _FIRST_DRAWS = (16, 64)  # the fewest, for a large table, and the most, for a small one
 _FIRST_DRAWS_IN_ALL = 2**18
@@ -100,13 +100,14 @@ def _scored_together(
 
 def _gathered(blocks: Iterable[Block]) -> Iterator[list[Block]]:
     """Gather small blocks, since making a table for the model costs much however short it is."""
-    held, cells = list[Block](), 0
+    held, cells, draws = list[Block](), 0, 0
     for block in blocks:
         held.append(block)
-        cells += block.values.size + (0 if block.state is None else block.state.size)
-        if cells >= _CELLS_TO_SCORE:
+        cells += block.values.size
+        draws += 0 if block.state is None else block.state.size
+        if cells >= _CELLS_TO_SCORE or draws >= _DRAWS_TO_SCORE:
             yield held
-            held, cells = [], 0
+            held, cells, draws = [], 0, 0
     if held:
         yield held
 
