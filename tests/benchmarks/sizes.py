@@ -128,7 +128,7 @@ def on_a_cluster(stop_after=None):
         seconds, lost = time.perf_counter() - start, before.keys() - client.run(os.getpid).keys()
         assert len(lost) == bool(stop_after), "a worker ran out of memory, or none was stopped"
         first = pd.read_parquet(f"{folder}/part.00.parquet").head(20_000)
-        alone = cf.counterfactual_fairness(model, first, report.engine, evidence=False).flagged
+        alone = cf.counterfactual_fairness(model, first, report.engine).flagged
     flagged = report.flagged
     assert set(alone.index) == set(flagged.index[flagged.index < len(first)]), "pandas differs"
     tables = report.counterfactual.summary(), report.group.by_group, report.lipschitz.individuals
