@@ -157,7 +157,7 @@ def test_what_could_overturn_the_finding_stands_beside_it(table, engine):
     with pytest.warns(cf.AuditWarning, match="may understate"):
         result = cf.counterfactual_fairness(lambda d: d.a + d.b > 0, table, ONE_STEP)
     assert "through the columns in the graph" in first_sentence(result)
-    assert "proxy_outside_graph" in [note.kind for note in result.cautions]
+    assert [note.kind for note in result.cautions] == ["no_counterparts", "proxy_outside_graph"]
     assert "'b'" in cautions(result)
 
 
