@@ -12,11 +12,12 @@ from numpy.typing import NDArray
 from scipy.stats import qmc
 
 from causalfair._utils.arrays import (
+    EVERY,
     Bools,
     Floats,
     Ints,
     distinct_rows,
-    first_of_each,
+    row_order,
     slices,
     take_rows,
 )
@@ -31,7 +32,7 @@ from causalfair.inputs.tables import holds_numbers
 from causalfair.mechanisms.cases import Cases, Draws
 
 MAX_DRAWS = 2**16
-_BLOCK_DRAWS = 2**18
+_BLOCK_DRAWS = 2**17
 _BLOCK_CELLS = 2**23  # a draw takes one for each column, and may for each level of a discrete one
 _KEYS = 20  # of more ancestors than these, the parents alone tell rows apart well enough
 _FEWEST_DRAWS = 16  # what a row counts as, for the arrays that it needs even without draws
@@ -73,9 +74,9 @@ class States:
         self._draw: Ints = self.owner  # one draw of each state
         self._drawn: dict[int, tuple[Floats, Ints | None]] = {}  # by state, and `state` then
 
-    def shared(self, columns: list[int]) -> bool:
-        """Whether all draws of a row agree in these columns."""
-        return self._drawn.keys().isdisjoint(columns)
+    def varies(self, column: int) -> bool:
+        """Whether a row's draws may differ in a column."""
+        return column in self._drawn
 
     def values(self, columns: list[int]) -> Floats:
         """Give the values of some columns, with a row for each state."""
@@ -93,14 +94,13 @@ class States:
         for column, own in zip(columns, values.T, strict=True):
             self._drawn[column] = np.ascontiguousarray(own), self.state
 
-    def split(self, taken: Ints, n_options: int) -> Ints:
-        """Split the states whose draws took different options. Return one draw of each."""
-        n_draws = len(taken) // len(self.start)
-        state = self.owner.repeat(n_draws) if self.state is None else self.state
-        if self.state is None or len(self.owner) < len(state):
-            self.state = pd.factorize(state * n_options + taken)[0]
-            self._draw = first_of_each(self.state)
-            self.owner = self._draw // n_draws
+    def split(self, taken: Floats) -> Ints:
+        """Split the states whose draws took different values. Return one draw of each."""
+        owner = np.arange(len(self.start)).repeat(len(taken) // len(self.start))
+        if self.state is None or len(self.owner) < len(owner):
+            keys = taken[None] if self.state is None else np.array([self.state, taken])
+            self._draw, self.state = _distinct_by_owner(owner, keys.T)
+            self.owner = owner[self._draw]
         return self._draw
 
     def block(self, rows: Ints) -> Block:
@@ -152,7 +152,7 @@ class Simulation:
     @cached_property
     def _alike(self) -> Ints:
         """An order in which similar rows share a block, where equal counterfactuals merge."""
-        return np.lexsort(self.factual.T[::-1])
+        return row_order(self.factual.T, len(self.factual))
 
     def blocks(self, n_draws: int | None) -> Iterator[Block]:
         """Draw the rows that change group, block by block; for `None`, the typical draw."""
@@ -257,11 +257,13 @@ class Simulation:
 
     def frame(self, rows: Ints, values: Floats, columns: Iterable[Hashable]) -> pd.DataFrame:
         """Decode counterfactuals of `rows` into a table like the data."""
-        columns = list(columns)
-        moved = [name for name in self.nodes if name in columns]
-        return self.schema.overwrite(
-            self.data[columns].take(rows), take_rows(self.factual, rows), values, moved
-        )
+        table = self.data[list(columns)].take(rows)
+        for at in self.schema.positions(name for name in self.nodes if name in table.columns):
+            column, moved = self.schema.columns[at], values[:, at]
+            changed = moved != self.factual[:, at].take(rows)
+            if column.unbounded or changed.any():
+                table[column.name] = column.overwrite(table[column.name], moved, changed)
+        return table
 
     def _encoded(self, target: dict[Hashable, Hashable], factual: Floats) -> Floats:
         goals = factual[:, self.schema.positions(target)]
@@ -290,50 +292,58 @@ class Simulation:
         self, states: States, step: Step, rows: Ints, factual: Floats, n_draws: int | None
     ) -> None:
         """Carry a block through one step, asking it once for each distinct case."""
-        columns, parents = map(self.schema.positions, (step.columns, step.parents))
-        # A unit is a row while its draws agree in the parents, and otherwise a state.
-        by_row = states.shared(parents)
-        owner = np.arange(len(factual)) if by_row else states.owner
-        changed = states.start[:, parents] if by_row else states.values(parents)
-        seen, accepted = take_rows(factual[:, parents], owner), self.resolving.into(step.columns[0])
-        held = [name in accepted for name in step.parents]
-        changed[:, held] = seen[:, held]
-        differs = seen != changed
-        active = np.flatnonzero(differs.any(axis=1))
-        if not len(active):
+        cases, case = self._cases(states, step, factual)
+        if not len(cases.values):
             return
-        case: Ints = np.arange(len(active))
-        chosen = active
-        # States that differ only in columns which this step ignores are one case.
-        if not by_row and len(owner) > len(rows):
-            keys = np.vstack([owner, changed.T[differs.any(axis=0)]])
-            first, case = distinct_rows(take_rows(keys.T, active))
-            chosen = active[first]
-        own = factual[:, columns]
-        cases = Cases(own[owner[chosen]], take_rows(seen, chosen), take_rows(changed, chosen))
+        columns = self.schema.positions(step.columns)
+        own, by_row = factual[:, columns], len(case) == len(rows)
         if n_draws is None or not step.random:
-            options, choice = step.move(cases, Draws.typical_of(len(chosen)))
-            values = own[owner]
-            values[active] = options[choice[case]]
+            options, choice = step.move(cases, Draws.typical_of(len(cases.values)))
+            values, moves = own if by_row else own[states.owner], case >= 0
+            values[moves] = options[choice[case[moves]]]
             if by_row:
                 states.start[:, columns] = values
             else:
                 states.store(columns, values)
             return
 
-        case_of_unit = np.full(len(owner), -1)
-        case_of_unit[active] = case
-        drawn = case_of_unit.repeat(n_draws) if by_row else case_of_unit[states.state]
+        drawn = case.repeat(n_draws) if by_row else case[states.state]
         moves = drawn >= 0
-        options, choice = step.move(cases, self._draws(step, rows, n_draws, drawn[moves], moves))
-        taken = np.full(len(drawn), len(options))
-        taken[moves] = choice
-        first = states.split(taken, len(options) + 1)
-        values, moved = own[states.owner], moves[first]
-        values[moved] = options[taken[first][moved]]
-        states.store(columns, values)
+        kept = EVERY if moves.all() else moves
+        options, choice = step.move(cases, self._draws(step, rows, n_draws, drawn[kept], kept))
+        taken = len(options) + np.arange(len(rows)).repeat(n_draws)
+        taken[kept], options = choice, np.vstack([options, own])
+        # A step of one column may offer the same value many times.
+        first = states.split(options.take(taken) if len(columns) == 1 else taken * 1.0)
+        states.store(columns, options.take(taken[first], axis=0))
 
-    def _draws(self, step: Step, rows: Ints, n_draws: int, case: Ints, kept: Ints | Bools) -> Draws:
+    def _cases(self, states: States, step: Step, factual: Floats) -> tuple[Cases, Ints]:
+        """List the distinct changes in a step's parents, and give each state's; -1 for none.
+
+        While a row's draws agree in the parents, the row stands for all its states.
+        """
+        columns, parents = map(self.schema.positions, (step.columns, step.parents))
+        accepted = self.resolving.into(step.columns[0])
+        held = np.array([name in accepted for name in step.parents], dtype=bool)
+        seen, changed = factual[:, parents], states.start[:, parents]
+        changed[:, held] = seen[:, held]
+        owner = case = np.arange(len(factual))
+        if varied := [i for i, at in enumerate(parents) if states.varies(at) and not held[i]]:
+            drawn = states.values([parents[i] for i in varied])
+            first, case = _distinct_by_owner(states.owner, drawn)
+            owner = states.owner[first]
+            seen, changed = take_rows(seen, owner), take_rows(changed, owner)
+            changed[:, varied] = take_rows(drawn, first)
+        if not (differs := (seen != changed).any(axis=1)).all():
+            active = np.flatnonzero(differs)
+            seen, changed = take_rows(seen, active), take_rows(changed, active)
+            owner = owner[active]
+            case = np.where(differs, differs.cumsum() - 1, -1)[case]
+        return Cases(factual[:, columns].take(owner, axis=0), seen, changed), case
+
+    def _draws(
+        self, step: Step, rows: Ints, n_draws: int, case: Ints, kept: Ints | Bools | slice
+    ) -> Draws:
         """Give a step the `kept` ones among all the draws of some rows, each with its case."""
         uniform = self._uniforms(step, rows, n_draws)[kept]
         if not step.paired:
@@ -369,6 +379,12 @@ class Simulation:
                 start = np.zeros(len(self.factual), dtype=np.uint64)
                 self._keys[columns] = hashed(start, (self._key((at,)) for at in columns))
         return self._keys[columns]
+
+
+def _distinct_by_owner(owner: Ints, columns: Floats) -> tuple[Ints, Ints]:
+    from causalfair.engines.states_kernel import distinct_by_owner
+
+    return distinct_by_owner(owner, columns)
 
 
 def warn_of_setting(simulation: Simulation) -> None:

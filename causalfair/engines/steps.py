@@ -5,7 +5,6 @@ from collections.abc import Collection, Hashable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import pandas as pd
 
 from causalfair._utils.arrays import Floats, Ints
 from causalfair.engines.intervention import Resolving
@@ -64,10 +63,7 @@ class MechanismStep(Step):
         values = cases.values[:, 0]
         moved = self.mechanism.move(Cases(values, cases.seen, cases.changed), draws)
         moved = self.column.make_valid(moved, values[draws.case])
-        if draws.typical:  # one draw a case, so there is nothing to merge
-            return moved[:, None], draws.case
-        choice, options = pd.factorize(moved)
-        return options[:, None], choice
+        return moved[:, None], np.arange(len(moved))
 
 
 @dataclass

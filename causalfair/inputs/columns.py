@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from causalfair._utils.arrays import Bools, Floats, Ints
+from causalfair._utils.arrays import Bools, Floats, Ints, ranked
 from causalfair.inputs.errors import InputError, listing, plain, suggestion
 from causalfair.inputs.labels import sorted_labels
 from causalfair.inputs.notes import Note
@@ -181,16 +181,16 @@ class Column:
             return original
         if original.dtype == np.float64 and not (self.levels or self.gaps):
             return pd.Series(np.where(changed, encoded, original), index=original.index)
-        codes, first = pd.factorize(encoded[changed], sort=True)
-        new = self.decode(first, original)
+        distinct, codes = ranked(encoded.take(at := np.flatnonzero(changed)))
+        new = self.decode(distinct, original)
         result = _widened(original, new).array.copy()
         if result.dtype.kind in "iu":
             new = new.round()
         new = new.astype(result.dtype)
         if pd.api.types.is_object_dtype(new):
             new[new.isna()] = self.blank
-        result[changed] = new.array.take(codes)
-        return pd.Series(result, index=original.index, dtype=result.dtype)
+        result[at] = new.array.take(codes)
+        return pd.Series(result, index=original.index, dtype=result.dtype, copy=False)
 
     def nearest_position(self, encoded: Floats) -> Ints:
         """Give each value's place among the training values, which no change of units moves."""
@@ -332,17 +332,6 @@ class Schema:
             column = self.columns[position]
             matrix[:, position] = column.encode(data[column.name])
         return matrix
-
-    def overwrite(
-        self, data: pd.DataFrame, factual: Floats, moved: Floats, names: Iterable[Hashable]
-    ) -> pd.DataFrame:
-        """Copy `data`, replacing the cells that moved and no others."""
-        result = data.copy()
-        for position in self.positions(names):
-            column, values = self.columns[position], moved[:, position]
-            changed = values != factual[:, position]
-            result[column.name] = column.overwrite(data[column.name], values, changed)
-        return result
 
 
 def decode(columns: Sequence[Column], matrix: Floats) -> pd.DataFrame:

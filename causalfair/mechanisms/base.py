@@ -312,19 +312,9 @@ def gumbel_max_transitions(p: Floats, q: Floats, observed: Floats) -> Floats:
     successive ratios, so the integral is exact, and a draw needs one uniform number rather
     than one per level.
     """
-    p, q = np.maximum(p, _LEAST_CHANCE), np.maximum(q, _LEAST_CHANCE)
-    rows, level = np.arange(len(p)), observed.astype(np.intp)
-    order = np.argsort(p / q, axis=1, kind="stable")
-    p, q = np.take_along_axis(p, order, axis=1), np.take_along_axis(q, order, axis=1)
-    ratio = p / q
-    above = np.cumsum(p[:, ::-1], axis=1)[:, ::-1]
-    height = above + ratio * (np.cumsum(q, axis=1) - q)
-    pieces = np.diff(ratio, axis=1) / height[:, 1:] / height[:, :-1]
-    own = (order == level[:, None]).argmax(axis=1)
-    pieces *= np.arange(pieces.shape[1]) < own[:, None]
-    sorted_chances = np.zeros_like(p)
-    sorted_chances[:, :-1] = q[:, :-1] * np.cumsum(pieces[:, ::-1], axis=1)[:, ::-1]
-    sorted_chances[rows, own] = 1 / height[rows, own]
-    chances = np.empty_like(p)
-    np.put_along_axis(chances, order, sorted_chances, axis=1)
+    from causalfair.mechanisms.levels_kernel import transitions
+
+    p, q = (np.maximum(each, _LEAST_CHANCE, order="C", dtype=float) for each in (p, q))
+    chances = np.zeros_like(p)
+    transitions(p, q, np.argsort(p / q, axis=1), observed.astype(np.intp), chances)
     return chances

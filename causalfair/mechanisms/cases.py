@@ -198,11 +198,8 @@ class Mover(Protocol):
 
 def look_up(cumulative: Floats, row: Ints, level: Floats) -> Ints:
     """Find, for each draw, the first position at which its row of `cumulative` reaches `level`."""
-    width = cumulative.shape[1]
-    flat, start = cumulative.ravel(), row * width
-    position = np.zeros(len(row), dtype=np.intp)
-    while width > 1:
-        half = width // 2
-        position += half * (flat[start + position + (half - 1)] < level)
-        width -= half
-    return position
+    from causalfair.mechanisms.levels_kernel import search_rows
+
+    table, levels = (np.ascontiguousarray(each, float) for each in (cumulative, level))
+    search_rows(table, np.ascontiguousarray(row, np.intp), levels, found := np.empty(len(row), int))
+    return found

@@ -1,4 +1,4 @@
-"""Compiled loops for columns with hundreds of levels: Gumbel-max draws, softmax and Adam."""
+"""Compiled loops over a column's levels: look-ups, Gumbel-max draws, softmax and Adam."""
 
 from typing import Any
 
@@ -12,6 +12,40 @@ _RUN = 64
 _MOST_BITS = np.int64(2**63 - 1)
 _MOMENTUM = 0.9
 _F32 = np.float32  # a plain number would widen the sums to 64 bits
+
+
+@compiled
+def search_rows(table: Floats, row: Ints, level: Floats, out: Ints) -> None:
+    """Write where each `row` of the table first reaches its `level`, or else its last position."""
+    for i in range(len(row)):
+        own, position, width = row[i], 0, table.shape[1]
+        while width > 1:
+            half = width // 2
+            position += half * (table[own, position + half - 1] < level[i])
+            width -= half
+        out[i] = position
+
+
+@compiled
+def transitions(p: Floats, q: Floats, order: Ints, level: Ints, out: Floats) -> None:
+    """Write the chances of `gumbel_max_transitions` over zeros. `order` sorts the ratios p / q."""
+    below = np.zeros(p.shape[1])  # by rank: the sum of q over lower ratios
+    for i in range(len(p)):
+        for rank in range(1, len(below)):
+            below[rank] = below[rank - 1] + q[i, order[i, rank - 1]]
+        above, integral, last_ratio, last_height = 0.0, 0.0, 0.0, 0.0
+        for rank in range(len(below) - 1, -1, -1):
+            k = order[i, rank]
+            above += p[i, k]
+            if last_height > 0 or k == level[i]:  # no level with a higher ratio can take over
+                ratio = p[i, k] / q[i, k]
+                height = above + ratio * below[rank]
+                if k == level[i]:
+                    out[i, k] = 1 / height
+                else:
+                    integral += (last_ratio - ratio) / last_height / height
+                    out[i, k] = q[i, k] * integral
+                last_ratio, last_height = ratio, height
 
 
 @compiled
