@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from causalfair._utils.arrays import Bools, Floats, Ints, spread_by_group
+from causalfair._utils.arrays import Bools, Floats, Ints, row_order, spread_by_group
 from causalfair._utils.threads import one_thread
 from causalfair.counterfactuals.bounds import GroupBounds, group_bounds
 from causalfair.counterfactuals.counts import (
@@ -147,7 +147,7 @@ def reference_rows(question: Question) -> tuple[Question, Ints]:
 
 def sorted_rows(question: Question) -> tuple[Question, Ints]:
     """Sort a question's rows by their values, thin them if many, and number their clusters."""
-    order = np.lexsort([question.weights, *encoded_inputs(question).T[::-1]])
+    order = row_order([*encoded_inputs(question).T, question.weights], len(question.data))
     order = order[question.weights[order] > 0]
     rows = order[spread_by_group(question.groups.of_row[order], _REFERENCE_ROWS)]
     codes = rows if question.clusters is None else question.clusters.codes[rows]

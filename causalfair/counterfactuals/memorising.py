@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from causalfair._utils.arrays import spread_sample
+from causalfair._utils.arrays import row_order, spread_sample
 from causalfair.counterfactuals.question import Question
 
 _ROWS = (200, 3000)  # the fewest that can tell, and the most that are tried
@@ -24,7 +24,7 @@ def has_memorised(question: Question) -> bool:
     if question.scorer.recorded is not None or not names or len(data) < _ROWS[0]:
         return False
     values = np.column_stack([engine.schema_[name].encode(data[name]) for name in names])
-    rows = np.lexsort(values.T[::-1])[spread_sample(len(data), _ROWS[1])]
+    rows = row_order(values.T, len(data))[spread_sample(len(data), _ROWS[1])]
     nudged, rng = data.take(rows), np.random.default_rng(engine.seed_)
     for name, own in zip(names, values[rows].T, strict=True):
         order, donors = np.lexsort([rng.random(len(rows)), own]), np.empty(len(rows), dtype=int)

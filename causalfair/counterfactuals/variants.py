@@ -12,7 +12,15 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows, slices, spread_sample
+from causalfair._utils.arrays import (
+    Bools,
+    Floats,
+    Ints,
+    distinct_rows,
+    row_order,
+    slices,
+    spread_sample,
+)
 from causalfair._utils.progress import progress
 from causalfair.counterfactuals.effects import (
     SMALL_TABLE,
@@ -182,7 +190,7 @@ class Subsample:
     def of(cls, question: Question, per_group: int) -> Self:
         """Draw up to `per_group` rows of each group."""
         values, group, weights = encoded_inputs(question), question.groups.of_row, question.weights
-        order = np.lexsort([weights, *values.T[::-1], group])
+        order = row_order([group, *values.T, weights], len(group))
         order = order[weights[order] > 0]
         sizes = np.bincount(group[order], minlength=len(question.groups))
         members = np.split(order, sizes.cumsum()[:-1])

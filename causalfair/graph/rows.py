@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalfair._utils.arrays import Bools, Floats, first_of_each
+from causalfair._utils.arrays import Bools, Floats, first_of_each, row_order
 from causalfair.graph.dag import Dag
 from causalfair.inputs.clusters import read_clusters
 from causalfair.inputs.columns import Schema
@@ -71,7 +71,7 @@ def read_rows(
     clusters = read_clusters(
         data, cluster, sensitive=graph.sensitive, used=nodes, continuous=graph.continuous
     )
-    order = np.lexsort(rows.T[::-1])[order]
+    order = row_order(rows.T, len(rows))[order]
     if clusters is not None:
         order = order[np.sort(first_of_each(clusters.codes[order]))]
         if len(order) < MIN_ROWS:

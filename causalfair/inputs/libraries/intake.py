@@ -140,6 +140,8 @@ class Input:
             return self._write_numbers(values)
         if self.form == "as_stored":
             return self._write_gaps(values)
+        if self._has_its_categories(values):
+            return values
         codes, distinct = pd.factorize(values)
         cells = [plain(cell) for cell in distinct.tolist()]
         positions, unseen = self._look_up(cells)
@@ -157,6 +159,13 @@ class Input:
         if self._is_as_learnt(values, learnt):
             return values
         return self._column(list(learnt.values()), codes).set_axis(values.index)
+
+    def _has_its_categories(self, values: pd.Series) -> bool:
+        """Whether a column without gaps is already of the very dtype that the model learnt."""
+        if self.form != "category" or self.aliases or values.dtype != "category":
+            return False
+        same = values.dtype.categories.identical(pd.Index(self.labels, tupleize_cols=False))
+        return same and not (values.dtype.ordered or values.hasnans)
 
     def _look_up(self, cells: list[Any]) -> tuple[dict[Any, int], dict[Any, None]]:
         """Sort cells into known ones, with their positions, and unseen ones. The rest are gaps."""
