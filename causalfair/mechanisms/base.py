@@ -13,7 +13,7 @@ from causalfair._utils.arrays import Floats, Ints, distinct_rows, on_distinct, s
 from causalfair._utils.weights import variance
 from causalfair.inputs.columns import Column, nearest_position
 from causalfair.inputs.errors import InputError
-from causalfair.mechanisms.cases import Cases, Draws, Probabilities, Sample, look_up
+from causalfair.mechanisms.cases import Cases, Draws, Probabilities, Runs, Sample, look_up
 from causalfair.mechanisms.noise import (
     Abduction,
     ContinuousLaw,
@@ -250,8 +250,9 @@ class GumbelMax(Mechanism):
 
     def move(self, cases: Cases, draws: Draws) -> Floats:
         """Draw each case's new level, given the level that was observed."""
-        first, row = distinct_rows(cases.seen)
-        seen = np.maximum(self.probabilities(cases.seen[first]), _LEAST_CHANCE)
+        runs = Runs(cases.seen)
+        first, row = distinct_rows(runs.x)
+        seen, row = np.maximum(self.probabilities(runs.x[first]), _LEAST_CHANCE), runs.repeated(row)
         level = nearest_position(np.arange(seen.shape[1], dtype=float), cases.values)
         if self.many_levels and not draws.typical:
             moved = self._drawn_among_many(seen, row, level, cases.changed, draws)

@@ -113,7 +113,7 @@ class Runs:
         self.merges = len(starts) < _WORTH_MERGING * len(x)
         self.starts = starts if self.merges else np.arange(len(x))
         self.sizes = np.diff(self.starts, append=len(x))
-        self.x = x[self.starts] if self.merges else x
+        self.x = take_rows(x, self.starts) if self.merges else x
 
     def summed(self, by_row: Floats) -> Floats:
         return np.add.reduceat(by_row, self.starts) if self.merges else by_row

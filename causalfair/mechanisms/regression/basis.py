@@ -200,7 +200,7 @@ class Basis:
 
     def evaluator(self, x: Floats) -> Columns:
         """Return a function from a term to its columns, which computes each factor once."""
-        curves: dict[int, Floats] = {}
+        curves: dict[int, tuple[Floats, Ints]] = {}  # by distinct value, and each row's among them
         known: dict[Factor, Floats] = {}
 
         def evaluate(factor: Factor) -> Floats:
@@ -209,8 +209,10 @@ class Basis:
                 return np.equal.outer(self.parents[factor.parent].values[1:], values).T * 1.0
             if factor.shape == "curve":
                 if factor.parent not in curves:
-                    curves[factor.parent] = self._shapes[factor.parent].curves(values)
-                return curves[factor.parent][:, [int(factor.at)]]
+                    distinct, place = ranked(values)
+                    curves[factor.parent] = self._shapes[factor.parent].curves(distinct), place
+                table, place = curves[factor.parent]
+                return table[:, int(factor.at)].take(place)[:, None]
             if factor.shape == "step":
                 return (values[:, None] > factor.at) * 1.0
             shaped: Floats = getattr(self._shapes[factor.parent], factor.shape)(values)

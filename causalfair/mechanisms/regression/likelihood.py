@@ -11,7 +11,7 @@ from typing import Protocol, Self, TypeAlias, TypeVar
 import numpy as np
 from scipy import linalg, sparse
 
-from causalfair._utils.arrays import Floats, Ints, on_distinct, slices, spread_sample
+from causalfair._utils.arrays import Floats, Ints, slices, spread_sample
 from causalfair._utils.weights import effective_weights
 from causalfair.inputs.errors import ConvergenceError
 from causalfair.mechanisms.cases import Runs, Sample
@@ -84,10 +84,8 @@ class Equations:
 
     def __call__(self, x: Floats) -> Floats:
         """Evaluate the predictors, a row for each."""
-        # Only a spline costs more than it does to find the rows that are equal.
-        if any(f.shape == "curve" for terms in self.terms.values() for t in terms for f in t):
-            return on_distinct(self._evaluate, x).T
-        return self._evaluate(x).T
+        runs = Runs(x)  # a person's draws follow each other, and share the parents as seen
+        return runs.repeated(self._evaluate(runs.x))
 
     def _evaluate(self, x: Floats) -> Floats:
         columns, eta = self.basis.evaluator(x), np.empty((len(self.terms), len(x)))
@@ -96,7 +94,7 @@ class Equations:
             # Only the location may extrapolate: an exponential spread soon becomes absurd.
             if name != "location":
                 own.clip(*self.ranges[name], out=own)
-        return eta.T
+        return eta
 
     def formula(self, name: object) -> str:
         """Write a formula for the location, and for each other predictor that has parents."""
