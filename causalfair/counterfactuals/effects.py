@@ -22,7 +22,6 @@ _CELLS_TO_SCORE, _DRAWS_TO_SCORE = 2**20, 2**17
 _THREADED_FROM = 2**14  # draws of one engine; with fewer, threads mostly wait for the interpreter
 _FIRST_DRAWS = (16, 64)  # the fewest, for a large table, and the most, for a small one
 _FIRST_DRAWS_IN_ALL = 2**18
-SMALL_TABLE = 2000  # distinct rows; fitting error is large in so few, and work on them is quick
 _ALL_BUT_SURE = 0.95  # a flip probability
 _GROWTH = 4  # of a doubtful person's draws, from one round to the next
 # In standard errors of independent draws. Sobol draws err about half as much, so both are generous.
@@ -91,11 +90,12 @@ def rescore(
 
 def _scored_together(
     question: Question, simulation: Simulation, people: Ints, blocks: list[Block]
-) -> list[Floats]:
-    """Score some blocks in one call of the model. Gives each one's scores above its levels."""
+) -> Iterator[tuple[Block, Floats]]:
+    """Score some blocks in one call of the model. Each comes with its scores above its levels."""
     owners, values = zip(*(as_the_model_sees(simulation, block) for block in blocks), strict=True)
     outputs = rescore(question, simulation, people, np.concatenate(owners), np.vstack(values))
-    return np.split(np.array(outputs), np.cumsum(list(map(len, owners)))[:-1], axis=1)
+    pieces = np.split(np.array(outputs), np.cumsum(list(map(len, owners)))[:-1], axis=1)
+    return zip(blocks, pieces, strict=True)
 
 
 def _gathered(blocks: Iterable[Block]) -> Iterator[list[Block]]:
@@ -132,11 +132,11 @@ def outputs_by_draw(
         runs = [own, *(own.by(partial(each.steps, nodes=own.nodes)) for each in variants)]
         threads = None if own.concurrent and len(rows[part]) * n_draws >= _THREADED_FROM else 1
         found = in_parallel(lambda run: list(run.blocks(n_draws)), runs, most_threads=threads)
-        if not (blocks := [(i, block) for i, each in enumerate(found) for block in each]):
+        if not (drawn := [(i, block) for i, each in enumerate(found) for block in each]):
             continue
         # Scored together, so that a state which several engines reach is scored once.
-        pieces = _scored_together(question, own, rows[part], [block for _, block in blocks])
-        for (i, block), piece in zip(blocks, pieces, strict=True):
+        scored = _scored_together(question, own, rows[part], [block for _, block in drawn])
+        for (i, _), (block, piece) in zip(drawn, scored, strict=True):
             by_draw = piece[:, None] if block.state is None else piece[:, block.state.T]
             table[:, i][..., part.start + block.rows] = by_draw
     return Outputs(*table)
@@ -192,9 +192,7 @@ def _drawn(
     def scored() -> Iterator[tuple[Ints, Ints, Floats, Outputs]]:
         simulation = question.simulation(rows, destination, resolving)
         for blocks in _gathered(simulation.blocks(n_draws)):
-            for block, outputs in zip(
-                blocks, _scored_together(question, simulation, rows, blocks), strict=True
-            ):
+            for block, outputs in _scored_together(question, simulation, rows, blocks):
                 yield block.rows, block.owner, block.weights(), Outputs(*outputs)
                 if bar is not None:
                     bar.update(len(block.rows))
@@ -258,27 +256,39 @@ def first_draws(question: Question) -> int:
     return min(most, int(share * max(usual, most // _GROWTH)))
 
 
-def settle(question: Question, destinations: Iterable[int]) -> tuple[Question, Effects]:
+class Settled(NamedTuple):
+    """The effects by row and destination, once each row has had the draws that it needs."""
+
+    question: Question  # knows each row's draws, so that what is asked of it later agrees
+    effects: Effects
+    # From the draws that everyone had. Counts need these: who got more depends on their luck in
+    # the first ones, so a sum of `effects` leans towards the commoner side of the limit.
+    even: Effects
+
+
+def settle(question: Question, destinations: Iterable[int], least_flip: float = 0.5) -> Settled:
     """Find the effects in rounds, with more draws each time for those whose flag is in doubt.
 
-    The question that comes back knows each row's draws, so that what is asked of it later agrees.
+    A flip probability under `least_flip` is known to be too little for a flag.
     """
     asked, count, most = list(destinations), first_draws(question), question.settings.n_draws
     first, twin = question.distinct.first, question.distinct.twin
     draws, targets = np.full(len(first), count), question.targets()[first]
     table = _table(replace(question, draws=draws[twin]), first, asked)
-    errors = _DOUBT_ERRORS
+    errors, even = _DOUBT_ERRORS, Effects(*table[:, twin])
     while count < most:
         own, slack = Effects(*table).at(targets), errors / np.sqrt(count)
         doubtful = _could_go_either_way(question.settings, own, slack)
-        if question.engine._n_distinct_rows <= SMALL_TABLE:
+        if question.settings.tolerance is None:
+            doubtful &= own.flip + _DOUBT_ERRORS / np.sqrt(count) / 2 > least_flip
+        if question.is_small:
             # A flag must outlast fitting error, which here puts its limit well above one half.
             doubtful |= (own.flip > 0.5) & (own.flip < _ALL_BUT_SURE)
         doubtful &= draws == count
         draws[doubtful] = count = min(_GROWTH * count, most)
         table[:, doubtful] = _table(replace(question, draws=draws[twin]), first[doubtful], asked)
         errors = _LATER_DOUBT_ERRORS
-    return replace(question, draws=draws[twin]), Effects(*table[:, twin])
+    return Settled(replace(question, draws=draws[twin]), Effects(*table[:, twin]), even)
 
 
 def _table(

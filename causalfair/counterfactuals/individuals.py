@@ -64,10 +64,11 @@ def variants_for_people(question: Question, grounds: Grounds | None) -> Variants
 def answer(question: Question, grounds: Grounds | None, variants: Variants) -> pd.DataFrame:
     """Work out the answers for a question's rows, whose comparisons are chosen."""
     settings, target = question.settings, question.targets()
-    question, effects = settle(question, range(len(question.destinations)))
+    tested_on = None if question.counts_only else grounds
+    everywhere = range(len(question.destinations))
+    question, effects, even = settle(question, everywhere, _least_flip(question, grounds))
     own = effects.at(target)
     swapped = None if grounds is None or grounds.label is None else label_effects(question)
-    tested_on = None if question.counts_only else grounds
     standing, errors = judge(question, own, tested_on, variants, swapped)
     if question.graphs is not None:
         standing[_disputed(question, standing, better_off(question, own))] = Standing.DISPUTED
@@ -104,12 +105,19 @@ def answer(question: Question, grounds: Grounds | None, variants: Variants) -> p
     scores = question.scores[:, None] + question.unit[:, None] * effects.mean
     for name, table in {
         "score": scores,
-        "gain": effects.gain,
-        "loss": effects.loss,
+        "gain": even.gain,
+        "loss": even.loss,
         "label": label,
     }.items():
         columns |= {f"_{name} {i}": each for i, each in enumerate(table.T)}
     return pd.DataFrame(columns, index=question.data.index)
+
+
+def _least_flip(question: Question, grounds: Grounds | None) -> float:
+    """Give the flip probability that a flag needs: over one half, if it must outlast variants."""
+    if grounds is None or grounds.exact or grounds.label is not None:
+        return 0.5
+    return PersonBudget.of(question, grounds.trial).least_flip(STABLE)
 
 
 def _of_the_rule(question: Question, target: Ints, own: Effects) -> dict[str, Any]:
@@ -186,7 +194,7 @@ def _disputed(question: Question, standing: Ints, harmed: Bools) -> Bools:
         if not len(rows := np.flatnonzero(agreed)):
             break
         asked = rival.on(question.data.take(rows))
-        asked, effects = settle(asked, asked.candidates())
+        asked, effects, _ = settle(asked, asked.candidates(), _least_flip(asked, grounds))
         own, variants = effects.at(asked.targets()), variants_for_people(asked, grounds)
         swapped = None if grounds is None or grounds.label is None else label_effects(asked)
         theirs = judge(asked, own, grounds, variants, swapped)[0]

@@ -73,6 +73,7 @@ from causalfair.metrics.clustering import ClusteredRows
 from causalfair.storage.formats import Stored
 
 _PROBE_ROWS = 1000
+_SMALL_TABLE = 2000  # distinct rows
 
 Found = TypeVar("Found")
 
@@ -162,6 +163,11 @@ class Question(Stored):
         """Whether the scores only code the decisions, as where those are recorded."""
         scorer = self.scorer
         return scorer.positive is not None or scorer.looks_binary or bool(scorer.grades)
+
+    @property
+    def is_small(self) -> bool:
+        """Whether the engine had so few rows that fitting error is large, and work is quick."""
+        return self.engine._n_distinct_rows <= _SMALL_TABLE
 
     @cached_property
     def bars(self) -> Floats | None:

@@ -22,12 +22,7 @@ from causalfair._utils.arrays import (
     spread_sample,
 )
 from causalfair._utils.progress import progress
-from causalfair.counterfactuals.effects import (
-    SMALL_TABLE,
-    Effects,
-    outputs_by_draw,
-    recalled_by_draw,
-)
+from causalfair.counterfactuals.effects import Effects, outputs_by_draw, recalled_by_draw
 from causalfair.counterfactuals.question import Question
 from causalfair.engines.base import N_REFITS, CounterfactualEngine
 from causalfair.inputs.errors import ConvergenceError, collected_warnings
@@ -48,6 +43,7 @@ _PERSON_RUNS = 16_000  # people who may be flagged, times variants; twice that i
 _PERSON_VARIANTS = (6, 192)
 _PERSON_DRAWS = (4, 32)
 _NEGLIGIBLE = 0.03  # fitting error, as a share of a group's changes
+_UNSEEN_SHIFT = 0.25  # of one draw
 _STEADY = 1200  # variants, were every change within fitting error
 
 
@@ -107,12 +103,16 @@ class PersonBudget(NamedTuple):
                 share_tried = max(total.sum() / sizes.sum(), 0.01)
                 groups = error >= _NEGLIGIBLE * total
         n_tried = share_tried * question.engine._n_distinct_rows
-        runs = _PERSON_RUNS * (2 if question.engine._n_distinct_rows <= SMALL_TABLE else 1)
+        runs = _PERSON_RUNS * (2 if question.is_small else 1)
         room = runs / _draw_cost(question) / n_tried
         count = int(np.clip(min(needed, room), *_PERSON_VARIANTS))
         if settings.n_boot:
             count = max(count, _FOR_TOTALS, settings.n_boot)
         return cls(count, int(np.clip(2 ** round(np.log2(count / 2)), *_PERSON_DRAWS)), groups)
+
+    def least_flip(self, stability: float) -> float:
+        """Give the flip probability that has a `stability` if the variants show no shift at all."""
+        return float(0.5 + special.ndtri(stability) * _UNSEEN_SHIFT / self.n_draws)
 
 
 @dataclass(frozen=True)
@@ -163,7 +163,7 @@ class PersonErrors:
             return np.asarray(special.ndtr(excess / np.maximum(spread, 1e-100)))
 
         # A shift of under one draw may not show, so some is assumed where draws differ at all.
-        unseen = np.where((effects.flip > 0) & (effects.flip < 1), 0.25 / self.n_draws, 0)
+        unseen = np.where((effects.flip > 0) & (effects.flip < 1), _UNSEEN_SHIFT / self.n_draws, 0)
         excess = np.nan_to_num(effects.flip) + self.flip[0] - 0.5
         by_decision = chance(excess, np.maximum(self.flip[1], unseen))
         if tolerance is None:
@@ -336,7 +336,7 @@ class Trial:
         in_all = _DRAWS
         if earlier is not None:
             in_all, variants = earlier.budget, variants[: earlier.n_variants]
-        elif sure and question.engine._n_distinct_rows > SMALL_TABLE:
+        elif sure and not question.is_small:
             variants = variants[:_WHERE_SURE]
             in_all = min(int(_DRAWS_PER_ROOT * np.sqrt(len(question.data))), _DRAWS // 2)
         per_group = max(_DRAWS_PER_PAIR, int(in_all / _draw_cost(question)) // max(1, asked.sum()))

@@ -76,3 +76,15 @@ def test_a_large_table_starts_with_few_draws_and_keeps_its_list_and_its_counts()
     assert few.expected["harmed"].item() == pytest.approx(many.expected["harmed"].item(), rel=0.01)
     clear = ~few.individuals["borderline"]
     assert (few.individuals["flagged"] == many.individuals["flagged"])[clear].all()
+
+
+@pytest.mark.slow
+def test_counts_do_not_depend_on_who_got_more_draws():
+    lending = cf.datasets.make_lending(9000)
+    model, engine = usual_model(lending), cf.StructuralModel(lending.graph).fit(lending.data)
+    even, uneven = (
+        cf.counterfactual_fairness(model, lending.data, engine, n_draws=n) for n in (16, 256)
+    )
+    assert set(even._question.draws) == {16} < set(uneven._question.draws)
+    counts = ["harmed", "harmed_low", "harmed_high", "favored"]
+    pd.testing.assert_frame_equal(even.expected[counts], uneven.expected[counts])
