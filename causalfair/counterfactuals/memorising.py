@@ -1,5 +1,7 @@
 """Whether a model knows the audited rows by heart."""
 
+from functools import partial
+
 import numpy as np
 
 from causalfair._utils.arrays import row_order, spread_sample
@@ -18,6 +20,10 @@ def has_memorised(question: Question) -> bool:
     the spread of a model's scores on new rows. On rows whose labels it has learnt, it draws the
     scores back to the middle, as every counterfactual would.
     """
+    return question.recall(("memorised", question.scores.tobytes()), partial(_is_surer, question))
+
+
+def _is_surer(question: Question) -> bool:
     engine, data = question.engine, question.data
     ordered = {c.name for c in engine.schema_.columns if not c.levels and not c.derived}
     names = [name for name in question.inputs if name in ordered]

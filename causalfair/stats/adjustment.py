@@ -18,7 +18,7 @@ from scipy.interpolate import BSpline
 from scipy.sparse.linalg import splu
 from sklearn.tree import DecisionTreeRegressor
 
-from causalfair._utils.arrays import Floats, Ints, spread_sample, steady
+from causalfair._utils.arrays import Floats, Ints, ranked, spread_sample, steady
 
 _ROWS_PER_TERM = 20  # of the terms that are always included
 _MOST_SPLINE_TERMS = 7
@@ -54,7 +54,7 @@ class _Block(NamedTuple):
 
     def matrix(self) -> sparse.csr_array:
         values = np.ones(len(self.codes)) if self.factor is None else self.factor
-        return sparse.csr_array((values, (np.arange(len(values)), self.codes)))
+        return sparse.csr_array((values, self.codes, np.arange(len(values) + 1)), copy=True)
 
 
 class Adjustment:
@@ -152,7 +152,7 @@ class Adjustment:
         """Offer strata of the fitted group shares, and a tree's leaves for what they miss."""
         rest = self.residuals(members)
         fitted = steady(members - rest, 12)
-        table = np.column_stack([fitted, *(stats.rankdata(each.values) for each in confounders)])
+        table = np.column_stack([fitted, *(_places(each.values) for each in confounders)])
         rows = spread_sample(len(table), _TREE_ROWS)
         tree = DecisionTreeRegressor(max_leaf_nodes=_LEAVES, min_samples_leaf=8, random_state=0)
         leaves = tree.fit(table[rows], steady(rest[rows], 12)).apply(table)
@@ -241,12 +241,18 @@ def _holds_one_group(levels: Ints, group: Ints) -> bool:
 
 
 def _codes(values: Floats | Ints) -> Ints:
-    return np.unique(values, return_inverse=True)[1]
+    return ranked(values)[1]
+
+
+def _places(values: Floats) -> Floats:
+    """Count the rows below each value, and half of those that equal it."""
+    sizes = np.bincount(codes := _codes(values))
+    return np.asarray((sizes.cumsum() - sizes / 2)[codes])
 
 
 def _bins(values: Floats, count: int) -> Ints:
     """Number the values by quantile; equal values share a bin."""
-    return _codes((stats.rankdata(values) - 0.5) * count // len(values))
+    return _codes(_places(values) * count // len(values))
 
 
 def _standard(values: Floats) -> Floats:
@@ -264,7 +270,7 @@ def _spline(values: Floats, size: int) -> sparse.csr_array:
 def _of_ranks(values: Floats, size: int) -> sparse.csr_array:
     """Give `size` quadratic B-splines of the values' ranks."""
     knots = np.r_[0, 0, np.linspace(0, 1, size - 1), 1, 1]
-    return BSpline.design_matrix((stats.rankdata(values) - 0.5) / len(values), knots, 2)
+    return BSpline.design_matrix(_places(values) / len(values), knots, 2)
 
 
 def _offers(confounders: list[Confounder], group: Ints, targets: Floats) -> Iterator[_Block]:
