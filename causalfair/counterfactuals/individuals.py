@@ -306,6 +306,15 @@ def by_destination(answers: pd.DataFrame, name: str, count: int) -> Floats:
     return np.asarray(answers[[f"_{name} {i}" for i in range(count)]], dtype=float)
 
 
+def chances_to_count(question: Question, answers: pd.DataFrame) -> tuple[Floats, Floats]:
+    """Give each row's chance of a gain, and of any flip, from the draws that everyone had."""
+    target, count = answers["_target"].to_numpy(), len(question.destinations)
+    tables = np.array([by_destination(answers, name, count) for name in ("gain", "loss")])
+    gain, loss = np.where(target >= 0, tables[:, np.arange(len(target)), target], np.nan)
+    flip = np.maximum(gain, loss)  # results that 0.1 stored have neither
+    return gain, np.where(np.isnan(flip), answers["flip_probability"], flip)
+
+
 def totals(question: Question, answers: pd.DataFrame) -> pd.DataFrame:
     """Sum each group's figures at its own comparison. A sum of nothing is missing.
 
@@ -318,7 +327,7 @@ def totals(question: Question, answers: pd.DataFrame) -> pd.DataFrame:
         favorable=answers["_level"] == question.rule.best,
         lowest=answers["_level"] == 0,
         size=effect.abs(),
-        flips=answers["flip_probability"],
+        flips=chances_to_count(question, answers)[1],
         moved=effect.notna(),
         asked=effect.notna() & ~question.stays[group, target],
         judged=answers["flagged"].notna(),

@@ -9,7 +9,7 @@ import pandas as pd
 
 from causalfair._utils.arrays import Floats, Ints
 from causalfair.counterfactuals.grounds import Grounds
-from causalfair.counterfactuals.individuals import answer, by_destination, variants_for_people
+from causalfair.counterfactuals.individuals import answer, chances_to_count, variants_for_people
 from causalfair.counterfactuals.question import Question
 from causalfair.counterfactuals.result import CounterfactualResult, prepare
 from causalfair.counterfactuals.variants import margin, variants_of
@@ -66,8 +66,7 @@ class Harm:
         compared = np.bincount(group, weights * (target >= 0)) / (weights[target >= 0].sum() or 1)
 
         people, margins, taken_off, n_people = {}, {}, {}, np.bincount(group)
-        gain = by_destination(answers, "gain", len(question.destinations))
-        chances = gain[np.arange(len(target)), target], answers["flip_probability"].to_numpy()
+        chances = chances_to_count(question, answers)
         for (name, counts), chance in zip(_COUNTS.items(), chances, strict=True):
             if not question.rule.decides:
                 break
