@@ -88,7 +88,7 @@ def _from_lowest(values: Floats | Ints) -> Ints | None:
     return whole
 
 
-def row_order(columns: Iterable[Floats], n_rows: int) -> Ints:
+def row_order(columns: Iterable[Any], n_rows: int) -> Ints:
     """Order rows by their first column, then by their second, and so on; equal rows keep theirs.
 
     It packs the columns' ranks into one integer, which sorts far quicker than `np.lexsort`.

@@ -327,7 +327,8 @@ class Simulation:
         held = np.array([name in accepted for name in step.parents], dtype=bool)
         seen, changed = factual[:, parents], states.start[:, parents]
         changed[:, held] = seen[:, held]
-        owner = case = np.arange(len(factual))
+        owner: Ints = np.arange(len(factual))
+        case = owner
         if varied := [i for i, at in enumerate(parents) if states.varies(at) and not held[i]]:
             drawn = states.values([parents[i] for i in varied])
             first, case = _distinct_by_owner(states.owner, drawn)

@@ -67,11 +67,11 @@ def read_rows(
     schema = Schema(
         describe_column(n, data[n], tie_break, sensitive=n in grouped, codes=True) for n in nodes
     )
-    rows, order = schema.encode(data, nodes), rng.permutation(len(data))
+    rows, shuffled = schema.encode(data, nodes), rng.permutation(len(data))
     clusters = read_clusters(
         data, cluster, sensitive=graph.sensitive, used=nodes, continuous=graph.continuous
     )
-    order = row_order(rows.T, len(rows))[order]
+    order = row_order(rows.T, len(rows))[shuffled]
     if clusters is not None:
         order = order[np.sort(first_of_each(clusters.codes[order]))]
         if len(order) < MIN_ROWS:
