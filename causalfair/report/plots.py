@@ -418,6 +418,7 @@ class Picture:
     def draw(cls, plot: Callable[[Any], Any], caption: str, height: float, width: float) -> Self:
         """Draw off screen. Text stays text, so the reader's fonts show any script."""
         from matplotlib import rc_context, style
+        from matplotlib.backends.backend_svg import FigureCanvasSVG
         from matplotlib.figure import Figure
 
         settings: Any = {"svg.fonttype": "none", "svg.hashsalt": "causalfair"}
@@ -426,7 +427,10 @@ class Picture:
             figure, output = Figure((width, height), layout="constrained"), io.BytesIO()
             plot(figure.add_subplot()).spines[["top", "right"]].set_visible(False)
             _make_room(figure)
-            figure.savefig(output, format="svg", dpi=200, metadata={"Date": None})
+            figure.set_dpi(200)
+            # `savefig` would draw everything twice, the first time only for the layout.
+            canvas: Any = FigureCanvasSVG(figure)
+            canvas.print_svg(output, metadata={"Date": None})
         svg = output.getvalue().replace(f", '{_ANY_LETTER}'".encode(), b"")
         return cls(_data_address(svg), caption, round(figure.get_figwidth() * _PIXELS_PER_INCH))
 
