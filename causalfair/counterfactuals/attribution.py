@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 from os.path import commonprefix
 from typing import Any, Literal, NamedTuple
 
@@ -204,10 +205,11 @@ def explain(
         batches = [
             _Batch(question, some[kinds == k], targets[some[i]]) for k, i in enumerate(first)
         ]
-        for row, kind in zip(some, kinds, strict=True):
+        records = answers.iloc[some].to_dict("records")
+        for row, kind, answer in zip(some, kinds, records, strict=True):
             found = batches[kind].explain(answers.index[row], row)
             if was_audited and not np.isclose(
-                found.counterfactual_score, answers[f"_score {targets[row]}"].iloc[row], 1e-5, 1e-9
+                found.counterfactual_score, answer[f"_score {targets[row]}"], 1e-5, 1e-9
             ):
                 raise InputError(
                     "The model has changed since this result was computed. Audit it again."
@@ -215,10 +217,10 @@ def explain(
             yield replace(
                 found,
                 chosen=_why_chosen(question, row, named=to is not None),
-                standing=Standing(answers["_standing"].iloc[row]).name.lower(),
+                standing=Standing(answer["_standing"]).name.lower(),
                 assumption="" if question.graphs is None else question.graphs.assumption,
                 tested=bool(was_audited and targets[row] == own[row]),
-                label_decides=bool(was_audited and answers[f"_label {targets[row]}"].iloc[row]),
+                label_decides=bool(was_audited and answer[f"_label {targets[row]}"]),
             )
 
 
@@ -271,32 +273,42 @@ class _Batch:
             for each in (simulation.factual, simulation.typical())
         )
         game = Game(question, rows, simulation, int(question.draws_for(rows)[0]))
-        self.chances = game.chances[:, simulation.schema.positions(self.nodes)]
+        self.changes = self._changes(game.chances[:, simulation.schema.positions(self.nodes)])
         changing = game.by_row(game.differs * 1.0) > 0
         self.n_changing = changing.sum(axis=1)
         self.limit = _EXACT_INPUTS if question.scorer.recorded is None else _EXACT_PARENTS
         exact = (self.n_changing <= self.limit)[game.owner]
         shares = game.shares(np.where(exact, 2**self.limit, game.among(_SAMPLED_COALITIONS)))
         table = pd.DataFrame(game.by_row(shares), columns=flat_index(game.columns))
-        features, columns = question.features(), table.columns
-        self.names = flat_index(list(dict.fromkeys([*features, *columns]))).rename("column")
-        self.listed = np.tile(np.arange(len(self.names)) < len(features), (len(rows), 1))
-        self.listed[:, self.names.get_indexer(columns)] |= changing
-        self.shares = table.reindex(columns=self.names, fill_value=0.0).to_numpy()
+        self.contributions = self._contributions(table, changing)
+
+    def _changes(self, chances: Floats) -> list[pd.DataFrame]:
+        """Tabulate for each person the columns that may change."""
+        person, node = np.nonzero(chances)
+        changes = pd.DataFrame(
+            {
+                "factual": pd.Series(self.factual[person, node], dtype=object),
+                "counterfactual": pd.Series(self.typical[person, node], dtype=object),
+                "change_probability": chances[person, node],
+            }
+        )
+        changes.index = flat_index([self.nodes[i] for i in node]).rename("column")
+        return _by_person(changes, chances != 0)
+
+    def _contributions(self, table: pd.DataFrame, changing: Bools) -> list[pd.Series]:
+        """List each person's shares, largest first: of every feature, and of what else changes."""
+        features = self.question.features()
+        names = flat_index(list(dict.fromkeys([*features, *table.columns]))).rename("column")
+        listed = np.tile(np.arange(len(names)) < len(features), (len(table), 1))
+        listed[:, names.get_indexer(table.columns)] |= changing
+        shares = table.reindex(columns=names, fill_value=0.0).to_numpy()
+        order = np.argsort(-np.abs(shares), axis=1, kind="stable")
+        shares, listed = (np.take_along_axis(each, order, axis=1) for each in (shares, listed))
+        contributions = pd.Series(shares[listed], names[order[listed]], name="contribution")
+        return _by_person(contributions, listed)
 
     def explain(self, label: Hashable, row: int) -> Explanation:
         question, person = self.question, int(np.flatnonzero(self.rows == row)[0])
-        changing = np.flatnonzero(self.chances[person])
-        order = np.argsort(-np.abs(self.shares[person]), kind="stable")
-        order = order[self.listed[person, order]]
-        changes = pd.DataFrame(
-            {
-                "factual": pd.Series(self.factual[person, changing], dtype=object),
-                "counterfactual": pd.Series(self.typical[person, changing], dtype=object),
-                "change_probability": self.chances[person, changing],
-            }
-        )
-        changes.index = flat_index([self.nodes[i] for i in changing]).rename("column")
         sampled = (
             f"{self.n_changing[person]} columns change, and shares are exact up to {self.limit}. "
             "These come from sampled orders, and still sum to the effect."
@@ -315,10 +327,8 @@ class _Batch:
             flip_probability=float(flip),
             threshold=question.settings.threshold,
             favorable=question.settings.favorable,
-            contributions=pd.Series(
-                self.shares[person, order], self.names[order], name="contribution"
-            ),
-            changes=changes,
+            contributions=self.contributions[person],
+            changes=self.changes[person],
             notes=() if self.n_changing[person] <= self.limit else (Note(sampled, "sampled"),),
             relative=question.settings.relative,
             quantities=question.groups.quantities,
@@ -342,6 +352,12 @@ class _Batch:
         at = list(map(self.nodes.index, groups.columns))
         rows = (table[person, at] for table in (self.factual, self.typical))
         return [group_label([as_typed(v) if isinstance(v, float) else v for v in r]) for r in rows]
+
+
+def _by_person(stacked: pd.DataFrame | pd.Series, entries: Bools) -> list[Any]:
+    """Cut a table with a row for each of people's `entries`. Slices cost less than new tables."""
+    bounds = [0, *entries.sum(axis=1).cumsum().tolist()]
+    return [stacked.iloc[start:end] for start, end in pairwise(bounds)]
 
 
 def reasons(question: Question, answers: pd.DataFrame, rows: Ints, n_flagged: int) -> pd.DataFrame:

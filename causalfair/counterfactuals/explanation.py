@@ -12,7 +12,7 @@ from causalfair.inputs.labels import called, spoken, within
 from causalfair.inputs.notes import Note
 from causalfair.inputs.settings import Favorable
 from causalfair.report import plots
-from causalfair.report.document import Document, Result, Section, cell
+from causalfair.report.document import Document, Result, Section, Table, cell
 from causalfair.report.numbers import Cutoffs, chance, score_text, significant
 
 _BARS = 12
@@ -246,20 +246,20 @@ class Explanation(Result):
         factual, typical, likelihood = self.changes.to_numpy()[list(self.changes.index).index(name)]
         return value_text(factual), value_text(typical), likelihood
 
-    def _table(self) -> pd.DataFrame:
+    def _table(self) -> Table:
         """Tabulate the changes, the largest contribution first."""
-        by_name = dict(self.contributions.items())
-        shares = np.array([by_name.get(name, np.nan) for name in self.changes.index], dtype=float)
-        order = np.argsort(-np.abs(shares), kind="stable")
-        factual, typical, likelihood = self.changes.to_numpy()[order].T
+        names = self.changes.index.tolist()
+        by_name = dict(zip(self.contributions.index.tolist(), self.contributions, strict=True))
+        shares = np.array([by_name.get(name, np.nan) for name in names], dtype=float)
         scale, unit = (100, " (%)") if self.relative else (1, "")
-        columns = {
-            "as is": list(map(value_text, factual)),
-            "typical counterpart": list(map(value_text, typical)),
-            "chance of a change": list(map(chance, likelihood)),
-            f"effect on the {self._measure}{unit}": shares[order] * scale,
-        }
-        return pd.DataFrame(columns, self.changes.index[order])
+        values, rows = self.changes.to_numpy(), []
+        for i in np.argsort(-np.abs(shares), kind="stable"):
+            factual, typical, likelihood = values[i]
+            texts = value_text(factual), value_text(typical), chance(likelihood)
+            rows.append([spoken(names[i]), *texts, cell(shares[i] * scale)])
+        effect = f"effect on the {self._measure}{unit}"
+        header = ["column", "as is", "typical counterpart", "chance of a change", effect]
+        return Table(header, rows, of_numbers=[False, False, False, False, True])
 
     def _document(self) -> Document:
         sections = [

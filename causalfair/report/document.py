@@ -5,7 +5,7 @@ A part is one of these:
 - a `str`, for a paragraph, or a `Linked` one;
 - a `list` of paragraphs, for bullets;
 - a `dict`, for terms and their meanings;
-- a DataFrame, a `Figure`, `Bars` or a `Section`;
+- a DataFrame, a `Table`, a `Figure`, `Bars` or a `Section`;
 - any of these within `Personal` or `Deferred`.
 
 Parts that are empty or None are left out. `page.py` renders the same tree as a whole page.
@@ -20,12 +20,13 @@ from functools import cache, cached_property, partial
 from inspect import getmembers_static
 from math import isnan, nan
 from os import PathLike
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
 
 from causalfair.inputs.errors import InputError
+from causalfair.inputs.labels import spoken
 from causalfair.inputs.notes import Note, of_kind
 from causalfair.report.export import JSON_FORMAT, Exported, to_json, written
 from causalfair.report.numbers import cell as cell
@@ -76,6 +77,51 @@ class Figure:
     caption: str
     height: float = 3.6
     width: float = 3.8
+
+
+@dataclass(frozen=True)
+class Table:
+    """A table whose cells are already text. The first `n_labels` cells of a row name it."""
+
+    header: list[str]
+    rows: list[list[str]]
+    of_numbers: list[bool]  # by column: it holds numbers, even where they are written as words
+    n_labels: int = 1
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> Self:
+        """Write out a frame's cells. Labels are shown as they are."""
+        depth = frame.index.nlevels
+        formats = [p_text if name in _P_VALUES else cell for name in frame.columns]
+        header = ["" if name is None else spoken(name) for name in frame.index.names]
+        rows = [
+            [spoken(each) for each in (labels if depth > 1 else [labels])]
+            + [write(value) for write, value in zip(formats, values, strict=True)]
+            for labels, values in zip(frame.index, frame.astype(object).to_numpy(), strict=True)
+        ]
+        of_numbers = [False] * depth + [dtype.kind in "iuf" for dtype in frame.dtypes]
+        return cls([*header, *map(spoken, frame.columns)], rows, of_numbers, depth)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    @cached_property
+    def numeric(self) -> list[bool]:
+        """By column, whether it is aligned to the right."""
+        return [
+            i >= self.n_labels
+            and (known or all(_WRITTEN_NUMBER.fullmatch(row[i]) for row in self.rows))
+            for i, known in enumerate(self.of_numbers)
+        ]
+
+    def head(self, count: int) -> Self:
+        """Keep the first rows."""
+        return replace(self, rows=self.rows[:count])
+
+    def map(self, change: Callable[[str], str]) -> Self:
+        """Change every cell, also those of the header."""
+        header, *rows = (list(map(change, row)) for row in (self.header, *self.rows))
+        return replace(self, header=header, rows=rows)
 
 
 class Bar(NamedTuple):
@@ -284,36 +330,6 @@ class Result(Stored, Exported, ABC):
         return replace(document, finding=premised(document.finding))
 
 
-class _Table(NamedTuple):
-    """A frame as text. The first `n_labels` cells of a row are its index."""
-
-    header: list[str]
-    rows: list[list[str]]
-    numeric: list[bool]
-    n_labels: int
-
-
-def _table(frame: pd.DataFrame, cut: Callable[[str], str]) -> _Table:
-    """Write out a frame's cells, each passed through `cut`. Labels are shown as they are."""
-
-    def label(value: Any) -> str:
-        return cut(cell(value) if isinstance(value, tuple) else str(value))
-
-    depth = frame.index.nlevels
-    formats = [p_text if name in _P_VALUES else cell for name in frame.columns]
-    header = ["" if name is None else label(name) for name in frame.index.names]
-    rows = [
-        [label(each) for each in (labels if depth > 1 else [labels])]
-        + [cut(write(value)) for write, value in zip(formats, values, strict=True)]
-        for labels, values in zip(frame.index, frame.astype(object).to_numpy(), strict=True)
-    ]
-    numeric = [
-        dtype.kind in "iuf" or all(_WRITTEN_NUMBER.fullmatch(row[i]) for row in rows)
-        for i, dtype in enumerate(frame.dtypes, start=depth)
-    ]
-    return _Table([*header, *map(label, frame.columns)], rows, [False] * depth + numeric, depth)
-
-
 def printable(text: str) -> str:
     """Replace control characters, which a terminal would obey, with spaces."""
     return "".join(letter if letter.isprintable() else " " for letter in text)
@@ -337,6 +353,8 @@ def _as_text(parts: Sequence[Any]) -> str:
         elif isinstance(part, Mapping):
             blocks.append("\n".join(_fill(f"{term}: {meaning}") for term, meaning in part.items()))
         elif isinstance(part, pd.DataFrame):
+            blocks.append(_table_as_text(Table.of(part)))
+        elif isinstance(part, Table):
             blocks.append(_table_as_text(part))
         elif isinstance(part, Bars):
             blocks.append(_as_text([[f"{bar.label}: {bar.text}" for bar in part.bars]]))
@@ -347,9 +365,9 @@ def _sentence(part: str | Linked) -> str:
     return f"{part.text} See “{part.heading}”." if isinstance(part, Linked) else part
 
 
-def _table_as_text(frame: pd.DataFrame) -> str:
-    """Align a frame in columns, with numbers to the right."""
-    table = _table(frame, lambda text: _shortened(printable(text), _TEXT_CELL, "..."))
+def _table_as_text(table: Table) -> str:
+    """Align a table in columns, with numbers to the right."""
+    table = table.map(lambda text: _shortened(printable(text), _TEXT_CELL, "..."))
     lines = [table.header, *table.rows]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return "\n".join(
@@ -368,7 +386,9 @@ def _for_template(part: Any) -> tuple[str, Any]:
     if isinstance(part, Mapping):
         return "terms", {term: _shortened(text, _HTML_SENTENCE) for term, text in part.items()}
     if isinstance(part, pd.DataFrame):
-        return "table", _table(part, partial(_shortened, limit=_HTML_CELL))
+        part = Table.of(part)
+    if isinstance(part, Table):
+        return "table", part.map(partial(_shortened, limit=_HTML_CELL))
     if isinstance(part, Figure):
         if isinstance(part.drawing, str):
             return "picture", Picture.of_svg(part.drawing, part.caption)

@@ -14,7 +14,7 @@ import pandas as pd
 
 from causalfair._utils.progress import progress
 from causalfair.inputs.labels import spoken
-from causalfair.report.document import Document, Section, template
+from causalfair.report.document import Document, Section, Table, template
 
 LIST_BYTES = 30_000_000
 EXPLANATION_BYTES = 20_000_000
@@ -50,6 +50,8 @@ def _fitted(parts: Iterable[Any]) -> list[Any]:
             fitted.append(Section(part.heading, _fitted(part.parts)))
         elif isinstance(part, list):
             fitted += [part[:_LIST_ITEMS], *_left_out(len(part), _LIST_ITEMS)]
+        elif isinstance(part, Table):
+            fitted += [part.head(_TABLE_ROWS), *_left_out(len(part), _TABLE_ROWS)]
         elif isinstance(part, pd.DataFrame) and (
             len(part) > _TABLE_ROWS or part.shape[1] > _TABLE_COLUMNS
         ):

@@ -31,7 +31,8 @@ def test_each_persons_reason_is_their_own(favorable):
     assert table.index.tolist() == report.flagged.index.tolist()
     assert table["main_reason"].tolist() == np.where(ROWS.z[table.index] > 0, "a", "b").tolist()
     name, text = table.iloc[-1][["main_reason", "reasons"]]
-    own, other = report.explain(table.index[-1])._table().loc[name].iloc[:2]
+    rows = report.explain(table.index[-1])._table().rows
+    own, other = next(row[1:3] for row in rows if row[0] == name)
     assert text == f"{name} (is {own}, would typically be {other})"
 
 
