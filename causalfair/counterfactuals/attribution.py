@@ -1,7 +1,7 @@
 """Sharing people's effects out among the inputs that change, for explanations and for reasons."""
 
 import re
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from os.path import commonprefix
@@ -79,46 +79,55 @@ class Game:
     """The counterfactuals of some rows, in which each column may take its change or stay as it is.
 
     A state is one counterfactual of one row. The dummies of a category change together, so that the
-    model never sees a row with two categories.
+    model never sees a row with two categories. `variants` are further runs of `simulation` with
+    other steps, whose states go to the model together with its own.
     """
 
     def __init__(
-        self, question: Question, rows: Ints, simulation: Simulation, n_draws: int
+        self,
+        question: Question,
+        rows: Ints,
+        simulation: Simulation,
+        n_draws: int,
+        variants: Sequence[Simulation] = (),
     ) -> None:
         self.question, self.rows, self.simulation = question, rows, simulation
-        self.n_draws, self.step = n_draws, _recorded_step(question, simulation)
-        self._draw_states()
+        self.n_draws, runs = n_draws, [simulation, *variants]
+        self.steps = [_recorded_step(question, run) for run in runs]
+        self._draw_states(runs)
         read = question.scorer.columns
         if question.scorer.recorded is not None:
-            read = () if self.step is None else self.step.parents
+            read = tuple(name for step in self.steps if step is not None for name in step.parents)
         self.columns = [name for name in simulation.nodes if name in read]
         self._at = simulation.schema.positions(self.columns)
         self.differs = self.values[:, self._at] != simulation.factual[:, self._at][self.owner]
         leaders = map(question.engine._structure.leader, self.columns)
         self._player = pd.factorize(flat_index(list(leaders)))[0]
 
-    def _draw_states(self) -> None:
-        """Set each state's `owner`, `weights`, `draw` and `values`, and each row's `chances`."""
+    def _draw_states(self, runs: list[Simulation]) -> None:
+        """Set each state's `run`, `owner`, `weights`, `draw` and `values`, and rows' `chances`."""
         simulation, count = self.simulation, self.n_draws
-        self.chances = np.zeros(simulation.factual.shape)  # that a column changes
+        self.chances = np.zeros((len(runs), *simulation.factual.shape))  # that a column changes
         none = np.empty(0, dtype=np.intp)
-        parts: list[tuple[Any, ...]] = [(none, np.empty(0), none, simulation.factual[:0])]
-        for block in simulation.blocks(count):
-            (owner, values), weights = as_the_model_sees(simulation, block), block.weights()
-            changed = block.values != simulation.factual[owner]
-            self.chances += _sums(owner, weights[:, None] * changed, len(self.rows))
-            draw = pd.Series(owner).groupby(owner).cumcount().to_numpy()
-            if self.step is not None and self.step.random and block.state is not None:
-                state, draw = block.state.ravel(), np.tile(np.arange(count), len(block.rows))
-                owner, values, weights = owner[state], values[state], np.full(len(draw), 1 / count)
-            parts.append((owner, weights, draw, values))
-        self.owner, self.weights, self.draw, self.values = map(
+        parts: list[tuple[Any, ...]] = [(none, none, np.empty(0), none, simulation.factual[:0])]
+        for run, step in enumerate(self.steps):
+            for block in runs[run].blocks(count):
+                (owner, values), weights = as_the_model_sees(simulation, block), block.weights()
+                changed = block.values != simulation.factual[owner]
+                self.chances[run] += _sums(owner, weights[:, None] * changed, len(self.rows))
+                draw = pd.Series(owner).groupby(owner).cumcount().to_numpy()
+                if step is not None:
+                    held = simulation.resolving.into(step.columns[0])
+                    at = simulation.schema.positions(held.intersection(simulation.nodes))
+                    values[:, at] = simulation.factual[:, at][owner]
+                if step is not None and step.random and block.state is not None:
+                    state, draw = block.state.ravel(), np.tile(np.arange(count), len(block.rows))
+                    owner, values = owner[state], values[state]
+                    weights = np.full(len(draw), 1 / count)
+                parts.append((np.full(len(owner), run), owner, weights, draw, values))
+        self.run, self.owner, self.weights, self.draw, self.values = map(
             np.concatenate, zip(*parts, strict=True)
         )
-        if self.step is not None:
-            held = simulation.resolving.into(self.step.columns[0]).intersection(simulation.nodes)
-            at = simulation.schema.positions(held)
-            self.values[:, at] = simulation.factual[:, at][self.owner]
 
     def changes(self, states: Ints, moved: Bools) -> tuple[Floats, Floats]:
         """Give the changes in score and in level, where only the `moved` ones of `columns` move."""
@@ -126,10 +135,13 @@ class Game:
         mixed = take_rows(simulation.factual, owner)
         for at, own in zip(self._at, moved.T, strict=True):
             mixed[own, at] = self.values[states[own], at]
-        if (step := self.step) is not None:
-            mixed[:, simulation.schema.positions(step.columns)] = simulation.responses(
-                step, owner, self.draw[states], self.n_draws, mixed
-            )
+        for run, step in enumerate(self.steps):
+            if step is not None:
+                own = np.flatnonzero(self.run[states] == run)
+                at_step = simulation.schema.positions(step.columns)
+                mixed[own[:, None], at_step] = simulation.responses(
+                    step, owner[own], self.draw[states[own]], self.n_draws, mixed[own]
+                )
         scores, levels = rescore(question, simulation, self.rows, owner, mixed)
         people = self.rows[owner]
         unit = question.settings.unit(facts := question.scores[people])
@@ -161,6 +173,10 @@ class Game:
     def by_row(self, table: Floats) -> Floats:
         """Average a table of states over each row's own."""
         return _sums(self.owner, self.weights[:, None] * table, len(self.rows))
+
+    def by_run(self, table: Floats) -> Floats:
+        """Average a table of states over all the rows, for each run."""
+        return _sums(self.run, self.weights[:, None] * table, len(self.steps)) / len(self.rows)
 
 
 def _sums(codes: Ints, table: Floats, count: int) -> Floats:
@@ -273,7 +289,7 @@ class _Batch:
             for each in (simulation.factual, simulation.typical())
         )
         game = Game(question, rows, simulation, int(question.draws_for(rows)[0]))
-        self.changes = self._changes(game.chances[:, simulation.schema.positions(self.nodes)])
+        self.changes = self._changes(game.chances[0][:, simulation.schema.positions(self.nodes)])
         changing = game.by_row(game.differs * 1.0) > 0
         self.n_changing = changing.sum(axis=1)
         self.limit = _EXACT_INPUTS if question.scorer.recorded is None else _EXACT_PARENTS

@@ -29,7 +29,6 @@ from causalfair.counterfactuals.variants import (
 )
 from causalfair.counterfactuals.wording import accepted_paths
 from causalfair.engines.intervention import Resolving
-from causalfair.engines.simulation import Simulation
 from causalfair.followups.shared import most_harmed
 from causalfair.inputs.errors import InputError, collected_warnings
 from causalfair.inputs.labels import flat_index, spoken
@@ -243,20 +242,21 @@ class Pair:
         """
         question = self.question
 
-        def contributions(rows: Ints, simulation: Simulation) -> Floats:
-            game = Game(question, rows, simulation, 1)
+        def contributions(game: Game) -> Floats:
             budget = np.maximum(_ORDERS * game.differs.sum(axis=1), _FEWEST_COALITIONS)
-            return game.by_row(game.shares(budget)) @ game.members(inputs)
+            return game.shares(budget) @ game.members(inputs)
 
         rows, few = self._drawn(_COUNTERFACTUALS, _VARIANT_COUNTERFACTUALS)
-        table = contributions(rows, question.simulation(rows, self.destination).apart())
+        game = Game(question, rows, question.simulation(rows, self.destination).apart(), 1)
+        table = game.by_row(contributions(game))
         effects = table.mean(axis=0)
         clusters = pd.factorize(question.cluster_codes[rows])[0]
         of_people = sum_by_cluster(table - effects, clusters) / len(rows)
 
         own, variants = question.simulation(few, self.destination).apart(), variants_of(question)
-        runs = [own, *(own.by(partial(v.steps, nodes=own.nodes)) for v in variants[:_VARIANTS])]
-        fit, *others = (contributions(few, run).mean(axis=0) for run in runs)
+        runs = [own.by(partial(v.steps, nodes=own.nodes)) for v in variants[:_VARIANTS]]
+        game = Game(question, few, own, 1, runs)
+        fit, *others = game.by_run(contributions(game))
         of_fit = (np.array(others) - fit) / np.sqrt(len(others))
         if (grounds := self.result._grounds) is not None:  # its gaps may show a larger error
             of_fit *= max(grounds.scores.calibration.factor[self.group, self.destination], 1)

@@ -1,12 +1,15 @@
 """Which inputs carry a group's effect."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 
 import causalfair as cf
+from causalfair.counterfactuals.attribution import Game
+from causalfair.counterfactuals.variants import variants_of
 from tests.benchmarks.drivers import population, run
 from tests.support import LINEAR, linear_table, quick_engines
 
@@ -25,6 +28,21 @@ def test_shares_match_the_closed_form():
     left = {"a": 0.4, "b": 1.9, "s": 2.5, "c": 2.9, "z": 2.9, "d": 3.4}
     assert table["remaining_effect"].to_dict() == pytest.approx(left, abs=0.25)
     assert pickle.loads(pickle.dumps(found)).finding == found.finding
+
+
+@pytest.mark.parametrize("model", [lambda d: d.a * d.b, "y"], ids=["model", "recorded"])
+def test_variants_in_one_game_have_the_shares_of_their_own_games(model):
+    table = linear_table().head(600)
+    table = table.assign(y=(table.a + np.random.default_rng(0).normal(size=600) > 1) * 1)
+    question = cf.audit(model, table, LINEAR, tolerance=0.1).counterfactual._asked()
+    rows = np.flatnonzero(question.groups.of_row == 0)[:50]
+    own = question.simulation(rows, 1)
+    others = [own.by(partial(v.steps, nodes=own.nodes)) for v in variants_of(question)[:3]]
+    games = [Game(question, rows, each, 16) for each in (own, *others)]
+    apart = np.array([game.by_row(game.shares(8)).mean(axis=0) for game in games])
+    together = Game(question, rows, own, 16, others)
+    assert together.by_run(together.shares(8)) == pytest.approx(apart)
+    assert np.ptp(apart, axis=0).any()
 
 
 @pytest.mark.slow
