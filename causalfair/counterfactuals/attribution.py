@@ -386,17 +386,20 @@ def reasons(question: Question, answers: pd.DataFrame, rows: Ints, n_flagged: in
     rows, inputs = rows[first], inputs_of(question)
     targets, found = answers["_target"].to_numpy()[rows], np.empty((len(rows), 2), dtype=object)
     signs = question.rule.sign * np.where(marked(answers, "harmed")[rows], 1, -1)
-    for target in np.unique(targets):
-        sent = np.flatnonzero(targets == target)
-        for part in slices(len(sent), 16 * len(question.engine.graph.nodes), _CELLS_AT_ONCE):
-            own, budget = sent[part], _REASON_COALITIONS // n_flagged
-            shares = _shares_of_inputs(question, rows[own], target, signs[own], budget)
-            found[own] = _in_words(question.simulation(rows[own], target), inputs, shares)
+    for part in slices(len(rows), 16 * len(question.engine.graph.nodes), _CELLS_AT_ONCE):
+        some, budget = rows[part], _REASON_COALITIONS // n_flagged
+        shares = _shares_of_inputs(question, some, targets[part], signs[part], budget)
+        found[part] = _in_words(_sent(question, some, targets[part]), inputs, shares)
     return pd.DataFrame(found[twin], columns=["main_reason", "reasons"])
 
 
+def _sent(question: Question, rows: Ints, targets: Ints) -> Simulation:
+    """Set some rows on their way, each to its own target."""
+    return question.simulation(rows, targets[0]).towards(question.destinations.goals, targets)
+
+
 def _shares_of_inputs(
-    question: Question, rows: Ints, target: int, signs: Ints, budget: int
+    question: Question, rows: Ints, targets: Ints, signs: Ints, budget: int
 ) -> Floats:
     """Estimate by row and input the contributions times `signs`, in about `budget` coalitions each.
 
@@ -411,7 +414,7 @@ def _shares_of_inputs(
     while asked.any():
         for n_draws in np.unique(np.minimum(most[asked], count)).tolist():
             own = np.flatnonzero(asked & (np.minimum(most, count) == n_draws))
-            game = Game(question, rows[own], question.simulation(rows[own], target), n_draws)
+            game = Game(question, rows[own], _sent(question, rows[own], targets[own]), n_draws)
             each = np.minimum(game.among(budget), 2**_EXACT_INPUTS)
             table = game.shares(each) @ game.members(inputs) * signs[own][game.owner, None]
             shares[own] = game.by_row(table)
