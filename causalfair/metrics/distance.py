@@ -7,10 +7,12 @@ between the resulting points is then the distance that was asked for.
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from functools import cache
 from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.covariance import ledoit_wolf_shrinkage
 
 from causalfair._utils.arrays import Bools, Floats, Ints, on_distinct, slices
@@ -206,15 +208,25 @@ class Distance:
 
     def embed(self, features: pd.DataFrame, *, allow_unseen: bool = False) -> Floats:
         """Turn rows into points. Equal rows get equal points."""
-        codes = self.codes(features, allow_unseen=allow_unseen)
-        return on_distinct(self.place, self.encoding.expand(codes))
+        return on_distinct(self.place, self.codes(features, allow_unseen=allow_unseen))
 
-    def place(self, matrix: Floats) -> Floats:
-        """Turn one-hot encoded rows into points."""
-        points: Floats = (matrix - self.centre) * self.factor
-        if self.mapping is not None:
-            points = points @ self.mapping
-        return np.round(points / self.grid) * self.grid + 0.0 if self.grid else points
+    def place(self, codes: Floats) -> Floats:
+        """Turn coded rows into points."""
+        encoding, mapping = self.encoding, self.mapping
+        if mapping is None:
+            points = encoding.expand(codes)
+            points -= self.centre  # in place, since one-hot columns can fill the memory
+            points *= self.factor
+            return points
+        hot, centre, factor = np.broadcast_arrays(encoding.indicators, self.centre, self.factor)
+        labels = _sparse_labels(encoding, codes)
+        labels.data *= factor[labels.indices]
+        points = (codes[:, ~encoding.hot] - centre[~hot]) * factor[~hot] @ mapping[~hot]
+        points += labels @ mapping
+        points -= hot * centre * factor @ mapping
+        if self.grid:
+            points = np.round(points / self.grid) * self.grid + 0.0
+        return points
 
     def sums(self, codes: Floats) -> AtomSums | None:
         """Write coded rows as `AtomSums`, if those have fewer terms than a point's coordinates."""
@@ -226,6 +238,13 @@ class Distance:
             np.eye(width) if self.mapping is None else self.mapping
         )
         return AtomSums(atoms, *encoding.entries(codes), encoding.hot)
+
+
+def _sparse_labels(encoding: Encoding, codes: Floats) -> Any:
+    """Encode rows as a sparse matrix, with zeros in place of their numbers."""
+    columns, values = (each[:, encoding.hot] for each in encoding.entries(codes))
+    starts, shape = np.arange(len(codes) + 1) * columns.shape[1], (len(codes), sum(encoding.widths))
+    return sparse.csr_array((values.ravel(), columns.ravel(), starts), shape)
 
 
 def fit_distance(
@@ -271,19 +290,20 @@ def _fit(
         return Distance(getattr(metric, "__name__", "custom"), encoding, Portable(metric))
     if metric in _UNSCALED:
         return Distance(metric, encoding, metric)
-    matrix = encoding.matrix(features)
-    centre, factor = standardise(matrix, encoding.rounding)
+    codes = encoding.codes(features)
+    centre, factor = standardise(encoding, codes)
     standard = Distance(metric, encoding, centre=centre, factor=factor)
     if metric == "seuclidean":
         return standard
     if metric == "gower":
+        matrix = encoding.expand(codes)
         # Two different categories differ in two indicators, and an amount with gaps in two parts.
         parts = np.repeat([isinstance(name, AmountPart) for name in features], encoding.widths)
         ranges = np.where(encoding.indicators | parts, 2, np.ptp(matrix, axis=0)) * n_features
         factor = np.divide(1, ranges, out=np.zeros(len(ranges)), where=(factor > 0) | parts)
         return Distance(metric, encoding, "cityblock", matrix.min(axis=0), factor)
     if covariance is None or isinstance(covariance, str):
-        return _estimated(standard, matrix, covariance, groups)
+        return _estimated(standard, codes, covariance, groups)
     mapping = given_whitener(covariance, encoding)
     given = Distance(metric, encoding, centre=centre, mapping=mapping)
     if mapping.shape[1] == len(mapping):
@@ -293,7 +313,7 @@ def _fit(
         "singular_covariance",
         "caution",
     )
-    size = float((np.ptp(matrix, axis=0) @ np.abs(mapping)).max())
+    size = float((np.ptp(codes, axis=0) @ np.abs(mapping)).max())
     return replace(given, grid=_grid(size), notes=(note,))
 
 
@@ -312,20 +332,15 @@ def _check_settings(metric: Metric, covariance: Any, groups: Ints | None) -> Non
 
 
 def _estimated(
-    standard: Distance, matrix: Floats, covariance: str | None, groups: Ints | None
+    standard: Distance, codes: Floats, covariance: str | None, groups: Ints | None
 ) -> Distance:
     """Add whitening by an estimated covariance to a distance on standardised columns."""
     varies = np.asarray(standard.factor) > 0
     if not varies.any():
         return standard
-    points, rounding = matrix, standard.encoding.rounding * standard.factor
-    points -= standard.centre  # in place, since one-hot columns can fill the memory
-    points *= standard.factor
     shrink = {"sample": False, "shrunk": True}.get(covariance or "")
     within = groups if covariance == "pooled" else None
-    part, shrinkage = whitener(
-        points if varies.all() else points[:, varies], rounding[varies], shrink, within
-    )
+    part, shrinkage = whitener(standard, codes, shrink, within)
     mapping, notes, grid = np.zeros((len(varies), part.shape[1])), [], 0.0
     mapping[varies] = part
     if within is not None:
@@ -340,7 +355,7 @@ def _estimated(
             )
         )
     if standard.name == "blind" and groups is not None:
-        axes = blind_axes(points @ mapping, groups)
+        axes = blind_axes(replace(standard, mapping=mapping).place(codes), groups)
         mapping, grid = mapping @ axes, _grid(1.0)
         notes.append(
             Note(
@@ -360,30 +375,62 @@ def _grid(size: float) -> float:
 # Linear maps after which the Euclidean distance is a Mahalanobis distance
 
 
-def standardise(matrix: Floats, rounding: Floats) -> tuple[Floats, Floats]:
-    """Find each column's mean, and the factor that gives it variance 1; 0 for a constant."""
-    centre, spread = matrix.mean(axis=0), np.ptp(matrix, axis=0)
-    varies = spread > 2 * rounding
-    unit = np.where(varies, spread, 1.0)  # keeps the squares in range
-    squares = sum((((matrix[part] - centre) / unit) ** 2).sum(0) for part in slices(*matrix.shape))
-    deviation = np.sqrt(squares / (len(matrix) - 1)) * unit
-    return centre, np.divide(1, deviation, out=np.zeros(len(centre)), where=varies)
+def standardise(encoding: Encoding, codes: Floats) -> tuple[Floats, Floats]:
+    """Find each matrix column's mean, and the factor that gives it variance 1; 0 for a constant."""
+    plain, numbers = ~encoding.indicators, codes[:, ~encoding.hot]
+    counts, n_rows = _sparse_labels(encoding, codes).sum(axis=0), len(codes)
+    centre, squares = counts / n_rows, counts * (n_rows - counts) / n_rows
+    centre[plain], spread = numbers.mean(axis=0), np.ptp(numbers, axis=0)
+    varies = spread > 2 * encoding.rounding[plain]
+    unit = np.ones(len(centre))
+    unit[plain] = np.where(varies, spread, 1.0)  # keeps the squares in range
+    squares[plain] = varies * (((numbers - centre[plain]) / unit[plain]) ** 2).sum(axis=0)
+    deviation = np.sqrt(squares / (n_rows - 1)) * unit
+    return centre, np.divide(1, deviation, out=np.zeros(len(centre)), where=squares > 0)
+
+
+def _correlations(standard: Distance, codes: Floats) -> Floats:
+    """Find the covariances of the standardised columns, without writing labels out one-hot."""
+    encoding, n_rows = standard.encoding, len(codes)
+    hot, centre, factor = np.broadcast_arrays(encoding.indicators, standard.centre, standard.factor)
+    labels = _sparse_labels(encoding, codes)
+    together = (labels.T @ labels).toarray()
+    counts = together.diagonal()
+    # Whole numbers cancel exactly, so that a direction without variance gets none by rounding.
+    sums: Floats = (n_rows * together - np.outer(counts, counts)) / n_rows
+    sums *= np.outer(factor, factor)
+    numbers = (codes[:, ~encoding.hot] - centre[~hot]) * factor[~hot]
+    numbers -= numbers.mean(axis=0)
+    sums[np.ix_(~hot, ~hot)] = numbers.T @ numbers
+    if hot.any():
+        means = np.vstack([_group_means(numbers, own) for own in codes.T[encoding.hot].astype(int)])
+        mixed = (counts * factor)[hot, None] * means
+        sums[np.ix_(hot, ~hot)], sums[np.ix_(~hot, hot)] = mixed, mixed.T
+    return sums / (n_rows - 1)
 
 
 def whitener(
-    standard: Floats, rounding: Floats, shrink: bool | None, groups: Ints | None = None
+    standard: Distance, codes: Floats, shrink: bool | None, groups: Ints | None = None
 ) -> tuple[Floats, float]:
-    """Find the map that whitens standardised columns, and the Ledoit–Wolf shrinkage applied.
+    """Find the map that whitens the standardised columns that vary, and the Ledoit–Wolf shrinkage.
 
     With `groups` the covariance is pooled within them. `shrink=None` shrinks only where all pairs
-    would otherwise be equally far apart. `standard` may be huge, so is centred in place.
+    would otherwise be equally far apart.
     """
-    residuals, freedom = np.subtract(standard, standard.mean(axis=0), standard), len(standard) - 1
-    variances, axes = np.linalg.eigh(residuals.T @ residuals / freedom)
+    varies, freedom = np.asarray(standard.factor) > 0, len(codes) - 1
+
+    @cache
+    def residuals() -> Floats:
+        """The rows written out in full, which is slow for many labels, and seldom needed."""
+        rows = standard.place(codes) if varies.all() else standard.place(codes)[:, varies]
+        rows -= rows.mean(axis=0) if groups is None else _group_means(rows, groups)[groups]
+        return rows
+
+    variances, axes = np.linalg.eigh(_correlations(standard, codes)[np.ix_(varies, varies)])
     # A shifted copy of a column differs from it by rounding, which must not be blown up.
+    rounding = (standard.encoding.rounding * standard.factor)[varies]
     kept = variances > np.maximum(_FLAT * variances[-1], (rounding @ np.abs(axes)) ** 2)
     if groups is not None:
-        residuals = residuals - _group_means(residuals, groups)[groups]
         freedom -= int(groups.max())
         if not freedom:
             raise InputError("Each group has one row, so there is no covariance within groups.")
@@ -391,17 +438,17 @@ def whitener(
         shrink = bool(kept.sum() >= max(2, _SHRINK_FROM * freedom))
     shrinkage = 0.0
     if shrink:
-        shrinkage = float(ledoit_wolf_shrinkage(residuals, assume_centered=True))
+        shrinkage = float(ledoit_wolf_shrinkage(residuals(), assume_centered=True))
     if shrinkage > _FLAT:
         if groups is not None:
-            variances, axes = np.linalg.eigh(residuals.T @ residuals / freedom)
+            variances, axes = np.linalg.eigh(residuals().T @ residuals() / freedom)
         shrunk = (1 - shrinkage) * np.maximum(variances, 0) + shrinkage * variances.mean()
         return axes / np.sqrt(shrunk), shrinkage
     mapping = axes[:, kept] / np.sqrt(variances[kept])
     if groups is None and variances[kept].min(initial=1) > 1e-5:
         return mapping, 0.0
     # A second pass pools, and regains the digits that nearly collinear columns cost.
-    whites = (residuals[part] @ mapping for part in slices(*residuals.shape))
+    whites = (residuals()[part] @ mapping for part in slices(*residuals().shape))
     variances, axes = np.linalg.eigh(sum(white.T @ white for white in whites) / freedom)
     if variances[0] < 1e-10:
         raise InputError(

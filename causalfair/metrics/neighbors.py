@@ -118,13 +118,12 @@ class PointCloud:
     @classmethod
     def of(cls, features: pd.DataFrame, distance: Distance) -> Self:
         """Place the distinct rows, a few at a time to save memory."""
-        encoding = distance.encoding
         codes = distance.codes(features)
         first, point = distinct_rows(codes)
-        codes, width = codes[first], distance.place(encoding.expand(codes[:1])).shape[1]
+        codes, width = codes[first], distance.place(codes[:1]).shape[1]
         points = np.empty((len(codes), width))
-        for part in slices(len(codes), len(encoding.rounding)):
-            points[part] = distance.place(encoding.expand(codes[part]))
+        for part in slices(len(codes), len(distance.encoding.rounding)):
+            points[part] = distance.place(codes[part])
         return cls(points, point, distance.norm, distance.sums(codes))
 
     def at(self, rows: Ints) -> Floats:
