@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_auc_score
 
-from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows, slices, spread_sample
-from causalfair._utils.threads import in_parallel, one_thread
+from causalfair._utils.arrays import Bools, Floats, Ints, distinct_rows, spread_sample, take_rows
+from causalfair._utils.threads import one_thread
 from causalfair._utils.weights import effective_size, some
 from causalfair.engines.simulation import Simulation
 from causalfair.engines.steps import DummiesStep, MechanismStep
@@ -38,7 +38,7 @@ _CALIBRATION_ROWS = 2000
 _MAX_REFERENCE_ROWS = 30_000
 _USUAL = 0.995  # the share of the target's own rows that sets what counts as near
 _MIN_REACH = 0.5  # standard deviations
-_QUERY_BLOCK = 1000
+_PILOT = 12  # one in so many probes is measured exactly
 
 _ROWS_PER_GROUP = 4000
 _FIT_DRAWS = 20
@@ -258,8 +258,10 @@ def outside_support(simulation: Simulation, training: Floats) -> Bools:
 
 def _unlike(columns: Sequence[Column], rows: Floats, reference: Floats) -> Bools:
     """Mark the rows that are out of the reference's range, or unusually far from all of it."""
+    from causalfair.engines.overlap_kernel import Tiles
+
     first, codes = distinct_rows(rows)
-    rows, unlike = rows[first], np.zeros(len(first), dtype=bool)
+    rows, unlike = take_rows(rows, first), np.zeros(len(first), dtype=bool)
     for column, values, known in zip(columns, rows.T, reference.T, strict=True):
         if column.unordered:
             unlike |= ~np.isin(values, known)
@@ -270,46 +272,19 @@ def _unlike(columns: Sequence[Column], rows: Floats, reference: Floats) -> Bools
         return unlike[codes]
     reference = reference[spread_sample(len(reference), _MAX_REFERENCE_ROWS)]
     first, own = distinct_rows(reference)
-    # Shuffled, so that a row with many neighbours soon meets one.
-    order = np.random.default_rng(0).permutation(len(first))
-    others, probes = reference[first[order]], own[spread_sample(len(own), _CALIBRATION_ROWS)]
+    tiles = Tiles.of(columns, reference[first])
+    probes = own[spread_sample(len(own), _CALIBRATION_ROWS)]
     single = probes[np.bincount(own)[probes] == 1]  # the others are nearest to their twins
-    usual = _distances(columns, reference[first[single]], others, skip=np.argsort(order)[single])
-    usual = np.pad(usual, (0, len(probes) - len(single)))
+    # Only the longest few distances set the quantile. A share of the probes says how long those
+    # are at least, so that the search for the others can stop early.
+    alone, n_longest = reference[first[single]], int((1 - _USUAL) * len(probes)) + 2
+    pilot = np.sort(tiles.distances(alone[::_PILOT], skip=single[::_PILOT]))
+    least = pilot[-n_longest] if len(pilot) >= n_longest else 0.0
+    usual = np.pad(tiles.distances(alone, skip=single, least=least), (0, len(probes) - len(single)))
     reach = max(1.1 * float(np.quantile(usual, _USUAL)), _MIN_REACH)
-    unlike[~unlike] = _distances(columns, rows[~unlike], others, enough=reach) > reach
+    rest = take_rows(rows, np.flatnonzero(~unlike))
+    unlike[~unlike] = tiles.distances(rest, least=reach, most=1.001 * reach) > reach
     return unlike[codes]
-
-
-def _distances(
-    columns: Sequence[Column],
-    rows: Floats,
-    others: Floats,
-    *,
-    skip: Ints | None = None,
-    enough: float = 0.0,
-) -> Floats:
-    """Measure each row's distance to the nearest of `others`, in standard deviations.
-
-    A row's search stops once it has found one within `enough`.
-    """
-    from causalfair.engines.overlap_kernel import TILE, nearest
-
-    scale = np.array([1.0 if column.unordered else column.scale for column in columns])
-    apart = np.array([2 / column.scale**2 if column.unordered else 0.0 for column in columns])
-    left_out = np.full(len(rows), -1) if skip is None else skip
-    # The padding is never nearer than a real row: it is infinitely far, or differs in every label.
-    padded = np.pad(others / scale, ((0, -len(others) % TILE), (0, 0)), constant_values=np.inf)
-    tiles = np.ascontiguousarray(padded.reshape(-1, TILE, len(columns)).transpose(0, 2, 1))
-    rows, limit = np.ascontiguousarray(rows / scale), (enough * (1 - 1e-12)) ** 2
-
-    def search(part: slice) -> Floats:
-        squares = np.full(len(rows[part]), np.inf)
-        nearest(rows[part], tiles, apart, left_out[part], limit, np.empty(TILE), squares)
-        return np.asarray(np.sqrt(squares))
-
-    found = in_parallel(search, slices(len(rows), 1, _QUERY_BLOCK))
-    return np.asarray(np.concatenate([np.empty(0), *found]))
 
 
 @dataclass(frozen=True)
