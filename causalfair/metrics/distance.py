@@ -165,19 +165,22 @@ class AtomSums(NamedTuple):
     weight: Floats
     hot: Bools  # the terms that pick an atom; the others scale one
 
-    def take(self, rows: Bools) -> "AtomSums":
-        return self._replace(atom=self.atom[rows], weight=self.weight[rows])
+    def parts(self) -> tuple[Floats, Floats, Ints]:
+        """Split the points, around their mean, into two parts at right angles.
 
-    def centred(self, unit: float) -> tuple[Floats, Ints, Floats]:
-        """Rewrite the sums around the points' mean, with small terms so that little can cancel."""
-        atoms, weight = self.atoms / unit, self.weight.copy()
-        for picked in self.atom.T[self.hot]:
-            shares = np.bincount(picked, minlength=len(atoms)) / len(picked)
+        Give their coordinates in the directions that the numbers span, what is left of each atom,
+        and the atoms that each point picks. The atoms are centred, so that little can cancel.
+        """
+        atoms, picked = self.atoms.copy(), self.atom[:, self.hot]
+        for own in picked.T:
+            shares = np.bincount(own, minlength=len(atoms)) / len(own)
             atoms[shares > 0] -= shares @ atoms
-        scaled, numbers = self.atom[0, ~self.hot], weight[:, ~self.hot]
-        axes, mixture = np.linalg.qr(atoms[scaled].T)
-        atoms[scaled], weight[:, ~self.hot] = axes.T, (numbers - numbers.mean(axis=0)) @ mixture.T
-        return atoms, self.atom, weight
+        axes, mixture = np.linalg.qr(atoms[self.atom[0, ~self.hot]].T)
+        numbers, along = self.weight[:, ~self.hot], atoms @ axes
+        numbers = (numbers - numbers.mean(axis=0)) @ mixture.T
+        for own in picked.T:
+            numbers += along[own]
+        return numbers, atoms - along @ axes.T, picked
 
 
 _NO_GAPS = Filling()

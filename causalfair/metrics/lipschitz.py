@@ -34,6 +34,7 @@ _SHOWN_FEATURES = 30
 _SEE_ALL = frozenset(METRICS) - {"blind"}
 
 _PLOTTED_PAIRS = 4000
+_CACHED_CELLS = 64_000  # so few coordinates stay in the processor's cache
 
 COMPILED_FROM = 8000  # distinct rows; fewer are done before compiled code has loaded
 _ROUNDING = 1e-13  # scores this close, relative to their size, are equal
@@ -365,7 +366,7 @@ class _Targets:
         neighbor, gap = self._farthest_score(rows, partner)
         distances = [
             paired_distances(self.cloud.at(rows[part]), self.points[partner[part]], self.cloud.norm)
-            for part in slices(len(rows), self.points.shape[1])
+            for part in slices(len(rows), self.points.shape[1], _CACHED_CELLS)
         ]
         return Pairs(neighbor, np.concatenate(distances), gap)
 
@@ -374,46 +375,53 @@ class _Targets:
 
         If `strict`, points at no distance and gaps that are only rounding do not count.
         """
-        own, partner = self.own[rows], np.empty_like(rows)
+        own = self.own[rows]
         every_pair = self.n_neighbors is None or self.n_neighbors >= len(self.points)
         many = len(self.cloud.points) >= COMPILED_FROM
         compiled = every_pair and many and self.cloud.norm == "euclidean"
-        with progress(len(rows), "Comparing pairs", "row") as bar:
-            for part, found in (self._by_tiles if compiled else self._by_blocks)(rows, strict):
-                partner[part] = found
-                bar.update(len(found))
+        partner = (self._by_tiles if compiled else self._by_blocks)(rows, strict)
         # Where every score is the same, any other point will do.
         return np.where(partner == own, (own + 1) % len(self.points), partner)
 
-    def _by_tiles(self, rows: Ints, strict: bool) -> Iterator[tuple[Any, Ints]]:
-        """Search with the compiled code, yielding some rows and their partners at a time."""
-        from causalfair.metrics.pair_kernel import TiledPairSearch
+    def _by_tiles(self, rows: Ints, strict: bool) -> Ints:
+        """Find the partners with the compiled code. No two `rows` may share point and score."""
+        from causalfair.metrics.pair_kernel import Cases, steepest_points
 
-        cloud, scores = self.cloud, self.scaled
-        sums = None if cloud.sums is None else cloud.sums.take(self.used)
-        span = float(np.ptp(cloud.points, axis=0).max())
-        search = TiledPairSearch(self.points, sums, scores[self.lowest], scores[self.highest], span)
-        noise = self.noise[rows] / self.unit if strict else None
-        return search.partners(cloud.points, cloud.point[rows], scores[rows], self.own[rows], noise)
+        cloud, both = self.cloud, np.r_[rows, self.lowest, self.highest]
+        first, case = distinct([cloud.point[both], self.scores[both]], len(both))
+        asks, answers = first < len(rows), np.bincount(case[len(rows) :], minlength=len(first)) > 0
+        both = both[first]
+        noise = self.noise[both] / self.unit if strict else np.zeros(len(both))
+        cases = Cases(cloud.point[both], self.scaled[both], noise, asks, answers)
+        found = steepest_points(cloud, cases, strict)
+        partner = (self.used.cumsum() - 1)[found]
+        if (level := found < 0).any():  # without a gap, take the first point at some distance
+            at_first = (cloud.points == self.points[0]).all(axis=1)
+            partner[level] = at_first[cloud.point[rows[level]]] * at_first[self.used].argmin()
+        return np.asarray(partner)
 
-    def _by_blocks(self, rows: Ints, strict: bool) -> Iterator[tuple[Any, Ints]]:
-        """Search with matrix products, yielding some rows and their partners at a time."""
+    def _by_blocks(self, rows: Ints, strict: bool) -> Ints:
+        """Find the partners with matrix products."""
         high, low = self.scaled[self.highest], self.scaled[self.lowest]
         middle, half = (high + low) / 2, (high - low) / 2
-        has_spread = half.any()
-        for part, others, squares in self._candidates(rows):
-            steepness = self.scaled[rows[part], None] - middle[others]
-            if has_spread or strict:
-                np.abs(steepness, out=steepness)
-                steepness += half[others]
-            if strict:
-                steepness[steepness <= self.noise[rows[part], None] / self.unit] = 0
-            steepness *= steepness
-            steepness /= squares
-            if strict:
-                steepness[(squares <= TOUCHING) | np.isinf(squares)] = -1
-            best = steepness.argmax(axis=1)
-            yield part, best if isinstance(others, slice) else others[np.arange(len(best)), best]
+        has_spread, partner = half.any(), np.empty_like(rows)
+        with progress(len(rows), "Comparing pairs", "row") as bar:
+            for part, others, squares in self._candidates(rows):
+                steepness = self.scaled[rows[part], None] - middle[others]
+                if has_spread or strict:
+                    np.abs(steepness, out=steepness)
+                    steepness += half[others]
+                if strict:
+                    steepness[steepness <= self.noise[rows[part], None] / self.unit] = 0
+                steepness *= steepness
+                steepness /= squares
+                if strict:
+                    steepness[(squares <= TOUCHING) | np.isinf(squares)] = -1
+                best = steepness.argmax(axis=1)
+                every = isinstance(others, slice)
+                partner[part] = best if every else others[np.arange(len(best)), best]
+                bar.update(len(best))
+        return partner
 
     def _candidates(self, rows: Ints) -> Iterator[tuple[slice, Any, Floats]]:
         """Yield some of the rows, the points to compare them with, and the squared distances."""

@@ -126,6 +126,13 @@ class PointCloud:
             points[part] = distance.place(codes[part])
         return cls(points, point, distance.norm, distance.sums(codes))
 
+    def parts(self) -> tuple[Floats, Floats, Ints]:
+        """Do as `AtomSums.parts`. Points that are no such sums are all numbers."""
+        if self.sums is not None:
+            return self.sums.parts()
+        numbers = self.points - self.points.mean(axis=0)
+        return numbers, np.empty((0, 0)), np.empty((len(numbers), 0), np.intp)
+
     def at(self, rows: Ints) -> Floats:
         return self.points[self.point[rows]]
 

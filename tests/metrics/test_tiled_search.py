@@ -8,7 +8,7 @@ from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
 import causalfair as cf
-from causalfair.metrics import lipschitz
+from causalfair.metrics import lipschitz, pair_kernel
 from causalfair.metrics.distance import fit_distance
 
 N = 1500
@@ -17,6 +17,7 @@ N = 1500
 @pytest.fixture(autouse=True)
 def _always_compiled(monkeypatch):
     monkeypatch.setattr(lipschitz, "COMPILED_FROM", 0)
+    monkeypatch.setattr(pair_kernel, "_TILES_PER_TASK", 1)  # so that threads share even few tiles
 
 
 def categories(rng):
@@ -25,6 +26,24 @@ def categories(rng):
     return pd.DataFrame(
         {"job": jobs, "town": rng.choice(list("abc"), N), "pay": pay, "net": pay + rng.random(N)}
     )
+
+
+def awkward(rng):
+    """Duplicates, gaps, constants, rare levels, and columns that restate others."""
+    grade = rng.choice(12, N, p=rng.dirichlet(np.full(12, 0.5)))
+    table = pd.DataFrame(
+        {
+            "years": grade**2,
+            "grade": grade.astype(str),
+            "band": (grade // 4).astype(str),
+            "town": rng.choice(["a", "b", None], N),
+            "rare": np.where(np.arange(N) == 1, "yes", "no"),
+            "hours": rng.choice([10, 20, 25, 40, np.nan], N),
+            "country": "here",
+            "one": 1.0,
+        }
+    )
+    return table.take(np.r_[:100, rng.integers(N, size=N - 100)]).reset_index(drop=True)
 
 
 FEATURES = {
@@ -39,6 +58,7 @@ FEATURES = {
     "tiny": lambda rng: 1e-60 * rng.normal(size=(N, 5)),
     "grid": lambda rng: rng.integers(4, size=(N, 5)),
     "categories": categories,
+    "awkward": awkward,
 }
 SCORES = {
     "smooth": lambda rng, z: expit(3 * z),
@@ -85,8 +105,29 @@ def test_fitted_distances_within_and_across_groups(features, metric):
         assert_exact(table, scores, metric)
 
 
-def test_threads_change_nothing():
-    table, scores = case("categories", "smooth")
-    alone = cf.lipschitz_fairness(scores, table).individuals
+@pytest.mark.parametrize("only_labels", [False, True])
+@pytest.mark.parametrize("scores", ["noise", "labels", "constant"])
+def test_awkward_tables_equal_a_plain_mahalanobis_search(scores, only_labels):
+    table, scores = case("awkward", scores)
+    table = table.select_dtypes(exclude="number") if only_labels else table
+    plain = pd.get_dummies(table.fillna({"hours": 0}), dummy_na=True)
+    plain = plain.assign(gap=False if only_labels else table["hours"].isna()).to_numpy(float)
+    points, spreads, _ = np.linalg.svd(plain - plain.mean(axis=0), full_matrices=False)
+    distances = cdist(*[points[:, spreads > 1e-6] * np.sqrt(N - 1)] * 2)
+    distances[distances < 1e-6] = 0
+    gaps = np.abs(scores[:, None] - scores)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratios = np.where(gaps > 0, gaps / distances, 0)
+    result = cf.lipschitz_fairness(scores, table)
+    np.testing.assert_allclose(result.individuals["ratio"], ratios.max(axis=1), rtol=1e-9)
+    np.testing.assert_allclose(result.finite_constant, ratios[distances > 0].max(), rtol=1e-9)
+
+
+@pytest.mark.parametrize("features", ["categories", "wide", "awkward"])
+@pytest.mark.parametrize("scores", ["smooth", "labels", "constant"])
+def test_threads_change_nothing(features, scores):
+    table, scores = case(features, scores)
+    with threadpool_limits(1):
+        alone = cf.lipschitz_fairness(scores, table).individuals
     with threadpool_limits(2):
         pd.testing.assert_frame_equal(cf.lipschitz_fairness(scores, table).individuals, alone)
