@@ -229,7 +229,7 @@ class Distance:
         points -= hot * centre * factor @ mapping
         if self.grid:
             points = np.round(points / self.grid) * self.grid + 0.0
-        return points
+        return np.asarray(points)
 
     def sums(self, codes: Floats) -> AtomSums | None:
         """Write coded rows as `AtomSums`, if those have fewer terms than a point's coordinates."""
