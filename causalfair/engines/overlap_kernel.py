@@ -38,7 +38,7 @@ class Tiles(NamedTuple):
         rows = rows / scale
         # Labels are numbered from the commonest.
         centre = np.where(apart > 0, 0, rows.mean(axis=0))
-        radius = np.sqrt(np.where(apart > 0, apart * (rows != centre), (rows - centre) ** 2).sum(1))
+        radius = _radii(rows, centre, apart)
         row = np.pad(np.argsort(radius), (0, -len(rows) % TILE), "edge").reshape(-1, TILE)
         values = np.ascontiguousarray(rows[row].transpose(0, 2, 1))
         return cls(scale, apart, centre, values, row, radius[row[:, 0]], radius[row[:, -1]])
@@ -50,30 +50,36 @@ class Tiles(NamedTuple):
 
         Distances are clipped to `most` and to just under `least`, which shortens the search.
         """
-        left_out = np.full(len(rows), -1) if skip is None else skip
+        left_out = np.full(len(rows), -1) if skip is None else np.ascontiguousarray(skip)
         squares, enough = np.full(len(rows), most**2), (least * (1 - 1e-12)) ** 2
 
         def search(part: slice) -> None:
             scaled = np.divide(rows[part], self.scale, order="C")
-            nearest(scaled, self, left_out[part], enough, squares[part])
+            radii = _radii(scaled, self.centre, self.apart)
+            start = np.searchsorted(self.outer, radii)
+            nearest(scaled, radii, start, self, left_out[part], enough, squares[part])
 
         list(in_parallel(search, slices(len(rows), _TASKS, len(rows) + _TASKS)))
         return np.asarray(np.sqrt(squares))
 
 
+def _radii(rows: Floats, centre: Floats, apart: Floats) -> Floats:
+    squares = np.where(apart > 0, apart * (rows != centre), (rows - centre) ** 2)
+    return np.asarray(np.sqrt(squares.sum(axis=1)))
+
+
 @compiled
-def nearest(rows: Floats, tiles: Tiles, skip: Ints, enough: float, out: Floats) -> None:
-    """Lower `out` to each row's least squared distance, or to `enough` if that is more."""
+def nearest(
+    rows: Floats, radii: Floats, start: Ints, tiles: Tiles, skip: Ints, enough: float, out: Floats
+) -> None:
+    """Lower `out` to each row's least squared distance, or to `enough` if that is more.
+
+    A row's search begins at the tile that `start` gives.
+    """
     apart, values, inner, outer = tiles.apart, tiles.values, tiles.inner, tiles.outer
     work = np.empty(TILE)
     for i in range(len(rows)):
-        square = 0.0
-        for k in range(len(apart)):
-            difference = rows[i, k] - tiles.centre[k]
-            square += apart[k] * (difference != 0) if apart[k] > 0 else difference * difference
-        radius, least = np.sqrt(square), out[i]
-        above = np.searchsorted(outer, radius)
-        below = above - 1
+        radius, least, above, below = radii[i], out[i], start[i], start[i] - 1
         while least > enough and (below >= 0 or above < len(inner)):
             inward = radius - outer[below] if below >= 0 else np.inf
             outward = inner[above] - radius if above < len(inner) else np.inf
