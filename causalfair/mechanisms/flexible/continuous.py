@@ -42,6 +42,7 @@ _EXACT = 0.999  # R², above which a pattern in the noise moves nothing
 _Departures = dict[str, Departure]
 
 _KNOTS = 0, 0.01, 0.05, 0.15, 0.3, 0.5, 0.7, 0.85, 0.95, 0.99, 1  # quantiles
+_FINER_FROM = 4000  # rows, from which a knot between each two costs less than it mends
 _POINTS = 40  # between two knots
 
 
@@ -320,7 +321,9 @@ def learn_scale(
     """
     t, weights = start.forward(sample.y), sample.effective_weights
     ends = start.forward(np.array([start.low, start.high]))
-    knots = np.unique(np.r_[ends, np.quantile(t, _KNOTS[1:-1])])
+    step = 0.5 if sample.effective_size >= _FINER_FROM else 1
+    shares = np.interp(np.arange(step, len(_KNOTS) - 1, step), range(len(_KNOTS)), _KNOTS)
+    knots = np.unique(np.r_[ends, np.quantile(t, shares)])
     size = len(knots) + 1
     # Each column rises from 0 to 1, so positive coefficients give an increasing curve.
     rises = BSpline(np.r_[ends[[0, 0]], knots, ends[[1, 1]]], np.tri(size, size - 1, -1), 2)
