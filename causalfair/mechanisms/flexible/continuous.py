@@ -168,18 +168,21 @@ def _waves(z: Floats, orders: Iterable[int]) -> Floats:
 
 
 def _is_patchwork(equations: Equations) -> bool:
-    """Whether the location holds many products of curves.
+    """Whether the location holds many products of curves, or many steps that mend a spline.
 
     Such an equation leaves small errors everywhere, which no single test picks up.
     """
-    parents = equations.basis.parents
+    parents, terms = equations.basis.parents, equations.terms["location"]
     products = [
         term
-        for term in equations.terms["location"]
+        for term in terms
         if sum(not parents[factor.parent].levels for factor in term) > 1
         and any(factor.shape != "main" for factor in term)
     ]
-    return len(products) >= _PATCHES
+    factors = {factor for term in terms for factor in term}
+    curved = {factor.parent for factor in factors if factor.shape == "curve"}
+    steps = [factor for factor in factors if factor.shape == "step" and factor.parent in curved]
+    return max(len(products), len(steps)) >= _PATCHES
 
 
 def _other_centre(fit: _Fit, rows: SplitRows, departures: _Departures) -> _Fit | None:

@@ -10,6 +10,7 @@ from scipy import optimize, stats
 import causalfair as cf
 from causalfair.extend import check_engine
 from causalfair.mechanisms.flexible import continuous, index, mixture, trial
+from tests.benchmarks import awkward
 from tests.support import relative_error
 
 GRAPH = cf.CausalGraph("{s z w} -> a", sensitive="s")
@@ -77,6 +78,12 @@ def test_awkward_shapes_are_recovered(shape):
     assert expected in shown(engine)
     assert error(engine, equation) < 0.1
     assert engine.summary().misfit["a"] == ""
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "most"), [("fast wave", 0.1), ("cube", 0.04)])
+def test_many_rows_mend_what_a_coarse_spline_misses(name, most):
+    assert awkward.measure(name, seed=1)[1] < most
 
 
 def test_a_family_that_fits_meets_no_rival(monkeypatch):
