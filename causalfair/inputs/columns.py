@@ -213,6 +213,8 @@ class Column:
     def on_grid(self, multiples: Floats) -> Floats:
         """Turn multiples of the step into the same floats that training held."""
         values = np.round(multiples * self.step, 9) + 0.0
+        if float(self.step).is_integer() and np.array_equal(self.values, self.values.round()):
+            return np.asarray(values)  # whole numbers are exact, which spares a search
         seen = self.values[self.nearest_position(values)]
         return np.where(np.abs(seen - values) < 1e-6 * self.step, seen, values)
 
