@@ -20,8 +20,7 @@ from causalfair.inputs.models import score_changes
 _CELLS_AT_ONCE = 2**23
 _CELLS_TO_SCORE, _DRAWS_TO_SCORE = 2**20, 2**17
 _THREADED_FROM = 2**14  # draws of one engine; with fewer, threads mostly wait for the interpreter
-_FIRST_DRAWS = (16, 64)  # the fewest, for a large table, and the most, for a small one
-_FIRST_DRAWS_IN_ALL = 2**18
+_FIRST_DRAWS = {2**12: 64, 2**13: 32, 2**18: 16, np.inf: 8}  # up to so many distinct rows
 _ALL_BUT_SURE = 0.95  # a flip probability
 _GROWTH = 4  # of a doubtful person's draws, from one round to the next
 # In standard errors of independent draws. Sobol draws err about half as much, so both are generous.
@@ -248,11 +247,11 @@ def first_draws(question: Question) -> int:
     A large table needs fewer from each for its counts. Its size is that of the engine's own rows,
     so that a person gets the same draws in any batch.
     """
-    most, (fewest, usual) = question.settings.n_draws, _FIRST_DRAWS
+    most, size = question.settings.n_draws, question.engine._n_distinct_rows
     if not question.settings.can_flag:
         return most
-    room = 2 ** np.floor(np.log2(_FIRST_DRAWS_IN_ALL / question.engine._n_distinct_rows))
-    share = np.clip(room, fewest, usual) / usual
+    usual = max(_FIRST_DRAWS.values())
+    share = next(count for rows, count in _FIRST_DRAWS.items() if size <= rows) / usual
     return min(most, int(share * max(usual, most // _GROWTH)))
 
 

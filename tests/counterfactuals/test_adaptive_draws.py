@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import causalfair as cf
+from causalfair.counterfactuals import effects
 from tests.support import usual_model
 
 
@@ -88,3 +89,16 @@ def test_counts_do_not_depend_on_who_got_more_draws():
     assert set(even._question.draws) == {16} < set(uneven._question.draws)
     counts = ["harmed", "harmed_low", "harmed_high", "favored"]
     pd.testing.assert_frame_equal(even.expected[counts], uneven.expected[counts])
+
+
+@pytest.mark.slow
+def test_the_few_first_draws_of_a_huge_table_give_the_same_count_and_list(monkeypatch):
+    lending = cf.datasets.make_lending(9000)
+    model, engine = usual_model(lending), cf.StructuralModel(lending.graph).fit(lending.data)
+    many = cf.counterfactual_fairness(model, lending.data, engine, n_draws=2048)
+    monkeypatch.setattr(engine, "_replicates", {"distinct": 10**6})
+    few = cf.counterfactual_fairness(model, lending.data, engine)
+    assert few._question.draws.min() == effects.first_draws(few._question) == 8
+    assert few.expected["harmed"]["B"] == pytest.approx(many.expected["harmed"]["B"], rel=0.02)
+    assert (many.individuals["flip_probability"][few.flagged.index] > 0.5).mean() > 0.995
+    assert many.flagged.index.isin(few.flagged.index).mean() > 0.97
