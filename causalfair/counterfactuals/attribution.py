@@ -389,13 +389,8 @@ def reasons(question: Question, answers: pd.DataFrame, rows: Ints, n_flagged: in
     for part in slices(len(rows), 16 * len(question.engine.graph.nodes), _CELLS_AT_ONCE):
         some, budget = rows[part], _REASON_COALITIONS // n_flagged
         shares = _shares_of_inputs(question, some, targets[part], signs[part], budget)
-        found[part] = _in_words(_sent(question, some, targets[part]), inputs, shares)
+        found[part] = _in_words(question.simulation_to_each(some, targets[part]), inputs, shares)
     return pd.DataFrame(found[twin], columns=["main_reason", "reasons"])
-
-
-def _sent(question: Question, rows: Ints, targets: Ints) -> Simulation:
-    """Set some rows on their way, each to its own target."""
-    return question.simulation(rows, targets[0]).towards(question.destinations.goals, targets)
 
 
 def _shares_of_inputs(
@@ -414,7 +409,8 @@ def _shares_of_inputs(
     while asked.any():
         for n_draws in np.unique(np.minimum(most[asked], count)).tolist():
             own = np.flatnonzero(asked & (np.minimum(most, count) == n_draws))
-            game = Game(question, rows[own], _sent(question, rows[own], targets[own]), n_draws)
+            sent = question.simulation_to_each(rows[own], targets[own])
+            game = Game(question, rows[own], sent, n_draws)
             each = np.minimum(game.among(budget), 2**_EXACT_INPUTS)
             table = game.shares(each) @ game.members(inputs) * signs[own][game.owner, None]
             shares[own] = game.by_row(table)

@@ -126,8 +126,7 @@ def outputs_by_draw(
     table = np.tile(facts[:, None, None], (1, 1 + len(variants), n_draws, 1))
     cells = (1 + len(variants)) * n_draws * len(question.engine.graph.nodes)
     for part in slices(len(rows), cells, _CELLS_AT_ONCE):
-        own = question.simulation(rows[part], 0)
-        own = own.towards(question.destinations.goals, destinations[part])
+        own = question.simulation_to_each(rows[part], destinations[part])
         runs = [own, *(own.by(partial(each.steps, nodes=own.nodes)) for each in variants)]
         threads = None if own.concurrent and len(rows[part]) * n_draws >= _THREADED_FROM else 1
         found = in_parallel(lambda run: list(run.blocks(n_draws)), runs, most_threads=threads)

@@ -276,6 +276,10 @@ class Question(Stored):
             replaced=self.replaced,
         )
 
+    def simulation_to_each(self, rows: Ints, destinations: Ints) -> Simulation:
+        """Set some rows on their way, each to its own one of `destinations`."""
+        return self.simulation(rows, 0).towards(self.destinations.goals, destinations)
+
     def on(self, data: pd.DataFrame) -> "Question":
         """Ask the same question about other rows, whose groups are among its own."""
         engine, seen = self.engine, spread_sample(len(self.data), _PROBE_ROWS)

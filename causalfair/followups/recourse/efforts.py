@@ -149,8 +149,7 @@ def _twins(
     """Encode people as they would be in their comparison groups: by draw, or the typical one."""
     if not len(people):
         return [np.empty((0, len(question.engine.schema_.names)))] * (n_draws or 1)
-    sent = question.simulation(people, 0)
-    sent = sent.towards(question.destinations.goals, question.targets()[people])
+    sent = question.simulation_to_each(people, question.targets()[people])
     if variant is not None:
         sent = sent.by(partial(variant.steps, nodes=sent.nodes))
     with collected_warnings():  # the audit has issued those of the engine
