@@ -13,7 +13,7 @@ Bools: TypeAlias = NDArray[np.bool_]
 
 EVERY = slice(None)
 _GLANCE = 256  # rows, among which a table with many equal ones shows some
-_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
+ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def slices(n_rows: int, width: int, cells: int = 2_000_000) -> list[slice]:
@@ -49,7 +49,7 @@ def distinct_rows(matrix: Floats) -> tuple[Ints, Ints]:
         for column in matrix.T:
             hashes ^= (column + 0.0).view(np.uint64)  # adding zero turns -0.0 into 0.0
             hashes ^= hashes >> np.uint64(31)
-            hashes *= _ODD_MULTIPLIER
+            hashes *= ODD_MULTIPLIER
         if _all_differ(hashes[:_GLANCE]) and _all_differ(hashes):
             return np.arange(len(matrix)), np.arange(len(matrix))
         codes = pd.factorize(hashes)[0]

@@ -3,10 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from causalfair._utils.arrays import Floats, Ints
+from causalfair._utils.arrays import ODD_MULTIPLIER, Floats, Ints
 from causalfair._utils.jit import compiled
 
-_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
 
 
@@ -30,9 +29,9 @@ def _number(owner: Ints, words: NDArray[np.uint64], slots: Ints, first: Ints, co
             start = row  # a slot that holds an earlier row now counts as empty
         mixed = np.uint64(0)
         for column in range(len(words)):
-            mixed = (mixed ^ words[column, row]) * _ODD_MULTIPLIER
+            mixed = (mixed ^ words[column, row]) * ODD_MULTIPLIER
             mixed ^= mixed >> _HALF
-        at = np.int64(mixed * _ODD_MULTIPLIER >> _HALF) & mask
+        at = np.int64(mixed * ODD_MULTIPLIER >> _HALF) & mask
         while slots[at] >= start and not _equal(words, slots[at], row):
             at = (at + 1) & mask
         if slots[at] >= start:

@@ -24,7 +24,15 @@ from pandas.api import types
 from pandas.tseries.api import guess_datetime_format
 from scipy import special
 
-from causalfair._utils.arrays import Bools, Floats, Ints, distinct, first_of_each, spread_sample
+from causalfair._utils.arrays import (
+    ODD_MULTIPLIER,
+    Bools,
+    Floats,
+    Ints,
+    distinct,
+    first_of_each,
+    spread_sample,
+)
 from causalfair.inputs.errors import InputError, InputTypeError, listing
 from causalfair.inputs.notes import Note
 from causalfair.inputs.partitions import gather, stack
@@ -42,7 +50,6 @@ _LEAST_COPIED = 0.4  # from 0 for rows that are equal by chance, to 1 where none
 _GLANCE = 2000  # rows that tell whether a column has many values
 _TESTED_ROWS = 30_000  # of a larger table, whole levels with about so many rows are tested
 _HELD_OUT = 12  # columns that are searched for near misses
-_ODD_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 
 
 @dataclass(frozen=True)
@@ -613,7 +620,7 @@ def _hash_rows(table: pd.DataFrame, names: Iterable[Hashable] | None = None) -> 
     total = np.zeros(len(table), dtype=np.uint64)
     for name in table.columns if names is None else names:
         salted = _hash_values(table[name]) + np.uint64(table.columns.get_loc(name) + 1)
-        total += pd.util.hash_array(salted * _ODD_MULTIPLIER)
+        total += pd.util.hash_array(salted * ODD_MULTIPLIER)
     return total
 
 

@@ -4,11 +4,11 @@ import pytest
 from causalfair._utils import arrays
 
 
-@pytest.mark.parametrize("multiplier", [arrays._ODD_MULTIPLIER, np.uint64(0)])
+@pytest.mark.parametrize("multiplier", [arrays.ODD_MULTIPLIER, np.uint64(0)])
 def test_distinct_rows_are_those_of_each_column_even_if_every_hash_collides(
     monkeypatch, multiplier
 ):
-    monkeypatch.setattr(arrays, "_ODD_MULTIPLIER", multiplier)
+    monkeypatch.setattr(arrays, "ODD_MULTIPLIER", multiplier)
     matrix = np.random.default_rng(0).choice([0.0, -0.0, 1.0, -1.0, 1e300], (500, 4))
     first, codes = arrays.distinct_rows(matrix)
     np.testing.assert_equal((first, codes), arrays.distinct(matrix.T, 500))
